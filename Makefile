@@ -1,0 +1,49 @@
+# Needs only Python 3.11+ and make: each target installs what it uses into .venv.
+
+PYTHON    ?= python3
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
+ARGS      ?=
+
+BIN := .venv/bin
+GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
+# Stored outputs come from the emulator, so that they are the same on every machine.
+EMULATED := CUTLASS_NB_BACKEND=emulator
+
+.PHONY: help lab test notebooks bench
+
+help:
+	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
+	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
+	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
+	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
+
+lab: .venv/has-lab$(GPU)
+	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(ARGS)
+
+test: .venv/has-lab+test$(GPU)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto $(ARGS)
+	$(EMULATED) $(BIN)/pytest -n auto --dist loadscope --nbval --nbval-current-env $(NOTEBOOKS)
+
+notebooks: .venv/has-lab$(GPU)
+	$(EMULATED) $(BIN)/python .ci/store_outputs.py $(NOTEBOOKS)
+
+bench: .venv/has-bench
+	$(BIN)/python -m cutlass_nb.bench $(ARGS)
+
+# .venv/has-a+b records that the extras a and b are installed. An installation that was cut short leaves
+# .venv/unfinished behind, and the next one then writes every package afresh.
+.venv/has-%: pyproject.toml constraints.txt
+	@$(BIN)/python -m pip --version >/dev/null 2>&1 || { \
+	  $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	    echo "cutlass_nb needs Python 3.11 or newer, and '$(PYTHON)' is not. Name one: make PYTHON=python3.12 ..." >&2; \
+	    exit 1; }; \
+	  $(PYTHON) -m venv --clear .venv; }
+	@echo "Installing into .venv; the first time takes a few minutes."
+	@if [ -e .venv/unfinished ]; then afresh=--ignore-installed; rm -f .venv/has-*; fi; \
+	  touch .venv/unfinished; \
+	  $(BIN)/python -m pip install --quiet $$afresh --constraint constraints.txt --editable ".[$$(echo $* | tr + ,)]"
+	@mv .venv/unfinished $@ && touch $@
