@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import cutlass_nb as cn
+from cutlass_nb.runtime import device
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
@@ -35,3 +38,24 @@ def pytest_generate_tests(metafunc):
 def reference():
     """All the cases of a table in tests/data, by its name."""
     return reference_cases
+
+
+def gpu_capability():
+    try:
+        return device.current(device.choose_backend("gpu")).arch.capability
+    except cn.Error:
+        return None
+
+
+def pytest_collection_modifyitems(config, items):
+    """Tests for a GPU that this machine lacks are left out."""
+    capability = gpu_capability()
+    lacking = {"gpu": capability is None, "hopper": capability != 90}
+    left_out = {item for item in items if any(lacking.get(mark.name) for mark in item.iter_markers())}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param

@@ -1,0 +1,40 @@
+"""What each GPU architecture allows a launch to ask for."""
+
+import re
+from dataclasses import dataclass
+
+from cutlass_nb.errors import Error
+
+MAX_THREADS_PER_BLOCK = 1024
+MAX_BLOCK = (1024, 1024, 64)
+MAX_GRID = (2**31 - 1, 65535, 65535)
+
+# The shared memory that one block may opt in to, by compute capability.
+_SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A compilation target. With a suffix, as in `sm_90a`, it has instructions that later chips lack."""
+
+    capability: int
+    suffix: str = ""
+
+    @classmethod
+    def parse(cls, text: object) -> "Architecture":
+        match = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)([af]?)", str(text).strip().lower())
+        if not match or int(match[1] + match[2]) not in _SHARED_KIB:
+            known = ", ".join(f"sm_{capability}" for capability in _SHARED_KIB)
+            raise Error(f"{text!r} is not an architecture that CUDA 13 compiles for. Choose from {known} or sm_90a.")
+        return cls(int(match[1] + match[2]), match[3])
+
+    @property
+    def shared_bytes(self) -> int:
+        """The most shared memory that a block can have, static and dynamic together."""
+        return _SHARED_KIB[self.capability] * 1024
+
+    def __str__(self) -> str:
+        return f"sm_{self.capability}{self.suffix}"
+
+
+HOPPER = Architecture(90, "a")

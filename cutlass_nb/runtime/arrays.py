@@ -1,0 +1,80 @@
+"""NumPy, CuPy and DLPack arrays, seen as NumPy arrays on the host and CuPy arrays on a GPU."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.runtime import device
+
+Array = Any  # a numpy.ndarray or a cupy.ndarray
+
+_DLPACK_HOST = (1, 3)  # ordinary and pinned memory
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+
+
+def on_gpu(value: object) -> bool:
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(value, cupy.ndarray)
+
+
+def module_of(array: Array) -> ModuleType:
+    return device.cupy() if on_gpu(array) else np
+
+
+def view(value: Any) -> Array:
+    """`value` as a NumPy or CuPy array over the same memory."""
+    if on_gpu(value):
+        return value
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    try:
+        module = np if value.__dlpack_device__()[0] in _DLPACK_HOST else device.cupy()
+        return module.from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError) as cause:
+        raise Error(f"Cannot share the memory of a {type(value).__name__}: {cause}") from cause
+
+
+def move(array: Array, to_gpu: bool) -> Array:
+    """`array` on the current GPU or on the host: itself if it is there already, else a copy."""
+    if on_gpu(array) == to_gpu:
+        return array
+    return device.cupy().asarray(array) if to_gpu else array.get()
+
+
+def like(array: Array, model: Any) -> Any:
+    """`array` as the kind of array that `model` is, and where `model` is."""
+    if isinstance(model, np.ndarray) or not is_array(model):
+        return move(array, to_gpu=False)
+    if on_gpu(model):
+        return move(array, to_gpu=True)
+    array = move(array, to_gpu=model.__dlpack_device__()[0] not in _DLPACK_HOST)
+    has_namespace = hasattr(model, "__array_namespace__")
+    library = model.__array_namespace__() if has_namespace else sys.modules.get(type(model).__module__.split(".")[0])
+    return library.from_dlpack(array) if library and hasattr(library, "from_dlpack") else array
+
+
+def address(array: Array) -> int:
+    return int(array.data.ptr if on_gpu(array) else array.ctypes.data)
+
+
+def raw_bytes(array: Array) -> Array:
+    """The memory of a contiguous array, as a flat view of bytes."""
+    return (array if array.flags.c_contiguous else array.T).reshape(-1).view(np.uint8)
+
+
+def is_writable(array: Array) -> bool:
+    return on_gpu(array) or bool(array.flags.writeable)
+
+
+def require_current_device(array: Array, name: str) -> None:
+    if on_gpu(array) and array.size and array.device.id != (current := device.cupy().cuda.Device().id):
+        raise Error(
+            f"{name} is on GPU {array.device.id}, but CuPy's current device is {current}. "
+            f"Make the call inside `with cupy.cuda.Device({array.device.id}):`."
+        )

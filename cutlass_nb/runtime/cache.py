@@ -1,0 +1,41 @@
+"""A disk cache of byte strings that any number of processes may share.
+
+An entry is its payload's SHA-256 followed by the payload, and appears by an atomic rename. So a reader sees a whole
+entry or none, and a damaged entry is only a miss. A cache that cannot be written is no error either.
+"""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def directory() -> Path:
+    return Path(os.environ.get("CUTLASS_NB_CACHE") or platformdirs.user_cache_dir("cutlass_nb")).expanduser()
+
+
+def load(key: str) -> bytes | None:
+    try:
+        entry = (directory() / key).read_bytes()
+    except OSError:
+        return None
+    digest, payload = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    return payload if digest == _digest(key, payload) else None
+
+
+def store(key: str, payload: bytes) -> None:
+    with contextlib.suppress(OSError):
+        directory().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory(), prefix=".writing-") as scratch:
+            draft = Path(scratch, key)
+            draft.write_bytes(_digest(key, payload) + payload)
+            draft.replace(directory() / key)
+
+
+def _digest(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
