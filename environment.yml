@@ -1,5 +1,5 @@
 # For conda, mamba and Binder:  conda env create -f environment.yml && conda activate cutlass-nb
-# With an NVIDIA GPU, add CuPy: conda install -c conda-forge cupy
+# With an NVIDIA GPU, add CuPy: pip install --editable ".[gpu]"
 name: cutlass-nb
 channels:
   - conda-forge
@@ -14,13 +14,6 @@ dependencies:
   - numpy>=2.0
   - pillow>=10
   - platformdirs>=4
-  # NVRTC and its headers. CUTLASS 4.2 does not compile with newer ones.
-  - cuda-version=13.0
-  - cuda-bindings=13.0
-  - cuda-cccl
-  - cuda-crt
-  - cuda-cudart-dev
-  - cuda-nvrtc
   - pip
   - pip:
-      - --editable .
+      - --editable .  # brings NVRTC and its headers, at the version that pyproject.toml pins

@@ -1,0 +1,104 @@
+"""cuBLASLt at its best: its preferred layout, a workspace, and every algorithm that its heuristic proposes."""
+
+import ctypes
+from collections.abc import Iterator
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+import cutlass_nb as cn
+from cutlass_nb.bench.contender import Contender, Variant
+from cutlass_nb.bench.problem import Operands
+
+_WORKSPACE_BYTES = 128 << 20
+_MAX_ALGORITHMS = 16
+
+# Enumerators of library_types.h, cublas_api.h and cublasLt.h.
+_DATA_TYPES = {"float32": 0, "int8": 3, "int32": 10}
+_COMPUTE_32I = 72
+_OP_T = 1
+_DESC_TRANSA = 3
+_PREF_MAX_WORKSPACE_BYTES = 1
+
+
+class _HeuristicResult(ctypes.Structure):
+    _fields_ = (
+        ("algorithm", c_uint64 * 8),
+        ("workspace_bytes", c_size_t),
+        ("status", c_int),
+        ("waves", c_float),
+        ("reserved", c_int * 4),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class CublasLt(Contender):
+    """`cublasLtMatmul` with K contiguous in both operands ("TN")."""
+
+    def variants(self, operands: Operands) -> Iterator[Variant]:
+        problem, cupy = operands.problem, operands.xp
+        out_dtype = self.out_dtype or problem.dtype
+        scale_dtype, alpha, beta = (
+            ("int32", c_int(1), c_int(0)) if out_dtype == "int32" else ("float32", c_float(problem.alpha), c_float(0))
+        )
+
+        # cuBLASLt is column-major, so a row-major D is its n×m product of B's transpose and A's.
+        a, b, d = operands.a, cupy.ascontiguousarray(operands.b.T), cupy.empty((problem.m, problem.n), out_dtype)
+        a_layout, b_layout, d_layout = _layout(a), _layout(b), _layout(d)
+        matmul = _create("MatmulDesc", _COMPUTE_32I, _DATA_TYPES[scale_dtype])
+        _set("MatmulDesc", matmul, _DESC_TRANSA, c_int(_OP_T))
+
+        handle, workspace = _create(""), cupy.empty(_WORKSPACE_BYTES, np.uint8)
+        inputs = byref(alpha), _address(b), b_layout, _address(a), a_layout, byref(beta), _address(d), d_layout
+        output = _address(d), d_layout
+        resources = _address(workspace), c_size_t(_WORKSPACE_BYTES), c_void_p(cupy.cuda.get_current_stream().ptr)
+        for rank, result in enumerate(_heuristic(handle, matmul, b_layout, a_layout, d_layout, d_layout), start=1):
+            run = partial(_call, "Matmul", handle, matmul, *inputs, *output, byref(result), *resources)
+            yield Variant(f"heuristic's choice {rank}", run, d, d.view, inputs=(a, b, workspace))
+
+
+def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_HeuristicResult]:
+    preference = _create("MatmulPreference")
+    _set("MatmulPreference", preference, _PREF_MAX_WORKSPACE_BYTES, c_uint64(_WORKSPACE_BYTES))
+    results, count = (_HeuristicResult * _MAX_ALGORITHMS)(), c_int()
+    _call("MatmulAlgoGetHeuristic", handle, matmul, *layouts, preference, _MAX_ALGORITHMS, results, byref(count))
+    return [result for result in results[: count.value] if result.status == 0]
+
+
+def _layout(array: Any) -> c_void_p:
+    """A row-major array, described as its column-major transpose."""
+    columns, rows = array.shape
+    return _create("MatrixLayout", _DATA_TYPES[array.dtype.name], c_uint64(rows), c_uint64(columns), c_int64(rows))
+
+
+def _address(array: Any) -> c_void_p:
+    return c_void_p(array.data.ptr)
+
+
+def _create(kind: str, *arguments: object) -> c_void_p:
+    """A new cuBLASLt object. It lasts as long as the process, which measures one problem and ends."""
+    created = c_void_p()
+    _call(f"{kind}Create", byref(created), *arguments)
+    return created
+
+
+def _set(kind: str, target: c_void_p, attribute: int, value: c_int | c_uint64) -> None:
+    _call(f"{kind}SetAttribute", target, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
+
+
+def _call(name: str, *arguments: object) -> None:
+    """Calls cublasLt<name>. A Python int is passed as a C int, so anything wider has to be a ctypes value."""
+    if status := getattr(_library(), f"cublasLt{name}")(*arguments):
+        raise cn.Error(f"cublasLt{name} failed: {_library().cublasLtGetStatusString(status).decode()}")
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    library = ctypes.CDLL(load_nvidia_dynamic_lib("cublasLt").abs_path)
+    library.cublasLtGetStatusString.restype = ctypes.c_char_p
+    return library

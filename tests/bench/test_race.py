@@ -1,0 +1,102 @@
+"""The benchmark's logic, with NumPy contenders and a clock that reads what each launch claims."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pytest
+
+from cutlass_nb.bench import timing
+from cutlass_nb.bench.contender import Contender, Variant
+from cutlass_nb.bench.problem import Operands, Problem
+from cutlass_nb.bench.race import Crash, race
+from cutlass_nb.bench.results import Row
+
+OPERANDS = Operands(Problem("int8", 8, 16, 32), np)
+
+
+def right(d):
+    d[:] = OPERANDS.a.astype(int) @ OPERANDS.b.astype(int)
+
+
+def one_wrong(d):
+    right(d)
+    d[3, 5] += 1
+
+
+def idle(d):
+    pass
+
+
+def broken(d):
+    raise RuntimeError("out of luck")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scripted(Contender):
+    """Its variants share one output, as CUTLASS's and cuBLASLt's do."""
+
+    script: list
+    out_dtype: str = "int32"
+
+    def variants(self, operands):
+        d = np.zeros((8, 16), np.int32)
+        for compute, microseconds in self.script:
+            yield Variant(
+                f"{compute.__name__} {microseconds}", partial(self.launch, compute, d, microseconds), d, d.view
+            )
+
+    @staticmethod
+    def launch(compute, d, microseconds):
+        compute(d)
+        return microseconds
+
+
+def run(device_works=lambda: True, **scripts):
+    contenders = [Scripted(name=name, script=script) for name, script in scripts.items()]
+    return race(OPERANDS, contenders, lambda launch: launch(), device_works)
+
+
+@pytest.fixture(autouse=True)
+def no_rests(monkeypatch):
+    monkeypatch.setattr(timing, "REST_SECONDS", 0)
+
+
+def test_the_fastest_correct_variant_stands_for_its_contender():
+    (row,) = run(mixed=[(right, 9), (idle, 1), (one_wrong, 2), (broken, 3), (right, 5), (right, 7)])
+    assert (row.variant, row.median, row.error) == ("right 5", 5, None)
+    assert list(row.rejected) == ["idle 1", "one_wrong 2", "broken 3"]
+    assert "1 of 128 elements" in row.rejected["one_wrong 2"]
+
+
+def test_failures_leave_the_others_standing():
+    raises, unbuilt, empty, good = run(raises=[(broken, 1)], unbuilt=None, empty=[], good=[(right, 4)])
+    assert raises == Row("raises", error="RuntimeError: out of luck")
+    assert unbuilt.error.startswith("TypeError")
+    assert "no kernel" in empty.error
+    assert good == Row("good", "right 4", 4, 4, 4)
+
+
+def test_a_ruined_device_is_blamed_on_the_contender_that_ruined_it():
+    with pytest.raises(Crash) as crash:
+        run(device_works=lambda: False, good=[(right, 1)], bad=[(broken, 1)])
+    assert crash.value.args == ("bad", "RuntimeError: out of luck")
+
+
+def test_each_round_starts_one_launch_further_on():
+    order = []
+    samples = timing.alternate("abc", lambda launch: order.append(launch) or launch, rounds=3)
+    assert "".join(order) == "abcbcacab"
+    assert samples == [["a"] * 3, ["b"] * 3, ["c"] * 3]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int4"])
+@pytest.mark.parametrize("k", [128, 4096, 8192])
+def test_the_expected_result_fills_its_type_and_seldom_saturates(dtype, k):
+    problem = Problem(dtype, 64, 64, k)
+    operands = Operands(problem, np)
+    product = operands.a.astype(int) @ operands.b.astype(int)
+    expected = operands.expected(dtype)
+    np.testing.assert_array_equal(expected, np.rint(product * problem.alpha).clip(-problem.limit, problem.limit - 1))
+    assert expected.std() > problem.limit / 5
+    assert np.isin(expected, [-problem.limit, problem.limit - 1]).mean() < 0.2
