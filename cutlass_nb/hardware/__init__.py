@@ -1,0 +1,20 @@
+"""What the chip does: banks, sectors and tensor-core fragments."""
+
+from cutlass_nb.hardware.banks import BANK_BYTES, BANKS, ideal_wavefronts, wavefronts
+from cutlass_nb.hardware.coalescing import SECTOR_BYTES, ideal_sectors, sectors
+from cutlass_nb.hardware.fragments import Mma, mma
+from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
+
+__all__ = [
+    "BANKS",
+    "BANK_BYTES",
+    "IDLE",
+    "SECTOR_BYTES",
+    "WARP_SIZE",
+    "Mma",
+    "ideal_sectors",
+    "ideal_wavefronts",
+    "mma",
+    "sectors",
+    "wavefronts",
+]

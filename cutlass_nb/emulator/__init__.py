@@ -1,0 +1,7 @@
+"""Runs PTX on NumPy, checking every access to memory and, on request, counting what each would cost on a GPU."""
+
+from cutlass_nb.emulator.memory import Pointer
+from cutlass_nb.emulator.profile import Finding, LineProfile, Profile
+from cutlass_nb.emulator.program import Program
+
+__all__ = ["Finding", "LineProfile", "Pointer", "Profile", "Program"]

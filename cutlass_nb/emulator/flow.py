@@ -1,0 +1,134 @@
+"""The control-flow graph: basic blocks in an order that brings diverged lanes back together, and live registers."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from cutlass_nb.emulator.batch import Instruction, Reader
+from cutlass_nb.emulator.instructions.warp import whole_warp
+from cutlass_nb.emulator.merging import find_neighbours
+from cutlass_nb.emulator.parser import Location
+from cutlass_nb.emulator.register_sets import members, union
+
+
+@dataclass(eq=False)
+class BasicBlock:
+    """Instructions that lanes run without a pause. They can be made to wait only before the first.
+
+    Lanes go on to the last successor, or to the first where `condition` holds. With no successor, they exit.
+    """
+
+    location: Location
+    instructions: Sequence[Instruction] = ()
+    condition: Reader | None = None
+    successors: list["BasicBlock"] = field(default_factory=list)
+    rank: int = 0  # lower ranks run first
+    cost: int = 1
+    is_latch: bool = False  # an empty block at the end of a loop, where lanes gather for the next trip
+    polls: bool = False  # a latch whose loop may be waiting for another thread
+    live: int = 0  # the registers needed from its start
+    dying: list[list[int]] = field(default_factory=list)  # those that each instruction is the last to need
+
+
+def build_graph(instructions: Sequence[Instruction]) -> BasicBlock:
+    """Returns the block in which a kernel starts."""
+    entry = _split(instructions)
+    blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
+    _find_live_registers(blocks)
+    return entry
+
+
+def _split(instructions: Sequence[Instruction]) -> BasicBlock:
+    end = len(instructions)
+    starts = {0, end}
+    for instruction in instructions:
+        if instruction.target is not None:
+            starts |= {instruction.target, instruction.site + 1}
+    for start, stop in itertools.pairwise(sorted(starts)):
+        find_neighbours(instructions[start:stop])
+        converged = False  # warps that are whole stay so up to the next branch or gate of another kind
+        for instruction in instructions[start:stop]:
+            if instruction.gate and not (converged and instruction.gate is whole_warp):
+                starts.add(instruction.site)
+                converged = instruction.gate is whole_warp and not instruction.guard
+
+    blocks = {start: BasicBlock(instructions[min(start, end - 1)].location) for start in starts}
+    for start, stop in itertools.pairwise(sorted(starts)):
+        block, last = blocks[start], instructions[stop - 1]
+        block.instructions = instructions[start:stop]
+        block.cost = sum(instruction.cost for instruction in block.instructions)
+        if last.target is not None:
+            block.condition = last.guard
+            block.successors.append(blocks[last.target])
+        if last.target is None or last.guard:
+            block.successors.append(blocks[stop])
+    return blocks[0]
+
+
+def _reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
+    finished, seen, path = [], {entry}, [(entry, iter(entry.successors))]
+    while path:
+        successors = path[-1][1]
+        if successor := next((each for each in successors if each not in seen), None):
+            seen.add(successor)
+            path.append((successor, iter(successor.successors)))
+        else:
+            finished.append(path.pop()[0])
+    return finished[::-1]
+
+
+def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
+    """Ranks each block after those that lead to it, and whatever follows a loop after the whole loop."""
+    blocks = _reverse_postorder(entry)
+    position = {block: i for i, block in enumerate(blocks)}
+    predecessors = defaultdict(list)
+    for block in blocks:
+        for successor in block.successors:
+            predecessors[successor].append(block)
+
+    loops: defaultdict[BasicBlock, list[int]] = defaultdict(list)  # the headers around each block, outermost first
+    for header in list(blocks):
+        tails = [block for block in predecessors[header] if position[block] >= position[header]]
+        if not tails:
+            continue
+        body, unvisited = {header}, list(tails)
+        while unvisited:
+            if (block := unvisited.pop()) not in body and position[block] > position[header]:
+                body.add(block)
+                unvisited += predecessors[block]
+        for block in body:
+            loops[block].append(position[header])
+
+        latch = BasicBlock(tails[-1].instructions[-1].location, successors=[header], is_latch=True)
+        latch.polls = any(each.polls and each.writes & read_registers for block in body for each in block.instructions)
+        for tail in tails:
+            tail.successors = [latch if successor is header else successor for successor in tail.successors]
+        loops[latch], position[latch] = loops[header], len(blocks)
+        blocks.append(latch)
+
+    blocks.sort(key=lambda block: (*loops[block], position[block]))
+    for rank, block in enumerate(blocks):
+        block.rank = -1 if _only_exits(block) else rank  # so that no barrier waits for lanes that are as good as gone
+    return blocks
+
+
+def _only_exits(block: BasicBlock) -> bool:
+    only_jumps = all(instruction.target is not None for instruction in block.instructions)
+    return only_jumps and not any(successor.successors for successor in block.successors)
+
+
+def _find_live_registers(blocks: Sequence[BasicBlock]) -> None:
+    settled = False
+    while not settled:
+        settled = True
+        for block in reversed(blocks):
+            live = union(successor.live for successor in block.successors)
+            block.dying = []
+            for instruction in reversed(block.instructions):
+                dying = 0 if instruction.target is not None else (instruction.reads | instruction.writes) & ~live
+                block.dying.append(list(members(dying)))
+                live = (live if instruction.guard else live & ~instruction.writes) | instruction.reads
+            block.dying.reverse()
+            settled &= live == block.live
+            block.live = live

@@ -1,0 +1,109 @@
+"""Logic, shifts and bit fields."""
+
+import functools
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action
+from cutlass_nb.emulator.decoder import Form, decodes, elementwise
+from cutlass_nb.emulator.types import BITS, INTEGERS, bit_count, integer, raw
+
+_NOT_FOUND = 0xFFFFFFFF
+
+
+def _amount(count: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """A shift count. Both NumPy and PTX shift every bit out once it reaches the width."""
+    return np.minimum(count, bit_count(like)).astype(like.dtype)
+
+
+def _low_bits(count: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return ~(~np.zeros((1, 1), like.dtype) << _amount(count, like))
+
+
+def _bit_length(a: np.ndarray) -> np.ndarray:
+    for step in (1, 2, 4, 8, 16, 32):
+        a = a | a >> step
+    return np.bitwise_count(a).astype(np.uint32)
+
+
+def _reverse(a: np.ndarray) -> np.ndarray:
+    bits = np.unpackbits(np.ascontiguousarray(a.byteswap()).view(np.uint8), axis=-1)
+    return np.packbits(bits, axis=-1, bitorder="little").view(a.dtype)
+
+
+def _extract(a: np.ndarray, start: np.ndarray, length: np.ndarray) -> np.ndarray:
+    shifted = a >> _amount(start & 0xFF, a)
+    spare = bit_count(a) - _amount(length & 0xFF, a)
+    return shifted << spare >> spare
+
+
+def _insert(field: np.ndarray, base: np.ndarray, start: np.ndarray, length: np.ndarray) -> np.ndarray:
+    shift = _amount(start & 0xFF, base)
+    mask = _low_bits(length & 0xFF, base) << shift
+    return base & ~mask | field << shift & mask
+
+
+def _joined(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return high.astype(np.uint64) << 32 | low
+
+
+def _permute(a: np.ndarray, b: np.ndarray, selectors: np.ndarray) -> np.ndarray:
+    """Each nibble of `selectors` picks one of eight bytes or, with its top bit set, that byte's sign."""
+    pool = _joined(a, b)
+    result = np.zeros((1, 1), np.uint32)
+    for i in range(4):
+        selector = selectors >> 4 * i
+        byte = (pool >> 8 * (selector & 7)).astype(np.uint32) & 0xFF
+        if (selector & 8).any():
+            byte = np.where(selector & 8, (byte >> 7) * 0xFF, byte)
+        result = result | byte << 8 * i
+    return result
+
+
+@decodes("lop3")
+def _lookup(form: Form) -> Action:
+    type, table = form.type(), integer(form.operands[-1])
+
+    def lookup(a: np.ndarray, b: np.ndarray, c: np.ndarray, _: np.ndarray) -> np.ndarray:
+        rows = (row for row in range(8) if table >> row & 1)
+        terms = ((a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) for row in rows)
+        return functools.reduce(np.bitwise_or, terms, np.zeros_like(a))
+
+    return form.apply(lookup, *[type] * 5)
+
+
+@decodes("shf")
+def _funnel_shift(form: Form) -> Action:
+    type, left, clamp = form.type(), form.choice("l", "r") == "l", form.choice("clamp", "wrap") == "clamp"
+
+    def shift(low: np.ndarray, high: np.ndarray, count: np.ndarray) -> np.ndarray:
+        count = np.minimum(count, 32) if clamp else count & 31
+        return _joined(low, high) >> (32 - count if left else count)
+
+    return form.apply(shift, type, type, type, "u32")
+
+
+@decodes("bfind")
+def _find_top_bit(form: Form) -> Action:
+    type, from_top = form.type(), form.flag("shiftamt")
+
+    def find(a: np.ndarray) -> np.ndarray:
+        length = _bit_length(np.where(a < 0, ~a, a).view(raw(a.dtype)))
+        return np.where(length == 0, _NOT_FOUND, bit_count(a) - length if from_top else length - 1)
+
+    return form.apply(find, "u32", type)
+
+
+elementwise("and", (*BITS, "pred"), "T T T", np.bitwise_and)
+elementwise("or", (*BITS, "pred"), "T T T", np.bitwise_or)
+elementwise("xor", (*BITS, "pred"), "T T T", np.bitwise_xor)
+elementwise("not", (*BITS, "pred"), "T T", np.invert)
+elementwise("cnot", BITS, "T T", np.logical_not)
+elementwise("shl", BITS, "T T u32", lambda a, count: a << _amount(count, a))
+elementwise("shr", (*BITS, *INTEGERS), "T T u32", lambda a, count: a >> _amount(count, a))
+elementwise("popc", BITS, "u32 T", np.bitwise_count)
+elementwise("clz", BITS, "u32 T", lambda a: bit_count(a) - _bit_length(a))
+elementwise("brev", BITS, "T T", _reverse)
+elementwise("bfe", INTEGERS, "T T u32 u32", _extract)
+elementwise("bfi", BITS, "T T T u32 u32", _insert)
+elementwise("prmt", ("b32",), "T T T T", _permute)

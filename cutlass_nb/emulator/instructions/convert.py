@@ -1,0 +1,112 @@
+"""Conversions between types."""
+
+import ml_dtypes
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action
+from cutlass_nb.emulator.decoder import Form, Unsupported, decodes
+from cutlass_nb.emulator.instructions.floats import Function, clamp_to_unit, flush
+from cutlass_nb.emulator.instructions.integers import saturate
+from cutlass_nb.emulator.rounding import MODES, narrow, redirect, sum_to_odd, two_sum
+from cutlass_nb.emulator.types import DTYPES, raw
+
+_TO_INTEGRAL: dict[str, Function] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
+
+
+@decodes("cvt")
+def _convert(form: Form) -> Action:
+    if form.flag("pack"):
+        return _pack_integers(form)
+    if form.flag("tf32"):
+        return _to_tf32(form)
+    result, source = form.type(), form.type()
+    if source.endswith("x2"):
+        raise Unsupported
+    scalar = result.removesuffix("x2")
+    dtype = DTYPES[scalar]
+    if scalar[0] in "su" and source[0] in "su":
+        return form.apply((lambda x: saturate(x, dtype)) if form.flag("sat") else lambda x: x, result, source)
+
+    form.instruction.cost = 4
+    convert = _to_integer(form, dtype) if scalar[0] in "su" else _to_float(form, dtype)
+    if form.flag("ftz"):
+        convert = _flushing(convert)
+    if scalar == result:
+        return form.apply(convert, result, source)
+
+    def pair(high: np.ndarray, low: np.ndarray) -> np.ndarray:
+        return convert(high).view(np.uint16).astype(np.uint32) << 16 | convert(low).view(np.uint16)
+
+    return form.apply(pair, result, source, source)
+
+
+def _flushing(convert: Function) -> Function:
+    def flush_single(x: np.ndarray) -> np.ndarray:
+        return flush(x) if x.dtype == np.float32 else x
+
+    return lambda x: flush_single(convert(flush_single(x)))
+
+
+def _to_integer(form: Form, dtype: np.dtype) -> Function:
+    """Always saturates. NaN gives 0, or only the top bit if either type has 64 bits."""
+    form.flag("sat")
+    to_integral, limits = _TO_INTEGRAL[form.choice(*_TO_INTEGRAL)], np.iinfo(dtype)
+    top_bit = np.array(1 << limits.bits - 1, raw(dtype)).view(dtype)
+
+    def convert(x: np.ndarray) -> np.ndarray:
+        whole = np.maximum(to_integral(x.astype(np.float64)), limits.min)
+        result = np.where(whole >= limits.max, dtype.type(limits.max), whole.astype(dtype))
+        return np.where(np.isnan(whole), top_bit if 8 in (x.itemsize, dtype.itemsize) else 0, result)
+
+    return convert
+
+
+def _to_float(form: Form, dtype: np.dtype) -> Function:
+    integral, mode = form.option(*_TO_INTEGRAL), form.option(*MODES) or "rn"
+    to_unit, rectify, finite = form.flag("sat"), form.flag("relu"), form.flag("satfinite")
+    largest = float(ml_dtypes.finfo(dtype).max)
+    nan = np.array((1 << 8 * dtype.itemsize - 1) - 1, raw(dtype)).view(dtype)
+
+    def convert(x: np.ndarray) -> np.ndarray:
+        if x.dtype.kind in "iu":
+            return _from_integer(x, dtype, mode)
+        wide = x.astype(np.float64)
+        wide = _TO_INTEGRAL[integral](wide) if integral else wide
+        wide = clamp_to_unit(wide) if to_unit else wide
+        wide = np.where(wide <= 0, 0, wide) if rectify else wide
+        wide = np.clip(wide, -largest, largest) if finite else wide
+        return wide if dtype == np.float64 else np.where(np.isnan(wide), nan, narrow(wide, dtype, mode))
+
+    return convert
+
+
+def _from_integer(x: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
+    if x.itemsize < 8:
+        return narrow(x.astype(np.float64), dtype, mode)
+    high, low = (x >> 32).astype(np.float64) * 2.0**32, (x & 0xFFFFFFFF).astype(np.float64)
+    if dtype != np.float64:
+        return narrow(sum_to_odd(high, low), dtype, mode)
+    return high + low if mode == "rn" else redirect(*two_sum(high, low), mode)
+
+
+def _to_tf32(form: Form) -> Action:
+    """Keeps 10 bits of the fraction, with ties away from zero."""
+    form.choice("rna")
+    form.choice("f32")
+    return form.apply(lambda x: np.where(np.isfinite(x.view(np.float32)), x + 0x1000, x) & 0xFFFFE000, "b32", "b32")
+
+
+def _pack_integers(form: Form) -> Action:
+    """Saturates two integers and shifts them into the low end of a third."""
+    form.choice("sat")
+    field = form.choice(*(f"{sign}{bits}" for sign in "su" for bits in (2, 4, 8, 16)))
+    bits = int(field[1:])
+    least = -(1 << bits - 1) if field[0] == "s" else 0
+    mask = (1 << bits) - 1
+
+    def pack(high: np.ndarray, low: np.ndarray, rest: np.ndarray | int = 0) -> np.ndarray:
+        high, low = (np.minimum(np.maximum(x, least), least + mask) & mask for x in (high, low))
+        return (rest << bits | high) << bits | low
+
+    form.choice("s32")
+    return form.apply(pack, *["s32"] * (4 if form.flag("b32") else 3))

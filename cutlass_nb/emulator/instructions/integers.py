@@ -1,0 +1,87 @@
+"""Integer arithmetic."""
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action
+from cutlass_nb.emulator.decoder import Form, decodes, elementwise
+from cutlass_nb.emulator.types import DTYPES, INTEGERS, SIGNED, bit_count
+
+
+def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Clamps integers to the range of another integer type."""
+    have, want = np.iinfo(values.dtype), np.iinfo(dtype)
+    return np.minimum(np.maximum(values, max(have.min, want.min)), min(have.max, want.max)).astype(dtype)
+
+
+def _wide_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.multiply(a, b, dtype=f"{a.dtype.kind}{2 * a.itemsize}")
+
+
+def _high_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.itemsize < 8:
+        return (_wide_product(a, b) >> bit_count(a)).astype(a.dtype)
+    (a_high, a_low), (b_high, b_low) = (np.divmod(x.view(np.uint64), 1 << 32) for x in (a, b))
+    middle = a_high * b_low + (a_low * b_low >> 32)
+    carry = a_low * b_high + (middle & 0xFFFFFFFF) >> 32
+    unsigned = (a_high * b_high + (middle >> 32) + carry).view(a.dtype)
+    return unsigned - (a < 0) * b - (b < 0) * a
+
+
+def _product24(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return _wide_product(a << 8 >> 8, b << 8 >> 8)
+
+
+_PRODUCTS = {
+    "": {"lo": np.multiply, "hi": _high_product, "wide": _wide_product},
+    "24": {
+        "lo": lambda a, b: _product24(a, b).astype(a.dtype),
+        "hi": lambda a, b: (_product24(a, b) >> 16).astype(a.dtype),
+    },
+}
+
+
+@decodes("add", "sub", types=INTEGERS)
+def _add(form: Form) -> Action:
+    type, operation = form.type(), np.add if form.name == "add" else np.subtract
+    if form.flag("sat"):
+        return form.apply(lambda a, b: saturate(operation(a, b, dtype=np.int64), a.dtype), type, type, type)
+    return form.apply(operation, type, type, type)
+
+
+@decodes("mul", "mad", "mul24", "mad24", types=INTEGERS)
+def _multiply(form: Form) -> Action:
+    products = _PRODUCTS[form.name[3:]]
+    type, part = form.type(), form.choice(*products)
+    product = products[part]
+    result = f"{type[0]}{2 * int(type[1:])}" if part == "wide" else type
+    if form.name.startswith("mul"):
+        return form.apply(product, result, type, type)
+    return form.apply(lambda a, b, c: product(a, b) + c, result, type, type, result)
+
+
+@decodes("min", "max", types=INTEGERS)
+def _extreme(form: Form) -> Action:
+    type, pick = form.type(), np.minimum if form.name == "min" else np.maximum
+    return form.apply((lambda a, b: np.maximum(pick(a, b), 0)) if form.flag("relu") else pick, type, type, type)
+
+
+@decodes("dp4a", "dp2a")
+def _dot_product(form: Form) -> Action:
+    a_type, b_type = form.type(), form.type()
+    terms = int(form.name[2])
+    skipped = 2 if terms == 2 and form.choice("lo", "hi") == "hi" else 0
+
+    def field(word: np.ndarray, index: int, bits: int) -> np.ndarray:
+        return (word << 32 - bits * (index + 1) >> 32 - bits).view(DTYPES["s32"])
+
+    def dot(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+        return sum((field(a, i, 32 // terms) * field(b, skipped + i, 8) for i in range(terms)), start=c)
+
+    return form.apply(dot, "s32", a_type, b_type, "s32")
+
+
+elementwise("div", INTEGERS, "T T T", lambda a, b: (a - np.fmod(a, b)) // b)  # towards zero, unlike //
+elementwise("rem", INTEGERS, "T T T", np.fmod)
+elementwise("abs", SIGNED, "T T", np.abs)
+elementwise("neg", SIGNED, "T T", np.negative)
+elementwise("sad", INTEGERS, "T T T T", lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c)

@@ -1,0 +1,180 @@
+"""Tensor cores: `mma.sync`, and the loads and stores of its fragments."""
+
+from collections.abc import Callable, Iterator
+
+import ml_dtypes
+import numpy as np
+
+from cutlass_nb import hardware
+from cutlass_nb.emulator.batch import Action, Batch, Reader
+from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, read_vector, write_vector
+from cutlass_nb.emulator.instructions.integers import saturate
+from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
+from cutlass_nb.emulator.instructions.warp import whole_warp
+from cutlass_nb.emulator.lanes import ballot, compact, spread
+from cutlass_nb.emulator.memory import Access, Fault
+from cutlass_nb.emulator.special import lane_ids
+from cutlass_nb.emulator.types import DTYPES
+from cutlass_nb.hardware import WARP_SIZE
+
+Unpack = Callable[[np.ndarray], np.ndarray]
+
+
+def _elements(dtype: type, wide: type) -> Unpack:
+    return lambda registers: registers.view(dtype).astype(wide)
+
+
+def _fields(bits: int, signed: bool) -> Unpack:
+    """Elements smaller than a byte, through a table of what each byte holds."""
+    fields = np.arange(256)[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1
+    table = (fields - signed * (fields >> bits - 1 << bits)).astype(np.float32)
+    return lambda registers: table.take(registers.view(np.uint8), axis=0)
+
+
+# Integers are multiplied as float32, which is far quicker in NumPy, and exact: no sum of products reaches 2**24.
+_UNPACK: dict[str, Unpack] = {
+    "b1": _fields(1, signed=False),
+    "u4": _fields(4, signed=False),
+    "s4": _fields(4, signed=True),
+    "u8": _elements(np.uint8, np.float32),
+    "s8": _elements(np.int8, np.float32),
+    "s32": lambda registers: registers.view(np.int32),
+    "e4m3": _elements(ml_dtypes.float8_e4m3fn, np.float64),
+    "e5m2": _elements(ml_dtypes.float8_e5m2, np.float64),
+    "f16": _elements(np.float16, np.float64),
+    "bf16": _elements(ml_dtypes.bfloat16, np.float64),
+    "tf32": lambda registers: (registers & 0xFFFFE000).view(np.float32).astype(np.float64),
+    "f32": _elements(np.float32, np.float64),
+    "f64": _elements(np.float64, np.float64),
+}
+
+
+def _warp_wide(form: Form) -> None:
+    form.choice("sync")
+    form.choice("aligned")
+    form.instruction.gate = whole_warp
+
+
+def _require_every_lane(batch: Batch) -> None:
+    if batch.active.shape[1] > 1:
+        incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
+        if incomplete.any():
+            raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
+
+
+def _reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+    return values if order is None else values.take(order, axis=-1)
+
+
+def _positions(fragment: np.ndarray) -> np.ndarray | None:
+    """Where each of a warp's values is in its row-major matrix, or None if they are in that order already."""
+    positions = (fragment[..., 0] * (fragment[..., 1].max() + 1) + fragment[..., 1]).ravel()
+    return None if (positions == np.arange(len(positions))).all() else positions
+
+
+def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int) -> Reader:
+    """Reads a fragment as [block, warp, row, column]."""
+    registers, unpack = form.sources(operand, "b64" if type == "f64" else "b32"), _UNPACK[type]
+    positions = _positions(fragment)
+    order = None if positions is None else np.argsort(positions)
+
+    def read(batch: Batch) -> np.ndarray:
+        vector = read_vector(batch, registers)
+        vector = np.ascontiguousarray(spread(vector, (len(vector), batch.threads, len(registers))))
+        warps = (len(vector), batch.threads // WARP_SIZE)
+        return _reorder(unpack(vector).reshape(*warps, -1), order).reshape(*warps, rows, -1)
+
+    return read
+
+
+@decodes("mma")
+def _multiply_accumulate(form: Form) -> Action:
+    mma = hardware.mma(form.instruction.opcode)
+    if mma.b is None or len(mma.threads) != WARP_SIZE or form.option("rz", "rm", "rp"):
+        raise Unsupported
+    _warp_wide(form)
+    saturates, differences = form.flag("satfinite"), form.flag("xor")
+    form.modifiers.clear()  # hardware.mma has checked the rest
+    m, n, k = mma.shape
+    form.instruction.cost = 4 * MEMORY_COST + m * n * k // 256
+
+    read_a = _matrix_reader(form, form.operands[1], mma.a_type, mma.a, m)
+    read_b = _matrix_reader(form, form.operands[2], mma.b_type, mma.b[..., ::-1], n)
+    read_c = _matrix_reader(form, form.operands[3], mma.c_type, mma.c, m)
+    register = "b64" if mma.d_type == "f64" else "b32"
+    writes, dtype, order = form.destinations(form.operands[0], register), DTYPES[mma.d_type], _positions(mma.c)
+
+    def run(batch: Batch) -> None:
+        _require_every_lane(batch)
+        a, b, c = read_a(batch), read_b(batch).swapaxes(2, 3), read_c(batch)
+        product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
+        if dtype.kind == "f":
+            d = (product + c).astype(dtype)
+        else:
+            d = saturate(product.astype(np.int64) + c, dtype) if saturates else product.astype(dtype) + c
+        values = _reorder(d.reshape(*d.shape[:2], -1), order).reshape(len(d), batch.threads, -1)
+        write_vector(batch, writes, values.view(DTYPES[register]))
+
+    return run
+
+
+class _Matrices:
+    """The 8×8 matrices of 16-bit elements that `ldmatrix` and `stmatrix` move. Lane 8i + r addresses row r of matrix i.
+
+    Register i of lane 4r + j holds elements 2j and 2j + 1 of that row or, transposed, of column r.
+    """
+
+    def __init__(self, form: Form, operand: str) -> None:
+        _warp_wide(form)
+        form.choice("m8n8")
+        form.choice("b16")
+        self.count = int(form.choice("x1", "x2", "x4")[1])
+        self.transposed = form.flag("trans")
+        self.op = f"{form.name}.x{self.count}"
+        self.space = state_space(form)
+        self.address: Address = form.address(operand, self.space)
+        form.instruction.cost = 2 * MEMORY_COST
+        form.instruction.orders_memory = True
+
+    def accesses(self, batch: Batch) -> Iterator[Access]:
+        _require_every_lane(batch)
+        lanes = batch.active if self.count == 4 else compact(batch.active & (lane_ids(batch) < 8 * self.count))
+        for access in batch.accesses(self.space, self.address.read(batch), lanes, DTYPES["b32"], 4):
+            if access.region.space != "shared":
+                raise Fault(access.mask, f"points {self.op} at {access.region.name}, not at shared memory")
+            yield access
+
+    def transpose(self, matrices: np.ndarray) -> np.ndarray:
+        """Takes and returns [block, warp, matrix, 32 words]."""
+        if not self.transposed:
+            return matrices
+        elements = np.ascontiguousarray(matrices).view(np.uint16).reshape(*matrices.shape[:3], 8, 8)
+        return np.ascontiguousarray(elements.swapaxes(3, 4)).view(np.uint32).reshape(matrices.shape)
+
+
+@decodes("ldmatrix")
+def _load_matrices(form: Form) -> Action:
+    matrices, writes = _Matrices(form, form.operands[1]), form.destinations(form.operands[0], "b32")
+
+    def run(batch: Batch) -> None:
+        (access,) = matrices.accesses(batch)
+        rows = spread(batch.load(access, matrices.op), (*batch.shape, 4))
+        words = matrices.transpose(rows.reshape(len(rows), -1, 4, WARP_SIZE)[:, :, : matrices.count])
+        for i, write in enumerate(writes):
+            write(batch, words[:, :, i].reshape(batch.shape))
+
+    return run
+
+
+@decodes("stmatrix")
+def _store_matrices(form: Form) -> Action:
+    matrices, reads = _Matrices(form, form.operands[0]), form.sources(form.operands[1], "b32")
+
+    def run(batch: Batch) -> None:
+        (access,) = matrices.accesses(batch)
+        words = np.zeros((batch.shape[0], batch.threads // WARP_SIZE, 4, WARP_SIZE), np.uint32)
+        for i, read in enumerate(reads):
+            words[:, :, i] = spread(read(batch), batch.shape).reshape(len(words), -1, WARP_SIZE)
+        batch.store(access, matrices.transpose(words).reshape(*batch.shape, 4), matrices.op)
+
+    return run

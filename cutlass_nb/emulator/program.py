@@ -1,0 +1,53 @@
+"""A kernel, decoded once and ready to launch."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cutlass_nb.emulator import instructions  # noqa: F401  (fills the table of decoders)
+from cutlass_nb.emulator.batch import Dim3, Launch
+from cutlass_nb.emulator.decoder import decode
+from cutlass_nb.emulator.dispatch import dispatch
+from cutlass_nb.emulator.flow import build_graph
+from cutlass_nb.emulator.memory import DeviceMemory, Placement, Pointer
+from cutlass_nb.emulator.parser import parse
+from cutlass_nb.emulator.profile import Profile, Profiler
+
+
+class Program:
+    """The kernel called `entry` in `ptx`. `sources` holds the text of the user's files by name, for messages.
+
+    A launch either succeeds and updates its buffers, or raises `LaunchError` and leaves them as they were.
+    """
+
+    def __init__(self, ptx: str, entry: str, sources: Mapping[str, str]) -> None:
+        kernel = parse(ptx, entry, sources)
+        self._placement = Placement(kernel.variables)
+        self._instructions = decode(kernel.statements, self._placement)
+        self._entry = build_graph(self._instructions)
+
+    @property
+    def static_shared_bytes(self) -> int:
+        return self._placement.sizes["shared"]
+
+    def run(self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0) -> None:
+        self._launch(grid, block, args, shared_mem, profiler=None)
+
+    def profile(self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0) -> Profile:
+        """Runs the kernel and counts its accesses. Races and uninitialised reads are listed instead of raised."""
+        profiler = Profiler()
+        self._launch(grid, block, args, shared_mem, profiler)
+        return profiler.result()
+
+    def _launch(
+        self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int, profiler: Profiler | None
+    ) -> None:
+        placement = self._placement
+        memory = DeviceMemory(placement, args)
+        shared_bytes = placement.dynamic_shared + shared_mem if shared_mem else self.static_shared_bytes
+        launch = Launch(
+            self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
+        )
+        with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
+            dispatch(self._entry, launch)
+        memory.commit()

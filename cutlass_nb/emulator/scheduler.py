@@ -1,0 +1,121 @@
+"""Runs one batch. Lanes that are at the same basic block form a group, and the earliest group goes first."""
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Batch, Instruction
+from cutlass_nb.emulator.flow import BasicBlock
+from cutlass_nb.emulator.lanes import compact, first
+from cutlass_nb.emulator.memory import Fault
+from cutlass_nb.emulator.register_sets import members, union
+from cutlass_nb.errors import LaunchError
+
+OVERHEAD_LANES = 4096  # calling NumPy at all takes about as long as adding this many lanes
+_TRIPS_PER_TURN = 64
+_EVERY_REGISTER = -1
+
+
+class Scheduler:
+    def __init__(self, entry: BasicBlock, batch: Batch) -> None:
+        self.batch = batch
+        self.groups = {entry: batch.live}
+        self.work = 0  # in additions of one lane, about a nanosecond each
+        self.stuck = False  # the last turn changed nothing, so the next will not unless another batch does
+        self._lanes = batch.shape[0] * batch.shape[1] + OVERHEAD_LANES
+        self._resting: set[BasicBlock] = set()
+        self._state: dict[object, np.ndarray] = {}
+
+    def take_turn(self) -> None:
+        """Runs until every group has exited or given way, or for a good many trips of a loop."""
+        resting, trips = set(self._resting), 0
+        while trips < _TRIPS_PER_TURN and (runnable := [block for block in self.groups if block not in resting]):
+            block = min(runnable, key=lambda block: block.rank)
+            mask = self.groups.pop(block)
+            try:
+                admitted = self._admit(block, mask)
+                if block in self.groups:
+                    resting.add(block)
+                if admitted is not None:
+                    self._execute(block, admitted)
+                    arrivals = self._branch(block, admitted)
+                    resting = resting | arrivals if block.polls else resting - arrivals
+                    trips += block.is_latch
+            except Fault as fault:
+                where = self.batch.instruction.location
+                raise LaunchError(
+                    f"At {where}, {self.batch.describe(fault.lane)} {fault.deed}.{where.quoted()}"
+                ) from None
+        # Groups that gave way rest until all the others have had a go, however many turns that takes.
+        cut_short = trips == _TRIPS_PER_TURN
+        self.stuck = self._state_repeats() and (cut_short or not self._resting)
+        self._resting = resting if cut_short else set()
+
+    def whereabouts(self) -> str:
+        """Where the unfinished threads are, for a message."""
+        blocks = sorted(self.groups, key=lambda block: block.rank)
+        return "".join(
+            f"\n{self.batch.describe(first(self.groups[block]))} is at{block.location.quoted()}" for block in blocks[:6]
+        )
+
+    def _admit(self, block: BasicBlock, mask: np.ndarray) -> np.ndarray | None:
+        """The lanes that may enter a block, if any. The rest stay in front of it."""
+        batch = self.batch
+        if not block.instructions or not (gate := block.instructions[0].gate):
+            return mask
+        if not self._activate(block.instructions[0], mask):
+            return mask
+        ready = gate(batch)
+        if ready is batch.active or not (held := batch.active & ~ready).any():
+            return mask
+        self.groups[block] = compact(held)
+        mask = compact(mask & ~held)
+        return mask if mask.any() else None
+
+    def _activate(self, instruction: Instruction, mask: np.ndarray) -> bool:
+        batch = self.batch
+        batch.instruction, batch.active = instruction, mask
+        if not instruction.guard:
+            return True
+        guard = instruction.guard(batch)
+        if guard.all():
+            return True
+        batch.active, batch.preserved = compact(mask & guard), _EVERY_REGISTER
+        return bool(batch.active.any())
+
+    def _execute(self, block: BasicBlock, mask: np.ndarray) -> None:
+        batch, registers = self.batch, self.batch.registers
+        needed_elsewhere = union(other.live for other in self.groups)
+        for instruction, dying in zip(block.instructions, block.dying, strict=True):
+            batch.preserved = needed_elsewhere
+            if instruction.target is None and self._activate(instruction, mask):
+                instruction.run(batch)
+            for number in dying:
+                if not needed_elsewhere >> number & 1:
+                    registers.pop(number, None)
+        self.work += block.cost * self._lanes
+
+    def _branch(self, block: BasicBlock, mask: np.ndarray) -> set[BasicBlock]:
+        """Sends lanes on from the end of a block, and returns where to."""
+        if not block.successors:
+            self.batch.live = compact(self.batch.live & ~mask)
+            return set()
+        ways = [mask]
+        if block.condition:
+            taken = block.condition(self.batch)
+            ways = [compact(mask & taken), compact(mask & ~taken)]
+        arrivals = set()
+        for successor, lanes in zip(block.successors, ways, strict=True):
+            if lanes is mask or lanes.any():
+                self.groups[successor] = compact(self.groups[successor] | lanes) if successor in self.groups else lanes
+                arrivals.add(successor)
+        return arrivals
+
+    def _state_repeats(self) -> bool:
+        batch = self.batch
+        live = members(union(block.live for block in self.groups))
+        state: dict[object, np.ndarray] = {
+            number: batch.registers[number] for number in live if number in batch.registers
+        }
+        state.update(self.groups.items())
+        state.update(memory=np.array(batch.launch.memory.changes), released=batch.barriers.released)
+        before, self._state = self._state, state
+        return state.keys() == before.keys() and all((state[key] == before[key]).all() for key in state)
