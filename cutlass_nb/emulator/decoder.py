@@ -18,6 +18,7 @@ from cutlass_nb.emulator.special import SPECIAL_REGISTERS
 from cutlass_nb.emulator.types import DTYPES, integer, literal, raw
 from cutlass_nb.errors import Error, LaunchError
 
+Function = Callable[..., np.ndarray]
 Decoder = Callable[["Form"], Action]
 DECODERS: defaultdict[str, list[tuple[Collection[str], Decoder]]] = defaultdict(list)
 
@@ -46,7 +47,7 @@ def decodes(*names: str, types: Collection[str] = ()) -> Callable[[Decoder], Dec
     return enter
 
 
-def elementwise(name: str, types: Collection[str], signature: str, function: Callable[..., np.ndarray]) -> None:
+def elementwise(name: str, types: Collection[str], signature: str, function: Function) -> None:
     """Enters an instruction with no modifiers. `signature` types the result, then the sources; T is its own type."""
 
     @decodes(name, types=types)
@@ -117,7 +118,7 @@ class Form:
         """Claims modifiers that make no difference to an emulator."""
         self.modifiers = [word for word in self.modifiers if not word.startswith(prefixes)]
 
-    def apply(self, function: Callable[..., np.ndarray], result: str, *sources: str) -> Action:
+    def apply(self, function: Function, result: str, *sources: str) -> Action:
         """The action `first operand = function(*the other operands)`, given their types."""
         if len(self.operands) != 1 + len(sources):
             raise Unsupported
@@ -152,6 +153,8 @@ class Form:
         number, held = register
         self.instruction.writes |= 1 << number
         dtype = DTYPES[type]
+        if dtype == held:
+            return lambda batch, values: batch.set(number, values.astype(dtype, copy=False))
         if dtype.itemsize == held.itemsize:
             return lambda batch, values: batch.set(number, values.astype(dtype, copy=False).view(held))
         bits = dtype if dtype.kind == "i" else raw(dtype)
@@ -184,6 +187,8 @@ class Form:
         number, held = register
         self.instruction.reads |= 1 << number
         undefined = _UNDEFINED_VALUES[held]
+        if dtype == held:
+            return lambda batch: batch.registers.get(number, undefined)
         if dtype.itemsize == held.itemsize:
             return lambda batch: batch.registers.get(number, undefined).view(dtype)
         bits = raw(dtype)
@@ -198,8 +203,7 @@ def read_vector(batch: Batch, elements: Sequence[Reader]) -> np.ndarray:
     if len(elements) == 1:
         return elements[0](batch)[..., None]
     values = [read(batch) for read in elements]
-    shape = (max(value.shape[0] for value in values), max(value.shape[1] for value in values))
-    vector = np.empty((*shape, len(values)), values[0].dtype)
+    vector = np.empty((*np.broadcast(*values).shape, len(values)), values[0].dtype)
     for i, value in enumerate(values):
         vector[..., i] = value
     return vector

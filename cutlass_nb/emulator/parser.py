@@ -13,6 +13,8 @@ import numpy as np
 from cutlass_nb.emulator.types import DTYPES, raw
 from cutlass_nb.errors import LaunchError
 
+CARRY = "%carry.flag"  # PTX's implicit carry, as a register whose name no kernel can use
+
 
 class Location(NamedTuple):
     """A line of the user's source."""
@@ -126,6 +128,7 @@ class _Parser:
         self.entry = Entry()
         self.scope: Scope = ChainMap()
         self.registers = 0
+        self.declare_registers(CARRY, DTYPES["pred"])
 
     def read_body(self, ptx: str, start: int) -> int:
         """Reads up to the brace that closes the kernel, and returns where that is."""

@@ -89,7 +89,7 @@ class Profiler:
         self._counts[location].update({name: int(np.sum(count)) * alike for name, count in counts.items()})
 
     def result(self) -> Profile:
-        lines = (LineProfile(*location, **self._counts[location]) for location in sorted(self._counts))
+        lines = (LineProfile(at.file, at.line, at.text, **self._counts[at]) for at in sorted(self._counts))
         findings = sorted(self.findings.values(), key=lambda finding: (finding.file, finding.line))
         return Profile(tuple(lines), tuple(findings))
 

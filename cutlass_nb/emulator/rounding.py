@@ -7,6 +7,7 @@ records that something was lost.
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ def fma(a: np.ndarray, b: np.ndarray, c: np.ndarray, mode: str) -> np.ndarray:
 
 
 def exactly(
-    function: Callable[..., Fraction], estimate: np.ndarray, operands: list[np.ndarray], where: np.ndarray, mode: str
+    function: Callable[..., Any], estimate: np.ndarray, operands: list[np.ndarray], where: np.ndarray, mode: str
 ) -> np.ndarray:
     """Redoes a float64 `estimate` in rational arithmetic, lane by lane, `where` asked and the operands are finite."""
     operands = [np.broadcast_to(operand, estimate.shape) for operand in operands]

@@ -1,18 +1,15 @@
 """Atomics and fences. Lanes that update one address take their turns in order of block, then thread."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.decoder import Form, decodes, read_vector
+from cutlass_nb.emulator.decoder import Form, Function, decodes, read_vector
+from cutlass_nb.emulator.instructions.compare import select
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
 from cutlass_nb.emulator.lanes import spread
 from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, INTEGERS
 
-Update = Callable[..., np.ndarray]
-
-_UPDATES: dict[str, Update] = {
+_UPDATES: dict[str, Function] = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
@@ -22,7 +19,7 @@ _UPDATES: dict[str, Update] = {
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: new,
-    "cas": lambda old, expected, new: np.where(old == expected, new, old),
+    "cas": lambda old, expected, new: select(new, old, old == expected),
 }
 
 
@@ -53,7 +50,7 @@ def _atomic(form: Form) -> Action:
     return run
 
 
-def _serialise(update: Update, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
+def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
     """Updates `memory[index]` as if one lane at a time, and returns what each lane found there."""
     order = np.argsort(index, kind="stable")
     cells, starts, lengths = np.unique(index[order], return_index=True, return_counts=True)

@@ -59,13 +59,13 @@ def _compare(form: Form) -> Action:
 @decodes("slct")
 def _select_by_sign(form: Form) -> Action:
     type, selector = form.type(), form.type()
-    return form.apply(lambda a, b, c: np.where(c >= 0, a, b), type, type, type, selector)
+    return form.apply(lambda a, b, c: select(a, b, c >= 0), type, type, type, selector)
 
 
-def _select(a: np.ndarray, b: np.ndarray, condition: np.ndarray) -> np.ndarray:
+def select(a: np.ndarray, b: np.ndarray, condition: np.ndarray) -> np.ndarray:
     if condition.size == 1:
         return a if condition.item() else b
     return np.where(condition, a, b)
 
 
-elementwise("selp", _TYPES, "T T T pred", _select)
+elementwise("selp", _TYPES, "T T T pred", select)

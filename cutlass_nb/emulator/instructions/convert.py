@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, Unsupported, decodes
-from cutlass_nb.emulator.instructions.floats import Function, clamp_to_unit, flush
+from cutlass_nb.emulator.decoder import Form, Function, Unsupported, decodes
+from cutlass_nb.emulator.instructions.floats import clamp_to_unit, flush
 from cutlass_nb.emulator.instructions.integers import saturate
 from cutlass_nb.emulator.rounding import MODES, narrow, redirect, sum_to_odd, two_sum
 from cutlass_nb.emulator.types import DTYPES, raw

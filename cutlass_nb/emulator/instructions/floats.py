@@ -1,16 +1,13 @@
 """Arithmetic on floats and doubles. Approximate instructions give the correctly rounded result."""
 
 import operator
-from collections.abc import Callable
 
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, Unsupported, decodes, elementwise
+from cutlass_nb.emulator.decoder import Form, Function, Unsupported, decodes, elementwise
 from cutlass_nb.emulator.rounding import MODES, exactly, fma, narrow
 from cutlass_nb.emulator.types import FLOATS, literal
-
-Function = Callable[..., np.ndarray]
 
 _NAN = literal("0f7FFFFFFF", np.dtype(np.float32))  # the only NaN that single-precision arithmetic gives
 
@@ -83,7 +80,7 @@ def _function(form: Form) -> Action:
         return narrow(function(*(x.astype(np.float64) for x in operands)), operands[0].dtype, mode)
 
     def directed_double(*operands: np.ndarray) -> np.ndarray:
-        return exactly(function, function(*operands), list(operands), operands[-1] != 0, mode)  # type: ignore[arg-type]
+        return exactly(function, function(*operands), list(operands), operands[-1] != 0, mode)
 
     if "f32" in form.modifiers:
         return _apply(form, single, arity)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, decodes, elementwise
-from cutlass_nb.emulator.types import DTYPES, INTEGERS, SIGNED, bit_count
+from cutlass_nb.emulator.batch import Action, Batch
+from cutlass_nb.emulator.decoder import Form, Function, decodes, elementwise
+from cutlass_nb.emulator.parser import CARRY
+from cutlass_nb.emulator.types import DTYPES, INTEGERS, SIGNED, bit_count, raw
 
 
 def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -31,7 +32,7 @@ def _product24(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _wide_product(a << 8 >> 8, b << 8 >> 8)
 
 
-_PRODUCTS = {
+_PRODUCTS: dict[str, dict[str, Function]] = {
     "": {"lo": np.multiply, "hi": _high_product, "wide": _wide_product},
     "24": {
         "lo": lambda a, b: _product24(a, b).astype(a.dtype),
@@ -40,20 +41,43 @@ _PRODUCTS = {
 }
 
 
-@decodes("add", "sub", types=INTEGERS)
+def _with_carry(form: Form, type: str, first_term: Function, subtracts: bool = False) -> Action:
+    """One step of a sum that is wider than a register. The last operand is the second term."""
+    write = form.destination(form.operands[0], type)
+    *factors, last = (form.source(operand, type) for operand in form.operands[1:])
+    carry_in = form.source(CARRY if form.name.endswith("c") else "0", "pred")
+    carry_out = form.destination(CARRY if form.flag("cc") else "_", "pred")
+    unsigned = raw(DTYPES[type])
+
+    def run(batch: Batch) -> None:
+        a, b = first_term(*(read(batch) for read in factors)).view(unsigned), last(batch).view(unsigned)
+        carry = carry_in(batch)
+        total = a - b - carry if subtracts else a + b + carry
+        write(batch, total)
+        carry_out(batch, (total > a if subtracts else total < a) | carry & (total == a))
+
+    return run
+
+
+@decodes("add", "sub", "addc", "subc", types=INTEGERS)
 def _add(form: Form) -> Action:
-    type, operation = form.type(), np.add if form.name == "add" else np.subtract
+    type, subtracts = form.type(), form.name.startswith("sub")
+    operation = np.subtract if subtracts else np.add
+    if form.name.endswith("c") or "cc" in form.modifiers:
+        return _with_carry(form, type, lambda a: a, subtracts)
     if form.flag("sat"):
         return form.apply(lambda a, b: saturate(operation(a, b, dtype=np.int64), a.dtype), type, type, type)
     return form.apply(operation, type, type, type)
 
 
-@decodes("mul", "mad", "mul24", "mad24", types=INTEGERS)
+@decodes("mul", "mad", "madc", "mul24", "mad24", types=INTEGERS)
 def _multiply(form: Form) -> Action:
-    products = _PRODUCTS[form.name[3:]]
+    products = _PRODUCTS[form.name[3:].removesuffix("c")]
     type, part = form.type(), form.choice(*products)
     product = products[part]
     result = f"{type[0]}{2 * int(type[1:])}" if part == "wide" else type
+    if form.name == "madc" or "cc" in form.modifiers:
+        return _with_carry(form, type, product)
     if form.name.startswith("mul"):
         return form.apply(product, result, type, type)
     return form.apply(lambda a, b, c: product(a, b) + c, result, type, type, result)

@@ -63,7 +63,8 @@ def _require_every_lane(batch: Batch) -> None:
 
 
 def _reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    return values if order is None else values.take(order, axis=-1)
+    """Permutes the values of each warp."""
+    return values if order is None else values.reshape(-1, len(order)).take(order, axis=1)
 
 
 def _positions(fragment: np.ndarray) -> np.ndarray | None:
@@ -75,14 +76,15 @@ def _positions(fragment: np.ndarray) -> np.ndarray | None:
 def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int) -> Reader:
     """Reads a fragment as [block, warp, row, column]."""
     registers, unpack = form.sources(operand, "b64" if type == "f64" else "b32"), _UNPACK[type]
-    positions = _positions(fragment)
+    positions, columns = _positions(fragment), fragment[..., 0].size // rows
     order = None if positions is None else np.argsort(positions)
 
     def read(batch: Batch) -> np.ndarray:
         vector = read_vector(batch, registers)
-        vector = np.ascontiguousarray(spread(vector, (len(vector), batch.threads, len(registers))))
-        warps = (len(vector), batch.threads // WARP_SIZE)
-        return _reorder(unpack(vector).reshape(*warps, -1), order).reshape(*warps, rows, -1)
+        if vector.shape[1] == 1:
+            vector = vector.repeat(batch.threads, axis=1)
+        values = _reorder(unpack(np.ascontiguousarray(vector)), order)
+        return values.reshape(len(vector), -1, rows, columns)
 
     return read
 
@@ -112,7 +114,7 @@ def _multiply_accumulate(form: Form) -> Action:
             d = (product + c).astype(dtype)
         else:
             d = saturate(product.astype(np.int64) + c, dtype) if saturates else product.astype(dtype) + c
-        values = _reorder(d.reshape(*d.shape[:2], -1), order).reshape(len(d), batch.threads, -1)
+        values = _reorder(d, order).reshape(len(d), batch.threads, -1)
         write_vector(batch, writes, values.view(DTYPES[register]))
 
     return run

@@ -1,11 +1,9 @@
 """Instructions in which the lanes of a warp exchange values."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.decoder import Form, decodes
+from cutlass_nb.emulator.decoder import Form, Function, decodes
 from cutlass_nb.emulator.lanes import ballot, first, spread, value_at
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.special import lane_ids
@@ -46,7 +44,7 @@ def _collective(form: Form) -> Reader:
 
 
 # The lane to read from, given one's own, the operand, and the bits of a lane's number that name its segment.
-_SHUFFLES: dict[str, Callable[..., np.ndarray]] = {
+_SHUFFLES: dict[str, Function] = {
     "up": lambda lane, b, segment: lane - b,
     "down": lambda lane, b, segment: lane + b,
     "bfly": lambda lane, b, segment: lane ^ b,
@@ -75,7 +73,7 @@ def _shuffle(form: Form) -> Action:
     return run
 
 
-_VOTES: dict[str, Callable[..., np.ndarray]] = {
+_VOTES: dict[str, Function] = {
     "ballot": lambda ayes, voters: ayes,
     "all": lambda ayes, voters: ayes == voters,
     "any": lambda ayes, voters: ayes != 0,
