@@ -1,6 +1,27 @@
 """Learn and inspect how CUTLASS-style GEMM kernels move data, with or without a GPU."""
 
+from cutlass_nb import hardware, kernels, layout, tiling
+from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
+from cutlass_nb.hardware import wavefronts
+from cutlass_nb.kernels.frontend import Plan, gemm, plan
+from cutlass_nb.kernels.packed import Packed, pack
 from cutlass_nb.runtime import Kernel
 
-__all__ = ["CompileError", "Error", "Kernel", "LaunchError"]
+__all__ = [
+    "CompileError",
+    "Error",
+    "Kernel",
+    "LaunchError",
+    "Packed",
+    "Plan",
+    "Profile",
+    "gemm",
+    "hardware",
+    "kernels",
+    "layout",
+    "pack",
+    "plan",
+    "tiling",
+    "wavefronts",
+]

@@ -1,11 +1,13 @@
 """NumPy, CuPy and DLPack arrays, seen as NumPy arrays on the host and CuPy arrays on a GPU."""
 
 import sys
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.runtime import device
 
@@ -44,19 +46,39 @@ def move(array: Array, to_gpu: bool) -> Array:
     """`array` on the current GPU or on the host: itself if it is there already, else a copy."""
     if on_gpu(array) == to_gpu:
         return array
-    return device.cupy().asarray(array) if to_gpu else array.get()
+    return device.cupy().asarray(array, order="K") if to_gpu else array.get(order="A")
 
 
-def like(array: Array, model: Any) -> Any:
-    """`array` as the kind of array that `model` is, and where `model` is."""
-    if isinstance(model, np.ndarray) or not is_array(model):
-        return move(array, to_gpu=False)
-    if on_gpu(model):
-        return move(array, to_gpu=True)
-    array = move(array, to_gpu=model.__dlpack_device__()[0] not in _DLPACK_HOST)
-    has_namespace = hasattr(model, "__array_namespace__")
-    library = model.__array_namespace__() if has_namespace else sys.modules.get(type(model).__module__.split(".")[0])
-    return library.from_dlpack(array) if library and hasattr(library, "from_dlpack") else array
+def overlap(first: Array, second: Array) -> bool:
+    return on_gpu(first) == on_gpu(second) and bool(module_of(first).may_share_memory(first, second))
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Where a user's array lives, and the library that it belongs to if that is neither NumPy nor CuPy."""
+
+    on_gpu: bool
+    library: Any = None
+
+    @classmethod
+    def of(cls, value: Any) -> "Kind":
+        if isinstance(value, np.ndarray) or on_gpu(value) or not is_array(value):
+            return cls(on_gpu(value))
+        has_namespace = hasattr(value, "__array_namespace__")
+        library = value.__array_namespace__() if has_namespace else sys.modules.get(type(value).__module__.split(".")[0])
+        return cls(value.__dlpack_device__()[0] not in _DLPACK_HOST, library if hasattr(library, "from_dlpack") else None)
+
+    @property
+    def module(self) -> ModuleType:
+        return device.cupy() if self.on_gpu else np
+
+    def holder(self, dtype: np.dtype) -> np.dtype:
+        """The dtype in which this kind of array holds `dtype`: only NumPy has 4-bit integers."""
+        return dtypes.widened(dtype) if self.on_gpu or self.library else dtype
+
+    def wrap(self, array: Array) -> Any:
+        """An array that already lives in the right place, as this kind, over the same memory."""
+        return self.library.from_dlpack(array) if self.library else array
 
 
 def address(array: Array) -> int:

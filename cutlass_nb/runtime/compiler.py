@@ -43,21 +43,26 @@ class Compiled:
 
 
 def compile_kernel(source: str, name: str, options: Sequence[str], arch: Architecture) -> Compiled:
-    # A real architecture, not compute_XX, so that ptxas runs and checks inline PTX.
-    flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", *options]
+    # A real architecture, not compute_XX, so that ptxas checks inline PTX; and no driver cache, so that it reports.
+    flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "--no-cache", *options]
     flags += [f"-I{directory}" for directory in headers.cuda_include_directories()]
     included = sorted(headers.user_headers(source, options).items())
     inputs = [source, name, flags, included, headers.STAND_INS, signature.PROBE, _nvrtc().nvrtcVersion()[1:]]
     key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     if entry := cache.load(key):
         return Compiled(**json.loads(entry))
-    try:
-        compiled = _run_nvrtc(source + signature.PROBE, flags, [f"&{name}", signature.probe_expression(name)])
-    except CompileError as failure:
-        _run_nvrtc(source, flags, [])  # a fault in the source reads better without its echoes in the probe
-        raise _blame_name(source, name, failure) from None
+    compiled = _compile_with_probe(source, name, flags)
     cache.store(key, json.dumps(asdict(compiled)).encode())
     return compiled
+
+
+def _compile_with_probe(source: str, name: str, flags: list[str]) -> Compiled:
+    try:
+        return _run_nvrtc(source + signature.PROBE, flags, [f"&{name}", signature.probe_expression(name)])
+    except CompileError as error:
+        failure = error
+    _run_nvrtc(source, flags, [])  # a fault in the source reads better without its echoes in the probe
+    raise _blame_name(source, name, failure)
 
 
 @functools.cache

@@ -41,22 +41,22 @@ _DTYPES = {
 }
 _TYPE_NAMES = [None, *_DTYPES]
 
+# A parameter is described by 100 * its size (0 for a pointer) + the number of its type.
 # Every name has a prefix, to stay clear of the user's macros.
 PROBE = """
 #line 1 "signature-probe"
 struct __half; struct __half2; struct __nv_bfloat16; struct __nv_bfloat162;
-template <int cn_type, int cn_bytes, int cn_pointer> struct cn_parameter {};
 template <int cn_n> struct cn_code { static constexpr int cn_v = cn_n; };
 template <class cn_t> struct cn_type_of : cn_code<0> {};
 template <class cn_t> struct cn_type_of<const cn_t> : cn_type_of<cn_t> {};
 template <class cn_t> struct cn_type_of<volatile cn_t> : cn_type_of<cn_t> {};
 template <class cn_t> struct cn_type_of<const volatile cn_t> : cn_type_of<cn_t> {};
 %s
-template <class cn_t> struct cn_describe { using cn_as = cn_parameter<cn_type_of<cn_t>::cn_v, sizeof(cn_t), 0>; };
-template <class cn_t> struct cn_describe<cn_t*> { using cn_as = cn_parameter<cn_type_of<cn_t>::cn_v, 8, 1>; };
-template <class cn_t> struct cn_describe<cn_t&> : cn_describe<cn_t*> {};
-template <class... cn_t> struct cn_list {};
-template <class... cn_t> __device__ cn_list<typename cn_describe<cn_t>::cn_as...> cn_parameters(void (*)(cn_t...));
+template <class cn_t> struct cn_describe : cn_code<sizeof(cn_t) * 100 + cn_type_of<cn_t>::cn_v> {};
+template <class cn_t> struct cn_describe<cn_t*> : cn_type_of<cn_t> {};
+template <class cn_t> struct cn_describe<cn_t&> : cn_type_of<cn_t> {};
+template <int... cn_n> struct cn_list {};
+template <class... cn_t> __device__ cn_list<cn_describe<cn_t>::cn_v...> cn_parameters(void (*)(cn_t...));
 template <class cn_t> __global__ void cn_signature() {}
 """ % "\n".join(  # noqa: UP031 - the braces of C++ would have to be doubled in an f-string
     f"template <> struct cn_type_of<{name}> : cn_code<{code}> {{}};" for code, name in enumerate(_DTYPES, start=1)
@@ -68,10 +68,10 @@ def probe_expression(kernel_name: str) -> str:
 
 
 def read_probe(mangled_name: str) -> tuple["Parameter", ...]:
-    described = re.findall(r"Li(\d+)ELi(\d+)ELi(\d)E", mangled_name)
+    described = (divmod(int(number), 100) for number in re.findall(r"Li(\d+)E", mangled_name))
     return tuple(
-        Parameter(f"argument {position}", _TYPE_NAMES[int(code)], int(size), pointer == "1")
-        for position, (code, size, pointer) in enumerate(described, start=1)
+        Parameter(f"argument {position}", _TYPE_NAMES[code], size or 8, is_pointer=size == 0)
+        for position, (size, code) in enumerate(described, start=1)
     )
 
 

@@ -1,0 +1,58 @@
+"""Element types: NumPy's, and the narrow ones of ml_dtypes, under the names that people use for them."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from cutlass_nb.errors import Error
+
+INT4 = np.dtype(ml_dtypes.int4)
+UINT4 = np.dtype(ml_dtypes.uint4)
+INT8 = np.dtype(np.int8)
+INT32 = np.dtype(np.int32)
+FLOAT32 = np.dtype(np.float32)
+
+# PTX's and CUTLASS's names. NumPy would read some of them differently: to it, "u8" and "f16" count bytes.
+_ALIASES = {
+    **{f"s{bits}": f"int{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (4, 8, 16, 32, 64)},
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
+    "int4b": "int4",
+    "uint4b": "uint4",
+    "bf16": "bfloat16",
+    "float": "float32",
+    "int": "int32",
+}
+
+
+def resolve(spelling: Any) -> np.dtype:
+    """The dtype that a NumPy or PyTorch type, or a name such as "int4", "s8" or "cutlass::half_t", stands for."""
+    name = spelling
+    if isinstance(spelling, str) or type(spelling).__module__ == "torch":
+        name = str(spelling).strip().lower().removeprefix("torch.").removeprefix("cutlass::").removesuffix("_t")
+        name = _ALIASES.get(name, name)
+    try:
+        return np.dtype(name).newbyteorder("=") if not np.dtype(name).isnative else np.dtype(name)
+    except (TypeError, ValueError, SyntaxError):
+        raise Error(f"{spelling!r} is not an element type. Use a dtype, or a name such as 'int8' or 'int4'.") from None
+
+
+def bits(dtype: np.dtype) -> int:
+    """The width of an element in a packed buffer. (In a NumPy array, an int4 takes a whole byte.)"""
+    return 4 if dtype in (INT4, UINT4) else dtype.itemsize * 8
+
+
+def widened(dtype: np.dtype) -> np.dtype:
+    """The type to compute with: a 4-bit integer widened to a byte, any other type itself."""
+    return {INT4: INT8, UINT4: np.dtype(np.uint8)}.get(dtype, dtype)
+
+
+def is_integer(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" or dtype in (INT4, UINT4)
+
+
+def limits(dtype: np.dtype) -> tuple[int, int]:
+    """The least and the greatest value of an integer type."""
+    info = ml_dtypes.iinfo(dtype)
+    return int(info.min), int(info.max)

@@ -1,0 +1,58 @@
+"""The choice of a kernel for a problem."""
+
+import difflib
+import math
+
+from cutlass_nb.errors import Error
+from cutlass_nb.kernels.configuration import Configuration
+from cutlass_nb.kernels.default_gemm import DefaultGemm
+from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.runtime.device import Device
+
+MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
+
+_FASTEST_FIRST: tuple[type[Configuration], ...] = (InterleavedSm90, DefaultGemm)
+_BY_NAME = {family.name: family for family in _FASTEST_FIRST}
+
+
+def names() -> list[str]:
+    """The names that `kernel=` takes."""
+    return sorted(_BY_NAME)
+
+
+def choose(kernel: Configuration | str | None, problem: Problem, backend: str, device: Device) -> Configuration:
+    """`kernel`, or the default of the family so named, or the fastest of all that can run the problem."""
+    if isinstance(kernel, Configuration):
+        kernel.check(problem, backend, device)
+        return kernel
+    families = _FASTEST_FIRST if kernel is None else (_family(kernel),)
+    taken = ", ".join(dict.fromkeys(str(element) for family in families for element in family.elements))
+    refusal = Error(
+        f"A and B hold {problem.element}, but {kernel or 'gemm'} multiplies only {taken}. "
+        "Scale the values into the range of one of those, then convert with .astype()."
+    )
+    for family in families:
+        if problem.element in family.elements:
+            try:
+                return choose(family.default(problem, device), problem, backend, device)
+            except Error as error:
+                refusal = error
+    raise refusal
+
+
+def _family(name: object) -> type[Configuration]:
+    if family := _BY_NAME.get(str(name).strip().lower()):
+        return family
+    nearest = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names(), n=1))
+    raise Error(f"kernel is {name!r}. Use one of {names()} or a configuration like cn.kernels.DefaultGemm().{nearest}")
+
+
+def require_small_enough_to_emulate(kernel: Configuration, problem: Problem) -> None:
+    sizes = (problem.m, problem.n, max(problem.k, 1))
+    if (work := math.prod(map(round_up, sizes, kernel.tile))) > MAX_EMULATED:
+        raise Error(
+            f"{problem.m}×{problem.n}×{problem.k} is too large to emulate: {work:.2g} multiply-adds in whole tiles, "
+            f"where the limit is {MAX_EMULATED:.2g} (2048³). Run it on a GPU, or emulate a slice of it."
+        )

@@ -1,0 +1,87 @@
+// D = clamp(alpha * accumulators + beta * C), written straight from registers to an interleaved D.
+//
+// A tensor core leaves each thread two adjacent columns out of every eight. B's columns were reordered beforehand so
+// that the pairs that a thread holds within one interleaved group are really one run of adjacent columns of D. That
+// is what lets this epilogue store whole vectors without passing through shared memory.
+#pragma once
+#include "interleaved.cuh"
+
+constexpr int kRun = kInterleave / 4;  // four threads share a row of a group
+constexpr int kTilesPerGroup = kInterleave / 8;
+
+// A run of signed integers `kBits` wide, or of floats, as it lies in memory.
+template <int kBits, bool kFloat> struct alignas(kRun * kBits / 8 < kVectorBytes ? kRun * kBits / 8 : kVectorBytes) Run {
+  static constexpr int kPerWord = 32 / kBits;
+  u32 words[kRun / kPerWord];
+
+  __device__ auto operator[](int i) const {
+    if constexpr (kFloat) return __uint_as_float(words[i]);
+    else return int(words[i / kPerWord] << (32 - kBits * (i % kPerWord + 1))) >> (32 - kBits);
+  }
+
+  // Narrows integers, with saturation. Each cvt.pack shifts two more into the bottom of a word.
+  __device__ void fill(const int (&values)[kRun]) {
+    #pragma unroll
+    for (int w = 0; w < kRun / kPerWord; ++w) {
+      const int* value = values + w * kPerWord;
+      words[w] = kBits == 32 ? value[0] : 0;
+      #pragma unroll
+      for (int i = kPerWord - 2; i >= 0; i -= 2)
+        asm("cvt.pack.sat.s%3.s32.b32 %0, %1, %2, %0;" : "+r"(words[w]) : "r"(value[i + 1]), "r"(value[i]), "n"(kBits));
+    }
+  }
+
+  __device__ void fill(const float (&values)[kRun]) {
+    int rounded[kRun];  // to nearest, ties to even
+    #pragma unroll
+    for (int i = 0; i < kRun; ++i) rounded[i] = kFloat ? __float_as_int(values[i]) : __float2int_rn(values[i]);
+    fill(rounded);
+  }
+};
+
+using RunOfC = Run<C_BITS, C_IS_FLOAT>;
+using RunOfD = Run<D_BITS, D_IS_FLOAT>;
+
+// Integer scales give the exact result, saturated.
+__device__ inline int combine(int alpha, int accumulator, int beta = 0, int source = 0) {
+  const i64 exact = i64(alpha) * accumulator + i64(beta) * source;
+  return max(min(exact, 0x7fffffffLL), -0x80000000LL);
+}
+
+// Other scales work in float32. Nothing is fused, so that NumPy can give the same bits.
+__device__ inline float combine(float alpha, int accumulator) { return __fmul_rn(alpha, accumulator); }
+__device__ inline float combine(float alpha, int accumulator, float beta, float source) {
+  return __fadd_rn(combine(alpha, accumulator), __fmul_rn(beta, source));
+}
+
+// Finishes one row of a warp's tile, from column `first_column` on. `pair(t)` is the thread's two accumulators in the
+// row's t-th group of eight columns.
+template <int kColumns, class Pair>
+__device__ void store_row(const Problem& problem, const u8* c, u8* d, u32 row, int first_column, Pair pair) {
+  if (row >= problem.m) return;
+  const i64 run = i64(row) * 4 + lane_id() % 4;
+
+  #pragma unroll
+  for (int g = 0; g < kColumns / kInterleave; ++g) {
+    const int group = first_column / kInterleave + g;
+    if (group >= problem.n / kInterleave) break;
+
+    int accumulators[kRun];
+    #pragma unroll
+    for (int i = 0; i < kRun; ++i) accumulators[i] = pair(g * kTilesPerGroup + i / 2)[i % 2];
+
+    SCALAR results[kRun];
+    if (BETA_IS_ZERO || problem.beta == 0) {
+      #pragma unroll
+      for (int i = 0; i < kRun; ++i) results[i] = combine(problem.alpha, accumulators[i]);
+    } else {
+      const RunOfC source = reinterpret_cast<const RunOfC*>(c + group * problem.stride_c)[run];
+      #pragma unroll
+      for (int i = 0; i < kRun; ++i) results[i] = combine(problem.alpha, accumulators[i], problem.beta, SCALAR(source[i]));
+    }
+
+    RunOfD output;
+    output.fill(results);
+    reinterpret_cast<RunOfD*>(d + group * problem.stride_d)[run] = output;
+  }
+}

@@ -1,0 +1,200 @@
+// The interleaved int8 and int4 tensor-core GEMM, after the design of CUTLASS 2.x for Turing.
+//
+// A block computes one tile of D. Tiles of A and B go from global memory through registers into one of two stages of
+// shared memory, from there by ldmatrix into fragments, and into the tensor cores. The names in capitals are defined
+// by DefaultGemm, which has checked that they fit together.
+#include "clamp_epilogue.cuh"
+#include "semaphore.cuh"
+#include "tensor_core.cuh"
+
+constexpr int kWarpsM = TILE_M / WARP_M, kWarpsN = TILE_N / WARP_N, kPartitionsK = TILE_K / WARP_K;
+constexpr int kThreads = kWarpsM * kWarpsN * kPartitionsK * kWarpSize;
+constexpr int kPartitionThreads = kThreads / kPartitionsK;
+
+constexpr int kStages = 2;
+constexpr int kTileChunks = TILE_K / kInterleave;
+constexpr int kSteps = 2 * WARP_K / kInterleave;  // an instruction takes half a chunk
+constexpr int kMmasM = WARP_M / 8, kMmasN = WARP_N / 8;
+
+using Accumulators = int[kMmasM][kMmasN][2];
+
+// TensorOpMultiplicandCrosswise, in bytes. A chunk of four lines fills one row of the 32 banks, and the XOR moves the
+// next four lines' vectors to other banks, so that the eight lines of an ldmatrix never collide.
+constexpr int kBankRowBytes = 128, kLineBytes = kStages * kTileChunks * kChunkBytes;
+
+__device__ u32 crosswise(u32 line, u32 half) {
+  const u32 row = line / 4, slot = line % 4 * 2 + half;
+  return row * 4 * kLineBytes + (slot ^ row % 4) * kVectorBytes;
+}
+
+// The pattern repeats for each chunk and every 16 lines, so a thread computes it once and then adds constants.
+__device__ constexpr u32 advance(u32 lines, u32 chunks) { return lines * kLineBytes + chunks * kBankRowBytes; }
+
+// One thread's share of a tile of A or B, on its way from global to shared memory. Consecutive threads take consecutive
+// vectors, two to a line, so a warp reads 512 adjacent bytes.
+template <int kLines> struct TileCopy {
+  static constexpr int kPassLines = kThreads / 2, kPasses = ceil_div(kLines, kPassLines);
+
+  const u8* source;  // this thread's first vector of the next chunk
+  i64 stride;
+  int lines_left;
+  uint4 held[kTileChunks][kPasses];
+
+  __device__ TileCopy(const u8* matrix, i64 stride, int lines, int first_line, int first_chunk)
+      : source(matrix + first_chunk * stride + i64(first_line) * kChunkBytes + threadIdx.x * kVectorBytes),
+        stride(stride), lines_left(min(lines - first_line, kLines) - threadIdx.x / 2) {}
+
+  // Whatever lies beyond the matrix reads as zero.
+  __device__ void load(int chunks_left) {
+    #pragma unroll
+    for (int chunk = 0; chunk < kTileChunks; ++chunk, source += stride)
+      #pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const bool inside = chunk < chunks_left && pass * kPassLines < lines_left;
+        held[chunk][pass] = inside ? __ldg(reinterpret_cast<const uint4*>(source) + pass * kThreads) : uint4{};
+      }
+  }
+
+  __device__ void store(u8* shared, int stage) const {
+    u8* const first = shared + crosswise(threadIdx.x / 2, threadIdx.x % 2) + advance(0, stage * kTileChunks);
+    #pragma unroll
+    for (int chunk = 0; chunk < kTileChunks; ++chunk)
+      #pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass)
+        if (kLines % kPassLines == 0 || pass * kPassLines + threadIdx.x / 2 < kLines)
+          *reinterpret_cast<uint4*>(first + advance(pass * kPassLines, chunk)) = held[chunk][pass];
+  }
+};
+
+// A warp's operand for one step along K: a register for each eight of its lines.
+template <int kMmas> struct Fragment {
+  static constexpr int kAtOnce = kMmas % 4 == 0 ? 4 : kMmas % 2 == 0 ? 2 : 1;
+  u32 registers[kMmas];
+
+  __device__ void load(const u8* shared, u32 first_line, int chunk, int half) {
+    const u32 line = first_line + lane_id() % (8 * kAtOnce);
+    #pragma unroll
+    for (int i = 0; i < kMmas; i += kAtOnce)
+      ldmatrix<kAtOnce>(registers + i, shared_address(shared) + crosswise(line + i % 2 * 8, half) + advance(i / 2 * 16, chunk));
+  }
+};
+
+__device__ void add(int (&pair)[2], int2 other) {
+  pair[0] = add_partial_sums<SATURATE>(pair[0], other.x);
+  pair[1] = add_partial_sums<SATURATE>(pair[1], other.y);
+}
+
+// Sliced-K: warps that took different parts of a tile's K hand their sums to the first, eight rows at a time.
+__device__ void sum_partitions(Accumulators& accumulators, int2* shared) {
+  #pragma unroll
+  for (int m = 0; m < kMmasM; ++m) {
+    __syncthreads();
+    #pragma unroll
+    for (int n = 0; n < kMmasN; ++n) shared[n * kThreads + threadIdx.x] = {accumulators[m][n][0], accumulators[m][n][1]};
+    __syncthreads();
+    if (threadIdx.x >= kPartitionThreads) continue;
+    #pragma unroll
+    for (int n = 0; n < kMmasN; ++n)
+      for (int p = 1; p < kPartitionsK; ++p)
+        add(accumulators[m][n], shared[n * kThreads + p * kPartitionThreads + threadIdx.x]);
+  }
+}
+
+// Serial split-K: blocks that took different slices of K add their sums in turn, in int32. The last one has the total,
+// and leaves the semaphore at zero for the next launch.
+__device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semaphore semaphore) {
+  const int slice = blockIdx.z, next = (slice + 1) % gridDim.z;
+  semaphore.wait(slice);
+  if (threadIdx.x < kPartitionThreads) {
+    #pragma unroll
+    for (int i = 0; i < kMmasM * kMmasN; ++i) {
+      int (&pair)[2] = accumulators[i / kMmasN][i % kMmasN];
+      int2& partial = partial_sums[i * kPartitionThreads + threadIdx.x];
+      if (slice != 0) add(pair, partial);
+      if (next != 0) partial = {pair[0], pair[1]};
+    }
+  }
+  semaphore.pass_to(next);
+}
+
+extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
+    const u8* a, const u8* b, const u8* c, u8* d, const Problem problem, int2* partial_sums, int* semaphores) {
+  extern __shared__ __align__(128) u8 shared[];
+  u8* const shared_a = shared;
+  u8* const shared_b = shared + TILE_M * kLineBytes;
+
+  // Find this block's tile of D. The swizzle rounds the grid up, so there may be none.
+  const int band = 1 << problem.log_tile;
+  const int tile_m = HORIZONTAL ? blockIdx.y : blockIdx.x >> problem.log_tile;
+  const int tile_n = HORIZONTAL ? blockIdx.x : blockIdx.y * band + (blockIdx.x & (band - 1));
+  const int row = tile_m * TILE_M, column = tile_n * TILE_N;
+  if (column >= problem.n) return;
+
+  // Find its slice of K, and this warp's part of the tile.
+  const int slice_chunks = SPLIT_K_SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
+  const int first_chunk = blockIdx.z * slice_chunks;
+  int chunks_left = min(slice_chunks, problem.chunks - first_chunk);
+  const u32 warp = threadIdx.x / kWarpSize;
+  const u32 warp_row = warp % kWarpsM * WARP_M, warp_column = warp / kWarpsM % kWarpsN * WARP_N;
+  const u32 partition = warp / (kWarpsM * kWarpsN) % kPartitionsK;
+
+  TileCopy<TILE_M> next_a(a, problem.stride_a, problem.m, row, first_chunk);
+  TileCopy<TILE_N> next_b(b, problem.stride_b, problem.n, column, first_chunk);
+  Fragment<kMmasM> fragment_a[2];
+  Fragment<kMmasN> fragment_b[2];
+  Accumulators accumulators = {};
+
+  const auto load_fragments = [&](int stage, int step) {
+    const int chunk = stage * kTileChunks + partition * (kSteps / 2) + step / 2;
+    fragment_a[step % 2].load(shared_a, warp_row, chunk, step % 2);
+    fragment_b[step % 2].load(shared_b, warp_column, chunk, step % 2);
+  };
+
+  // Fill the first stage.
+  int stage = 0;
+  next_a.load(chunks_left);
+  next_b.load(chunks_left);
+  next_a.store(shared_a, stage);
+  next_b.store(shared_b, stage);
+  __syncthreads();
+  load_fragments(stage, 0);
+
+  #pragma unroll 1
+  while (chunks_left > 0) {
+    // Fetch the next tile into registers while the tensor cores work on this one.
+    chunks_left -= kTileChunks;
+    next_a.load(chunks_left);
+    next_b.load(chunks_left);
+
+    #pragma unroll
+    for (int step = 0; step < kSteps; ++step) {
+      // Fragments are loaded a step ahead, so by the last step this stage has been read and the other must be ready.
+      if (step == kSteps - 1) {
+        stage ^= 1;
+        next_a.store(shared_a, stage);
+        next_b.store(shared_b, stage);
+        __syncthreads();
+      }
+      load_fragments(stage, (step + 1) % kSteps);
+
+      #pragma unroll
+      for (int n = 0; n < kMmasN; ++n)
+        #pragma unroll
+        for (int m = 0; m < kMmasM; ++m)
+          mma_m8n8<OPERAND_BITS, SATURATE>(accumulators[m][n], fragment_a[step % 2].registers[m], fragment_b[step % 2].registers[n]);
+    }
+  }
+
+  // Gather the partial sums in the first partition of the last slice.
+  if constexpr (kPartitionsK > 1) sum_partitions(accumulators, reinterpret_cast<int2*>(shared));
+  if constexpr (SPLIT_K_SERIAL) {
+    const i64 tile = i64(tile_m) * ceil_div(problem.n, TILE_N) + tile_n;
+    sum_slices(accumulators, partial_sums + tile * (TILE_M * TILE_N / 2), Semaphore{semaphores + tile});
+  }
+  if (partition != 0 || blockIdx.z != gridDim.z - 1) return;
+
+  #pragma unroll
+  for (int m = 0; m < kMmasM; ++m)
+    store_row<WARP_N>(problem, c, d, row + warp_row + 8 * m + lane_id() / 4, column + warp_column,
+                      [&](int n) { return accumulators[m][n]; });
+}

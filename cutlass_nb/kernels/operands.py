@@ -1,0 +1,39 @@
+"""Reads what a user passes as a matrix."""
+
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.runtime import arrays
+from cutlass_nb.runtime.arrays import Array
+
+
+def as_matrix(value: Any, name: str) -> Array:
+    """`value` as a 2-D NumPy or CuPy array of numbers, over the same memory if it is an array already."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise Error(f"{name} is a masked array, and a kernel knows no masks. Pass its .filled(0).")
+    try:
+        matrix = arrays.view(value) if arrays.is_array(value) else np.asarray(value)
+    except ValueError as cause:
+        raise Error(f"{name} is not a matrix: {cause}") from None
+    if matrix.dtype.kind in "OSUMm" or matrix.dtype.names:
+        raise Error(f"{name} must be an array of numbers, not {type(value).__name__} of {matrix.dtype}.")
+    if matrix.ndim != 2:
+        raise Error(f"{name} must be a matrix, but its shape is {matrix.shape}. Reshape it to two dimensions.")
+    arrays.require_current_device(matrix, name)
+    return matrix
+
+
+def require_values_fit(matrix: Array, dtype: np.dtype) -> None:
+    """Refuses a conversion to an integer type that would change any value."""
+    if matrix.size == 0 or matrix.dtype == dtype or not dtypes.is_integer(dtype):
+        return
+    values = matrix.astype(dtypes.widened(matrix.dtype), copy=False)
+    if values.dtype.kind not in "biu" and (values.dtype.kind == "c" or (values != values.round()).any()):
+        raise Error(f"The matrix holds values that are not whole numbers, so it cannot become {dtype}. Round it first.")
+    low, high = dtypes.limits(dtype)
+    least, greatest = values.min().item(), values.max().item()
+    if least < low or greatest > high:
+        raise Error(f"The matrix holds {least} to {greatest}, but {dtype} only {low} to {high}. Scale or clip it first.")

@@ -1,0 +1,72 @@
+"""What a GEMM is asked to compute, apart from the values."""
+
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+
+MAX_DIMENSION = 2**31 - 2**12  # kernels index rows and columns with int, and round them up to whole tiles
+
+
+@dataclass(frozen=True)
+class Problem:
+    """D (m×n) = alpha * A (m×k) @ B (k×n) + beta * C."""
+
+    m: int
+    n: int
+    k: int
+    element: np.dtype  # of A and B
+    element_c: np.dtype | None  # None if beta is zero
+    element_d: np.dtype
+    alpha: float
+    beta: float
+
+    @classmethod
+    def of(cls, a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, out_dtype: Any) -> "Problem":
+        """Checks that the operands, each anything with a shape and a dtype, fit together."""
+        (m, k), (rows, n) = a.shape, b.shape
+        if rows != k:
+            hint = "; did you mean b.T?" if n == k else "; did you mean a.T?" if rows == m else "."
+            raise Error(f"B has {rows} rows but A has {k} columns. gemm(a, b) takes A as M×K and B as K×N{hint}")
+        if max(m, n, k) > MAX_DIMENSION:
+            raise Error(f"The problem is {m}×{n}×{k}, and no dimension may exceed {MAX_DIMENSION:,}. Split it.")
+        for name, matrix in {"C": c, "out": out}.items():
+            if matrix is not None and matrix.shape != (m, n):
+                raise Error(f"{name} has shape {matrix.shape}, but A @ B has shape {(m, n)}. Make them the same.")
+
+        element = dtypes.resolve(a.dtype)
+        if dtypes.resolve(b.dtype) != element:
+            raise Error(f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=).")
+        default = out.dtype if out is not None else dtypes.INT32 if dtypes.is_integer(element) else element
+        element_d = dtypes.resolve(default if out_dtype is None else out_dtype)
+        if out is not None and dtypes.resolve(out.dtype) != element_d:
+            raise Error(f"out holds {out.dtype} but out_dtype is {element_d}. Leave out_dtype out, or make them agree.")
+
+        alpha, beta = _scale("alpha", alpha), _scale("beta", int(c is not None) if beta is None else beta)
+        if c is None and beta != 0:
+            raise Error(f"beta is {beta:g}, but there is no C to scale. Pass c, or leave beta out.")
+        return cls(m, n, k, element, dtypes.resolve(c.dtype) if beta != 0 else None, element_d, alpha, beta)
+
+    def element_of(self, operand: str) -> np.dtype:
+        """The type of "A", "B", "C" or "D". A C that is never read counts as D's type."""
+        if operand in ("A", "B"):
+            return self.element
+        return self.element_c if operand == "C" and self.element_c is not None else self.element_d
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether everything is an integer, so that scaling need not round."""
+        elements = map(self.element_of, "ACD")
+        scales = (self.alpha, self.beta)
+        return all(map(dtypes.is_integer, elements)) and all(x.is_integer() and abs(x) < 2**31 for x in scales)
+
+
+def _scale(name: str, value: Any) -> float:
+    number = value.item() if getattr(value, "shape", None) == () else value
+    if not isinstance(number, numbers.Real) or not abs(number) <= float(np.finfo(np.float32).max):
+        raise Error(f"{name} must be one finite real number within the range of float32, not {value!r}.")
+    return float(number) + 0.0  # -0.0 becomes 0.0

@@ -1,0 +1,22 @@
+import functools
+
+import pytest
+
+import cutlass_nb as cn
+
+
+@pytest.fixture(
+    params=[
+        pytest.param(("interleaved", "emulator"), id="emulated"),
+        pytest.param(("interleaved", "gpu"), id="gpu", marks=pytest.mark.gpu),
+        pytest.param(("interleaved_sm90", "gpu"), id="sm90", marks=pytest.mark.hopper),
+    ]
+)
+def where(request):
+    """Each int8 kernel, on each back end that runs it."""
+    return dict(zip(("kernel", "backend"), request.param, strict=True))
+
+
+@pytest.fixture
+def gemm(where):
+    return functools.partial(cn.gemm, **where)

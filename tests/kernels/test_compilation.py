@@ -1,0 +1,26 @@
+"""What can be checked of a GPU-only build without a GPU."""
+
+import numpy as np
+import pytest
+
+from cutlass_nb.hardware.chips import Architecture
+from cutlass_nb.kernels import DefaultGemm, InterleavedSm90
+from cutlass_nb.kernels.problem import Problem
+
+INT8, INT32 = np.dtype("int8"), np.dtype("int32")
+EPILOGUES = {"scaled int8": (None, INT8, 0.5, 0.0), "exact int32 with C": (INT32, INT32, 1.0, 1.0)}
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+@pytest.mark.parametrize(
+    ("kernel", "arch"),
+    [
+        *((InterleavedSm90(width), "sm_90a") for width in (64, 128, 256)),
+        *((DefaultGemm(), arch) for arch in ("sm_75", "sm_86", "sm_90a")),
+    ],
+)
+def test_compiles_without_spills_or_warnings(kernel, arch, epilogue):
+    log = kernel.compile(Problem(1, 1, 1, INT8, *EPILOGUES[epilogue]), "emulator", Architecture.parse(arch)).log
+    assert "0 bytes stack frame, 0 bytes spill stores" in log.partition("_gemm' for")[2][:200]
+    assert "warning" not in log
+    assert "Performance Loss" not in log

@@ -1,0 +1,62 @@
+import subprocess
+import sys
+
+import pytest
+
+import cutlass_nb as cn
+from cutlass_nb.runtime import compiler
+
+SOURCE = "__global__ void f(int* x) { *x = 12345; }"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUTLASS_NB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    calls, run = [], compiler._run_nvrtc
+    monkeypatch.setattr(compiler, "_run_nvrtc", lambda *args: calls.append(args) or run(*args))
+    return calls
+
+
+def test_a_kernel_is_compiled_once(compilations):
+    assert cn.Kernel(SOURCE, "f").ptx == cn.Kernel(SOURCE, "f").ptx
+    assert len(compilations) == 1
+    cn.Kernel(SOURCE, "f", options=["-DX"])
+    cn.Kernel(SOURCE, "f", arch="sm_80")
+    assert len(compilations) == 3
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:-100], lambda old: old.replace(b"12345", b"54321")])
+def test_a_damaged_entry_is_replaced(cache, compilations, damage):
+    cn.Kernel(SOURCE, "f")
+    (entry,) = cache.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert "12345" in cn.Kernel(SOURCE, "f").ptx
+    cn.Kernel(SOURCE, "f")
+    assert len(compilations) == 2
+
+
+def test_concurrent_writers_leave_one_whole_entry(cache, compilations):
+    script = f"import cutlass_nb as cn; assert '12345' in cn.Kernel({SOURCE!r}, 'f').ptx"
+    writers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
+    assert [writer.wait() for writer in writers] == [0] * 4
+    cn.Kernel(SOURCE, "f")
+    assert len(list(cache.iterdir())) == 1
+    assert not compilations
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(cache):
+    cache.write_text("a file is in the way")
+    assert "12345" in cn.Kernel(SOURCE, "f").ptx
+
+
+def test_editing_an_included_header_recompiles(tmp_path):
+    (tmp_path / "outer.h").write_text('#include "inner.h"\n')
+    source = "#include <outer.h>\n__global__ void f(int* x) { *x = VALUE; }"
+    for value in ("12345", "54321"):
+        (tmp_path / "inner.h").write_text(f"#define VALUE {value}\n")
+        assert value in cn.Kernel(source, "f", options=[f"-I{tmp_path}"]).ptx
