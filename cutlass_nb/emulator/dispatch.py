@@ -14,7 +14,7 @@ RESIDENT_BATCHES = 16  # about as many threads, and as much shared memory, as a 
 PATIENCE = 32  # turns in which nothing is written before more blocks are started, in case they are waited for
 
 # Work is counted in additions of one lane, so that the limits are the same on every machine.
-BATCH_WORK = 2 * 10**10
+BATCH_WORK = 10**10
 LAUNCH_WORK = 10**11
 
 

@@ -24,7 +24,7 @@ class BasicBlock:
     condition: Reader | None = None
     successors: list["BasicBlock"] = field(default_factory=list)
     rank: int = 0  # lower ranks run first
-    cost: int = 1
+    cost: int = 4  # of scheduling it, and then of its instructions
     is_latch: bool = False  # an empty block at the end of a loop, where lanes gather for the next trip
     polls: bool = False  # a latch whose loop may be waiting for another thread
     live: int = 0  # the registers needed from its start
@@ -57,7 +57,7 @@ def _split(instructions: Sequence[Instruction]) -> BasicBlock:
     for start, stop in itertools.pairwise(sorted(starts)):
         block, last = blocks[start], instructions[stop - 1]
         block.instructions = instructions[start:stop]
-        block.cost = sum(instruction.cost for instruction in block.instructions)
+        block.cost += sum(instruction.cost for instruction in block.instructions)
         if last.target is not None:
             block.condition = last.guard
             block.successors.append(blocks[last.target])

@@ -4,6 +4,7 @@ Generic addresses are cut into slots of 1 TiB with one region in the middle of e
 another array, and it still shows which array it strayed from.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -70,12 +71,20 @@ class Access:
         self.width = dtype.itemsize * count
         self._check()
         self.elements = region.data.view(dtype).reshape(-1, count)
-        self.index = self.offsets >> self.width.bit_length() - 1
-        if region.owners is not None:
-            self.index = self.index + region.owners * (region.stride // self.width)
+        self._within_copy = self.offsets >> self.width.bit_length() - 1
+
+    @functools.cached_property
+    def index(self) -> np.ndarray:
+        """Each lane's row of `elements`."""
+        if self.region.owners is None:
+            return self._within_copy
+        return self._within_copy + self.region.owners * (self.region.stride // self.width)
 
     def load(self) -> np.ndarray:
         """The elements, as [block, thread, element]."""
+        if self.region.space == "shared" and len(self._within_copy) == 1:  # every block reads the same places
+            copies = self.elements.reshape(len(self.region.data), -1, self.elements.shape[1])
+            return copies.take(self._within_copy[0], axis=1)
         return self.elements.take(self.index, axis=0)
 
     def store(self, values: np.ndarray) -> None:

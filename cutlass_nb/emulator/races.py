@@ -4,6 +4,7 @@ Each cell of shared memory remembers its last write and its last two readers. Ce
 so far, and one row of them serves all the blocks until these first behave differently.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -40,6 +41,12 @@ class _Touch(NamedTuple):
     record: np.ndarray
     floor: np.ndarray  # records below this are from before the block's last barrier
     verb: str
+
+
+@functools.lru_cache(maxsize=8)
+def _every_lane(shape: tuple[int, int]) -> np.ndarray:
+    """The block, and the thread, of each lane."""
+    return np.indices(shape).reshape(2, -1)
 
 
 class RaceDetector:
@@ -117,8 +124,11 @@ class RaceDetector:
             self._shadow = self._shadow.repeat(blocks, axis=1)
 
         shape = (blocks, clocks.threads)
-        block, thread = np.nonzero(spread(access.mask, shape))
-        cell = block * self._shadow.shape[2] + spread(offsets, shape)[block, thread] // self._cell_bytes
+        block, thread = _every_lane(shape)
+        cell = block * self._shadow.shape[2] + spread(offsets // self._cell_bytes, shape).ravel()
+        if access.mask.size > 1:
+            active = np.flatnonzero(spread(access.mask, shape))
+            block, thread, cell = block[active], thread[active], cell[active]
         if (span := access.width // self._cell_bytes) > 1:
             block, thread, cell = block.repeat(span), thread.repeat(span), (cell[:, None] + np.arange(span)).ravel()
         record = thread + (clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)

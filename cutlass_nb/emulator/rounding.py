@@ -14,6 +14,7 @@ import numpy as np
 from cutlass_nb.emulator.types import raw
 
 MODES = ("rn", "rz", "rm", "rp")
+_SMALLEST_NORMAL = np.finfo(np.float32).tiny
 
 
 def narrow(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
@@ -79,9 +80,10 @@ def _fma32(a: np.ndarray, b: np.ndarray, c: np.ndarray, mode: str) -> np.ndarray
         # Rounding twice is harmless unless the first lands midway between two floats, or among the subnormals.
         total = product + c
         result = total.astype(np.float32)
-        midway = total.view(np.uint64).astype(np.uint32) << 3 == 1 << 31
-        doubtful = np.flatnonzero(midway | (np.abs(result) <= np.finfo(np.float32).tiny) & (total != 0))
-        if len(doubtful):
+        suspect = total.view(np.uint64).astype(np.uint32) << 3 == 1 << 31
+        if (small := np.abs(result) <= _SMALLEST_NORMAL).any():
+            suspect |= small & (total != 0)
+        if len(doubtful := np.flatnonzero(suspect)):
             terms = (np.broadcast_to(term, total.shape).flat[doubtful] for term in (product, c))
             result.flat[doubtful] = sum_to_odd(*terms)
         return result

@@ -21,9 +21,8 @@ def run_each(kernel, instructions, operands):
         letter, ctype = CONSTRAINTS[result]
         text = text if "%" in text else f"{text} " + ", ".join(f"%{j}" for j in range(len(sources) + 1))
         end = "" if text.endswith("}") and text.startswith("{") else ";"
-        lines.append(
-            f'{{ unsigned {ctype} r; asm("{text}{end}" : "={letter}"(r) : {inputs}); out[{n} * rows + i] = r; }}'
-        )
+        statement = f'asm("{text}{end}" : "={letter}"(r) : {inputs});'
+        lines.append(f"{{ unsigned {ctype} r; {statement} out[{n} * rows + i] = r; }}")
     launch = kernel(
         "const unsigned long long* in, unsigned long long* out, int rows", "\n".join(["if (i >= rows) return;", *lines])
     )

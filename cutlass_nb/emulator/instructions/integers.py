@@ -1,5 +1,7 @@
 """Integer arithmetic."""
 
+import operator
+
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
@@ -33,7 +35,7 @@ def _product24(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 _PRODUCTS: dict[str, dict[str, Function]] = {
-    "": {"lo": np.multiply, "hi": _high_product, "wide": _wide_product},
+    "": {"lo": operator.mul, "hi": _high_product, "wide": _wide_product},
     "24": {
         "lo": lambda a, b: _product24(a, b).astype(a.dtype),
         "hi": lambda a, b: (_product24(a, b) >> 16).astype(a.dtype),
