@@ -1,12 +1,14 @@
 """Learn and inspect how CUTLASS-style GEMM kernels move data, with or without a GPU."""
 
-from cutlass_nb import hardware, kernels, layout, tiling
+from cutlass_nb import hardware, kernels, layout, tiling, views
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
 from cutlass_nb.hardware import wavefronts
 from cutlass_nb.kernels.frontend import Plan, gemm, plan
 from cutlass_nb.kernels.packed import Packed, pack
+from cutlass_nb.photographs import photograph
 from cutlass_nb.runtime import Kernel
+from cutlass_nb.views.display import plot, show
 
 __all__ = [
     "CompileError",
@@ -21,7 +23,11 @@ __all__ = [
     "kernels",
     "layout",
     "pack",
+    "photograph",
     "plan",
+    "plot",
+    "show",
     "tiling",
+    "views",
     "wavefronts",
 ]

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import cutlass_nb as cn
 from cutlass_nb.bench import gpu, report
 from cutlass_nb.bench.suites import SUITES, Suite
+from cutlass_nb.errors import Error
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: list[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     suites = _select(options, gpu.capability())
     if not options.output.parent.is_dir():
-        raise cn.Error(f"There is no folder {options.output.parent}. Create it, or change --output.")
+        raise Error(f"There is no folder {options.output.parent}. Create it, or change --output.")
     results = gpu.empty_results()
     print(report.heading(results), end="\n\n", flush=True)
 
@@ -58,7 +58,7 @@ def _select(options: argparse.Namespace, capability: int) -> list[Suite]:
             sizes = options.sizes if options.sizes and suite.clock == "device" else suite.sizes
             selected.append(replace(suite, contenders=contenders, sizes=tuple(sizes)))
     if not selected:
-        raise cn.Error("None of those contenders is in those suites and runs on this GPU. Leave out --contenders.")
+        raise Error("None of those contenders is in those suites and runs on this GPU. Leave out --contenders.")
     return selected
 
 
@@ -74,5 +74,5 @@ def _compile(suites: list[Suite]) -> None:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except cn.Error as error:
+    except Error as error:
         sys.exit(str(error))

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-import cutlass_nb as cn
 from cutlass_nb.bench.problem import Operands, Problem
+from cutlass_nb.errors import Error
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Contender(ABC):
         expected = operands.expected(self.out_dtype or operands.problem.dtype)
         actual = operands.xp.asarray(variant.read().astype(expected.dtype))
         if wrong := int((actual != expected).sum()):
-            raise cn.Error(f"{wrong:,} of {expected.size:,} elements differ from the exact result.")
+            raise Error(f"{wrong:,} of {expected.size:,} elements differ from the exact result.")
 
     def slow_builds(self, problem: Problem) -> Sequence[Callable[[], object]]:
         """Compilations that are worth running in parallel beforehand, to fill the disk cache."""

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-import cutlass_nb as cn
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.problem import Operands
+from cutlass_nb.errors import Error
 
 _WORKSPACE_BYTES = 128 << 20
 _MAX_ALGORITHMS = 16
@@ -92,7 +92,7 @@ def _set(kind: str, target: c_void_p, attribute: int, value: c_int | c_uint64) -
 def _call(name: str, *arguments: object) -> None:
     """Calls cublasLt<name>. A Python int is passed as a C int, so anything wider has to be a ctypes value."""
     if status := getattr(_library(), f"cublasLt{name}")(*arguments):
-        raise cn.Error(f"cublasLt{name} failed: {_library().cublasLtGetStatusString(status).decode()}")
+        raise Error(f"cublasLt{name} failed: {_library().cublasLtGetStatusString(status).decode()}")
 
 
 @cache

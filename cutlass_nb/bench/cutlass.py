@@ -9,9 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-import cutlass_nb as cn
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.problem import Operands, Problem
+from cutlass_nb.errors import Error
+from cutlass_nb.kernels.packed import pack
+from cutlass_nb.runtime import Kernel
 
 _SOURCE = Path(__file__).with_name("cutlass_peer.cu")
 _TILES = [(128, 128), (256, 128), (128, 256)]
@@ -34,7 +36,7 @@ class Cutlass(Contender):
         problem = operands.problem
         a, b = operands.interleaved()
         zeros = operands.xp.zeros((problem.m, problem.n), np.int8)
-        d = cn.pack(zeros, f"ColumnMajorInterleaved<{problem.interleave}>", dtype=problem.dtype)
+        d = pack(zeros, f"ColumnMajorInterleaved<{problem.interleave}>", dtype=problem.dtype)
 
         for tile in _TILES:
             describe, gemm = (self.kernel(problem, tile, name) for name in ("describe", "gemm"))
@@ -48,7 +50,7 @@ class Cutlass(Contender):
     def slow_builds(self, problem: Problem) -> Sequence[Callable[[], object]]:
         return [partial(self.kernel, problem, tile, name) for tile, name in product(_TILES, ("gemm", "describe"))]
 
-    def kernel(self, problem: Problem, tile: tuple[int, int], name: str, backend: str = "gpu") -> cn.Kernel:
+    def kernel(self, problem: Problem, tile: tuple[int, int], name: str, backend: str = "gpu") -> Kernel:
         macros = {
             "ELEMENT": _ELEMENTS[problem.dtype],
             "INTERLEAVE": problem.interleave,
@@ -60,12 +62,12 @@ class Cutlass(Contender):
             "STAGES": self.stages,
         }
         options = [f"-I{_headers()}", "-default-device", *(f"-D{macro}={value}" for macro, value in macros.items())]
-        return cn.Kernel(_SOURCE.read_text(), name, options=options, backend=backend)
+        return Kernel(_SOURCE.read_text(), name, options=options, backend=backend)
 
 
 def _headers() -> Path:
     try:
         wheel = metadata.distribution("nvidia-cutlass")
     except metadata.PackageNotFoundError:
-        raise cn.Error('CUTLASS\'s headers are missing. In your clone, run: pip install ".[cutlass]"') from None
+        raise Error('CUTLASS\'s headers are missing. In your clone, run: pip install ".[cutlass]"') from None
     return Path(str(wheel.locate_file("cutlass_library/source/include")))

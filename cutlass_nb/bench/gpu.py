@@ -10,12 +10,12 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from typing import Any
 
-import cutlass_nb as cn
 from cutlass_nb.bench import timing
 from cutlass_nb.bench.contender import Contender
 from cutlass_nb.bench.problem import Operands, Problem
 from cutlass_nb.bench.race import Crash, race
 from cutlass_nb.bench.results import ClockName, Results, Row, Table
+from cutlass_nb.errors import Error
 
 _CLOCKS = {"device": timing.device_microseconds, "host": timing.host_microseconds}
 _PACKAGES = ["cutlass-nb", "nvidia-cutlass", "nvidia-cublas", "nvidia-cuda-nvrtc"]
@@ -79,7 +79,7 @@ def _cupy() -> Any:
 
         cupy.cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError) as error:
-        raise cn.Error(
+        raise Error(
             f"The benchmark needs an NVIDIA GPU and CuPy ({error}). On a machine with one, run `make bench`; "
             "docs/performance.md has recorded results."
         ) from None

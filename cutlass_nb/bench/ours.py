@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import cutlass_nb as cn
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.problem import Operands
+from cutlass_nb.kernels.frontend import plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class Ours(Contender):
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem = operands.problem
         a, b = operands.interleaved()
-        plan = cn.plan(
+        prepared = plan(
             a,
             b,
             alpha=problem.alpha,
@@ -24,5 +24,5 @@ class Ours(Contender):
             kernel=self.name,
             backend="gpu",
         )
-        d = plan.run()
-        yield Variant("default", plan.run, d.buffer, d.unpack)
+        d = prepared.run()
+        yield Variant("default", prepared.run, d.buffer, d.unpack)

@@ -3,8 +3,9 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-import cutlass_nb as cn
+from cutlass_nb import kernels
 from cutlass_nb.bench.results import Results, Table
+from cutlass_nb.errors import Error
 
 _OURS, _PEER = "#0072B2", "#999999"
 
@@ -12,7 +13,7 @@ _OURS, _PEER = "#0072B2", "#999999"
 def plot(results: Results) -> Figure:
     tables = [table for table in results.tables if table.clock == "device"]
     if not tables:
-        raise cn.Error("These results hold no kernel times to plot. Run the benchmark without --suites.")
+        raise Error("These results hold no kernel times to plot. Run the benchmark without --suites.")
     heights = [len(table.rows) + 1 for table in tables]
     figure = Figure(figsize=(7.5, 0.8 + 0.36 * sum(heights)), layout="constrained", facecolor="white")
     panels = figure.subplots(len(tables), squeeze=False, height_ratios=heights)[:, 0]
@@ -27,7 +28,7 @@ def _draw(axes: Axes, table: Table) -> None:
     for place, row in enumerate(table.rows):
         if row.median and row.slowest and row.fastest:
             median, low, high = map(table.problem.rate, (row.median, row.slowest, row.fastest))
-            colour = _OURS if row.name in cn.kernels.names() else _PEER
+            colour = _OURS if row.name in kernels.names() else _PEER
             bar = axes.barh(place, median, xerr=[[median - low], [high - median]], color=colour)
             axes.bar_label(bar, fmt="%.0f", padding=4)
         else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import cutlass_nb as cn
+from cutlass_nb.kernels.packed import Packed, pack
 
 _BITS = {"int8": 8, "int4": 4}
 
@@ -63,10 +63,10 @@ class Operands:
         scaled = self._product.astype(np.float32) * np.float32(self.problem.alpha)
         return self.xp.rint(scaled).clip(-self.problem.limit, self.problem.limit - 1).astype(np.int8)
 
-    def interleaved(self) -> tuple[cn.Packed, cn.Packed]:
+    def interleaved(self) -> tuple[Packed, Packed]:
         """A and B as the interleaved kernels take them, ours and CUTLASS's alike."""
         dtype, interleave = self.problem.dtype, self.problem.interleave
         return (
-            cn.pack(self.a, f"ColumnMajorInterleaved<{interleave}>", dtype=dtype),
-            cn.pack(self.b, f"RowMajorInterleaved<{interleave}>", dtype=dtype, reorder=True),
+            pack(self.a, f"ColumnMajorInterleaved<{interleave}>", dtype=dtype),
+            pack(self.b, f"RowMajorInterleaved<{interleave}>", dtype=dtype, reorder=True),
         )

@@ -5,8 +5,8 @@ import re
 import sys
 from pathlib import Path
 
-import cutlass_nb as cn
 from cutlass_nb.bench.results import Results, Row, Table
+from cutlass_nb.errors import Error
 
 _START, _END = "<!-- generated: start -->", "<!-- generated: end -->"
 
@@ -55,7 +55,7 @@ def updated_page(path: Path) -> str:
     old = page.read_text(encoding="utf-8") if page.exists() else ""
     new, found = re.subn(f"{_START}.*{_END}", lambda _: section, old, flags=re.DOTALL)
     if not found:
-        raise cn.Error(f"{page} has no place for the tables. Add the lines {_START} and {_END} to it.")
+        raise Error(f"{page} has no place for the tables. Add the lines {_START} and {_END} to it.")
     return new
 
 
@@ -72,5 +72,5 @@ def main(argv: list[str] | None = None) -> None:
 if __name__ == "__main__":
     try:
         main()
-    except cn.Error as error:
+    except Error as error:
         sys.exit(str(error))

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import cutlass_nb as cn
 from cutlass_nb.bench.problem import Problem
+from cutlass_nb.errors import Error
 
 FORMAT = 1
 
@@ -61,11 +61,11 @@ class Results:
         try:
             fields = json.loads(path.read_text())
             if (found := fields.pop("format")) != FORMAT:
-                raise cn.Error(f"{path} has format {found}, and this version reads {FORMAT}. Run `make bench` again.")
+                raise Error(f"{path} has format {found}, and this version reads {FORMAT}. Run `make bench` again.")
             tables = [
                 Table(Problem(**table["problem"]), table["clock"], [Row(**row) for row in table["rows"]])
                 for table in fields.pop("tables")
             ]
             return cls(**fields, tables=tables)
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise cn.Error(f"Cannot read results from {path} ({error!r}). `make bench` writes such a file.") from None
+            raise Error(f"Cannot read results from {path} ({error!r}). `make bench` writes such a file.") from None

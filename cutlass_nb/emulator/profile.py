@@ -59,7 +59,7 @@ class Profile:
             rows.append((f"{line.file}:{line.line}", wavefronts, sectors, line.text))
         width = max(len(row[0]) for row in rows)
         title = f"Profile: {self.shared_wavefronts:,} shared wavefronts, {self.global_sectors:,} global sectors"
-        table = [f"{where:<{width}}  {shared:>20}  {sectors:>20}  {text}" for where, shared, sectors, text in rows]
+        table = [f"{where:<{width}}  {shared:>18}  {sectors:>15}  {text[:54]}" for where, shared, sectors, text in rows]
         return "\n".join([title, *table, *(finding.message for finding in self.findings)])
 
 

@@ -95,7 +95,9 @@ class DefaultGemm(InterleavedFamily):
     def _check_rules(self) -> None:
         def require(holds: bool, rule: str) -> None:
             if not holds:
-                raise Error(f"No DefaultGemm has threadblock {tile}, warp {warp}, instruction {self.instruction}: {rule}.")
+                raise Error(
+                    f"No DefaultGemm has threadblock {tile}, warp {warp}, instruction {self.instruction}: {rule}."
+                )
 
         tile, warp, group = self.threadblock, self.warp, self.interleave
         require(self.instruction == (8, 8, group // 2), f"Turing's instruction for {self.element} is 8×8×{group // 2}")
@@ -107,13 +109,19 @@ class DefaultGemm(InterleavedFamily):
         threads, shared = self.gemm_kernel.threads, self.gemm_kernel.shared_storage_bytes
         require(threads <= chips.MAX_THREADS_PER_BLOCK, f"it needs {threads} threads, and a block has at most 1024")
         registers, accumulators = min(_REGISTERS_PER_THREAD, _REGISTERS_PER_BLOCK // threads), warp.m * warp.n // 32
-        require(accumulators < registers, f"a thread's {accumulators} accumulators must fit in its {registers} registers")
+        require(
+            accumulators < registers, f"a thread's {accumulators} accumulators must fit in its {registers} registers"
+        )
         require(shared <= chips.HOPPER.shared_bytes, f"it needs {shared} bytes of shared memory, more than any GPU has")
 
         if not isinstance(self.swizzle, ThreadblockSwizzle):
-            raise Error(f"swizzle must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {self.swizzle!r}.")
+            raise Error(
+                f"swizzle must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {self.swizzle!r}."
+            )
         if self.split_k_slices > (chips.MAX_GRID[2] if self.split_k_serial else 1):
-            raise Error(f"{self.split_k_slices} split_k_slices need split_k_serial=True, and there can be at most 65535.")
+            raise Error(
+                f"{self.split_k_slices} split_k_slices need split_k_serial=True, and there can be at most 65535."
+            )
 
     # The members that CUTLASS derives.
 
@@ -151,7 +159,9 @@ class DefaultGemm(InterleavedFamily):
             warp_count=self.warp_count,
             stages=_STAGES,
             smem_layout_a=layout.RowMajorTensorOpMultiplicandCrosswise(bits, self.interleave, extent=(m, _STAGES * k)),
-            smem_layout_b=layout.ColumnMajorTensorOpMultiplicandCrosswise(bits, self.interleave, extent=(_STAGES * k, n)),
+            smem_layout_b=layout.ColumnMajorTensorOpMultiplicandCrosswise(
+                bits, self.interleave, extent=(_STAGES * k, n)
+            ),
             instruction=f"mma.sync.aligned.m8n8k{self.instruction.k}.row.col{overflow}.s32.s{bits}.s{bits}.s32",
             shared_storage_bytes=_STAGES * (m + n) * k * bits // 8,
         )

@@ -54,8 +54,9 @@ class Plan:
         if self._before or self._after:
             self._run = functools.partial(self._between_copies, self._run)
             matrices = [*inputs.values(), output]
-            if backend == "gpu" and problem.m and problem.n and all(map(_is_capturable, matrices)):
-                self._run = Replay(self._run)
+            if backend == "gpu":
+                capturable = problem.m and problem.n and all(map(_is_capturable, matrices))
+                self._run = device.stay_on_current(Replay(self._run) if capturable else self._run)
 
     def __repr__(self) -> str:
         problem = self._problem

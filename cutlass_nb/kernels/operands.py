@@ -36,4 +36,6 @@ def require_values_fit(matrix: Array, dtype: np.dtype) -> None:
     low, high = dtypes.limits(dtype)
     least, greatest = values.min().item(), values.max().item()
     if least < low or greatest > high:
-        raise Error(f"The matrix holds {least} to {greatest}, but {dtype} only {low} to {high}. Scale or clip it first.")
+        raise Error(
+            f"The matrix holds {least} to {greatest}, but {dtype} only {low} to {high}. Scale or clip it first."
+        )

@@ -16,6 +16,7 @@ from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.tiling.packing import pack_bits, unpack_bits
 
 CHUNK_BITS = 256  # the interleaved kernels take K in chunks of 32 bytes
+_SLACK = 128  # items allocated past a buffer's end, since TMA reads whole rows of 128 bytes
 _GROUPS_OF_COLUMNS = (ColumnMajor, ColumnMajorInterleaved)
 _GROUPS_OF_ROWS = (RowMajor, RowMajorInterleaved)
 
@@ -31,7 +32,7 @@ class Format:
 
     @classmethod
     def of(cls, shape: tuple[int, int], dtype: np.dtype, layout: Layout | str, reorder: bool | None = None) -> "Format":
-        """Fits `layout` to a matrix. With `reorder` None, columns are reordered if the layout is that of a kernel's B."""
+        """Fits `layout` to a matrix. By default, columns are reordered if the layout is that of a kernel's B."""
         layout = parse(layout) if isinstance(layout, str) else layout
         if not isinstance(layout, Layout) or layout.rank != 2:
             raise Error(f"{layout!r} is not the layout of a matrix. Use one such as 'ColumnMajorInterleaved<32>'.")
@@ -39,7 +40,9 @@ class Format:
         if reorder is None:
             reorder = dtype in (dtypes.INT8, dtypes.INT4) and interleave * dtypes.bits(dtype) == CHUNK_BITS
         if reorder and (interleave == 0 or interleave % 8):
-            raise Error(f"Only a B in RowMajorInterleaved<8, 16, 32, ...> can have its columns reordered, not {layout}.")
+            raise Error(
+                f"Only a B in RowMajorInterleaved<8, 16, 32, ...> can have its columns reordered, not {layout}."
+            )
         extent = (shape[0], round_up(shape[1], interleave)) if reorder else shape
         return cls(shape, dtype, _with_extent(layout, extent), bool(reorder))
 
@@ -61,7 +64,8 @@ class Format:
     def allocate(self, kind: Kind, zeroed: bool = True) -> "Packed":
         narrow = dtypes.bits(self.dtype) < 8
         length, dtype = (ceil_div(self.layout.capacity, 2), np.uint8) if narrow else (self.layout.capacity, self.dtype)
-        return Packed((kind.module.zeros if zeroed else kind.module.empty)(length, dtype), self, kind)
+        memory = (kind.module.zeros if zeroed else kind.module.empty)(length + _SLACK, dtype)
+        return Packed(memory[:length], self, kind)
 
 
 def _with_extent(layout: Layout, extent: tuple[int, int]) -> Layout:
@@ -124,7 +128,7 @@ class Packed:
         return unpack_bits(self.buffer, 4, signed=self.dtype == dtypes.INT4)
 
     def _cells(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
-        """A view of `elements` that reshapes to the padded matrix, that matrix's shape, and whether it is transposed."""
+        """A view of `elements` that reshapes to the padded matrix, its shape, and whether it is transposed."""
         assert isinstance(self.layout, CutlassLayout)
         transposed = isinstance(self.layout, _GROUPS_OF_ROWS)
         lines, depth = self.layout.extent[::-1] if transposed else self.layout.extent
@@ -132,7 +136,11 @@ class Packed:
         groups = ceil_div(depth, interleave)
         cells = elements[: self.layout.capacity].reshape(groups, *self.layout.stride)[:, : lines * interleave]
         cells = cells.reshape(groups, lines, interleave).transpose(1, 0, 2)
-        return _in_source_order(cells, interleave) if self.reordered else cells, (lines, groups * interleave), transposed
+        return (
+            _in_source_order(cells, interleave) if self.reordered else cells,
+            (lines, groups * interleave),
+            transposed,
+        )
 
     def _write(self, matrix: Array) -> None:
         module, elements = self._kind.module, self._elements()
@@ -143,7 +151,7 @@ class Packed:
             if matrix.shape != padded_shape:
                 padded = module.zeros(padded_shape, matrix.dtype)
                 padded[: matrix.shape[0], : matrix.shape[1]] = matrix
-            cells[...] = padded.reshape(cells.shape)
+            arrays.assign(cells, padded.reshape(cells.shape))
         else:
             elements[module.asarray(self.layout.offsets())] = matrix
         if elements is not self.buffer:
@@ -156,7 +164,7 @@ class Packed:
         cells, padded_shape, transposed = self._cells(self._elements())
         matrix = matrix.T if transposed else matrix
         if matrix.shape == padded_shape:
-            matrix.reshape(cells.shape)[...] = cells  # splitting axes never copies
+            arrays.assign(matrix.reshape(cells.shape), cells)  # splitting axes never copies
         else:
             matrix[...] = cells.reshape(padded_shape)[: matrix.shape[0], : matrix.shape[1]]
 
@@ -186,7 +194,9 @@ def copy(source: Packed | Array, target: Packed | Array) -> None:
     near = _moved(target, on_gpu)
     source = _moved(source, on_gpu)
     if isinstance(source, Packed):
-        matrix = Kind(on_gpu).module.empty(source.shape, dtypes.widened(source.dtype)) if isinstance(near, Packed) else near
+        matrix = (
+            Kind(on_gpu).module.empty(source.shape, dtypes.widened(source.dtype)) if isinstance(near, Packed) else near
+        )
         source._read(matrix)
         source = matrix
     if isinstance(near, Packed):

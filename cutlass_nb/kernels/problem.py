@@ -1,6 +1,5 @@
 """What a GEMM is asked to compute, apart from the values."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +39,9 @@ class Problem:
 
         element = dtypes.resolve(a.dtype)
         if dtypes.resolve(b.dtype) != element:
-            raise Error(f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=).")
+            raise Error(
+                f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=)."
+            )
         default = out.dtype if out is not None else dtypes.INT32 if dtypes.is_integer(element) else element
         element_d = dtypes.resolve(default if out_dtype is None else out_dtype)
         if out is not None and dtypes.resolve(out.dtype) != element_d:
@@ -67,6 +68,6 @@ class Problem:
 
 def _scale(name: str, value: Any) -> float:
     number = value.item() if getattr(value, "shape", None) == () else value
-    if not isinstance(number, numbers.Real) or not abs(number) <= float(np.finfo(np.float32).max):
+    if not isinstance(number, int | float) or not abs(number) <= float(np.finfo(np.float32).max):
         raise Error(f"{name} must be one finite real number within the range of float32, not {value!r}.")
     return float(number) + 0.0  # -0.0 becomes 0.0

@@ -21,6 +21,11 @@ class Layout(ABC):
 
     extent: tuple[int, ...]
 
+    @property
+    def element_bits(self) -> int | None:
+        """The width of an element, if the layout knows it."""
+        return None
+
     @abstractmethod
     def _offset(self, *coordinate: Any, **unused: Any) -> Index:
         """The formula, for a coordinate known to lie within the extent."""
@@ -77,8 +82,8 @@ class CutlassLayout(Layout):
 
     axes: ClassVar[tuple[str, ...]] = ("row", "column")
 
-    extent: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[assignment]
-    stride: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[assignment]
+    extent: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[arg-type]
+    stride: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
         name = type(self).__name__

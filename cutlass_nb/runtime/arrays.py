@@ -49,6 +49,18 @@ def move(array: Array, to_gpu: bool) -> Array:
     return device.cupy().asarray(array, order="K") if to_gpu else array.get(order="A")
 
 
+def assign(target: Array, source: Array) -> None:
+    """`target[...] = source`, 16 bytes at a time where the strides allow it, which is several times as fast."""
+
+    def in_vectors(array: Array) -> bool:
+        steps = (address(array), array.shape[-1] * array.itemsize, *array.strides[:-1])
+        return array.strides[-1] == array.itemsize and not any(step % 16 for step in steps)
+
+    if target.dtype == source.dtype and in_vectors(target) and in_vectors(source):
+        target, source = target.view(np.complex128), source.view(np.complex128)
+    target[...] = source
+
+
 def overlap(first: Array, second: Array) -> bool:
     return on_gpu(first) == on_gpu(second) and bool(module_of(first).may_share_memory(first, second))
 
@@ -65,8 +77,12 @@ class Kind:
         if isinstance(value, np.ndarray) or on_gpu(value) or not is_array(value):
             return cls(on_gpu(value))
         has_namespace = hasattr(value, "__array_namespace__")
-        library = value.__array_namespace__() if has_namespace else sys.modules.get(type(value).__module__.split(".")[0])
-        return cls(value.__dlpack_device__()[0] not in _DLPACK_HOST, library if hasattr(library, "from_dlpack") else None)
+        library = (
+            value.__array_namespace__() if has_namespace else sys.modules.get(type(value).__module__.split(".")[0])
+        )
+        return cls(
+            value.__dlpack_device__()[0] not in _DLPACK_HOST, library if hasattr(library, "from_dlpack") else None
+        )
 
     @property
     def module(self) -> ModuleType:

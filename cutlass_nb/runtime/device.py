@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -52,6 +53,20 @@ def choose_backend(backend: str | None) -> str:
 def current(backend: str) -> Device:
     """CuPy's current device, or the chip that the emulator stands for."""
     return _describe(cupy().cuda.runtime.getDevice()) if backend == "gpu" else EMULATED
+
+
+def stay_on_current(work: Callable[[], None]) -> Callable[[], None]:
+    """`work`, made to run on the device that is current now, whichever is current when it is called."""
+    cuda = cupy().cuda
+    ordinal = cuda.runtime.getDevice()
+
+    def run() -> None:
+        if cuda.runtime.getDevice() == ordinal:
+            return work()
+        with cuda.Device(ordinal):
+            return work()
+
+    return run
 
 
 def cupy() -> ModuleType:

@@ -11,15 +11,11 @@ class Replay:
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = work
         self._cuda = device.cupy().cuda
-        self._ordinal = self._cuda.runtime.getDevice()
         self._pool = self._cuda.MemoryPool()  # the graph's temporaries must never be lent to anyone else
         self._launch: Callable[[], None] | None = None
         self._has_run = False
 
     def __call__(self) -> None:
-        if self._cuda.runtime.getDevice() != self._ordinal:
-            with self._cuda.Device(self._ordinal):
-                return self()
         stream = self._cuda.get_current_stream()
         if not self._has_run or (stream.ptr and stream.is_capturing()):  # the caller's own capture needs the real work
             self._has_run = True

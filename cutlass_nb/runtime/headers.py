@@ -12,7 +12,7 @@ from pathlib import Path
 from cutlass_nb.errors import Error
 
 _INTEGERS = [f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64, "ptr")]
-_CONSTANTS = {
+_CONSTANTS: dict[str, dict[str, object]] = {
     "float": {
         "FLT_MAX": "0x1.fffffep127f",
         "FLT_MIN": "0x1p-126f",
@@ -58,11 +58,11 @@ _HEADER_NAME = re.compile(r"""(?:^[ \t]*\#[ \t]*(?:include|define[ \t]+\w+)|^-D\
 
 @functools.cache
 def cuda_include_directories() -> tuple[Path, Path]:
-    """Where CUDA's and CCCL's headers are: in NVIDIA's wheels, or in the conda environment."""
+    """Where CUDA's and CCCL's headers are: in NVIDIA's wheels, the conda environment, or an installed toolkit."""
     wheels = importlib.util.find_spec("nvidia")
     roots = [Path(location, "cu13") for location in (wheels and wheels.submodule_search_locations) or ()]
-    for root in [*roots, *Path(sys.prefix).glob("targets/*")]:
-        if (root / "include" / "cuda_fp16.h").is_file():
+    for root in [*roots, *Path(sys.prefix).glob("targets/*"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]:
+        if (root / "include" / "cuda_fp16.h").is_file() and (root / "include" / "cccl").is_dir():
             return root / "include", root / "include" / "cccl"
     raise Error("CUDA's headers are missing. Run: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'")
 

@@ -11,8 +11,10 @@ from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error, LaunchError
 from cutlass_nb.hardware import chips
 from cutlass_nb.runtime import device
-from cutlass_nb.runtime.backends import Dim3, Emulated, Launch, OnGpu
 from cutlass_nb.runtime.compiler import Compiled, compile_kernel
+from cutlass_nb.runtime.emulated import Emulated
+from cutlass_nb.runtime.gpu import OnGpu
+from cutlass_nb.runtime.launch import Dim3, Launch
 
 Dimensions = int | Sequence[int]
 
@@ -92,7 +94,9 @@ class Kernel:
         compiled, arch = self._compiled(), self._arch()
         grid, block = _dim3("grid", grid, chips.MAX_GRID), _dim3("block", block, chips.MAX_BLOCK)
         if math.prod(block) > chips.MAX_THREADS_PER_BLOCK:
-            raise LaunchError(f"block {block} has {math.prod(block)} threads; use at most {chips.MAX_THREADS_PER_BLOCK}.")
+            raise LaunchError(
+                f"block {block} has {math.prod(block)} threads; use at most {chips.MAX_THREADS_PER_BLOCK}."
+            )
 
         room = arch.shared_bytes - compiled.static_shared_bytes
         if not hasattr(shared_mem, "__index__") or not 0 <= shared_mem <= room:

@@ -17,7 +17,7 @@ def staged(named: Mapping[str, Array], to_gpu: bool) -> Iterator[dict[str, tuple
     The arrays are updated from the buffers only if the body succeeds.
     """
     memory = {name: arrays.raw_bytes(array) for name, array in named.items()}
-    places = {}
+    places: dict[str, tuple[Array, int]] = {}
     for offsets in _overlapping(memory):
         size = max(offset + memory[name].size for name, offset in offsets.items())
         buffer = np.empty(size, np.uint8)

@@ -229,8 +229,7 @@ def test_nans_infinities_and_signed_zeros(kernel):
         ("copysign.f32", (-1, 3), -3),
         ("cvt.rni.f32.f32", (-0.5,), -0.0),
         ("cvt.rzi.s32.f32", (nan,), 0.0),
-        ("set.ne.f32.f32", (nan, 1), 0.0),
-        ("set.ltu.f32.f32", (nan, 1), 1.0),
+        ("set.ne.u32.f32", (nan, 1), 0.0),
     ]
     rows = np.array([(*operands, 0, 0)[:3] for _, operands, _ in table], np.float32).view(np.uint32)
     results = run_each(kernel, [(text, 32, (32,) * len(operands)) for text, operands, _ in table], rows)

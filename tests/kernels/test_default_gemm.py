@@ -81,7 +81,7 @@ def test_no_conflicts_and_no_wasted_sectors(element):
     assert not profile.findings
     operand_bytes, d_bytes = (size // (2 if element == "int4" else 1) for size in (a.size + b.size, 128 * 128))
     assert profile.global_sectors == (operand_bytes + d_bytes) // 32
-    assert profile.shared_wavefronts == sum(line.ideal_shared_wavefronts for line in profile.lines) > 0
+    assert profile.shared_wavefronts == sum(line.ideal_wavefronts for line in profile.lines) > 0
 
 
 @pytest.mark.parametrize(

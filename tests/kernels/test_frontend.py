@@ -64,7 +64,9 @@ def test_the_fastest_kernel_that_fits_is_chosen(arch, backend, element, name):
 
 
 def test_a_plan_says_what_it_does():
-    plan = cn.plan(cn.pack(A, "ColumnMajorInterleaved<32>"), B, out_layout="ColumnMajorInterleaved<32>", backend="emulator")
+    plan = cn.plan(
+        cn.pack(A, "ColumnMajorInterleaved<32>"), B, out_layout="ColumnMajorInterleaved<32>", backend="emulator"
+    )
     assert plan.kernel.name in cn.kernels.names()
     assert plan.backend == "emulator"
     assert "__global__" in plan.source

@@ -37,7 +37,8 @@ def test_arguments_follow_the_signature(backend):
     enum Mode { kOff, kOn };
     namespace demo { template <class U> __global__ void f(U* out, int64_t big, uint8_t byte, bool flag, half h,
                                                           double x, Pair pair, Mode mode, const void* null) {
-      U values[] = {U(big), U(byte), U(flag), U(__half_as_ushort(h)), U(x), U(pair.first), U(pair.second), U(mode), !null};
+      U values[] = {U(big), U(byte), U(flag), U(__half_as_ushort(h)), U(x),
+                    U(pair.first), U(pair.second), U(mode), !null};
       for (int i = 0; i < 9; ++i) out[i] = values[i];
     } }
     """

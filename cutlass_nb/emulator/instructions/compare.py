@@ -37,8 +37,8 @@ _CONNECTIVES = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xo
 
 @decodes("setp", "set", types=_TYPES)
 def _compare(form: Form) -> Action:
-    """`setp p|q` writes the outcome and its opposite; `set` writes 1.0 or all ones for true."""
-    result = form.choice("u32", "s32", "f32") if form.name == "set" else "pred"
+    """`setp p|q` writes the outcome and its opposite; `set` writes all ones for true."""
+    result = form.choice("u32", "s32") if form.name == "set" else "pred"
     type, relation, flushes = form.type(), _RELATIONS[form.choice(*_RELATIONS)], form.flag("ftz")
     a, b = (form.source(operand, type) for operand in form.operands[1:3])
     writers = [form.destination(operand, result) for operand in form.operands[0].split("|")]

@@ -37,6 +37,13 @@ def _sleep(form: Form) -> Action:
     return nothing
 
 
+@decodes("griddepcontrol")
+def _follow_previous_grid(form: Form) -> Action:
+    """Emulated launches never overlap."""
+    form.choice("wait", "launch_dependents")
+    return nothing
+
+
 @decodes("bar", "barrier")
 def _barrier(form: Form) -> Action:
     form.instruction.orders_memory = True

@@ -10,7 +10,8 @@ constexpr int kRun = kInterleave / 4;  // four threads share a row of a group
 constexpr int kTilesPerGroup = kInterleave / 8;
 
 // A run of signed integers `kBits` wide, or of floats, as it lies in memory.
-template <int kBits, bool kFloat> struct alignas(kRun * kBits / 8 < kVectorBytes ? kRun * kBits / 8 : kVectorBytes) Run {
+template <int kBits, bool kFloat, int kBytes = kRun * kBits / 8>
+struct alignas(kBytes < kVectorBytes ? kBytes : kVectorBytes) Run {
   static constexpr int kPerWord = 32 / kBits;
   u32 words[kRun / kPerWord];
 
@@ -27,7 +28,9 @@ template <int kBits, bool kFloat> struct alignas(kRun * kBits / 8 < kVectorBytes
       words[w] = kBits == 32 ? value[0] : 0;
       #pragma unroll
       for (int i = kPerWord - 2; i >= 0; i -= 2)
-        asm("cvt.pack.sat.s%3.s32.b32 %0, %1, %2, %0;" : "+r"(words[w]) : "r"(value[i + 1]), "r"(value[i]), "n"(kBits));
+        asm volatile("cvt.pack.sat.s%3.s32.b32 %0, %1, %2, %0;"
+                     : "+r"(words[w])
+                     : "r"(value[i + 1]), "r"(value[i]), "n"(kBits));
     }
   }
 
@@ -54,34 +57,30 @@ __device__ inline float combine(float alpha, int accumulator, float beta, float 
   return __fadd_rn(combine(alpha, accumulator), __fmul_rn(beta, source));
 }
 
-// Finishes one row of a warp's tile, from column `first_column` on. `pair(t)` is the thread's two accumulators in the
-// row's t-th group of eight columns.
-template <int kColumns, class Pair>
-__device__ void store_row(const Problem& problem, const u8* c, u8* d, u32 row, int first_column, Pair pair) {
-  if (row >= problem.m) return;
+// Finishes a thread's runs in one row of a warp's tile. `accumulator(t, i)` is the i-th of its two accumulators in the
+// row's t-th tile of eight columns. Only loads and stores are guarded against the edge of D: with no branches, the
+// arithmetic of the runs overlaps.
+template <int kColumns, class Accumulator>
+__device__ void store_row(const Problem& problem, const u8* c, u8* d, u32 row, u32 first_column,
+                          Accumulator accumulator) {
   const i64 run = i64(row) * 4 + lane_id() % 4;
+  const int first_group = first_column / kInterleave;
+  const int groups_inside = row < problem.m ? problem.n / kInterleave - first_group : 0;
+  const bool reads_c = !BETA_IS_ZERO && problem.beta != 0;
+  c += first_group * problem.stride_c + run * sizeof(RunOfC);
+  d += first_group * problem.stride_d + run * sizeof(RunOfD);
 
   #pragma unroll
-  for (int g = 0; g < kColumns / kInterleave; ++g) {
-    const int group = first_column / kInterleave + g;
-    if (group >= problem.n / kInterleave) break;
-
-    int accumulators[kRun];
-    #pragma unroll
-    for (int i = 0; i < kRun; ++i) accumulators[i] = pair(g * kTilesPerGroup + i / 2)[i % 2];
-
+  for (int g = 0; g < kColumns / kInterleave; ++g, c += problem.stride_c, d += problem.stride_d) {
+    const RunOfC source = reads_c && g < groups_inside ? *reinterpret_cast<const RunOfC*>(c) : RunOfC{};
     SCALAR results[kRun];
-    if (BETA_IS_ZERO || problem.beta == 0) {
-      #pragma unroll
-      for (int i = 0; i < kRun; ++i) results[i] = combine(problem.alpha, accumulators[i]);
-    } else {
-      const RunOfC source = reinterpret_cast<const RunOfC*>(c + group * problem.stride_c)[run];
-      #pragma unroll
-      for (int i = 0; i < kRun; ++i) results[i] = combine(problem.alpha, accumulators[i], problem.beta, SCALAR(source[i]));
+    #pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      const int sum = accumulator(g * kTilesPerGroup + i / 2, i % 2);
+      results[i] = reads_c ? combine(problem.alpha, sum, problem.beta, SCALAR(source[i])) : combine(problem.alpha, sum);
     }
-
     RunOfD output;
     output.fill(results);
-    reinterpret_cast<RunOfD*>(d + group * problem.stride_d)[run] = output;
+    if (g < groups_inside) *reinterpret_cast<RunOfD*>(d) = output;
   }
 }

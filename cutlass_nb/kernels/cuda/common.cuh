@@ -9,9 +9,26 @@ using i64 = long long;
 constexpr int kWarpSize = 32;
 constexpr int kVectorBytes = 16;  // the most that a thread can move with one instruction
 
-template <class T> __device__ constexpr T ceil_div(T dividend, int divisor) { return (dividend + divisor - 1) / divisor; }
+template <class T> __device__ constexpr T ceil_div(T dividend, int divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
 
 __device__ inline int lane_id() { return threadIdx.x % kWarpSize; }
 
 // Inline PTX names shared memory by a 32-bit offset, not by a pointer.
 __device__ inline u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Tells the compiler that these registers get their values here, so that it neither computes them again later nor
+// moves a use of them further up.
+template <class T, int kCount> __device__ void pin(T (&registers)[kCount]) {
+  #pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(registers[i]) :: "memory");
+}
+
+// On Hopper and later, a kernel that calls this may be started while the one before it is still running, which hides
+// the launch. It returns when that kernel's writes are visible, so it must come before any use of global memory.
+__device__ inline void follow_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}

@@ -38,25 +38,33 @@ template <int kLines> struct TileCopy {
   const u8* source;  // this thread's first vector of the next chunk
   i64 stride;
   int lines_left;
-  uint4 held[kTileChunks][kPasses];
+  uint4 held[kTileChunks][kPasses] = {};
 
   __device__ TileCopy(const u8* matrix, i64 stride, int lines, int first_line, int first_chunk)
       : source(matrix + first_chunk * stride + i64(first_line) * kChunkBytes + threadIdx.x * kVectorBytes),
         stride(stride), lines_left(min(lines - first_line, kLines) - threadIdx.x / 2) {}
 
-  // Whatever lies beyond the matrix reads as zero.
+  // Beyond the matrix, a register keeps its old value. Such lines reach no part of D, and `clear` deals with K.
   __device__ void load(int chunks_left) {
     #pragma unroll
     for (int chunk = 0; chunk < kTileChunks; ++chunk, source += stride)
       #pragma unroll
-      for (int pass = 0; pass < kPasses; ++pass) {
-        const bool inside = chunk < chunks_left && pass * kPassLines < lines_left;
-        held[chunk][pass] = inside ? __ldg(reinterpret_cast<const uint4*>(source) + pass * kThreads) : uint4{};
-      }
+      for (int pass = 0; pass < kPasses; ++pass)
+        if (chunk < chunks_left && pass * kPassLines < lines_left)
+          held[chunk][pass] = __ldg(reinterpret_cast<const uint4*>(source) + pass * kThreads);
   }
 
-  __device__ void store(u8* shared, int stage) const {
-    u8* const first = shared + crosswise(threadIdx.x / 2, threadIdx.x % 2) + advance(0, stage * kTileChunks);
+  // Zeros in either operand are enough to cancel a chunk that lies past the end of K. The first never does.
+  __device__ void clear(int chunks_left) {
+    #pragma unroll
+    for (int chunk = 1; chunk < kTileChunks; ++chunk)
+      #pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass)
+        if (chunk >= chunks_left) held[chunk][pass] = {};
+  }
+
+  __device__ void store(u8* stage) const {
+    u8* const first = stage + crosswise(threadIdx.x / 2, threadIdx.x % 2);
     #pragma unroll
     for (int chunk = 0; chunk < kTileChunks; ++chunk)
       #pragma unroll
@@ -66,16 +74,26 @@ template <int kLines> struct TileCopy {
   }
 };
 
-// A warp's operand for one step along K: a register for each eight of its lines.
-template <int kMmas> struct Fragment {
+// A warp's operand for two steps along K, the halves of a chunk: a register for each eight of its lines.
+template <int kMmas> struct Fragments {
   static constexpr int kAtOnce = kMmas % 4 == 0 ? 4 : kMmas % 2 == 0 ? 2 : 1;
-  u32 registers[kMmas];
+  u32 addresses[2];  // of the row that this lane gives to the first ldmatrix
+  u32 registers[2][kMmas];
 
-  __device__ void load(const u8* shared, u32 first_line, int chunk, int half) {
+  __device__ Fragments(const u8* shared, u32 first_line, u32 first_chunk) {
     const u32 line = first_line + lane_id() % (8 * kAtOnce);
+    for (int half = 0; half < 2; ++half)
+      addresses[half] = shared_address(shared) + crosswise(line, half) + advance(0, first_chunk);
+    pin(addresses);
+  }
+
+  // Eight lines on, the XOR differs in its second bit.
+  __device__ void load(u32 stage, int step) {
     #pragma unroll
-    for (int i = 0; i < kMmas; i += kAtOnce)
-      ldmatrix<kAtOnce>(registers + i, shared_address(shared) + crosswise(line + i % 2 * 8, half) + advance(i / 2 * 16, chunk));
+    for (int i = 0; i < kMmas; i += kAtOnce) {
+      const u32 address = addresses[step % 2] ^ i % 2 * 2 * kVectorBytes;
+      ldmatrix<kAtOnce>(registers[step % 2] + i, address + stage + advance(8 * i, step / 2));
+    }
   }
 };
 
@@ -90,7 +108,8 @@ __device__ void sum_partitions(Accumulators& accumulators, int2* shared) {
   for (int m = 0; m < kMmasM; ++m) {
     __syncthreads();
     #pragma unroll
-    for (int n = 0; n < kMmasN; ++n) shared[n * kThreads + threadIdx.x] = {accumulators[m][n][0], accumulators[m][n][1]};
+    for (int n = 0; n < kMmasN; ++n)
+      shared[n * kThreads + threadIdx.x] = {accumulators[m][n][0], accumulators[m][n][1]};
     __syncthreads();
     if (threadIdx.x >= kPartitionThreads) continue;
     #pragma unroll
@@ -131,7 +150,8 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
   if (column >= problem.n) return;
 
   // Find its slice of K, and this warp's part of the tile.
-  const int slice_chunks = SPLIT_K_SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
+  const int slice_chunks =
+      SPLIT_K_SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
   const int first_chunk = blockIdx.z * slice_chunks;
   int chunks_left = min(slice_chunks, problem.chunks - first_chunk);
   const u32 warp = threadIdx.x / kWarpSize;
@@ -140,50 +160,56 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
 
   TileCopy<TILE_M> next_a(a, problem.stride_a, problem.m, row, first_chunk);
   TileCopy<TILE_N> next_b(b, problem.stride_b, problem.n, column, first_chunk);
-  Fragment<kMmasM> fragment_a[2];
-  Fragment<kMmasN> fragment_b[2];
+  Fragments<kMmasM> fragments_a(shared_a, warp_row, partition * kSteps / 2);
+  Fragments<kMmasN> fragments_b(shared_b, warp_column, partition * kSteps / 2);
   Accumulators accumulators = {};
 
-  const auto load_fragments = [&](int stage, int step) {
-    const int chunk = stage * kTileChunks + partition * (kSteps / 2) + step / 2;
-    fragment_a[step % 2].load(shared_a, warp_row, chunk, step % 2);
-    fragment_b[step % 2].load(shared_b, warp_column, chunk, step % 2);
-  };
-
-  // Fill the first stage.
-  int stage = 0;
+  // Fill the first stage. The two lie side by side along K, and `stage` is the offset of the current one.
+  u32 stage = 0;
+  follow_previous_kernel();
   next_a.load(chunks_left);
   next_b.load(chunks_left);
-  next_a.store(shared_a, stage);
-  next_b.store(shared_b, stage);
+  next_a.store(shared_a);
+  next_b.store(shared_b);
   __syncthreads();
-  load_fragments(stage, 0);
+  fragments_a.load(stage, 0);
+  fragments_b.load(stage, 0);
 
-  #pragma unroll 1
-  while (chunks_left > 0) {
+  const auto multiply_tile = [&](int next_chunks) {
     // Fetch the next tile into registers while the tensor cores work on this one.
-    chunks_left -= kTileChunks;
-    next_a.load(chunks_left);
-    next_b.load(chunks_left);
+    next_b.clear(next_chunks);
+    next_a.load(next_chunks);
+    next_b.load(next_chunks);
 
     #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       // Fragments are loaded a step ahead, so by the last step this stage has been read and the other must be ready.
       if (step == kSteps - 1) {
-        stage ^= 1;
-        next_a.store(shared_a, stage);
-        next_b.store(shared_b, stage);
+        stage = advance(0, kTileChunks) - stage;
+        next_a.store(shared_a + stage);
+        next_b.store(shared_b + stage);
         __syncthreads();
       }
-      load_fragments(stage, (step + 1) % kSteps);
+      fragments_a.load(stage, (step + 1) % kSteps);
+      fragments_b.load(stage, (step + 1) % kSteps);
 
+      // A serpentine order lets each instruction reuse a register of the last.
       #pragma unroll
       for (int n = 0; n < kMmasN; ++n)
         #pragma unroll
-        for (int m = 0; m < kMmasM; ++m)
-          mma_m8n8<OPERAND_BITS, SATURATE>(accumulators[m][n], fragment_a[step % 2].registers[m], fragment_b[step % 2].registers[n]);
+        for (int i = 0; i < kMmasM; ++i) {
+          const int m = n % 2 ? kMmasM - 1 - i : i;
+          mma_m8n8<OPERAND_BITS, SATURATE>(accumulators[m][n], fragments_a.registers[step % 2][m],
+                                           fragments_b.registers[step % 2][n]);
+        }
     }
-  }
+  };
+
+  // While the next tile is whole, the checks against the end of K compile away.
+  #pragma unroll 1
+  for (; chunks_left >= 2 * kTileChunks; chunks_left -= kTileChunks) multiply_tile(kTileChunks);
+  #pragma unroll 1
+  for (; chunks_left > 0; chunks_left -= kTileChunks) multiply_tile(chunks_left - kTileChunks);
 
   // Gather the partial sums in the first partition of the last slice.
   if constexpr (kPartitionsK > 1) sum_partitions(accumulators, reinterpret_cast<int2*>(shared));
@@ -196,5 +222,5 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)
     store_row<WARP_N>(problem, c, d, row + warp_row + 8 * m + lane_id() / 4, column + warp_column,
-                      [&](int n) { return accumulators[m][n]; });
+                      [&](int n, int i) { return accumulators[m][n][i]; });
 }

@@ -10,17 +10,25 @@ struct Mbarrier {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" :: "r"(shared_address(this)), "r"(count) : "memory");
   }
 
-  __device__ void arrive() {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(this)) : "memory");
+  // Arrives at the barrier in the same place in block `rank` of a cluster of `kBlocks`.
+  template <int kBlocks> __device__ void arrive_in(u32 rank) {
+    if constexpr (kBlocks == 1)
+      asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" :: "r"(shared_address(this)) : "memory");
+    else
+      asm volatile("{ .reg .u32 there; mapa.shared::cluster.u32 there, %0, %1;"
+                   "  mbarrier.arrive.shared::cluster.b64 _, [there]; }"
+                   :: "r"(shared_address(this)), "r"(rank) : "memory");
   }
 
-  // Arrives later, once the copies that this thread has started have landed.
-  __device__ void arrive_after_copies() {
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" :: "r"(shared_address(this)) : "memory");
+  // Arrives, and holds the phase open until copies have delivered that many bytes.
+  __device__ void arrive_expecting(u32 bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
+                 : "memory");
   }
 
   __device__ void wait(u32 parity) {
-    asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }"
+    asm volatile("{ .reg .pred done;"
+                 "  again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra again; }"
                  :: "r"(shared_address(this)), "r"(parity) : "memory");
   }
 };
@@ -36,8 +44,8 @@ template <int kStages> struct Cursor {
   __device__ u32 previous_stage() const { return stage == 0 ? kStages - 1 : stage - 1; }
 };
 
-// Starts a copy of 16 bytes from global to shared memory, or of 16 zeros if the source is not `valid`.
-__device__ inline void copy_async(u32 to, const void* from, bool valid) {
-  asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, skip; }"
-               :: "r"(to), "l"(from), "r"(u32(valid)) : "memory");
+// A barrier for every thread of a cluster. It publishes newly initialised mbarriers, and no other memory.
+__device__ inline void cluster_sync() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; barrier.cluster.wait;"
+               ::: "memory");
 }

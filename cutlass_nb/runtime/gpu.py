@@ -1,0 +1,96 @@
+"""The GPU back end: CuPy loads the cubin and supplies the device, the stream and the memory."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import LaunchError
+from cutlass_nb.hardware.chips import Architecture
+from cutlass_nb.runtime import arrays, device
+from cutlass_nb.runtime.compiler import Compiled
+from cutlass_nb.runtime.launch import Launch
+from cutlass_nb.runtime.staging import staged
+
+
+class OnGpu:
+    """A kernel loaded on the device that is current when this is made."""
+
+    def __init__(self, compiled: Compiled, arch: Architecture) -> None:
+        self._cuda = cuda = device.cupy().cuda
+        self._ordinal = cuda.runtime.getDevice()
+        gpu = device.current("gpu").arch
+        native = arch.capability == gpu.capability
+        if not native and (arch.suffix or arch.capability > gpu.capability):
+            raise LaunchError(f"Code for {arch} cannot run on this {gpu} GPU. Leave arch out, or use the emulator.")
+        self._module = cuda.Module()
+        self._module.load(compiled.cubin if native else compiled.ptx.encode())
+        self._function = self._module.get_function(compiled.entry)
+        opt_in = cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        cuda.driver.funcSetAttribute(self._function.ptr, opt_in, gpu.shared_bytes - compiled.static_shared_bytes)
+        # A kernel that itself waits for the one before it in the stream may be started early.
+        self._starts_early = (
+            "griddepcontrol.wait" in compiled.ptx.partition(f".entry {compiled.entry}(")[2].partition(".entry")[0]
+        )
+
+    def bind(self, launch: Launch) -> Callable[[], None]:
+        for name, array in launch.arrays.items():
+            arrays.require_current_device(array, name)
+        if on_host := {name: array for name, array in launch.arrays.items() if not arrays.on_gpu(array)}:
+            return functools.partial(self._run_from_host, launch, on_host)
+        return self._launcher(launch, launch.arguments)
+
+    def _run_from_host(self, launch: Launch, on_host: dict[str, np.ndarray]) -> None:
+        with self._cuda.Device(self._ordinal), staged(on_host, to_gpu=True) as places:
+            copies = {name: buffer[offset:] for name, (buffer, offset) in places.items()}
+            self._launcher(launch, launch.arguments | copies)()
+            try:
+                self._cuda.get_current_stream().synchronize()
+            except self._cuda.runtime.CUDARuntimeError as cause:
+                raise _failure(cause) from cause
+
+    def _launcher(self, launch: Launch, arguments: dict[str, Any]) -> Callable[[], None]:
+        """All that can be prepared is prepared here, so that a launch costs little more than the driver's call."""
+        from cuda.bindings import driver
+
+        cuda, parameters, function = self._cuda, _ParameterBlock(arguments), driver.CUfunction(self._function.ptr)
+
+        @functools.lru_cache(maxsize=16)
+        def configuration(stream: int) -> Any:
+            early = driver.CUlaunchAttribute()
+            early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            early.value.programmaticStreamSerializationAllowed = 1
+            config = driver.CUlaunchConfig()
+            config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+            config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+            config.sharedMemBytes, config.hStream = launch.shared_mem, stream
+            config.attrs, config.numAttrs = [early], int(self._starts_early)
+            return config
+
+        def run_here() -> None:
+            cuda.runtime.setDevice(self._ordinal)  # a new thread has no context until it says so
+            config = configuration(cuda.get_current_stream().ptr)
+            (status,) = driver.cuLaunchKernelEx(config, function, parameters.address, 0)
+            if status != driver.CUresult.CUDA_SUCCESS:
+                raise _failure(status.name)
+
+        return device.stay_on_current(run_here)
+
+
+class _ParameterBlock:
+    """Arguments as the driver takes them: an array of pointers to their bytes."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self._arguments = arguments  # keeps the arrays alive
+        self._values = [
+            ctypes.create_string_buffer(value) if isinstance(value, bytes) else ctypes.c_void_p(arrays.address(value))
+            for value in arguments.values()
+        ]
+        self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
+        self.address = ctypes.addressof(self._pointers)
+
+
+def _failure(cause: object) -> LaunchError:
+    return LaunchError(f"The launch failed on the GPU: {cause}. With backend='emulator', a fault names its line.")

@@ -1,0 +1,5 @@
+"""Pictures: an object becomes a scene of plain arrays, and the scene a Matplotlib figure or a widget."""
+
+from cutlass_nb.views.interleaving import interleaving
+
+__all__ = ["interleaving"]

@@ -1,0 +1,70 @@
+"""The course's palettes. They stay distinct under the common kinds of colour blindness, on light and on dark."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+# Paul Tol's "light" scheme, made for filling labelled cells.
+_CATEGORIES = ["#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#aaaa00", "#b8a1e3"]
+# Lightness rises steadily from blue through green to yellow.
+_RAMP = ["#34449c", "#2f7cb6", "#35a8a4", "#7bc87a", "#cfdd62", "#fdf0a0"]
+_RAMP_LEVELS = 240
+
+FADE = 0.78  # how far a faded cell moves towards the background
+
+
+@dataclass(frozen=True)
+class Theme:
+    background: str
+    ink: str
+    muted: str
+    empty: str
+
+
+THEMES = {
+    "light": Theme(background="#ffffff", ink="#1b1f24", muted="#59636e", empty="#eef0f2"),
+    "dark": Theme(background="#111111", ink="#eef0f2", muted="#a3abb4", empty="#26292d"),
+}
+
+
+def rgb(colours: Sequence[str]) -> np.ndarray:
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
+
+
+@dataclass(frozen=True)
+class Palette:
+    """Colours for the integers from `low` to `high`, which mean `name`: a ramp, or eight categories that repeat."""
+
+    name: str
+    high: int
+    low: int = 0
+    categorical: bool = False
+    names: Sequence[str] = ()  # of the categories, if numbers do not say enough
+
+    @property
+    def table(self) -> np.ndarray:
+        """RGB rows, to which `index` refers."""
+        if self.categorical:
+            return rgb(_CATEGORIES)[: self.high - self.low + 1]
+        stops, levels = np.linspace(0, 1, len(_RAMP)), np.linspace(0, 1, min(_RAMP_LEVELS, self.high - self.low + 1))
+        return (
+            np.stack([np.interp(levels, stops, channel) for channel in rgb(_RAMP).T], axis=1).round().astype(np.uint8)
+        )
+
+    def index(self, values: np.ndarray) -> np.ndarray:
+        values, count = np.clip(values, self.low, self.high) - self.low, len(self.table)
+        scaled = values % count if self.categorical else values * (count / (self.high - self.low + 1)) + 1e-9
+        return scaled.astype(np.uint8)
+
+    @property
+    def caption(self) -> str:
+        repeats = self.categorical and self.high - self.low >= len(_CATEGORIES)
+        return f"{self.name}, modulo {len(_CATEGORIES)}" if repeats else self.name
+
+    @property
+    def keys(self) -> list[str]:
+        """What the legend writes: a word beside each category, or the two ends of a ramp."""
+        if not self.categorical:
+            return [str(self.low), str(self.high)]
+        return list(self.names) or [str(self.low + index) for index in range(len(self.table))]

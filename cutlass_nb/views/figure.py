@@ -1,0 +1,187 @@
+"""Draws a scene with Matplotlib. Sizes are in the scene's pixels, a hundred to the inch."""
+
+import functools
+import io
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
+
+from cutlass_nb.errors import Error
+from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme, rgb
+from cutlass_nb.views.scene import AXIS_MARGIN, GAP, WIDTH, Axis, Grid, Scene, cell_sizes
+
+_DPI, _PAD, _LINE = 100, 12, 18
+_CHARACTER = 0.602  # the width of a monospaced character, over the font's size
+_SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
+
+
+class SceneFigure(Figure):
+    """A figure that shows itself in a notebook, and that pyplot does not keep alive."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=1.5 * _DPI, metadata={"Software": None})
+        return picture.getvalue()
+
+
+def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
+    if theme_name not in THEMES:
+        raise Error(f"theme is {theme_name!r}. Choose from {list(THEMES)}.")
+    page = _Page(THEMES[theme_name])
+    page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
+    for row in scene.rows:
+        sizes = cell_sizes(row)
+        widths = [AXIS_MARGIN[0] + grid.shape[1] * size[0] for grid, size in zip(row, sizes, strict=True)]
+        lefts = np.cumsum([0, *widths[:-1]]) + GAP * np.arange(len(row))
+        rooms = [*widths[:-1], WIDTH - lefts[-1]]
+        page.y = max(
+            page.paragraph(grid.title, left, room, 13) for grid, left, room in zip(row, lefts, rooms, strict=True)
+        )
+        page.y = GAP + max(page.grid(*each, scene.palette) for each in zip(row, lefts, sizes, strict=True))
+    page.legend(scene.palette)
+    for note in scene.notes:
+        page.y = page.paragraph(note, 0, WIDTH, size=12)
+    return page.finish()
+
+
+class _Page:
+    """A figure that is filled from the top down; `y` is how far."""
+
+    def __init__(self, theme: Theme) -> None:
+        self.theme, self.y = theme, 0.0
+        self.figure = SceneFigure(dpi=_DPI, facecolor=theme.background)
+        self.figure.set_layout_engine("none")
+        self._inches = Affine2D()  # from scene pixels; set once the height is known
+        self._boxes: list[tuple[Axes, tuple[float, float, float, float]]] = []
+
+    def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
+        style.setdefault("color", self.theme.muted)
+        style.setdefault("va", "top")
+        style["transform"] = self._inches + self.figure.dpi_scale_trans
+        self.figure.text(x, y, text, fontsize=size * 72 / _DPI, parse_math=False, usetex=False, **style)
+
+    def paragraph(self, text: str, left: float, width: float, size: float, weight: str = "normal") -> float:
+        per_line = max(8, int(width / size / (0.62 if weight == "bold" else 0.54)))
+        lines = textwrap.wrap(text, per_line, max_lines=6)
+        for number, line in enumerate(lines):
+            self.text(
+                line, left, self.y + number * _LINE + size, size, color=self.theme.ink, weight=weight, va="baseline"
+            )
+        return self.y + len(lines) * _LINE + 2
+
+    def axes(self, left: float, top: float, width: float, height: float) -> Axes:
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        self._boxes.append((axes, (left, top, width, height)))
+        return axes
+
+    def grid(self, grid: Grid, left: float, cell: tuple[float, float], palette: Palette) -> float:
+        (rows, columns), x, y = grid.shape, left + AXIS_MARGIN[0], self.y + AXIS_MARGIN[1]
+        axes = self.axes(x, y, columns * cell[0], rows * cell[1])
+        fill = _fill(grid, palette, self.theme)
+        axes.imshow(fill, extent=(0, columns, rows, 0), aspect="auto", interpolation="nearest")
+        _draw_lines(axes, grid, cell, self.theme)
+        _draw_labels(axes, grid, cell, fill)
+
+        self.text(grid.x.name, x, self.y + 2, style="italic")
+        self.text(grid.y.name, left, y, style="italic", rotation=90)
+        for index in _ticks(grid.x, columns, cell[0], room=7 * len(grid.x.tick(columns - 1)) + 6):
+            self.text(grid.x.tick(index), x + (index + 0.5) * cell[0], y - 4, 10, ha="center", va="baseline")
+        for index in _ticks(grid.y, rows, cell[1], room=13):
+            self.text(grid.y.tick(index), x - 4, y + (index + 0.5) * cell[1], 10, ha="right", va="center")
+        return y + rows * cell[1]
+
+    def legend(self, palette: Palette) -> None:
+        def word(text: str, x: float) -> float:
+            self.text(text, x, self.y + 10, va="baseline")
+            return x + 6.6 * len(text) + 8
+
+        def swatch(colours: np.ndarray, x: float, width: float) -> float:
+            self.axes(x, self.y, width, 12).imshow(colours[None], aspect="auto", interpolation="nearest")
+            return x + width + 5
+
+        x = word(f"Colour: {palette.caption}", 0) + 4
+        if palette.categorical:
+            for colour, key in zip(palette.table, palette.keys, strict=True):
+                x = word(key, swatch(colour[None], x, 12)) + 4
+        else:
+            word(palette.keys[1], swatch(palette.table, word(palette.keys[0], x), 160))
+        self.y += _LINE + 4
+
+    def finish(self) -> SceneFigure:
+        width, height = WIDTH + 2 * _PAD, self.y + 2 * _PAD
+        self.figure.set_size_inches(width / _DPI, height / _DPI)
+        self._inches.translate(_PAD, _PAD - height).scale(1 / _DPI, -1 / _DPI)
+        for axes, (x, y, across, down) in self._boxes:
+            axes.set_position(((x + _PAD) / width, 1 - (y + down + _PAD) / height, across / width, down / height))
+        return self.figure
+
+
+def _ticks(axis: Axis, count: int, cell: float, room: float) -> range:
+    """Every cell, or every second, fourth, ...: as many as have room."""
+    return range(0, count, 2 ** max(0, int(np.ceil(np.log2(room / cell)))))
+
+
+def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
+    background, empty = rgb([theme.background, theme.empty])
+    table = palette.table
+    table = np.vstack([table, table + FADE * (background - table.astype(float)), empty]).astype(np.uint8)
+    return table[np.where(grid.empty, -1, palette.index(grid.colour) + grid.mask("faded") * (len(table) // 2))]
+
+
+def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme) -> None:
+    rows, columns = grid.shape
+
+    def lines(every_x: int, every_y: int, **style: Any) -> None:
+        down = [[(x, 0), (x, rows)] for x in range(every_x, columns, every_x)] if every_x * cell[0] >= 5 else []
+        across = [[(0, y), (columns, y)] for y in range(every_y, rows, every_y)] if every_y * cell[1] >= 5 else []
+        axes.add_collection(LineCollection(down + across, **style), autolim=False)
+
+    lines(1, 1, colors=theme.background, linewidths=0.4, alpha=0.6)
+    lines(grid.x.rule, grid.y.rule, colors=theme.ink, linewidths=0.7, alpha=0.75)
+
+    marked = np.pad(grid.mask("marked"), 1)
+    outline = [[(x, y), (x + 1, y)] for y, x in np.argwhere(marked[1:, 1:-1] != marked[:-1, 1:-1])]
+    outline += [[(x, y), (x, y + 1)] for y, x in np.argwhere(marked[1:-1, 1:] != marked[1:-1, :-1])]
+    style = {"colors": theme.ink, "linewidths": 1.6, "capstyle": "projecting", "clip_on": False}
+    axes.add_collection(LineCollection(outline, **style), autolim=False)  # type: ignore[arg-type]
+
+
+def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.ndarray) -> None:
+    """All labels as one collection of outlines: a Text for each would take seconds."""
+    if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
+        return
+    labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
+    longest = max(len(line) for label in labels for line in label)
+    size = min(_LARGEST_LABEL, (cell[0] * 0.86) / (_CHARACTER * longest), (cell[1] - 2) / len(labels[0]))
+    if size < _SMALLEST_LABEL:
+        return
+    glyphs, places, colours = [], [], []
+    for (row, column), label in zip(cells, labels, strict=True):
+        ink = 0.07 if fill[row, column] @ [0.299, 0.587, 0.114] > 135 else 1
+        for number, line in enumerate(label):
+            for position, character in enumerate(line):
+                x, y = (position - len(line) / 2) * _CHARACTER, number - len(label) / 2 + 0.86
+                glyphs.append(_glyph(character))
+                places.append((column + 0.5 + x * size / cell[0], row + 0.5 + y * size / cell[1]))
+                colours.append((ink, ink, ink, 0.45 if grid.mask("faded")[row, column] else 1))
+    scale = Affine2D().scale(size / _DPI) + axes.figure.dpi_scale_trans
+    text = PathCollection(glyphs, offsets=places, offset_transform=axes.transData, facecolors=colours, linewidths=0)
+    text.set_transform(scale)
+    text.set_snap(False)
+    axes.add_collection(text, autolim=False)
+
+
+@functools.cache
+def _glyph(character: str) -> Path:
+    if character.isspace():
+        return Path(np.empty((0, 2)))
+    return TextPath((0, 0), character, size=1, prop=FontProperties(family="DejaVu Sans Mono"))

@@ -1,0 +1,94 @@
+"""The scene: what a picture shows, as plain arrays. Every view makes one, and both renderers draw it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cutlass_nb.views.colours import Palette
+
+WIDTH = 900  # pixels across a whole scene, when there is room
+GAP = 16  # between grids
+AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names
+_TALLEST, _LARGEST_CELL = 460, 40
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Cell i along it is called `start + i * step`, or `names[i]`. A heavy rule follows every `rule` cells."""
+
+    name: str = ""
+    step: int = 1
+    start: int = 0
+    rule: int = 0
+    names: Sequence[str] = ()
+
+    def tick(self, index: int) -> str:
+        return self.names[index] if self.names else str(self.start + index * self.step)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A rectangle of cells. `fields` are integer arrays that broadcast to its shape, and the rest refers to them.
+
+    `label` and `tooltip` are templates such as "T{thread}"; besides the fields, they may name {y} and {x}, the cell's
+    ticks. Hovering over a cell lights every cell of the scene whose field called `link` has the same value.
+    """
+
+    title: str
+    y: Axis
+    x: Axis
+    colour: np.ndarray  # values of the scene's palette; `empty` cells have none
+    fields: Mapping[str, np.ndarray] = field(default_factory=dict)
+    label: str = ""
+    tooltip: str = ""
+    link: str = ""
+    empty: np.ndarray | bool = False  # nothing is there: a hole in memory, an idle lane
+    faded: np.ndarray | bool = False  # not part of the point being made
+    marked: np.ndarray | bool = False  # outlined: the point being made
+    cell_aspect: float = 1  # a cell's height over its width
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.colour.shape
+        return rows, columns
+
+    def mask(self, name: str) -> np.ndarray:
+        return np.broadcast_to(getattr(self, name), self.shape)
+
+    def text(self, template: str, row: int, column: int) -> str:
+        values = {name: array[row % array.shape[0], column % array.shape[1]] for name, array in self.fields.items()}
+        return template.format(y=self.y.tick(row), x=self.x.tick(column), **values)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Rows of grids under a title that states the point. `notes` are lines of text beneath them."""
+
+    title: str
+    rows: Sequence[Sequence[Grid]]
+    palette: Palette
+    notes: Sequence[str] = ()
+    steps: int = 1  # how many frames the view has, if it can be played
+
+    @property
+    def grids(self) -> list[Grid]:
+        return [grid for row in self.rows for grid in row]
+
+
+def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
+    """The width and height in pixels of each grid's cells: one width for the row, as large as fits."""
+    room = WIDTH - len(row) * AXIS_MARGIN[0] - (len(row) - 1) * GAP
+    width = min(_LARGEST_CELL, room / sum(grid.shape[1] for grid in row))
+    sizes = []
+    for grid in row:
+        rows, columns = grid.shape
+        height = min(width * grid.cell_aspect, _TALLEST / rows)
+        # A grid that is too tall shrinks both ways, and one that is very thin is stretched to stay visible.
+        narrowed = max(height / grid.cell_aspect, min(width, 200 / columns))
+        sizes.append((narrowed, max(height, min(12, 60 / rows))))
+    return sizes
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+import cutlass_nb as cn
+
+
+@pytest.mark.parametrize(("interleave", "sectors", "lines"), [(1, 32, 8), (32, 16, 4), (64, 16, 8), (128, 16, 16)])
+def test_the_slider_moves_each_element_to_its_offset(interleave, sectors, lines):
+    view = cn.show(cn.views.interleaving())
+    view.controls["interleave"].value = interleave
+    _, memory = view.scene.grids
+    row, column = memory.fields["row"], memory.fields["column"]
+    offsets = column // interleave * 32 * interleave + row * interleave + column % interleave
+    assert offsets.ravel().tolist() == list(range(32 * 128))
+    assert np.array_equal(memory.marked, (row < 16) & (column < 32))
+    assert f"{sectors} sectors of {lines} cache lines" in view.canvas.scene["title"]
+
+
+def test_a_widget_carries_a_static_picture():
+    assert cn.show(cn.views.interleaving())._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
