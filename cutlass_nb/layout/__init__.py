@@ -1,26 +1,81 @@
 """Layouts: functions from coordinates to offsets, under CUTLASS's names."""
 
 from cutlass_nb.layout.base import Layout
-from cutlass_nb.layout.matrix import ColumnMajor, ColumnMajorInterleaved, RowMajor, RowMajorInterleaved
+from cutlass_nb.layout.matrix import (
+    ColumnMajor,
+    ColumnMajorBlockLinear,
+    ColumnMajorInterleaved,
+    ContiguousMatrix,
+    GeneralMatrix,
+    LayoutTranspose,
+    Matrix,
+    RowMajor,
+    RowMajorBlockLinear,
+    RowMajorInterleaved,
+)
 from cutlass_nb.layout.parser import parse
-from cutlass_nb.layout.pitch_linear import PitchLinear
+from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
+from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
 from cutlass_nb.layout.tensor_op import (
+    ColumnMajorTensorOpMultiplicandCongruous,
     ColumnMajorTensorOpMultiplicandCrosswise,
+    RowMajorTensorOpMultiplicandCongruous,
     RowMajorTensorOpMultiplicandCrosswise,
     TensorOpMultiplicand,
+    TensorOpMultiplicandColumnMajorInterleaved,
+    TensorOpMultiplicandCongruous,
     TensorOpMultiplicandCrosswise,
+    TensorOpMultiplicandRowMajorInterleaved,
+)
+from cutlass_nb.layout.volta import (
+    ColumnMajorVoltaTensorOpMultiplicandBCongruous,
+    ColumnMajorVoltaTensorOpMultiplicandCongruous,
+    ColumnMajorVoltaTensorOpMultiplicandCrosswise,
+    RowMajorVoltaTensorOpMultiplicandBCongruous,
+    RowMajorVoltaTensorOpMultiplicandCongruous,
+    RowMajorVoltaTensorOpMultiplicandCrosswise,
+    VoltaTensorOpMultiplicandBCongruous,
+    VoltaTensorOpMultiplicandCongruous,
+    VoltaTensorOpMultiplicandCrosswise,
 )
 
 __all__ = [
     "ColumnMajor",
+    "ColumnMajorBlockLinear",
     "ColumnMajorInterleaved",
+    "ColumnMajorTensorOpMultiplicandCongruous",
     "ColumnMajorTensorOpMultiplicandCrosswise",
+    "ColumnMajorVoltaTensorOpMultiplicandBCongruous",
+    "ColumnMajorVoltaTensorOpMultiplicandCongruous",
+    "ColumnMajorVoltaTensorOpMultiplicandCrosswise",
+    "ContiguousMatrix",
+    "GeneralMatrix",
     "Layout",
+    "LayoutTranspose",
+    "Matrix",
+    "PackedVectorLayout",
     "PitchLinear",
+    "PitchLinearCoord",
+    "PitchLinearShape",
     "RowMajor",
+    "RowMajorBlockLinear",
     "RowMajorInterleaved",
+    "RowMajorTensorOpMultiplicandCongruous",
     "RowMajorTensorOpMultiplicandCrosswise",
+    "RowMajorVoltaTensorOpMultiplicandBCongruous",
+    "RowMajorVoltaTensorOpMultiplicandCongruous",
+    "RowMajorVoltaTensorOpMultiplicandCrosswise",
+    "TensorCxRSKx",
+    "TensorNCHW",
+    "TensorNCxHWx",
+    "TensorNHWC",
     "TensorOpMultiplicand",
+    "TensorOpMultiplicandColumnMajorInterleaved",
+    "TensorOpMultiplicandCongruous",
     "TensorOpMultiplicandCrosswise",
+    "TensorOpMultiplicandRowMajorInterleaved",
+    "VoltaTensorOpMultiplicandBCongruous",
+    "VoltaTensorOpMultiplicandCongruous",
+    "VoltaTensorOpMultiplicandCrosswise",
     "parse",
 ]

@@ -4,11 +4,13 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from cutlass_nb.errors import Error
+from cutlass_nb.layout.bounds import AtMost
 
 Index = Any  # an integer, or an array of them
 
@@ -46,11 +48,18 @@ class Layout(ABC):
 
     def __call__(self, *coordinate: Index) -> Index:
         """The offset of a coordinate. Its parts are integers, or arrays of them that broadcast together."""
-        if len(coordinate) == 1 and isinstance(coordinate[0], tuple):
-            coordinate = coordinate[0]
+        if len(coordinate) == 1 and isinstance(coordinate[0], tuple if self.rank == 1 else tuple | list):
+            coordinate = tuple(coordinate[0])
         if len(coordinate) != self.rank:
             raise Error(f"{self} has extent {self.extent}, so it takes {self.rank} coordinates, not {len(coordinate)}.")
-        return self._offset(*map(checked_index, coordinate, self.extent))
+        parts = list(map(checked_index, coordinate, self.extent))
+        if shapes := [part.shape for part in parts if isinstance(part, np.ndarray)]:
+            self._check_int64()
+            try:
+                np.broadcast_shapes(*shapes)
+            except ValueError:
+                raise Error(f"Arrays of coordinates must broadcast together, and shapes {shapes} do not.") from None
+        return self._offset(*parts)
 
     def offsets(self) -> np.ndarray:
         """The offset of every coordinate, as an int64 array shaped like the extent."""
@@ -59,18 +68,97 @@ class Layout(ABC):
                 f"{self} has {self.size:,} elements, and at most {MAX_ENUMERATED:,} can be listed. "
                 "Call it on the coordinates that you need, or give it a smaller extent."
             )
+        if self.size == 0:
+            return np.empty(self.extent, np.int64)
+        self._check_int64()
         table = self._offset(*np.indices(self.extent, dtype=np.int64, sparse=True))
         return table if np.shape(table) == self.extent else np.broadcast_to(table, self.extent).astype(np.int64)
 
+    def _check_int64(self) -> None:  # noqa: B027
+        """Refuses to work on arrays if an offset might wrap around."""
+
     def inverse(self, offset: Index) -> tuple[Index, ...]:
         """The coordinate that is stored at an offset, or at each of an array of offsets."""
+        wanted = np.asarray(offset)
+        if wanted.size and wanted.dtype.kind not in "iu":
+            raise Error(f"An offset must be an integer of at most 64 bits, or an array of them, not {offset!r}.")
+        order, table = self._memory_order
+        first, end = (np.searchsorted(table, wanted.astype(np.int64), side) for side in ("left", "right"))
+        if np.any(first == end):
+            span = f"has offsets from {table[0]} to {table[-1]}" if table.size else "is empty"
+            hole = np.extract(first == end, wanted)[0]
+            where = "in a hole of" if table.size and table[0] < hole < table[-1] else "outside"
+            raise Error(f"No coordinate is at offset {hole}: it is {where} {self}, which {span}.")
+        if np.any(end - first > 1):
+            shared = self._describe_overlap(np.extract(end - first > 1, first)[0])
+            raise Error(f"{self} overlaps itself, so it has no inverse there: {shared}.")
+        coordinate = np.unravel_index(order[first], self.extent)
+        return tuple(part if wanted.ndim else int(part) for part in coordinate)
+
+    @cached_property
+    def _memory_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flat indices of the coordinates, sorted by their offsets; and those offsets."""
         table = self.offsets().ravel()
         order = np.argsort(table, kind="stable")
-        first, end = (np.searchsorted(table, offset, side, sorter=order) for side in ("left", "right"))
-        if np.any(end - first != 1):
-            raise Error(f"{self} has no single coordinate at offset {np.extract(end - first != 1, offset)[0]}.")
-        coordinate = np.unravel_index(order[first], self.extent)
-        return tuple(part if np.ndim(offset) else int(part) for part in coordinate)
+        return order, table[order]
+
+    def _describe_overlap(self, position: int) -> str:
+        order, table = self._memory_order
+        one, another = (tuple(map(int, np.unravel_index(each, self.extent))) for each in order[position : position + 2])
+        return f"{one} and {another} are both at offset {table[position]}"
+
+    @cached_property
+    def _footprint(self) -> tuple[int, int, int]:
+        """The least offset, the greatest, and the number of different ones."""
+        table = np.sort(self.offsets(), axis=None)
+        return (
+            (int(table[0]), int(table[-1]), 1 + np.count_nonzero(table[1:] != table[:-1])) if self.size else (0, -1, 0)
+        )
+
+    @property
+    def is_injective(self) -> bool:
+        """Whether every coordinate has an offset of its own."""
+        return bool(self._footprint[2] == self.size)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on what would go wrong in memory. A layout whose offsets cannot be listed is not examined."""
+        try:
+            least, greatest, different = self._footprint
+        except Error:
+            return ()
+        found = []
+        if different < self.size:
+            found.append(f"{self} overlaps itself: its {self.size:,} coordinates share {different:,} offsets.")
+        if greatest >= self.capacity:
+            found.append(f"{self} overruns its capacity of {self.capacity:,}: it reaches offset {greatest:,}.")
+        if least < 0:
+            found.append(f"{self} reaches offset {least:,}, before the start of its memory.")
+        return tuple(found)
+
+    def equals(self, other: "Layout | str") -> bool:
+        """Whether `other` has the same extent and offsets, whatever its class. Text without an extent takes ours."""
+        if isinstance(other, str):
+            from cutlass_nb.layout.parser import parse
+
+            text = other
+            try:
+                other = parse(text, extent=self.extent)
+            except Error:
+                other = parse(text)  # it has an extent or a rank of its own, or is no layout at all
+        if not isinstance(other, Layout):
+            raise Error(f"A layout can be compared with a layout or the text of one, not with {other!r}.")
+        return self == other or (self.extent == other.extent and np.array_equal(self.offsets(), other.offsets()))
+
+    def to_cute(self) -> "Layout":
+        """The simplest CuTe layout with the same extent and offsets, or an error that says why there is none."""
+        from cutlass_nb.layout.equivalence import cute_equivalent
+
+        return cute_equivalent(self)
+
+    def to_cpp(self) -> str:
+        """The layout as C++. One that has no class of its own there is written as its CuTe equivalent."""
+        return self.to_cute().to_cpp()
 
 
 @dataclass(frozen=True)
@@ -88,21 +176,35 @@ class CutlassLayout(Layout):
     def __post_init__(self) -> None:
         name = type(self).__name__
         for argument, value in self._arguments().items():
-            self._set(argument, *integers(f"{name}'s {argument}", value, count=1, least=1))
+            self._set(argument, self._checked_argument(argument, value))
         self._check()
         extent = self._telling_extent() if self.extent is None else self.extent
         self._set("extent", integers(f"{name}'s extent ({', '.join(self.axes)})", extent, len(self.axes)))
         packed = self._packed_stride(*self.extent)
         self._set("stride", integers(f"{name}'s stride", packed if self.stride is None else self.stride, len(packed)))
 
-    def _arguments(self) -> dict[str, int]:
+    def _checked_argument(self, name: str, value: Any) -> Any:
+        what = f"{type(self).__name__}'s {name}"
+        (number,) = integers(what, value, count=1, least=1)
+        if number >= 2**31:
+            raise Error(f"{what} is an `int` in C++, so it must be below 2^31, not {number}.")
+        return number
+
+    def _arguments(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
     def _check(self) -> None:
-        """Refuses template arguments that CUTLASS would not compile."""
+        """Refuses template arguments with which CUTLASS would not compile, or would divide by zero."""
+
+    def _check_int64(self) -> None:
+        if int(self._offset(*(AtMost(max(size - 1, 0)) for size in self.extent))) >= 2**63:
+            raise Error(
+                f"With extent {self.extent} and stride {self.stride}, the offsets of {self} may not fit in an int64 "
+                "array. Call it on single coordinates, or give it a smaller extent or stride."
+            )
 
     def _telling_extent(self) -> tuple[int, ...]:
         return (8,) * len(self.axes)
@@ -116,6 +218,10 @@ class CutlassLayout(Layout):
     @property
     def capacity(self) -> int:
         return self._capacity(*self.extent)
+
+    def to_cpp(self) -> str:
+        """The C++ type, which holds neither the extent nor the stride."""
+        return f"cutlass::layout::{self}"
 
     def __str__(self) -> str:
         arguments = ", ".join(map(str, self._arguments().values()))

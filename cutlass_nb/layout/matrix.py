@@ -1,8 +1,13 @@
 """The layouts of matrices in global memory. Coordinates are (row, column)."""
 
 from dataclasses import dataclass
+from enum import Enum
+from typing import Any
 
-from cutlass_nb.layout.base import CutlassLayout, Index, ceil_div
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import CutlassLayout, Index, ceil_div, integers
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,153 @@ class ColumnMajorInterleaved(CutlassLayout):
 
     def _telling_extent(self) -> tuple[int, ...]:
         return (8, 2 * self.interleave)
+
+
+@dataclass(frozen=True)
+class _BlockLinear(CutlassLayout):
+    """Each block's elements are adjacent. CUTLASS's packed stride allows a block for each line, so leaves gaps."""
+
+    block_rows: int
+    block_columns: int
+
+    @property
+    def _block_size(self) -> int:
+        return self.block_rows * self.block_columns
+
+    def _telling_extent(self) -> tuple[int, ...]:
+        return (2 * self.block_rows, 2 * self.block_columns)
+
+
+class RowMajorBlockLinear(_BlockLinear):
+    """A row-major matrix of row-major blocks."""
+
+    def _offset(self, row: Index, column: Index) -> Index:
+        block_row, row = divmod(row, self.block_rows)
+        block_column, column = divmod(column, self.block_columns)
+        return block_row * self.stride[0] + block_column * self._block_size + row * self.block_columns + column
+
+    def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
+        return (columns * self._block_size,)
+
+    def _capacity(self, rows: int, columns: int) -> int:
+        return ceil_div(rows, self.block_rows) * self.stride[0]
+
+
+class ColumnMajorBlockLinear(_BlockLinear):
+    """A column-major matrix of column-major blocks."""
+
+    def _offset(self, row: Index, column: Index) -> Index:
+        block_row, row = divmod(row, self.block_rows)
+        block_column, column = divmod(column, self.block_columns)
+        return block_column * self.stride[0] + block_row * self._block_size + column * self.block_rows + row
+
+    def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
+        return (rows * self._block_size,)
+
+    def _capacity(self, rows: int, columns: int) -> int:
+        return ceil_div(columns, self.block_columns) * self.stride[0]
+
+
+class Matrix(Enum):
+    """Row-major or column-major, as a value. `Matrix("kRowMajor")` and `Matrix("RowMajor")` work too."""
+
+    kColumnMajor = 0
+    kRowMajor = 1
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Matrix":
+        name = "k" + value.rpartition("::")[2].strip().removeprefix("k") if isinstance(value, str) else None
+        if name not in cls.__members__:
+            raise Error(
+                f"A matrix's order must be Matrix.kRowMajor or Matrix.kColumnMajor, or its name, not {value!r}."
+            )
+        return cls[name]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"Matrix.{self.name}"
+
+
+@dataclass(frozen=True)
+class _OrderedAtRunTime(CutlassLayout):
+    """A class whose arguments go to its constructor in C++, and not to a template."""
+
+    layout: Matrix | str = Matrix.kColumnMajor
+
+    def _checked_argument(self, name: str, value: Any) -> Any:
+        return Matrix(value) if name == "layout" else super()._checked_argument(name, value)
+
+    def _as_pitch_linear(self, row: Index, column: Index) -> tuple[Index, Index]:
+        return (column, row) if self.layout is Matrix.kRowMajor else (row, column)
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, self._arguments().values()))})"
+
+
+class ContiguousMatrix(_OrderedAtRunTime):
+    """RowMajor or ColumnMajor, chosen at run time."""
+
+    def _offset(self, row: Index, column: Index) -> Index:
+        contiguous, strided = self._as_pitch_linear(row, column)
+        return strided * self.stride[0] + contiguous
+
+    def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
+        return self._as_pitch_linear(rows, columns)[:1]
+
+    def _capacity(self, rows: int, columns: int) -> int:
+        return self._as_pitch_linear(rows, columns)[1] * self.stride[0]
+
+    def to_cpp(self) -> str:
+        """A call of the constructor, since the type alone does not tell the order."""
+        return f"cutlass::layout::ContiguousMatrix({self.stride[0]}, cutlass::layout::Matrix::{self.layout})"
+
+
+@dataclass(frozen=True)
+class GeneralMatrix(_OrderedAtRunTime):
+    """RowMajorInterleaved or ColumnMajorInterleaved, chosen at run time.
+
+    Its stride is (leading dimension, interleave). The interleave may be given in either place, and is otherwise 1.
+    """
+
+    interleave: int = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        whole = isinstance(self.stride, tuple | list | np.ndarray) and np.size(np.array(self.stride, object)) > 1
+        if self.interleave is None:
+            self._set("interleave", self.stride[1] if whole else 1)
+        if self.stride is not None and not whole:
+            self._set("stride", (*integers("GeneralMatrix's stride", self.stride, 1), self.interleave))
+        super().__post_init__()
+        if self.stride[1] != self.interleave:
+            raise Error(f"The stride of {self} is (leading dimension, {self.interleave}), so cannot be {self.stride}.")
+
+    def _offset(self, row: Index, column: Index) -> Index:
+        contiguous, strided = self._as_pitch_linear(row, column)
+        group, within = divmod(strided, self.interleave)
+        return group * self.stride[0] + contiguous * self.interleave + within
+
+    def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
+        return (self._as_pitch_linear(rows, columns)[0] * self.interleave, self.interleave)
+
+    def _capacity(self, rows: int, columns: int) -> int:
+        return ceil_div(self._as_pitch_linear(rows, columns)[1], self.interleave) * self.stride[0]
+
+    def _telling_extent(self) -> tuple[int, ...]:
+        return self._as_pitch_linear(8, max(8, 2 * self.interleave))
+
+    def to_cpp(self) -> str:
+        """A call of the constructor, since the type alone tells neither the order nor the interleave."""
+        order = f"cutlass::layout::Matrix::{self.layout}"
+        return f"cutlass::layout::GeneralMatrix({order}, {self.stride[0]}, {self.interleave})"
+
+
+def LayoutTranspose(layout: Any) -> Any:
+    """ColumnMajor for RowMajor and the reverse. Given a layout and not its class: the same memory, transposed."""
+    for one, other in ((RowMajor, ColumnMajor), (ColumnMajor, RowMajor)):
+        if layout is one:
+            return other
+        if isinstance(layout, one):
+            return other(extent=layout.extent[::-1], stride=layout.stride)
+    raise Error(f"LayoutTranspose takes RowMajor or ColumnMajor, as in CUTLASS, not {layout}.")

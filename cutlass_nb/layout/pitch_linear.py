@@ -1,9 +1,50 @@
 """Layouts whose coordinates are (contiguous, strided), and the two ways to read one as a matrix."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import CutlassLayout, Index
+
+
+def _elementwise(operation: Callable[[Index, Index], Index]) -> Any:
+    def apply(self: "PitchLinearCoord", other: Any) -> "PitchLinearCoord":
+        parts = other if isinstance(other, tuple | list) else (other, other)
+        if len(parts) != 2:
+            raise Error(f"A PitchLinearCoord combines with a number or a pair (contiguous, strided), not {other!r}.")
+        return PitchLinearCoord(*map(operation, self, parts))
+
+    return apply
+
+
+class PitchLinearCoord(NamedTuple):
+    """A coordinate of a pitch-linear layout: a tuple whose arithmetic is elementwise."""
+
+    contiguous: Index = 0
+    strided: Index = 0
+
+    def __neg__(self) -> "PitchLinearCoord":
+        return PitchLinearCoord(-self.contiguous, -self.strided)
+
+    __add__ = __radd__ = _elementwise(operator.add)  # type: ignore[misc]
+    __mul__ = __rmul__ = _elementwise(operator.mul)  # type: ignore[misc]
+    __sub__ = _elementwise(operator.sub)  # type: ignore[misc]
+    __rsub__ = _elementwise(lambda own, other: other - own)  # type: ignore[misc]
+    __floordiv__ = _elementwise(operator.floordiv)  # type: ignore[misc]
+
+
+class PitchLinearShape(NamedTuple):
+    """An extent of a pitch-linear layout."""
+
+    contiguous: int
+    strided: int
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        """The number of elements."""
+        return self.contiguous * self.strided
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,116 @@
+"""Finds the CuTe layout that has a given table of offsets. Every guess is checked against the whole table."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import MAX_ENUMERATED, CutlassLayout, Layout
+from cutlass_nb.layout.cute import CuteLayout
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
+
+
+def cute_equivalent(layout: Layout) -> Layout:
+    """A shape and stride; failing that, swizzles of one; failing that, those with their lines then moved apart."""
+    table = layout.offsets()
+    if table.size == 0:
+        raise Error(f"{layout} has extent {layout.extent}, and a CuTe layout cannot be empty.")
+    found = _plain(table) or _swizzled(table) or _restrided(layout)
+    if found is None or not np.array_equal(found.offsets(), table):
+        raise Error(
+            f"No shape and stride, swizzled or not, was found for {layout} with extent {layout.extent}: "
+            f"{_obstacle(table)}. Try an extent that holds its pattern a whole number of times."
+        )
+    return found
+
+
+def _edges(table: np.ndarray) -> list[np.ndarray]:
+    """The offsets along each axis, where all other coordinates are zero."""
+    return [np.moveaxis(table, axis, -1)[(0,) * (table.ndim - 1)] for axis in range(table.ndim)]
+
+
+def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
+    """The only coalesced shape and stride that an axis can have: each mode lasts as long as its steps are even."""
+    shape, stride = [], []
+    while len(edge) > 1:
+        steps = np.diff(edge)
+        length = 1 + int(np.argmax(np.append(steps != steps[0], True)))
+        if len(edge) % length:
+            return None
+        shape.append(length)
+        stride.append(int(steps[0]))
+        edge = edge[::length]
+    if len(shape) > 1:
+        return tuple(shape), tuple(stride)
+    return (shape[0], stride[0]) if shape else (1, 0)
+
+
+def _plain(table: np.ndarray) -> Layout | None:
+    modes = [mode for edge in _edges(table) if (mode := _runs(edge))]
+    if len(modes) < table.ndim:
+        return None
+    shape, stride = zip(*modes, strict=True)
+    guess = CuteLayout(shape[0], stride[0]) if shape == (table.size,) else CuteLayout(shape, stride)
+    return guess if np.array_equal(guess.offsets(), table) else None
+
+
+def _swizzled(table: np.ndarray) -> Layout | None:
+    if table.min() < 0:
+        return None
+    swizzles = _swizzles([int(edge[1 << bit]) for edge in _edges(table) for bit in range((len(edge) - 1).bit_length())])
+    for swizzle in swizzles:
+        table = swizzle(table)  # a swizzle is its own inverse
+    layout = _plain(table)
+    for swizzle in reversed(swizzles):
+        layout = layout and ComposedLayout(swizzle, 0, layout)
+    return layout
+
+
+def _swizzles(images: list[int]) -> list[Swizzle]:
+    """The swizzles that, applied in turn, leave one bit of the offset to each bit of the coordinate.
+
+    `images` are the offsets of the coordinates that have a single bit set. This is Gaussian elimination, in which
+    each step XORs one bit of the offset into another; steps on neighbouring bits merge into one swizzle.
+    """
+    images, taken = sorted(images), 0
+    steps: list[tuple[int, int, int]] = []  # (bits, lowest target, source - target)
+    for index in range(len(images)):
+        image = images[index]
+        if not image & ~taken:
+            continue
+        source = (image & ~taken).bit_length() - 1
+        taken |= 1 << source
+        for target in (bit for bit in range(image.bit_length()) if image >> bit & 1 and bit != source):
+            images = [each ^ ((each >> source & 1) << target) for each in images]
+            bits, lowest, shift = steps[-1] if steps else (0, 0, 0)
+            if (lowest + bits, shift) == (target, source - target) and bits < abs(shift):
+                steps[-1] = (bits + 1, lowest, shift)
+            else:
+                steps.append((1, target, source - target))
+    return [Swizzle(bits, min(lowest, lowest + shift), shift) for bits, lowest, shift in steps]
+
+
+def _restrided(layout: Layout) -> Layout | None:
+    """A swizzle needs a stride that is a power of two. So swizzle a packed twin, and map its memory onto ours."""
+    if not isinstance(layout, CutlassLayout):
+        return None
+    extent = tuple(
+        1 << (max(sizes) - 1).bit_length() for sizes in zip(layout.extent, layout._telling_extent(), strict=True)
+    )
+    twin = replace(layout, extent=extent, stride=None)  # type: ignore[arg-type]
+    if twin.size > MAX_ENUMERATED or (packed := twin.offsets()).max() >= twin.size:
+        return None
+    moved = np.zeros(twin.size, np.int64)
+    moved[packed] = replace(layout, extent=extent).offsets()
+    outer, inner = _plain(moved), _swizzled(packed[tuple(map(slice, layout.extent))])
+    return outer and inner and ComposedLayout(outer, 0, inner)
+
+
+def _obstacle(table: np.ndarray) -> str:
+    if table.flat[0]:
+        return f"it starts at offset {table.flat[0]}, not 0"
+    for axis, edge in enumerate(_edges(table)):
+        if not _runs(edge):
+            return f"the {len(edge)} offsets along axis {axis} do not split into equal runs of even steps"
+    return "its offsets are not a sum of one term for each mode, even after their bits are XORed back"
