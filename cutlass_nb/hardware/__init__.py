@@ -1,8 +1,9 @@
 """What the chip does: banks, sectors and tensor-core fragments."""
 
-from cutlass_nb.hardware.banks import BANK_BYTES, BANKS, ideal_wavefronts, wavefronts
+from cutlass_nb.hardware.banks import BANK_BYTES, BANKS, ideal_wavefronts, wavefront_of_lane, wavefronts
 from cutlass_nb.hardware.coalescing import SECTOR_BYTES, ideal_sectors, sectors
 from cutlass_nb.hardware.fragments import Mma, mma
+from cutlass_nb.hardware.instructions import mma_names
 from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
 
 __all__ = [
@@ -15,6 +16,8 @@ __all__ = [
     "ideal_sectors",
     "ideal_wavefronts",
     "mma",
+    "mma_names",
     "sectors",
+    "wavefront_of_lane",
     "wavefronts",
 ]

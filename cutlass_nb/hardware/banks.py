@@ -31,14 +31,49 @@ def ideal_wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int 
     return per_warp((_group_costs(addresses, width, op) > 0).sum(axis=-1))
 
 
-def _group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
+def conflict_ways(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
+    """The cost of each warp's dearest group of lanes: the n of "an n-way conflict", and 1 if there is none."""
+    return per_warp(_group_costs(addresses, width, op).max(axis=-1))
+
+
+def group_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
+    """[..., 32]: the group that each lane is served in, or -1 if it is idle. Only lanes of one group can collide."""
+    lanes, group, paired = _grouping(addresses, width, op)
+    served = lanes.shape[-1] > _LANES
+    groups = _LANES // np.where(paired, 2 * group, group)[..., None]
+    return np.where(served & (lane_addresses(addresses, width) != IDLE), groups, IDLE)
+
+
+def wavefront_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
+    """[..., 32]: which of the warp's `wavefronts` serves each lane, or -1 if it is idle.
+
+    The count is measured; the order is a convention. Groups go in turn, and a bank serves its lowest lane first.
+    """
+    groups, words = group_of_lane(addresses, width, op), lane_addresses(addresses, width) // BANK_BYTES
+    queues = groups * BANKS + words % BANKS
+    same_bank = queues[..., None] == queues[..., None, :]
+    leader = (same_bank & (words[..., None] == words[..., None, :])).argmax(axis=-1)  # the first lane to want the word
+    turn = (same_bank & (leader == _LANES)[..., None, :] & (leader[..., None] > _LANES)).sum(axis=-1)
+    costs = _group_costs(addresses, width, op)
+    start = np.take_along_axis(costs.cumsum(axis=-1) - costs, groups, axis=-1)
+    return np.where(groups == IDLE, IDLE, start + turn)
+
+
+def _grouping(addresses: ArrayLike, width: int, op: str) -> tuple[np.ndarray, int, np.ndarray]:
+    """The addresses that count, the lanes in a group, and which warps are served two groups at a time."""
     lanes = lane_addresses(addresses, width)
-    if op not in ("load", "store"):
-        return _costs(lanes[..., : 8 * _matrix_count(op, width)], group=8)
     group = min(WARP_SIZE, BANKS * BANK_BYTES // width)
-    costs = _costs(lanes, group)
     if op == "load" and group < WARP_SIZE:
-        paired = _shares_addresses(lanes, 1) | _shares_addresses(lanes, 2)
+        return lanes, group, _shares_addresses(lanes, 1) | _shares_addresses(lanes, 2)
+    if op not in ("load", "store"):
+        lanes = lanes[..., : group * matrix_count(op, width)]
+    return lanes, group, np.zeros(lanes.shape[:-1], bool)
+
+
+def _group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
+    lanes, group, paired = _grouping(addresses, width, op)
+    costs = _costs(lanes, group)
+    if paired.any():
         doubled = _costs(lanes, 2 * group)
         costs = np.where(paired[..., None], np.concatenate([doubled, np.zeros_like(doubled)], axis=-1), costs)
     return costs
@@ -58,7 +93,8 @@ def _shares_addresses(lanes: np.ndarray, distance: int) -> np.ndarray:
     return ((lanes == partners) | (lanes == IDLE) | (partners == IDLE)).all(axis=-1)
 
 
-def _matrix_count(op: str, width: int) -> int:
+def matrix_count(op: str, width: int) -> int:
+    """The 8×8 matrices that an op other than "load" and "store" moves."""
     match = _MATRIX_OP.fullmatch(str(op))
     if not match:
         raise Error(f'Unknown op {op!r}. Use "load", "store", or one like "ldmatrix.x4.trans" or "stmatrix.x2".')

@@ -1,22 +1,26 @@
 """Tensor-core fragments: which element of A, B and C each thread holds in each of its values."""
 
 import functools
-import re
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from cutlass_nb.errors import Error
+from cutlass_nb.hardware.instructions import TYPE_BITS, VOLTA, Instruction, read_instruction
 from cutlass_nb.hardware.lanes import WARP_SIZE
+from cutlass_nb.layout import CuteLayout
+
+_REGISTER_BITS = 32
 
 
 @dataclass(frozen=True)
 class Mma:
-    """A matrix instruction, D = A @ B + C.
+    """A matrix instruction, D = A @ B + C, that chips have had since compute capability `capability`.
 
-    `a`, `b` and `c` are indexed [thread, value] and hold (m, k), (k, n) and (m, n). D lies like C, and `b` is None
-    where B stays in shared memory. Values count from the low bits of the first register. `threads` gives the thread
-    that each row describes.
+    `a`, `b`, `c` and `d` are indexed [thread, value] and hold (m, k), (k, n), (m, n) and (m, n). For `wgmma`, `b` is
+    None, since B stays in shared memory, and `a` is where A lies if it comes from registers. Values count from the low
+    bits of the first register. `threads` gives the thread that each row describes.
     """
 
     name: str
@@ -25,87 +29,58 @@ class Mma:
     a_type: str = field(repr=False)
     b_type: str = field(repr=False)
     c_type: str = field(repr=False)
+    capability: int = field(repr=False)
     threads: np.ndarray = field(repr=False, compare=False)
     a: np.ndarray = field(repr=False, compare=False)
     b: np.ndarray | None = field(repr=False, compare=False)
     c: np.ndarray = field(repr=False, compare=False)
+    d: np.ndarray = field(repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        for table in (self.threads, self.a, self.b, self.c):
+        for table in (self.threads, self.a, self.b, self.c, self.d):
             if table is not None:
                 table.flags.writeable = False
 
+    def bits(self, operand: str) -> int:
+        """The width of an element of "a", "b", "c" or "d"."""
+        return TYPE_BITS[getattr(self, f"{_letter(operand)}_type")]
 
-@dataclass(frozen=True)
-class _Family:
-    """Element types that may be multiplied with each other, and the instructions that do so."""
+    def registers(self, operand: str) -> np.ndarray:
+        """[value, 2]: the 32-bit register that holds each value, and its lowest bit there. An f64 fills two."""
+        first_bits = np.arange(self._fragment(operand).shape[1]) * self.bits(operand)
+        return np.stack(divmod(first_bits, _REGISTER_BITS), axis=-1)
 
-    elements: tuple[str, ...]
-    per_register: int
-    accumulators: tuple[str, ...]
-    shapes: tuple[str, ...]
-    wgmma_k: int | None = None
+    def layout(self, operand: str) -> CuteLayout:
+        """CuTe's map from (thread, value) to a column-major index into A as M×K, B as N×K, or C or D as M×N."""
+        fragment = self._fragment(operand)
+        index = fragment @ ((self.shape[1], 1) if _letter(operand) == "b" else (1, self.shape[0]))
+        shape, stride = zip(_mode(index[:, 0]), _mode(index[0]), strict=True)
+        return CuteLayout(shape, stride)
 
-
-_FAMILIES = (
-    _Family(("f64",), 1, ("f64",), ("m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16")),
-    _Family(("tf32",), 1, ("f32",), ("m16n8k4", "m16n8k8"), 8),
-    _Family(("f16",), 2, ("f16", "f32"), ("m8n8k4", "m16n8k8", "m16n8k16"), 16),
-    _Family(("bf16",), 2, ("f32",), ("m16n8k8", "m16n8k16"), 16),
-    _Family(("e4m3", "e5m2"), 4, ("f16", "f32"), ("m16n8k16", "m16n8k32"), 32),
-    _Family(("s8", "u8"), 4, ("s32",), ("m8n8k16", "m16n8k16", "m16n8k32"), 32),
-    _Family(("s4", "u4"), 8, ("s32",), ("m8n8k32", "m16n8k32", "m16n8k64")),
-    _Family(("b1",), 32, ("s32",), ("m8n8k128", "m16n8k128", "m16n8k256"), 256),
-)
-_EXAMPLE = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-_SHAPE = r"(?P<shape>m(?P<m>\d+)n(?P<n>\d+)k(?P<k>\d+))"
-_TYPES = r"(?:\.satfinite)?\.(?P<d>\w+)\.(?P<a>\w+)\.(?P<b>\w+)"
-_SUFFIX = r"(?:\.satfinite|\.(?:xor|and)\.popc|\.r[nzmp])?"
-_MMA = re.compile(rf"mma\.sync\.aligned\.{_SHAPE}\.(?P<orders>(?:row|col)\.(?:row|col)){_TYPES}\.(?P<c>\w+){_SUFFIX}")
-_WGMMA = re.compile(rf"wgmma\.mma_async\.sync\.aligned\.{_SHAPE}{_TYPES}{_SUFFIX}")
+    def _fragment(self, operand: str) -> np.ndarray:
+        fragment = getattr(self, _letter(operand))
+        if fragment is None:
+            raise Error("wgmma reads B from shared memory, so no thread holds it. Ask for A, C or D.")
+        return fragment
 
 
 def mma(name: str) -> Mma:
-    """The fragments of a dense `mma.sync` or `wgmma.mma_async` instruction, spelt as in PTX."""
-    match = (_MMA.fullmatch(name) or _WGMMA.fullmatch(name)) if isinstance(name, str) else None
-    if not match:
-        raise Error(f"{name!r} is not a matrix instruction. Spell it as PTX does, such as {_EXAMPLE!r}.")
-    return _build(match.re, name)
+    """The fragments of a dense `mma.sync` or `wgmma.mma_async`, named as in PTX or by its CuTe atom."""
+    return _build(read_instruction(name))
 
 
 @functools.cache
-def _build(pattern: re.Pattern[str], name: str) -> Mma:
-    (match,) = pattern.finditer(name)
-    parts = {"c": match["d"]} | match.groupdict()
-    m, n, k = (int(parts[axis]) for axis in "mnk")
-    family = _family(parts)
-    describe = functools.partial(Mma, name, (m, n, k), parts["d"], parts["a"], parts["b"], parts["c"])
-
-    if pattern is _WGMMA:
-        if (m, k) != (64, family.wgmma_k) or n not in range(8, 257, 8):
-            shapes = f"m64nNk{family.wgmma_k}, with N a multiple of 8 up to 256" if family.wgmma_k else "no shape"
-            raise Error(f"wgmma has no {parts['shape']} for {parts['a']}. It has {shapes}.")
-        a, c = _warpgroup(_tiled(16, k, family.per_register)), _warpgroup(_tiled(16, n, 2))
-        return describe(np.arange(4 * WARP_SIZE), a, None, c)
-
-    if parts["shape"] not in family.shapes:
-        raise Error(f"mma.sync has no {parts['shape']} for {parts['a']}. It has {', '.join(family.shapes)}.")
-    if (parts["shape"], parts["a"]) == ("m8n8k4", "f16"):
-        return describe(*_quad_pair(parts["orders"], parts["c"]))
-    if parts["orders"] != "row.col":
-        raise Error(f"{parts['shape']} takes only .row.col operands, not .{parts['orders']}.")
-    a, b = _tiled(m, k, family.per_register), _tiled(n, k, family.per_register)
-    return describe(np.arange(WARP_SIZE), a, b[..., ::-1], _tiled(m, n, 2))
-
-
-def _family(parts: dict[str, str]) -> _Family:
-    for family in _FAMILIES:
-        if {parts["a"], parts["b"]} <= set(family.elements):
-            if not {parts["c"], parts["d"]} <= set(family.accumulators):
-                raise Error(f"{parts['a']} accumulates in {' or '.join(family.accumulators)}. Types go D, A, B, C.")
-            return family
-    known = ", ".join("/".join(family.elements) for family in _FAMILIES)
-    raise Error(f"Tensor cores do not multiply {parts['a']} by {parts['b']}. Types go D, A, B, C; A and B are {known}.")
+def _build(instruction: Instruction) -> Mma:
+    name, (m, n, k), types, orders, capability = instruction
+    describe = functools.partial(Mma, name, (m, n, k), *types, capability)
+    run = max(1, _REGISTER_BITS // TYPE_BITS[types[1]])
+    if orders is None:
+        c = _warpgroup(_tiled(16, n, 2))
+        return describe(np.arange(4 * WARP_SIZE), _warpgroup(_tiled(16, k, run)), None, c, c)
+    if capability == VOLTA:
+        return describe(*_quad_pair(orders), _quad_pair_sums(types[3]), _quad_pair_sums(types[0]))
+    c = _tiled(m, n, 2)
+    return describe(np.arange(WARP_SIZE), _tiled(m, k, run), _tiled(n, k, run)[..., ::-1], c, c)
 
 
 def _tiled(rows: int, columns: int, run: int) -> np.ndarray:
@@ -121,13 +96,36 @@ def _warpgroup(fragment: np.ndarray) -> np.ndarray:
     return np.concatenate([fragment + np.array([16 * warp, 0]) for warp in range(4)])
 
 
-def _quad_pair(orders: str, accumulator: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Volta's m8n8k4: lanes 0-3 and 16-19 make one product, and the other three pairs of quads one each."""
     thread, value = np.indices((8, 4))
     along_k = np.stack([thread, value], axis=-1)
     across_k = np.stack([thread // 4 * 4 + value, thread % 4], axis=-1)
     a = along_k if orders.startswith("row") else across_k
     b = along_k if orders.endswith("col") else across_k
+    return np.array([0, 1, 2, 3, 16, 17, 18, 19]), a, b[..., ::-1]
+
+
+def _quad_pair_sums(accumulator: str) -> np.ndarray:
     thread, value = np.indices((8, 8))
-    c = [thread, value] if accumulator == "f16" else [thread & 5 | value & 2, value & 5 | thread & 2]
-    return np.array([0, 1, 2, 3, 16, 17, 18, 19]), a, b[..., ::-1], np.stack(c, axis=-1)
+    return np.stack([thread, value] if accumulator == "f16" else [thread & 5 | value & 2, value & 5 | thread & 2], -1)
+
+
+def _letter(operand: str) -> str:
+    if str(operand).lower() not in ("a", "b", "c", "d"):
+        raise Error(f'The operands are "a", "b", "c" and "d", not {operand!r}.')
+    return operand.lower()
+
+
+def _mode(indices: np.ndarray) -> tuple[Any, Any]:
+    """The shortest shape and stride that count through `indices`."""
+    runs = []
+    while len(indices) > 1:
+        breaks = np.flatnonzero(np.diff(indices) != indices[1])
+        length = int(breaks[0]) + 1 if len(breaks) else len(indices)
+        runs.append((length, int(indices[1])))
+        indices = indices[::length]
+    if len(runs) < 2:
+        return runs[0] if runs else (1, 0)
+    shape, stride = zip(*runs, strict=True)
+    return shape, stride

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.hardware import ideal_wavefronts, wavefronts
+from cutlass_nb.hardware import ideal_wavefronts, wavefront_of_lane, wavefronts
 
 LANES = np.arange(32)
 
@@ -46,3 +46,13 @@ def test_idle_warps_and_no_warps():
 def test_impossible_accesses_are_refused(arguments, message):
     with pytest.raises(cn.Error, match=message):
         wavefronts(*arguments)
+
+
+def test_lanes_fill_the_measured_wavefronts_without_sharing_a_bank(reference):
+    for case in reference("h100_wavefronts"):
+        addresses = np.array(case["addresses"])
+        turns = wavefront_of_lane(addresses, case["width"], case["op"])
+        assert set(turns.tolist()) - {-1} == set(range(case["wavefronts"]))
+        for turn in range(case["wavefronts"]):
+            words = np.unique(addresses[turns == turn, None] + np.arange(case["width"]) >> 2)
+            assert len(np.unique(words % 32)) == len(words)
