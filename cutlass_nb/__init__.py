@@ -1,6 +1,6 @@
 """Learn and inspect how CUTLASS-style GEMM kernels move data, with or without a GPU."""
 
-from cutlass_nb import hardware, kernels, layout, tiling, views
+from cutlass_nb import analysis, hardware, kernels, layout, tiling, views
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
 from cutlass_nb.hardware import wavefronts
@@ -18,6 +18,7 @@ __all__ = [
     "Packed",
     "Plan",
     "Profile",
+    "analysis",
     "gemm",
     "hardware",
     "kernels",

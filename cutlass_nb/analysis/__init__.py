@@ -1,0 +1,20 @@
+"""What an access to a tile costs, and the layout that makes it cheap."""
+
+from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads
+from cutlass_nb.analysis.cost import Collision, Conflicts, conflicts
+from cutlass_nb.analysis.solver import Solution, assert_conflict_free, solve
+
+__all__ = [
+    "Access",
+    "Collision",
+    "Column",
+    "Conflicts",
+    "Ldmatrix",
+    "Row",
+    "Solution",
+    "Stmatrix",
+    "Threads",
+    "assert_conflict_free",
+    "conflicts",
+    "solve",
+]
