@@ -111,14 +111,14 @@ class Layout(ABC):
     def _footprint(self) -> tuple[int, int, int]:
         """The least offset, the greatest, and the number of different ones."""
         table = np.sort(self.offsets(), axis=None)
-        return (
-            (int(table[0]), int(table[-1]), 1 + np.count_nonzero(table[1:] != table[:-1])) if self.size else (0, -1, 0)
-        )
+        if not table.size:
+            return 0, -1, 0
+        return int(table[0]), int(table[-1]), 1 + int(np.count_nonzero(table[1:] != table[:-1]))
 
     @property
     def is_injective(self) -> bool:
         """Whether every coordinate has an offset of its own."""
-        return bool(self._footprint[2] == self.size)
+        return self._footprint[2] == self.size
 
     @property
     def warnings(self) -> tuple[str, ...]:

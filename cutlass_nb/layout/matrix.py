@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import CutlassLayout, Index, ceil_div, integers
+from cutlass_nb.layout.base import CutlassLayout, Index, ceil_div
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Matrix(Enum):
 
     @classmethod
     def _missing_(cls, value: object) -> "Matrix":
-        name = "k" + value.rpartition("::")[2].strip().removeprefix("k") if isinstance(value, str) else None
+        name = "k" + value.rpartition("::")[2].strip().removeprefix("k") if isinstance(value, str) else ""
         if name not in cls.__members__:
             raise Error(
                 f"A matrix's order must be Matrix.kRowMajor or Matrix.kColumnMajor, or its name, not {value!r}."
@@ -162,7 +163,16 @@ class _OrderedAtRunTime(CutlassLayout):
 
 
 class ContiguousMatrix(_OrderedAtRunTime):
-    """RowMajor or ColumnMajor, chosen at run time."""
+    """RowMajor or ColumnMajor, chosen at run time. Takes (layout) or, as in C++, (leading dimension, layout)."""
+
+    def __init__(
+        self, *arguments: Any, layout: Matrix | str = Matrix.kColumnMajor, extent: Any = None, stride: Any = None
+    ) -> None:
+        if arguments and isinstance(arguments[0], Integral):
+            stride, arguments = arguments[0] if stride is None else stride, arguments[1:]
+        if len(arguments) > 1:
+            raise Error("ContiguousMatrix takes (layout) or (leading dimension, layout), then extent= and stride=.")
+        super().__init__(arguments[0] if arguments else layout, extent=extent, stride=stride)
 
     def _offset(self, row: Index, column: Index) -> Index:
         contiguous, strided = self._as_pitch_linear(row, column)
@@ -179,22 +189,32 @@ class ContiguousMatrix(_OrderedAtRunTime):
         return f"cutlass::layout::ContiguousMatrix({self.stride[0]}, cutlass::layout::Matrix::{self.layout})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class GeneralMatrix(_OrderedAtRunTime):
     """RowMajorInterleaved or ColumnMajorInterleaved, chosen at run time.
 
-    Its stride is (leading dimension, interleave). The interleave may be given in either place, and is otherwise 1.
+    Takes (layout, interleave) or, as in C++, (layout, leading dimension, interleave). Its stride is (leading dimension,
+    interleave), so the interleave may be given there instead. It is otherwise 1.
     """
 
-    interleave: int = None  # type: ignore[assignment]
+    interleave: int = 1
 
-    def __post_init__(self) -> None:
-        whole = isinstance(self.stride, tuple | list | np.ndarray) and np.size(np.array(self.stride, object)) > 1
-        if self.interleave is None:
-            self._set("interleave", self.stride[1] if whole else 1)
-        if self.stride is not None and not whole:
-            self._set("stride", (*integers("GeneralMatrix's stride", self.stride, 1), self.interleave))
-        super().__post_init__()
+    def __init__(
+        self,
+        layout: Matrix | str = Matrix.kColumnMajor,
+        *numbers: int,
+        interleave: int | None = None,
+        extent: Any = None,
+        stride: Any = None,
+    ) -> None:
+        if len(numbers) > 2:
+            raise Error("GeneralMatrix takes (layout, interleave) or (layout, leading dimension, interleave).")
+        stride = numbers[0] if stride is None and len(numbers) == 2 else stride
+        parts = () if stride is None else tuple(stride) if np.iterable(stride) else (stride,)
+        if interleave is None:
+            interleave = (numbers or parts[1:] or (1,))[-1]
+        self._set("interleave", interleave)
+        super().__init__(layout, extent=extent, stride=(*parts, interleave) if len(parts) == 1 else stride)
         if self.stride[1] != self.interleave:
             raise Error(f"The stride of {self} is (leading dimension, {self.interleave}), so cannot be {self.stride}.")
 

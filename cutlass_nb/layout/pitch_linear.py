@@ -19,20 +19,23 @@ def _elementwise(operation: Callable[[Index, Index], Index]) -> Any:
     return apply
 
 
-class PitchLinearCoord(NamedTuple):
-    """A coordinate of a pitch-linear layout: a tuple whose arithmetic is elementwise."""
-
+class _Pair(NamedTuple):
     contiguous: Index = 0
     strided: Index = 0
 
-    def __neg__(self) -> "PitchLinearCoord":
-        return PitchLinearCoord(-self.contiguous, -self.strided)
 
-    __add__ = __radd__ = _elementwise(operator.add)  # type: ignore[misc]
-    __mul__ = __rmul__ = _elementwise(operator.mul)  # type: ignore[misc]
-    __sub__ = _elementwise(operator.sub)  # type: ignore[misc]
-    __rsub__ = _elementwise(lambda own, other: other - own)  # type: ignore[misc]
-    __floordiv__ = _elementwise(operator.floordiv)  # type: ignore[misc]
+class PitchLinearCoord(_Pair):
+    """A coordinate of a pitch-linear layout: a tuple whose arithmetic is elementwise."""
+
+    __slots__ = ()
+    __add__ = __radd__ = _elementwise(operator.add)
+    __mul__ = __rmul__ = _elementwise(operator.mul)
+    __sub__ = _elementwise(operator.sub)
+    __rsub__ = _elementwise(lambda own, other: other - own)
+    __floordiv__ = _elementwise(operator.floordiv)
+
+    def __neg__(self) -> "PitchLinearCoord":
+        return self * -1
 
 
 class PitchLinearShape(NamedTuple):

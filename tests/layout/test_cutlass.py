@@ -67,6 +67,8 @@ def test_crosswise_is_rounded_as_in_cutlass():
         (lambda: L.PackedVectorLayout(stride=2), "always 1"),
         (lambda: L.ContiguousMatrix("diagonal"), "kRowMajor"),
         (lambda: L.GeneralMatrix("kRowMajor", 2, stride=(16, 4)), "leading dimension, 2"),
+        (lambda: L.ContiguousMatrix("kRowMajor", 8), "leading dimension, layout"),
+        (lambda: L.GeneralMatrix("kRowMajor", 8, 2, 1), "leading dimension, interleave"),
         (lambda: L.LayoutTranspose(L.PitchLinear), "RowMajor or ColumnMajor"),
         (lambda: L.RowMajor()(np.arange(2), np.arange(3)), "broadcast"),
         (lambda: L.RowMajor()(8, 0), "outside its extent"),
@@ -80,9 +82,7 @@ def test_bad_input(make, message):
         make()
 
 
-@pytest.mark.parametrize(
-    "order", [L.Matrix.kRowMajor, "kRowMajor", "RowMajor", "cutlass::layout::Matrix::kRowMajor", 1]
-)
+@pytest.mark.parametrize("order", [L.Matrix.kRowMajor, "kRowMajor", "RowMajor", "cutlass::layout::Matrix::kRowMajor"])
 def test_spellings_of_an_order(order):
     assert L.ContiguousMatrix(order) == L.ContiguousMatrix(L.Matrix.kRowMajor)
     assert L.ContiguousMatrix(order).equals(L.RowMajor())
@@ -93,6 +93,12 @@ def test_general_matrix_takes_its_interleave_from_either_place():
     (layout,) = {L.GeneralMatrix(**each) for each in spellings}
     assert layout.equals(L.ColumnMajorInterleaved(4, stride=40))
     assert L.GeneralMatrix().equals(L.ColumnMajor())
+
+
+def test_constructors_take_the_arguments_of_cpp_too():
+    assert L.ContiguousMatrix(12, "kRowMajor") == L.ContiguousMatrix("kRowMajor", stride=12)
+    assert L.ContiguousMatrix(12).equals(L.ColumnMajor(stride=12))
+    assert L.GeneralMatrix("kRowMajor", 40, 4).equals(L.RowMajorInterleaved(4, stride=40))
 
 
 def test_layout_transpose():
