@@ -1,6 +1,17 @@
 """How a problem is cut into tiles, and the tiles dealt out to blocks and threads."""
 
 from cutlass_nb.layout.base import ceil_div, round_up
+from cutlass_nb.tiling.fragments import Convert, Copy
+from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
+from cutlass_nb.tiling.predicates import PredicateVector
+from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape
+from cutlass_nb.tiling.streams import (
+    PredicatedTileLoadStream,
+    PredicatedTileStoreStream,
+    TileLoadStream,
+    TileStoreStream,
+)
+from cutlass_nb.tiling.tensors import TensorRef, TensorView, TileAllocation
 from cutlass_nb.tiling.thread_maps import PitchLinearStripminedThreadMap, PitchLinearWarpRakedThreadMap, ThreadMap
 from cutlass_nb.tiling.threadblock_swizzles import (
     GemmBatchedIdentityThreadblockSwizzle,
@@ -9,6 +20,7 @@ from cutlass_nb.tiling.threadblock_swizzles import (
     GemmShape,
     GemmSplitKHorizontalThreadblockSwizzle,
     GemmSplitKIdentityThreadblockSwizzle,
+    Schedule,
 )
 from cutlass_nb.tiling.tile_traits import (
     TileTraitsContiguousMajor,
@@ -16,21 +28,42 @@ from cutlass_nb.tiling.tile_traits import (
     TileTraitsStrideMajor,
     TileTraitsWarpRake,
 )
+from cutlass_nb.tiling.vector import Vector
+from cutlass_nb.tiling.zipping import Zip
 
 __all__ = [
+    "Convert",
+    "Coord",
+    "Copy",
     "GemmBatchedIdentityThreadblockSwizzle",
     "GemmHorizontalThreadblockSwizzle",
     "GemmIdentityThreadblockSwizzle",
     "GemmShape",
     "GemmSplitKHorizontalThreadblockSwizzle",
     "GemmSplitKIdentityThreadblockSwizzle",
+    "MatrixCoord",
     "PitchLinearStripminedThreadMap",
     "PitchLinearWarpRakedThreadMap",
+    "PredicateVector",
+    "PredicatedTileLoadStream",
+    "PredicatedTileStoreStream",
+    "Schedule",
+    "Shape",
+    "TensorRef",
+    "TensorView",
     "ThreadMap",
+    "TileAllocation",
+    "TileIterator",
+    "TileLoadIterator",
+    "TileLoadStream",
+    "TileStoreIterator",
+    "TileStoreStream",
     "TileTraitsContiguousMajor",
     "TileTraitsStandard",
     "TileTraitsStrideMajor",
     "TileTraitsWarpRake",
+    "Vector",
+    "Zip",
     "ceil_div",
     "round_up",
 ]

@@ -40,7 +40,7 @@ class Schedule:
         """The [m, n, k] tile of each block, in launch order. The grid is rounded up, so some may lie outside."""
         if (blocks := math.prod(self.grid)) > MAX_ENUMERATED:
             raise Error(f"A grid of {blocks:,} blocks is too many to list; the limit is {MAX_ENUMERATED:,}.")
-        z, y, x = np.indices(self.grid[::-1]).reshape(3, -1)
+        z, y, x = np.unravel_index(np.arange(blocks), self.grid[::-1] if blocks else (1, 1, 1))
         band, within = divmod(x, 1 << self.log_tile)
         return np.stack([y, x, z] if self.horizontal else [band, (y << self.log_tile) + within, z], axis=-1)
 
@@ -74,7 +74,7 @@ class GemmIdentityThreadblockSwizzle(ThreadblockSwizzle):
     width: int = 1
 
     def __post_init__(self) -> None:
-        integers("A threadblock swizzle's width", self.width, 1, least=1)
+        object.__setattr__(self, "width", *integers("A threadblock swizzle's width", self.width, 1, least=1))
 
     def _log_tile(self, tiles_across: int) -> int:
         # A band must be three quarters full to be worth its idle blocks.

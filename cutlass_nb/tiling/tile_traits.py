@@ -1,9 +1,11 @@
-"""The thread maps of CUTLASS 1.x. Its tile `Shape<1, H, W, C>` is `shape=(W * C, H), elements_per_access=C` here."""
+"""The thread maps of CUTLASS 1.x. The tile `Shape(1, h, w, c)` stands for `(w * c, h), elements_per_access=c`."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
 
+from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.tiling.shapes import Shape
 from cutlass_nb.tiling.thread_maps import Pair, ThreadMap, Walk
 
 
@@ -14,6 +16,16 @@ class TileTraits(ThreadMap):
     shape: Pair
     threads: int
     elements_per_access: int = 1
+
+    def __post_init__(self) -> None:
+        if isinstance(tile := self.shape, Shape):
+            if tile.d != 1:
+                raise Error(f"Tile traits cover one image, but {tile} has {tile.d}. Fold d into h.")
+            if self.elements_per_access not in (1, tile.c):
+                raise Error(f"An access to {tile} is its c scalars. Use reshape_tile({self.elements_per_access}).")
+            self._set("shape", (tile.w * tile.c, tile.h))
+            self._set("elements_per_access", tile.c)
+        super().__post_init__()
 
     def _plan(self, across: int, lines: int) -> Walk:
         self._require_multiple("the accesses in the tile", across * lines, "the number of threads", self.threads)

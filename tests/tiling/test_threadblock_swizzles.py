@@ -18,3 +18,14 @@ def test_equals_cutlass(case):
 def test_a_grid_rounded_up_to_the_width_has_idle_blocks():
     schedule = cn.tiling.GemmIdentityThreadblockSwizzle(4).schedule((256, 640, 64), (128, 128, 64))
     assert schedule.idle.sum() == 2 * (8 - 5)
+
+
+def test_a_width_in_any_spelling_is_the_same_swizzle():
+    assert repr(cn.tiling.GemmIdentityThreadblockSwizzle([4])) == "GemmIdentityThreadblockSwizzle(width=4)"
+
+
+def test_huge_grids_are_not_listed_and_empty_ones_have_no_blocks():
+    swizzle = cn.tiling.GemmIdentityThreadblockSwizzle()
+    with pytest.raises(cn.Error, match="limit"):
+        _ = swizzle.schedule((2**30, 2**30, 8), (8, 8, 8)).tile_offsets
+    assert swizzle.schedule((0, 2**50, 8), (8, 8, 8)).tile_offsets.shape == (0, 3)

@@ -1,0 +1,86 @@
+"""What threads hold in registers. A fragment is an array, [thread, value]; a transformer is any function of one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+
+BIT = np.dtype(bool)
+_BIT_NAMES = ("bin1", "bin1_t", "uint1b", "uint1b_t")
+
+
+def element_type(spelling: Any) -> np.dtype:
+    """The dtype of a tile's elements. A single bit is `bool`."""
+    if isinstance(spelling, str) and spelling.strip().removeprefix("cutlass::") in _BIT_NAMES:
+        return BIT
+    dtype = dtypes.resolve(spelling)
+    if not (dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"):
+        raise Error(f"Elements must be numbers, not {dtype}. Use a type such as 'float16', 'int4' or 'bin1'.")
+    return dtype
+
+
+def element_bits(dtype: np.dtype) -> int:
+    return 1 if dtype == BIT else dtypes.bits(dtype)
+
+
+def numbers(values: ArrayLike) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise Error(f"The values must form a rectangular array in host memory: {error}") from None
+    return array.astype(element_type(array.dtype), copy=False)
+
+
+def as_elements(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
+    """`values` as `dtype`. Floating-point types round; an integer type must hold every value exactly."""
+    given = numbers(values)
+    elements = Convert(dtype)(given)
+    if given.dtype != dtype and (dtype == BIT or dtypes.is_integer(dtype)):
+        changed = _computable(elements) != _computable(given)
+        if changed.any():
+            raise Error(f"{given[changed][0]} is not a value of {dtype}. Pass the values through Convert first.")
+    return elements
+
+
+def _computable(array: np.ndarray) -> np.ndarray:
+    """In one of NumPy's own types, since ml_dtypes cannot cast between every two of its."""
+    if array.dtype.type.__module__ != "ml_dtypes":
+        return array
+    return array.astype(np.int8 if dtypes.is_integer(array.dtype) else np.float32)
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The transformer that changes nothing."""
+
+    def __call__(self, fragment: ArrayLike) -> np.ndarray:
+        return numbers(fragment).copy()
+
+
+@dataclass(frozen=True)
+class Convert:
+    """A `static_cast` of each value: integers wrap, and floats round to even, or toward zero if made integers.
+
+    C++ leaves a float outside the integer's range undefined. Here it saturates, and NaN gives 0.
+    """
+
+    dtype: Any
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "dtype", element_type(self.dtype))
+
+    def __call__(self, fragment: ArrayLike) -> np.ndarray:
+        values = _computable(numbers(fragment))
+        if values.dtype.kind == "c" and self.dtype.kind != "c":
+            raise Error(f"Complex values cannot be converted to {self.dtype}. Take their real part first.")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if values.dtype.kind == "f" and dtypes.is_integer(self.dtype):
+                least, greatest = dtypes.limits(self.dtype)
+                wide = dtypes.widened(self.dtype)
+                whole = np.nan_to_num(values.astype(np.float64)).clip(min=least)
+                values = np.where(whole >= greatest, wide.type(greatest), whole.astype(wide))
+            return values.astype(self.dtype)

@@ -1,0 +1,56 @@
+"""Predicates: one bit for each access of a thread, which says whether to make it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import ceil_div, integers
+from cutlass_nb.tiling.fragments import BIT, as_elements
+from cutlass_nb.tiling.vector import Vector
+
+
+class PredicateVector:
+    """The last axis of `values`, stored `per_byte` to a byte from bit `start` of each."""
+
+    def __init__(self, values: ArrayLike, per_byte: int = 4, start: int = 0) -> None:
+        self.values = np.atleast_1d(as_elements(values, BIT))
+        (self.per_byte,) = integers("per_byte", per_byte, 1, least=1)
+        (self.start,) = integers("start", start, 1)
+        if self.start + self.per_byte > 8:
+            raise Error(f"{per_byte} predicates from bit {start} do not fit in a byte. Lower per_byte or start.")
+
+    @property
+    def words(self) -> np.ndarray:
+        """uint32 [..., word]: the registers that hold the predicates."""
+        byte, place = divmod(np.arange(len(self)), self.per_byte)
+        bits = np.zeros((*self.values.shape[:-1], 8 * ceil_div(len(self), self.per_byte)), BIT)
+        bits[..., 8 * byte + self.start + place] = self.values
+        return Vector(bits).registers
+
+    def is_zero(self) -> Any:
+        return ~self.values.any(axis=-1)
+
+    def __len__(self) -> int:
+        return self.values.shape[-1]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[..., index][()]
+
+    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+        self.values[..., index] = as_elements(value, BIT)
+
+    def __and__(self, other: "PredicateVector") -> "PredicateVector":
+        return self._combined(np.logical_and, other)
+
+    def __or__(self, other: "PredicateVector") -> "PredicateVector":
+        return self._combined(np.logical_or, other)
+
+    def __repr__(self) -> str:
+        return f"PredicateVector({np.array2string(self.values.astype(int), separator=', ')})"
+
+    def _combined(self, function: np.ufunc, other: "PredicateVector") -> "PredicateVector":
+        if not isinstance(other, PredicateVector) or other.values.shape != self.values.shape:
+            raise Error(f"Predicates of shape {self.values.shape} combine only with a PredicateVector of that shape.")
+        return PredicateVector(function(self.values, other.values), self.per_byte, self.start)

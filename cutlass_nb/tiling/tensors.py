@@ -1,0 +1,168 @@
+"""Memory seen through a layout."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout import Layout, PitchLinear, RowMajor, parse
+from cutlass_nb.layout.base import MAX_ENUMERATED, Index, ceil_div, checked_index, integers
+from cutlass_nb.tiling.fragments import as_elements, element_bits, element_type, numbers
+from cutlass_nb.tiling.shapes import Coord, Shape
+
+MAX_BATCHES = 2**16
+
+
+class TensorRef:
+    """A flat array, shared and not copied, whose element `start + layout(coordinate)` is `ref[coordinate]`."""
+
+    def __init__(self, data: np.ndarray, layout: Layout | str, start: int = 0) -> None:
+        self.data = numbers(data)
+        self.layout = _layout(layout)
+        (self.start,) = integers("start", start, 1)
+        self.origin = Coord([0] * self.layout.rank)
+        self.extent = Coord(self.layout.extent)
+        if self.data.ndim != 1:
+            raise Error(f"Memory is flat, but data has shape {self.data.shape}. Use data.ravel(), or TensorView.of.")
+        if self.layout.element_bits not in (None, self.element_bits):
+            raise Error(
+                f"{self.layout} is for elements of {self.layout.element_bits} bits, but {self.dtype} has "
+                f"{self.element_bits}. Change the type or the layout."
+            )
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype
+
+    @property
+    def element_bits(self) -> int:
+        """The width of an element on a GPU: 4 for int4 and 1 for bool, though NumPy gives each a byte."""
+        return element_bits(self.dtype)
+
+    def offset(self, *coordinate: Index) -> Index:
+        """Where a coordinate is in `data`. Its parts are integers, or arrays of them that broadcast together."""
+        if len(coordinate) == 1 and isinstance(coordinate[0], tuple):
+            coordinate = coordinate[0]
+        if len(coordinate) != len(self.extent) or any(isinstance(part, slice) for part in coordinate):
+            raise Error(f"{self} takes {len(self.extent)} integers or arrays of them. For a window, use subview().")
+        parts = map(checked_index, coordinate, self.extent)
+        offsets = self.start + self.layout(*(part + first for part, first in zip(parts, self.origin, strict=True)))
+        if np.any(outside := (offsets < 0) | (offsets >= self.data.size)):
+            raise Error(
+                f"{self} reaches offset {np.extract(outside, offsets)[0]:,}, outside its {self.data.size:,} elements "
+                "of memory. Give it more, or check the layout's stride."
+            )
+        return offsets
+
+    def __getitem__(self, coordinate: Any) -> Any:
+        return self.data[self.offset(coordinate)]
+
+    def __setitem__(self, coordinate: Any, values: ArrayLike) -> None:
+        offsets, elements = self.offset(coordinate), as_elements(values, self.dtype)
+        try:
+            self.data[offsets] = elements
+        except ValueError as error:
+            raise Error(f"The values cannot be written to {self}: {error}.") from None
+
+    def batches(self, count: int, stride: int | None = None) -> list[Self]:
+        """A strided batch: `count` tensors like this one, `stride` elements apart (by default, its capacity)."""
+        (count,) = integers("count", count, 1)
+        (stride,) = integers("stride", self.layout.capacity if stride is None else stride, 1)
+        if count > MAX_BATCHES:
+            raise Error(f"{count:,} batches are too many to list; the limit is {MAX_BATCHES:,}.")
+        if count and self.start + (count - 1) * stride >= self.data.size:
+            raise Error(f"{count} batches {stride:,} apart do not fit in {self.data.size:,} elements. Give it more.")
+        return [self._with(start=self.start + batch * stride) for batch in range(count)]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {'×'.join(map(str, self.extent))} {self.dtype} in {self.layout}>"
+
+    def _with(self, **changes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+
+class TensorView(TensorRef):
+    """A tensor that can be cut to a window, and read or written whole."""
+
+    @staticmethod
+    def of(values: ArrayLike, layout: Layout | str | None = None, dtype: Any = None) -> "TensorView":
+        """A copy of `values`, laid out in new memory; row-major by default. Text takes their shape as its extent."""
+        array = numbers(values)
+        layout = RowMajor(extent=array.shape) if layout is None else _layout(layout, array.shape)
+        if layout.rank != array.ndim or np.greater(array.shape, layout.extent).any():
+            raise Error(f"{layout} has extent {layout.extent}, which cannot hold {array.shape}. Pass it extent=.")
+        memory = TileAllocation(array.dtype if dtype is None else dtype, layout).data
+        view = TensorView(memory, layout).subview([0] * array.ndim, array.shape)
+        view.write(array)
+        return view
+
+    def subview(self, origin: Sequence[int], extent: Sequence[int] | None = None) -> Self:
+        """The window of the same memory that begins at `origin`. It ends at this view's edge, if not before."""
+        first = Coord(integers("origin", origin, len(self.extent)))
+        left = (self.extent - first).max(0)
+        size = left if extent is None else left.min(integers("extent", extent, len(self.extent)))
+        return self._with(origin=self.origin + first, extent=size)
+
+    def contains(self, *coordinate: Index) -> Any:
+        """Whether a coordinate, or each of arrays of them, lies within the extent."""
+        if len(coordinate) == 1 and isinstance(coordinate[0], tuple):
+            coordinate = coordinate[0]
+        if len(coordinate) != len(self.extent):
+            raise Error(f"{self} takes {len(self.extent)} coordinates, not {len(coordinate)}.")
+        try:
+            points = np.stack(np.broadcast_arrays(*map(numbers, coordinate)), axis=-1)
+        except ValueError as error:
+            raise Error(f"Arrays of coordinates must broadcast together: {error}") from None
+        return ((points >= 0) & (points < np.array(self.extent))).all(axis=-1)
+
+    def read(self) -> np.ndarray:
+        """A copy of the values, shaped like the extent."""
+        return self[self._everywhere()]
+
+    def write(self, values: ArrayLike) -> None:
+        """Sets every element. `values` broadcast to the extent."""
+        everywhere = self._everywhere()
+        if (np.diff(np.sort(self.offset(everywhere), axis=None)) == 0).any():
+            raise Error(f"{self.layout} gives two elements one offset, so one would be lost. Check its stride.")
+        self[everywhere] = values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.read(), dtype)
+
+    def _everywhere(self) -> tuple[np.ndarray, ...]:
+        _require_listable(self, math.prod(max(size, 1) for size in self.extent))
+        return tuple(np.broadcast_arrays(*np.indices(self.extent, sparse=True)))
+
+
+class TileAllocation(TensorView):
+    """Zeroed memory of a layout's capacity, as for a tile in shared memory. A `Shape` is d·h lines of w·c scalars."""
+
+    def __init__(self, dtype: Any, layout: Layout | Shape | str) -> None:
+        if isinstance(layout, Shape):
+            layout = PitchLinear(extent=(layout.w * layout.c, layout.d * layout.h))
+        layout = _layout(layout)
+        _require_listable(layout, layout.capacity)
+        super().__init__(np.zeros(layout.capacity, element_type(dtype)), layout)
+
+    @property
+    def nbytes(self) -> int:
+        """The size on a GPU."""
+        return ceil_div(self.data.size * self.element_bits, 8)
+
+
+def _layout(layout: Layout | str, extent: tuple[int, ...] | None = None) -> Layout:
+    layout = parse(layout, extent=extent) if isinstance(layout, str) else layout
+    if not isinstance(layout, Layout):
+        raise Error(f"{layout!r} is not a layout. Use one such as cn.layout.RowMajor(extent=(8, 16)), or its text.")
+    return layout
+
+
+def _require_listable(owner: object, elements: int) -> None:
+    if elements > MAX_ENUMERATED:
+        raise Error(f"{owner} has {elements:,} elements, and the limit is {MAX_ENUMERATED:,}. Use a smaller extent.")

@@ -1,0 +1,68 @@
+"""Elements side by side in 32-bit registers, the first in the lowest bits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import ceil_div, integers
+from cutlass_nb.tiling.fragments import as_elements, element_bits, element_type, numbers
+from cutlass_nb.tiling.packing import pack_bits, unpack_bits
+
+REGISTER = np.dtype(np.uint32)
+REGISTER_BITS = 32
+
+
+class Vector:
+    """The last axis of `values`, packed. Axes before it, such as a fragment's threads, are kept."""
+
+    def __init__(self, values: ArrayLike, dtype: Any = None) -> None:
+        given = np.atleast_1d(numbers(values))
+        self.values = as_elements(given, given.dtype if dtype is None else element_type(dtype))
+
+    @classmethod
+    def from_registers(cls, registers: ArrayLike, dtype: Any, lanes: int | None = None) -> "Vector":
+        """The first `lanes` elements in some registers; by default, all of them."""
+        dtype = element_type(dtype)
+        bits = element_bits(dtype)
+        words = np.ascontiguousarray(as_elements(registers, REGISTER))
+        held, left_over = divmod(words.shape[-1] * REGISTER_BITS, bits)
+        (lanes,) = integers("lanes", held if lanes is None else lanes, 1)
+        if left_over or lanes > held:
+            raise Error(f"{words.shape[-1]} registers hold {held} whole elements of {dtype}. Give more registers.")
+        if bits >= 8:
+            values = words.view(dtype)
+        else:
+            values = unpack_bits(words.ravel().view(np.uint8), bits, signed=dtype == dtypes.INT4)
+        return cls(values.reshape(*words.shape[:-1], held)[..., :lanes], dtype)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    @property
+    def lanes(self) -> int:
+        return self.values.shape[-1]
+
+    @property
+    def nbytes(self) -> int:
+        """The size of one vector."""
+        return ceil_div(self.lanes * element_bits(self.dtype), 8)
+
+    @property
+    def registers(self) -> np.ndarray:
+        """uint32 [..., register]. Bits that no element uses are 0."""
+        bits, leading = element_bits(self.dtype), self.values.shape[:-1]
+        count = ceil_div(self.lanes * bits, REGISTER_BITS)
+        padded = np.zeros((*leading, count * REGISTER_BITS // bits), self.dtype)
+        padded[..., : self.lanes] = self.values
+        packed = padded.ravel() if bits >= 8 else pack_bits(padded.ravel(), bits)
+        return packed.view(REGISTER).reshape(*leading, count)
+
+    def __getitem__(self, lane: Any) -> Any:
+        return self.values[..., lane][()]
+
+    def __repr__(self) -> str:
+        return f"Vector({np.array2string(self.values, separator=', ')}, {self.dtype.name!r})"
