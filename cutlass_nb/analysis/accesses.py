@@ -189,14 +189,14 @@ class Threads(Access):
 
 
 def requests(access: Any, tile: Tile) -> Requests:
-    """What an access, its name or a thread map comes to on a tile."""
+    """What an access, its name, a thread map or an array of coordinates comes to on a tile."""
     return _as_access(access)._requests(tile)
 
 
 def _as_access(given: Any) -> Access:
     if isinstance(given, Access):
         return given
-    if isinstance(given, ThreadMap):
+    if isinstance(given, ThreadMap | np.ndarray):
         return Threads(given)
     text = given.strip().lower() if isinstance(given, str) else ""
     if match := _LINES.fullmatch(text):

@@ -102,7 +102,7 @@ def assert_conflict_free(layout: Any, accesses: Any, dtype: Any = None) -> None:
 
 
 def _all_requests(accesses: Any, tile: Tile) -> list[Requests]:
-    several = np.iterable(accesses) and not isinstance(accesses, str)
+    several = np.iterable(accesses) and not isinstance(accesses, str | np.ndarray)
     if not (made := [requests(access, tile) for access in (accesses if several else [accesses])]):
         raise Error('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
     return made
@@ -113,7 +113,8 @@ def _candidates(tile: Tile, width: int, methods: Sequence[str]) -> Iterator[tupl
     plain, offsets = tile.layout, tile.offsets
     if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle) and not plain.offset:
         yield _Candidate(plain, own), offsets
-        plain, offsets = plain.inner, plain.inner.offsets()
+        plain = plain.inner
+        offsets = plain.offsets()
     yield _Candidate(plain), offsets
     if "swizzle" in methods:
         for swizzle in _swizzles(tile, width, int(offsets.max())):
@@ -138,7 +139,7 @@ def _swizzles(tile: Tile, width: int, last_offset: int) -> Iterator[Swizzle]:
 def _paddings(tile: Tile, width: int, plain: Layout, offsets: np.ndarray) -> Iterator[tuple[_Candidate, np.ndarray]]:
     """Every longer pitch that keeps lines aligned, until the banks come round. Only evenly spaced lines have one."""
     lines = offsets if tile.contiguous else offsets.T
-    line, place = np.indices(lines.shape, sparse=True)
+    line, place = np.indices(lines.shape)
     pitch = int(lines[1, 0]) if len(lines) > 1 else 0
     if pitch < lines.shape[1] or (lines != line * pitch + place).any():
         return

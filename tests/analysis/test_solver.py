@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cutlass_nb as cn
-from cutlass_nb.analysis import Column, Row, Threads, assert_conflict_free, conflicts, solve
+from cutlass_nb.analysis import Column, Row, assert_conflict_free, conflicts, solve
 from cutlass_nb.layout import ColumnMajor, ComposedLayout, CuteLayout, RowMajor, Swizzle
 
 COPY = ["row.store.16B", "ldmatrix.x4"]
@@ -40,7 +40,7 @@ def test_a_good_layout_is_kept_and_a_wrong_swizzle_replaced():
 
 
 def test_says_when_nothing_clears_the_conflicts():
-    scattered = Threads(np.random.default_rng(0).integers(0, 32, (8, 32, 2)))
+    scattered = np.random.default_rng(0).integers(0, 32, (8, 32, 2))
     found = solve((32, 32), [scattered, "column"], 32)
     assert not found.solved
     assert repr(found).startswith("Nothing tried clears")
