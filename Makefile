@@ -9,13 +9,14 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 
-.PHONY: help lab test notebooks bench
+.PHONY: help lab test notebooks bench bench-cpu
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
 	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
 	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
+	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
 
 lab: .venv/has-lab$(GPU)
 	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(ARGS)
@@ -33,6 +34,9 @@ notebooks: .venv/has-lab$(GPU)
 
 bench: .venv/has-bench
 	$(BIN)/python -m cutlass_nb.bench $(ARGS)
+
+bench-cpu: .venv/has-lab+test+peers
+	for script in benchmarks/[a-z]*.py; do $(BIN)/python $$script || exit; done
 
 # .venv/has-a+b records that the extras a and b are installed. An installation that was cut short leaves
 # .venv/unfinished behind, and the next one then writes every package afresh.

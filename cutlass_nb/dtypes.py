@@ -1,5 +1,6 @@
 """Element types: NumPy's, and the narrow ones of ml_dtypes, under the names that people use for them."""
 
+import re
 from typing import Any
 
 import ml_dtypes
@@ -56,3 +57,19 @@ def limits(dtype: np.dtype) -> tuple[int, int]:
     """The least and the greatest value of an integer type."""
     info = ml_dtypes.iinfo(dtype)
     return int(info.min), int(info.max)
+
+
+def width(element: Any) -> int:
+    """The bits in an element that is given as a number of bits, a dtype, or the name of a type in C++ or MLIR."""
+    if isinstance(element, int | np.integer):
+        if not 1 <= element <= 1024:
+            raise Error(f"An element has 1 to 1024 bits, not {element}.")
+        return int(element)
+    name = element.strip().rpartition(":")[2].lower() if isinstance(element, str) else ""
+    if match := re.fullmatch(r"(?:__nv_)?(?:float|fp?\d)_?u?e(\d)m(\d)\w*", name):  # a sign, unless that would make 9
+        return min(1 + int(match[1]) + int(match[2]), 8)
+    if re.fullmatch(r"(?:float|u?int)[1-3]|float4", name):
+        raise Error(f"{element} is a vector in CUDA C++. Name the type of one element, or give its width in bits.")
+    if match := re.fullmatch(r"(?:__nv_)?(?:[bt]?float|[bt]?fp?|u?int|[su]?i|[sub]|bin)(\d{1,3})(?:b?_t|b)?", name):
+        return width(int(match[1]))
+    return {"__half": 16, "char": 8}.get(name) or bits(resolve(element))

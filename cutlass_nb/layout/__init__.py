@@ -1,6 +1,25 @@
 """Layouts: functions from coordinates to offsets, under CUTLASS's names."""
 
+from cutlass_nb.layout.algebra import (
+    blocked_product,
+    coalesce,
+    complement,
+    composition,
+    flat_divide,
+    flat_product,
+    left_inverse,
+    logical_divide,
+    logical_product,
+    raked_product,
+    right_inverse,
+    tile_to_shape,
+    tiled_divide,
+    tiled_product,
+    zipped_divide,
+    zipped_product,
+)
 from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
 from cutlass_nb.layout.matrix import (
     ColumnMajor,
     ColumnMajorBlockLinear,
@@ -15,6 +34,7 @@ from cutlass_nb.layout.matrix import (
 )
 from cutlass_nb.layout.parser import parse
 from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
 from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
 from cutlass_nb.layout.tensor_op import (
     ColumnMajorTensorOpMultiplicandCongruous,
@@ -48,7 +68,9 @@ __all__ = [
     "ColumnMajorVoltaTensorOpMultiplicandBCongruous",
     "ColumnMajorVoltaTensorOpMultiplicandCongruous",
     "ColumnMajorVoltaTensorOpMultiplicandCrosswise",
+    "ComposedLayout",
     "ContiguousMatrix",
+    "CuteLayout",
     "GeneralMatrix",
     "Layout",
     "LayoutTranspose",
@@ -65,6 +87,7 @@ __all__ = [
     "RowMajorVoltaTensorOpMultiplicandBCongruous",
     "RowMajorVoltaTensorOpMultiplicandCongruous",
     "RowMajorVoltaTensorOpMultiplicandCrosswise",
+    "Swizzle",
     "TensorCxRSKx",
     "TensorNCHW",
     "TensorNCxHWx",
@@ -77,5 +100,24 @@ __all__ = [
     "VoltaTensorOpMultiplicandBCongruous",
     "VoltaTensorOpMultiplicandCongruous",
     "VoltaTensorOpMultiplicandCrosswise",
+    "blocked_product",
+    "coalesce",
+    "complement",
+    "composition",
+    "flat_divide",
+    "flat_product",
+    "gmma_atom",
+    "left_inverse",
+    "logical_divide",
+    "logical_product",
+    "make_layout",
+    "make_ordered_layout",
     "parse",
+    "raked_product",
+    "right_inverse",
+    "tile_to_shape",
+    "tiled_divide",
+    "tiled_product",
+    "zipped_divide",
+    "zipped_product",
 ]

@@ -1,19 +1,271 @@
-"""Layouts from their C++ names."""
+"""Reads a layout as CuTe prints it, or as C++, Python, MLIR or Triton write it. The text is never evaluated.
 
+text       = statement {";" statement}          A label may name its value for the statements that follow.
+statement  = [label (":" | "=")] chain
+chain      = pair {"o" pair}
+pair       = sum [":" sum]
+sum        = term {("+" | "-") term}            and likewise term, with "*", "/" and "%"
+factor     = "-" factor | number | pointer | "(" arguments ")" | "[" arguments "]" | "{" arguments "}" | call
+call       = name ["<" arguments ">"] ["::" name] ["(" arguments ")" | "{" arguments "}"]
+arguments  = [name "="] chain {"," [name "="] chain}
+"""
+
+import operator
 import re
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import matrix
-from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout import vocabulary
+from cutlass_nb.layout.base import MAX_OFFSET, Layout, integers
+from cutlass_nb.layout.cute import Cute, CuteLayout, make_ordered_layout
+from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
+from cutlass_nb.layout.tokens import MAX_NESTING, ParseError, Token, tidy, tokenize
+from cutlass_nb.layout.vocabulary import Arguments, Hints, Unknown
+
+MAX_LABEL = 40  # tokens
+
+_CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_SUMS = {"+": operator.add, "-": operator.sub}
+_TERMS = {"*": operator.mul, "/": operator.floordiv, "%": operator.mod}
+_NOT_OFFSETS = {
+    "?": "'?' is a number known only when the kernel runs. Replace it, and any {div=…} after it, with its value.",
+    "@": "A stride such as _1@0 is a basis stride: the layout yields coordinates, not offsets. Replace each n@i with n "
+    "times the stride of dimension i in memory.",
+}
 
 
-def parse(text: str, extent: Sequence[int] | None = None, stride: Sequence[int] | None = None) -> Layout:
-    """The layout that C++ calls `text`."""
-    match = re.fullmatch(
-        r"(?:cutlass::)?(?:layout::)?((?:Row|Column)Major)(?:(Interleaved)<(\d+)>)?", "".join(text.split())
-    )
-    if not match:
-        raise Error(f"{text!r} is not a layout. Use RowMajor, ColumnMajor, or either with Interleaved<N> appended.")
-    arguments = [int(match[3])] if match[2] else []
-    return getattr(matrix, match[1] + (match[2] or ""))(*arguments, extent=extent, stride=stride)
+def parse(
+    text: str, extent: Sequence[int] | None = None, stride: Sequence[int] | None = None, element_bits: Any = None
+) -> Layout:
+    """The layout that `text` spells.
+
+    `extent` and `stride` complete a name that has none, such as CUTLASS 2.x's; a bare swizzle is applied to a row-major
+    tile of that extent. `element_bits` is the width of an element, or its type, where the text does not give it.
+    """
+    hints = Hints(extent, stride, None if element_bits is None else dtypes.width(element_bits))
+    layout = read(text, hints)
+    if isinstance(layout, int | tuple):
+        layout = CuteLayout(layout)
+    if not isinstance(layout, Layout):
+        raise Error(f"{text.strip()[:80]!r} is only a part of a layout. Add its shape and stride, as in (8,64):(64,1).")
+    if not isinstance(layout, Cute):
+        return layout
+
+    if extent is not None and isinstance(layout, Swizzle):
+        layout = ComposedLayout(layout, 0, make_ordered_layout(extent, "LayoutRight"))
+    if not hints.used and (stride is not None or not _has_extent(layout, extent)):
+        raise Error(f"{layout} has its own strides, and the extent {layout.extent}. Leave out extent= and stride=.")
+    if hints.element_bits and isinstance(layout, CuteLayout | ComposedLayout):
+        if layout.element_bits not in (None, hints.element_bits):
+            raise Error(f"The text gives {layout.element_bits}-bit elements, but element_bits is {hints.element_bits}.")
+        layout = replace(layout, element_bits=hints.element_bits)
+    for doubt in layout._other_reading() if isinstance(layout, ComposedLayout) else ():
+        warnings.warn(doubt, stacklevel=2)
+    return layout
+
+
+def _has_extent(layout: Layout, extent: Any) -> bool:
+    return extent is None or integers("The extent", extent, layout.rank) == layout.extent
+
+
+def read(text: str, hints: Hints | None = None) -> Any:
+    """The value of `text`: a layout, or something that the algebra takes, such as a tuple of layouts."""
+    text = tidy(text)
+    if "\n" in text and not re.search(r"//|#\W", text):
+        with suppress(ParseError):  # a terminal may have wrapped the line in the middle of a word
+            return _Parser(text.replace("\n", ""), hints or Hints()).statements()
+    return _Parser(text, hints or Hints()).statements()
+
+
+class _Parser:
+    def __init__(self, text: str, hints: Hints) -> None:
+        self.text, self.hints = text, hints
+        self.tokens = tokenize(text)
+        self.at = 0
+        self.defined: dict[str, Any] = {}
+
+    @property
+    def next(self) -> Token:
+        return self.tokens[self.at]
+
+    def take(self, *texts: str) -> Token | None:
+        """Moves past the next token if it is one of `texts`, or if none are given."""
+        token = self.next
+        if token.kind == "end" or (texts and token.text not in texts):
+            return None
+        self.at += 1
+        return token
+
+    def unexpected(self, wanted: str) -> ParseError:
+        found = "the text ends" if self.next.kind == "end" else f"found {self.next.text[:40]!r}"
+        return ParseError(self.text, self.next.position, f"Expected {wanted}, but {found}.")
+
+    @contextmanager
+    def blaming(self, token: Token) -> Iterator[None]:
+        """Points any error at `token`."""
+        try:
+            yield
+        except ParseError:
+            raise
+        except Error as error:
+            raise ParseError(self.text, token.position, str(error)) from None
+
+    def known(self, value: Any) -> Any:
+        """`value`, once it is sure to hold no unknown name."""
+        if isinstance(value, Unknown):
+            raise ParseError(self.text, value.position, value.complaint())
+        return tuple(map(self.known, value)) if isinstance(value, tuple) else value
+
+    def statements(self) -> Any:
+        value = self.statement()
+        while self.next.kind != "end":
+            value = self.statement()
+        return value
+
+    def statement(self) -> Any:
+        """Tries each place at which a label could end. If all fail, reports the attempt that got furthest."""
+        start, failures = self.at, []
+        for at in self.after_labels():
+            label, self.at = self.tokens[start:at], at
+            try:
+                value = self.known(self.chain())
+                if label and label[0].text == "typedef":
+                    label = [*label, self.next]
+                    self.take()
+                while self.take(":", ",", "."):  # print_tensor ends its heading with a colon
+                    pass
+                if not self.take(";") and self.next.kind != "end":
+                    raise self.unexpected("the end of the layout")
+            except ParseError as error:
+                failures.append(error)
+                continue
+            if label and label[-1].text == ":" and isinstance(value, int | tuple) and self.tokens[at].kind != "name":
+                continue  # N:1 has an unknown size, and not a label
+            while self.take(";"):
+                pass
+            self.defined.update((token.text, value) for token in [t for t in label if t.kind == "name"][-1:])
+            return value
+        for token in self.tokens[start:]:
+            if token.text in _NOT_OFFSETS:
+                raise ParseError(self.text, token.position, _NOT_OFFSETS[token.text])
+        raise max(failures[::-1], key=lambda error: error.position)
+
+    def after_labels(self) -> list[int]:
+        """Where the value may start: at once, after any of the leading words, or after a top-level ":" or "="."""
+        starts, only_words = [self.at], True
+        if self.next.text == "(" or self.next.kind in ("number", "pointer"):
+            return starts
+        for at, token in enumerate(self.tokens[self.at : -1][:MAX_LABEL], self.at):
+            following = self.tokens[at + 1]
+            if token.text in ("o", ";") or token.kind == "pointer":
+                break
+            only_words &= token.kind == "name" and not vocabulary.knows(token.text)
+            apart = following.position > token.position + len(token.text) and following.text not in ":=<;o"
+            if (only_words and apart) or (token.text in ":=" and not token.depth):
+                starts.append(at + 1)
+        return starts
+
+    def chain(self) -> Any:
+        first, parts = self.next, [self.pair()]
+        while self.take("o"):
+            parts.append(self.pair())
+        with self.blaming(first):
+            return parts[0] if len(parts) == 1 else vocabulary.chain(*map(self.known, parts))
+
+    def pair(self) -> Any:
+        shape = self.arithmetic(_SUMS, self.term)
+        if isinstance(shape, Layout) or not (colon := self.take(":")):
+            return shape
+        shape = self.known(shape)
+        with self.blaming(colon):
+            return CuteLayout(shape, self.known(self.arithmetic(_SUMS, self.term)))
+
+    def term(self) -> Any:
+        return self.arithmetic(_TERMS, self.factor)
+
+    def arithmetic(self, operators: dict[str, Callable[[int, int], int]], operand: Callable[[], Any]) -> Any:
+        value = operand()
+        while symbol := self.take(*operators):
+            left, right = self.integer(value, symbol), self.integer(operand(), symbol)
+            if symbol.text in "/%" and (left < 0 or right <= 0):
+                raise ParseError(self.text, symbol.position, "Only positive numbers can be divided.")
+            value = self.integer(operators[symbol.text](left, right), symbol)
+        return value
+
+    def integer(self, value: Any, token: Token) -> int:
+        while isinstance(value, tuple) and len(value) == 1:  # brackets that only group
+            value = value[0]
+        if not isinstance(self.known(value), int) or abs(value) > MAX_OFFSET:
+            raise ParseError(self.text, token.position, "Expected a whole number of at most 2^62 here.")
+        return value
+
+    def factor(self) -> Any:
+        token = self.next
+        if self.take("-"):
+            return -self.integer(self.factor() if self.next.text != "-" else None, token)
+        if self.take("(", "[", "{"):
+            values, named = self.arguments(token)
+            if len(values) == 1 and (isinstance(values[0], dict | ComposedLayout)):
+                return values[0]
+            return named or values
+        if token.kind not in ("number", "pointer", "name"):
+            raise self.unexpected("a number, a bracket or a name")
+        self.take()
+        with self.blaming(token):
+            if token.kind == "number":
+                if self.take("{") and not self.take("}"):  # _8{} is a value of the type _8
+                    raise self.unexpected("'}'")
+                digits = token.text.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
+                return self.integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None, token)
+            return vocabulary.pointer(token.text) if token.kind == "pointer" else self.call(token)
+
+    def call(self, name: Token) -> Any:
+        if name.text in self.defined:
+            if (opening := self.take("(", "{")) and any(self.arguments(opening)):
+                raise Error(f"{name.text} takes no arguments.")
+            return self.defined[name.text]
+        if not vocabulary.knows(name.text):
+            unknown = Unknown(name.text, name.position, called=self.next.text in ("<", "("))
+            if opening := self.take("{"):
+                self.arguments(opening)
+            return self.known(unknown) if unknown.called else unknown
+
+        template = self.arguments(opening)[0] if (opening := self.take("<")) else ()
+        self.take("::", ".")
+        member = self.take("::value", "::type", "::packed", "packed")
+        values, named = self.arguments(opening) if (opening := self.take("(", "{")) else ((), {})
+        if member and member.text.endswith("packed"):
+            values, named = (), {"extent": values[0] if len(values) == 1 else values}
+        if not vocabulary.takes_types(name.text):
+            self.known((template, values, tuple(named.values())))
+        return vocabulary.build(name.text, Arguments(template, values, named), self.hints)
+
+    def arguments(self, opening: Token) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        values, named = [], {}
+        closing = _CLOSING[opening.text]
+        while not self.take(closing):
+            if self.next.kind == "name" and self.tokens[self.at + 1].text == "=":
+                keyword = self.next.text
+                self.at += 2
+                named[keyword] = self.chain()
+            else:
+                values.append(self.chain())
+            if self.next.text != closing and not self.take(","):
+                raise self.unexpected(f"',' or {closing!r}")
+        if _weight(tuple(values)) > MAX_LEAVES * 2:
+            reason = f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more."
+            raise ParseError(self.text, opening.position, reason)
+        return tuple(values), named
+
+
+def _weight(value: Any, depth: int = 0) -> int:
+    """How many values and brackets a value holds, which names defined in terms of each other could make enormous."""
+    if depth > MAX_NESTING:
+        return MAX_OFFSET
+    return 1 + sum(_weight(part, depth + 1) for part in value) if isinstance(value, tuple) else 1

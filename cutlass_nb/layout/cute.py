@@ -1,0 +1,166 @@
+"""CuTe's layouts: a nested shape, and a stride for each of its leaves."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index
+from cutlass_nb.layout.int_tuples import (
+    IntTuple,
+    congruent,
+    cpp_type,
+    int_tuple,
+    leaves,
+    nested_like,
+    notation,
+    product,
+    wrap,
+)
+
+
+class Cute(Layout):
+    """A layout that takes CuTe's coordinates: any part of its shape may be given one index, leftmost leaf fastest."""
+
+    shape: IntTuple
+
+    @cached_property
+    def extent(self) -> tuple[int, ...]:  # type: ignore[override]
+        return tuple(map(product, wrap(self.shape)))
+
+    def __call__(self, *coordinate: Index) -> Index:
+        """The offset of `L(i)`, `L(row, column)` or a nested `L((r0, r1), column)`. Integers may be arrays."""
+        given = coordinate[0] if len(coordinate) == 1 else coordinate
+        if not isinstance(given, tuple) or (self.rank == 1 and len(given) > 1 and len(coordinate) == 1):
+            return self._at(_flat_index(given, self.shape if self.rank > 1 else wrap(self.shape)[0]))
+        if len(given) != self.rank:
+            raise Error(f"{self} takes one index or {self.rank} coordinates, not {len(given)}.")
+        return super().__call__(*map(_flat_index, given, wrap(self.shape)))
+
+    def _at(self, index: Index) -> Index:
+        """The offset of a flat index. Past the end, the last mode carries on."""
+        return self._offset(*digits(index, self.extent))
+
+    def to_cute(self) -> "Cute":
+        return self
+
+
+@dataclass(frozen=True, repr=False)
+class CuteLayout(Cute):
+    """`shape:stride`. An offset is the sum, over the leaves, of coordinate times stride.
+
+    Without a stride it is compact, leftmost leaf fastest. `element_bits` is a note, and plays no part in equality.
+    """
+
+    shape: IntTuple
+    stride: IntTuple = None
+    element_bits: int | None = field(default=None, kw_only=True, compare=False)
+
+    def __post_init__(self) -> None:
+        shape = int_tuple("A shape", self.shape)
+        if min(leaves(shape)) < 1 or product(shape) > MAX_OFFSET:
+            raise Error("A shape's integers must be positive, and their product at most 2^62.")
+        stride = _compact(shape, range(len(leaves(shape)))) if self.stride is None else self.stride
+        stride = int_tuple("A stride", stride)
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "stride", stride)
+        if max(map(abs, leaves(stride))) > MAX_OFFSET:
+            raise Error("A stride must lie between -2^62 and 2^62.")
+        if not congruent(shape, stride):
+            raise Error(f"In {self}, shape and stride must have the same brackets, with a stride for each size.")
+        if self.capacity > MAX_OFFSET:
+            raise Error(f"The offsets of {self} pass 2^62, which is the limit.")
+
+    def _offset(self, *coordinate: Any, **unused: Any) -> Index:
+        offset = 0
+        for index, shape, stride in zip(coordinate, wrap(self.shape), wrap(self.stride), strict=True):
+            for digit, step in zip(digits(index, leaves(shape)), leaves(stride), strict=True):
+                offset = offset + digit * step
+        return offset
+
+    @property
+    def capacity(self) -> int:
+        """CuTe's `cosize`."""
+        return 1 + sum((size - 1) * abs(step) for size, step in self._leaves)
+
+    @property
+    def modes(self) -> tuple["CuteLayout", ...]:
+        """The top-level modes, each as a layout."""
+        return tuple(map(CuteLayout, wrap(self.shape), wrap(self.stride)))
+
+    @property
+    def _leaves(self) -> list[tuple[int, int]]:
+        return list(zip(leaves(self.shape), leaves(self.stride), strict=True))
+
+    def to_cpp(self) -> str:
+        return f"Layout<{cpp_type(self.shape, 'Shape')}, {cpp_type(self.stride, 'Stride')}>"
+
+    def __str__(self) -> str:
+        return f"{notation(self.shape)}:{notation(self.stride)}"
+
+    def __repr__(self) -> str:
+        return f"CuteLayout({self.shape}, {self.stride})"
+
+
+def make_layout(shape: Any, *others: Any, stride: Any = None) -> CuteLayout:
+    """`make_layout(shape, stride)`, or `make_layout(a, b, ...)` with layouts as its modes.
+
+    In place of a stride, "LayoutLeft" (the default) or "LayoutRight" says which end of a compact layout is fastest.
+    """
+    parts = (shape, *others) if stride is None else (shape, *others, stride)
+    if all(isinstance(part, CuteLayout) for part in parts):
+        return CuteLayout([part.shape for part in parts], [part.stride for part in parts])
+    if len(parts) > 2 or any(isinstance(part, Layout) for part in parts):
+        raise Error("make_layout takes a shape and a stride, or CuTe layouts without swizzles to use as modes.")
+    return make_ordered_layout(*parts) if isinstance(parts[-1], str) and len(parts) == 2 else CuteLayout(*parts)
+
+
+def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> CuteLayout:
+    """The compact layout whose fastest mode is that with the least `order`: (1, 0) is row-major."""
+    shape = CuteLayout(shape).shape
+    count = len(leaves(shape))
+    if not isinstance(order, str):
+        return CuteLayout(shape, _compact(shape, _spread(int_tuple("An order", order), shape)))
+    if order not in ("LayoutLeft", "LayoutRight"):
+        raise Error(f"{order!r} is not an order. Use 'LayoutLeft', 'LayoutRight', or a tuple such as (1, 0).")
+    return CuteLayout(shape, _compact(shape, range(count) if order == "LayoutLeft" else range(count, 0, -1)))
+
+
+def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
+    """`index` in mixed radix, least significant digit first. The last digit takes all that is left."""
+    found = []
+    for size in sizes[:-1]:
+        index, digit = divmod(index, size)
+        found.append(digit)
+    return [*found, index]
+
+
+def _flat_index(coordinate: Any, shape: IntTuple) -> Index:
+    if not isinstance(coordinate, tuple):
+        return checked_index(coordinate, product(shape))
+    if not isinstance(shape, tuple) and len(coordinate) == 1 and not isinstance(coordinate[0], tuple):
+        return _flat_index(coordinate[0], shape)
+    if not isinstance(shape, tuple) or len(coordinate) != len(shape):
+        raise Error(f"A coordinate of {len(coordinate)} parts does not fit the shape {notation(shape)}.")
+    index = 0
+    for part, mode in zip(coordinate[::-1], shape[::-1], strict=True):
+        index = index * product(mode) + _flat_index(part, mode)
+    return index
+
+
+def _spread(order: IntTuple, shape: IntTuple) -> list[int]:
+    """An order for each leaf of the shape."""
+    if not isinstance(order, tuple):
+        return [order] * len(leaves(shape))
+    if not isinstance(shape, tuple) or len(order) != len(shape):
+        raise Error(f"The order {notation(order)} must have a part for each mode of {notation(shape)}.")
+    return [each for part, mode in zip(order, shape, strict=True) for each in _spread(part, mode)]
+
+
+def _compact(shape: IntTuple, order: Any) -> IntTuple:
+    """Strides that leave no gaps. As in CuTe, a leaf of size 1 has stride 0."""
+    sizes = leaves(shape)
+    queue = sorted(range(len(sizes)), key=order.__getitem__)
+    strides = {leaf: math.prod(sizes[earlier] for earlier in queue[:place]) for place, leaf in enumerate(queue)}
+    return nested_like(shape, (strides[leaf] if size > 1 else 0 for leaf, size in enumerate(sizes)))

@@ -1,0 +1,70 @@
+"""CuTe's shapes and strides: an integer, or a tuple of such things."""
+
+import math
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+
+IntTuple = Any
+
+MAX_DEPTH = 32
+MAX_LEAVES = 256
+
+
+def int_tuple(what: str, value: Any) -> IntTuple:
+    """`value`, which may be made of lists and NumPy integers, as tuples of Python integers."""
+    count = 0
+
+    def convert(part: Any, depth: int) -> IntTuple:
+        nonlocal count
+        if depth > MAX_DEPTH or count >= MAX_LEAVES:
+            raise Error(f"{what} may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more.")
+        if (isinstance(part, tuple | list) or np.ndim(part)) and len(part):
+            return tuple(convert(each, depth + 1) for each in part)
+        count += 1
+        try:
+            return operator.index(part)
+        except TypeError:
+            raise Error(f"{what} must be made of integers, such as (4, (2, 2)), but it holds {part!r}.") from None
+
+    return convert(value, 0)
+
+
+def wrap(value: Any) -> tuple[Any, ...]:
+    """The top-level parts; an integer is its own only part."""
+    return value if isinstance(value, tuple) else (value,)
+
+
+def leaves(value: IntTuple) -> tuple[int, ...]:
+    return tuple(leaf for part in value for leaf in leaves(part)) if isinstance(value, tuple) else (value,)
+
+
+def product(value: IntTuple) -> int:
+    return math.prod(leaves(value))
+
+
+def nested_like(model: IntTuple, values: Iterable[Any]) -> IntTuple:
+    """`model` with each of its leaves replaced by the next of `values`."""
+    supply: Iterator[Any] = iter(values)
+    return tuple(nested_like(part, supply) for part in model) if isinstance(model, tuple) else next(supply)
+
+
+def congruent(a: IntTuple, b: IntTuple) -> bool:
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        return len(a) == len(b) and all(map(congruent, a, b))
+    return not isinstance(a, tuple) and not isinstance(b, tuple)
+
+
+def notation(value: IntTuple) -> str:
+    return f"({','.join(map(notation, value))})" if isinstance(value, tuple) else str(value)
+
+
+def cpp_type(value: IntTuple, template: str) -> str:
+    """The static C++ type, such as `Shape<_8, Int<72>>`. CuTe has short names for only some integers."""
+    if isinstance(value, tuple):
+        return f"{template}<{', '.join(cpp_type(part, template) for part in value)}>"
+    return f"_{value}" if 0 <= value <= 10 or (0 < value <= 65536 and value.bit_count() == 1) else f"Int<{value}>"

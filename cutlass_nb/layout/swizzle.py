@@ -1,0 +1,203 @@
+"""XOR swizzles, layouts that pass through one, and the swizzled atoms that Hopper's `wgmma` reads."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index
+from cutlass_nb.layout.cute import Cute, CuteLayout
+from cutlass_nb.layout.int_tuples import MAX_DEPTH, IntTuple, cpp_type, int_tuple
+
+GMMA_BASE, GMMA_SHIFT = 4, 3  # the hardware moves 16-byte vectors, by the number of their 128-byte line
+GMMA_MODES = {"INTER": 0, "SW32": 1, "SW64": 2, "SW128": 3}  # how many bits each mode XORs
+
+
+@dataclass(frozen=True, repr=False)
+class Swizzle(Cute):
+    """`Swizzle<B, M, S>`: XORs `bits` bits of an offset into the ones `shift` places lower, above the lowest `base`.
+
+    A negative shift XORs upwards. It can be called on any offset; as a layout, it spans one period.
+    """
+
+    bits: int
+    base: int
+    shift: int = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        given = (self.bits, self.base, self.bits if self.shift is None else self.shift)
+        for name, value in zip(("bits", "base", "shift"), int_tuple("A swizzle", given), strict=True):
+            if isinstance(value, tuple) or abs(value) > 62:
+                raise Error(f"A swizzle's {name} must be an integer that counts bits, at most 62.")
+            object.__setattr__(self, name, value)
+        if self.bits < 0 or self.base < 0 or self.bits + self.base + abs(self.shift) > 62:
+            raise Error(f"In {self}, B and M must not be negative, and B + M + |S| must be at most 62.")
+        if abs(self.shift) < self.bits:
+            raise Error(f"In {self}, the bits that are read overlap those that are changed. |S| must be at least B.")
+
+    @property
+    def source_mask(self) -> int:
+        """The bits that are read."""
+        return (2**self.bits - 1) << (self.base + max(self.shift, 0))
+
+    @property
+    def target_mask(self) -> int:
+        """The bits that are changed."""
+        return (2**self.bits - 1) << (self.base - min(self.shift, 0))
+
+    def _offset(self, offset: Index) -> Index:
+        # One expression, so that NumPy reuses its temporary array.
+        if self.shift < 0:
+            return ((offset & self.source_mask) << -self.shift) ^ offset
+        return ((offset & self.source_mask) >> self.shift) ^ offset
+
+    def __call__(self, *offset: Index) -> Index:
+        if len(offset) != 1:
+            raise Error(f"{self} takes one offset. For coordinates, compose it with a layout: composition(swizzle, L).")
+        return self._offset(checked_index(offset[0], MAX_OFFSET))
+
+    @property
+    def shape(self) -> IntTuple:
+        return self.capacity
+
+    @property
+    def capacity(self) -> int:
+        return 2 ** (self.bits + self.base + abs(self.shift))
+
+    def to_cpp(self) -> str:
+        return f"Swizzle<{self.bits}, {self.base}, {self.shift}>"
+
+    def __str__(self) -> str:
+        return f"Sw<{self.bits},{self.base},{self.shift}>"
+
+    def __repr__(self) -> str:
+        return f"Swizzle({self.bits}, {self.base}, {self.shift})"
+
+
+@dataclass(frozen=True, repr=False)
+class ComposedLayout(Cute):
+    """`outer(offset + inner(coordinate))`, where `outer` is most often a swizzle.
+
+    With `on_bytes`, the swizzle acts on byte addresses, as CuTe's does when it is attached to a pointer. `offset` and
+    the results still count elements, of `element_bits` each, so they are where the elements really are.
+    """
+
+    outer: Layout
+    offset: int
+    inner: Layout
+    element_bits: int | None = field(default=None, kw_only=True)
+    on_bytes: bool = field(default=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        offset = int_tuple("An offset", self.offset)
+        if not (isinstance(self.outer, Layout) and isinstance(offset, int) and isinstance(self.inner, Layout)):
+            raise Error("ComposedLayout takes a swizzle or a layout, an integer offset, and a layout.")
+        object.__setattr__(self, "offset", offset)
+        object.__setattr__(self, "outer", self.outer.to_cute())
+        bits = self.element_bits or self.inner.element_bits
+        object.__setattr__(self, "element_bits", bits and dtypes.width(bits))
+        if self._parts > MAX_DEPTH:
+            raise Error(f"At most {MAX_DEPTH} layouts and swizzles can be composed into one.")
+        if self.on_bytes and not (isinstance(self.outer, Swizzle) and self.element_bits):
+            raise Error("Only a swizzle can act on bytes, and it needs element_bits= to find them.")
+        if self._reach > MAX_OFFSET or self._function._at(self._reach - 1) > MAX_OFFSET:
+            raise Error("The offsets of this composition pass 2^62, which is the limit.")
+
+    def _offset(self, *coordinate: Any, **unused: Any) -> Index:
+        offset = self.inner._offset(*coordinate)
+        return self._function._at(offset + self.offset if self.offset else offset)
+
+    def _check_int64(self) -> None:
+        self.inner._check_int64()
+
+    @cached_property
+    def _function(self) -> Any:
+        """`outer`, as it acts on offsets in elements."""
+        if not (self.on_bytes and isinstance(self.outer, Swizzle) and self.element_bits):
+            return self.outer
+        base = self.outer.base + 3 - (self.element_bits.bit_length() - 1)
+        if self.element_bits.bit_count() != 1 or (base < 0 and self.outer.bits):
+            raise Error(f"On bytes, {self.outer} would cut {self.element_bits}-bit elements apart.")
+        return replace(self.outer, base=max(base, 0))
+
+    @cached_property
+    def _parts(self) -> int:
+        return sum(getattr(part, "_parts", 1) for part in (self.outer, self.inner))
+
+    @property
+    def _reach(self) -> int:
+        return abs(self.offset) + self.inner.capacity
+
+    @property
+    def shape(self) -> IntTuple:
+        return self.inner.shape if isinstance(self.inner, Cute) else self.inner.extent
+
+    @property
+    def capacity(self) -> int:
+        """Under a swizzle, CuTe's `cosize`, which is that of the inner layout; a non-zero offset is added."""
+        return self._reach if isinstance(self.outer, Swizzle) else self.outer.capacity
+
+    def on_elements(self) -> "ComposedLayout":
+        """The same map, written with a swizzle that acts on elements."""
+        return replace(self, outer=self._function, on_bytes=False)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return super().warnings + self._other_reading()
+
+    def _other_reading(self) -> tuple[str, ...]:
+        """Says so if the swizzle has the numbers of Hopper's, which are meant for bytes, and would differ on bytes."""
+        swizzle, bits = self.outer, self.element_bits
+        if self.on_bytes or bits not in (4, 16, 32, 64, 128) or not isinstance(swizzle, Swizzle):
+            return ()
+        if (swizzle.base, swizzle.shift) != (GMMA_BASE, GMMA_SHIFT) or not 0 < swizzle.bits <= 3:
+            return ()
+        other = replace(self, on_bytes=True)
+        indices = np.arange(min(self.size, 4096))
+        if not (differing := indices[self(indices) != other(indices)]).size:
+            return ()
+        index = int(differing[0])
+        where = tuple(map(int, np.unravel_index(index, self.extent, order="F")))
+        return (
+            f"{swizzle} is read here as acting on {bits}-bit elements, which puts {where} at {self(index)}. TMA and "
+            f"wgmma apply it to bytes, which would put it at {other(index)}. For that reading, write {other}.",
+        )
+
+    def to_cute(self) -> Cute:
+        return self if isinstance(self.inner, Cute) else replace(self, inner=self.inner.to_cute())
+
+    def to_cpp(self) -> str:
+        outer, middle = self._function, cpp_type(self.offset, "")
+        if self.on_bytes and not self.offset:
+            outer, middle = self.outer, f"smem_ptr_flag_bits<{self.element_bits}>"
+        return f"ComposedLayout<{outer.to_cpp()}, {middle}, {self.inner.to_cute().to_cpp()}>"
+
+    def __str__(self) -> str:
+        outer, middle = self._function, str(self.offset)
+        if self.on_bytes and not self.offset:
+            outer, middle = self.outer, f"smem_ptr[{self.element_bits}b](unset)"
+        return f"{f'({outer})' if isinstance(outer, ComposedLayout) else outer} o {middle} o {self.inner}"
+
+    def __repr__(self) -> str:
+        bits = f", element_bits={self.element_bits}" if self.element_bits else ""
+        return f"ComposedLayout({self.outer!r}, {self.offset}, {self.inner!r}{bits}{', on_bytes=True' * self.on_bytes})"
+
+
+def gmma_atom(major: str, mode: str | int, element: Any) -> ComposedLayout:
+    """`GMMA::Layout_{major}_{mode}_Atom<element>`: eight lines of 16 to 128 bytes, with coordinates (M or N, K).
+
+    `major` is "K" or "MN"; `mode` is "INTER", "SW32", "SW64" or "SW128", or the bytes in a line; `element` is a type or
+    its width in bits.
+    """
+    name = str(mode).upper()
+    name = "INTER" if name == "16" else f"SW{name}" if name.isdigit() else name
+    if str(major).upper() not in ("K", "MN") or name not in GMMA_MODES:
+        raise Error(f"An atom's major is 'K' or 'MN' and its mode one of {list(GMMA_MODES)}, not {major!r}, {mode!r}.")
+    bits = dtypes.width(element)
+    line = max((128 << GMMA_MODES[name]) // bits, 1)
+    tile = CuteLayout((8, line), (line, 1)) if major.upper() == "K" else CuteLayout((line, 8), (1, line))
+    swizzle = Swizzle(GMMA_MODES[name], GMMA_BASE, GMMA_SHIFT)
+    return ComposedLayout(swizzle, 0, tile, element_bits=bits, on_bytes=True)
