@@ -4,11 +4,12 @@ from cutlass_nb import analysis, hardware, kernels, layout, tiling, views
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
 from cutlass_nb.hardware import wavefronts
+from cutlass_nb.ipython import install as _install
 from cutlass_nb.kernels.frontend import Plan, gemm, plan
 from cutlass_nb.kernels.packed import Packed, pack
 from cutlass_nb.photographs import photograph
 from cutlass_nb.runtime import Kernel
-from cutlass_nb.views.display import plot, show
+from cutlass_nb.views.display import plot, save, show
 
 __all__ = [
     "CompileError",
@@ -27,8 +28,11 @@ __all__ = [
     "photograph",
     "plan",
     "plot",
+    "save",
     "show",
     "tiling",
     "views",
     "wavefronts",
 ]
+
+_install()

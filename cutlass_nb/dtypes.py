@@ -61,6 +61,8 @@ def limits(dtype: np.dtype) -> tuple[int, int]:
 
 def width(element: Any) -> int:
     """The bits in an element that is given as a number of bits, a dtype, or the name of a type in C++ or MLIR."""
+    if isinstance(element, str) and re.fullmatch(r"\s*[0-9]{1,9}\s*", element):
+        element = int(element)
     if isinstance(element, int | np.integer):
         if not 1 <= element <= 1024:
             raise Error(f"An element has 1 to 1024 bits, not {element}.")

@@ -355,7 +355,8 @@ export class SceneView {
     const value = link && source.fields.get(link)(...cell);
     for (const grid of this.grids) grid.light(link, value, grid === source ? cell : null);
     this.readout.classList.toggle("cn-hint", !cell);
-    this.readout.textContent = !cell ? HINT : filled ? source.text(source.grid.tooltip, ...cell) : "Nothing is here.";
+    const teller = filled && [source, ...this.grids].find(({ grid, lit }) => grid.tooltip && lit.length);
+    this.readout.textContent = !cell ? HINT : teller ? teller.text(teller.grid.tooltip, ...teller.lit[0]) : "Nothing is here.";
   }
 
   dispose() {

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cutlass_nb.errors import Error
+
 # Paul Tol's "light" scheme, made for filling labelled cells.
 _CATEGORIES = ["#77aadd", "#ee8866", "#eedd88", "#44bb99", "#ffaabb", "#99ddff", "#aaaa00", "#b8a1e3"]
 # Lightness rises steadily from blue through green to yellow.
@@ -26,6 +28,12 @@ THEMES = {
     "light": Theme(background="#ffffff", ink="#1b1f24", muted="#59636e", empty="#eef0f2"),
     "dark": Theme(background="#111111", ink="#eef0f2", muted="#a3abb4", empty="#26292d"),
 }
+
+
+def theme_called(name: str) -> Theme:
+    if name not in THEMES:
+        raise Error(f"theme is {name!r}. Choose from {list(THEMES)}.")
+    return THEMES[name]
 
 
 def rgb(colours: Sequence[str]) -> np.ndarray:

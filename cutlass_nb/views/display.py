@@ -1,32 +1,68 @@
-"""`show` and `plot`. Matplotlib and the widget libraries are loaded only when they are first needed."""
+"""`show`, `plot` and `save`. Matplotlib and the widget libraries are loaded only when they are first needed."""
 
+import inspect
+import io
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.views.explorer import Explorer
+from cutlass_nb.views.explorer import Explorer, default_view
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
     from matplotlib.figure import Figure
 
+_FORMATS = ("png", "svg", "pdf", "html")
 
-def show(thing: Any, **settings: Any) -> "Widget":
-    """An interactive picture of `thing`, with a static one as its fallback. `settings` preset its controls."""
+
+def show(thing: Any, **options: Any) -> "Widget":
+    """An interactive picture of `thing`, with a static one as its fallback.
+
+    `options` are arguments of the thing's view, or else preset its controls.
+    """
     from cutlass_nb.views.widget import View
 
-    explorer = _explorer(thing)
-    return View(explorer, explorer.settings(**settings))
+    return View(*_prepare(thing, options))
 
 
-def plot(thing: Any, *, theme: str = "light", **settings: Any) -> "Figure":
+def plot(thing: Any, *, theme: str = "light", **options: Any) -> "Figure":
     """The same picture as a Matplotlib figure, in the "light" or the "dark" theme."""
     from cutlass_nb.views.figure import draw
 
-    explorer = _explorer(thing)
-    return draw(explorer.build(**explorer.settings(**settings)), theme)
+    explorer, settings = _prepare(thing, options)
+    return draw(explorer.build(**settings), theme)
 
 
-def _explorer(thing: Any) -> Explorer:
-    if not isinstance(thing, Explorer):
-        raise Error(f"There is no picture of a {type(thing).__name__}. Pass one of the views in cn.views.")
-    return thing
+def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, **options: Any) -> None:
+    """Writes the picture as PNG, SVG or PDF, or as one HTML file in which hover and zoom work with no network.
+
+    With no `theme`, a picture is light and a page follows its reader's preference.
+    """
+    from cutlass_nb.views import figure, page
+
+    path = Path(path).expanduser()
+    if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise Error(f"Cannot tell what to write to {path.name!r}. End its name with .{', .'.join(_FORMATS)}.")
+    explorer, settings = _prepare(thing, options)
+    scene, content = explorer.build(**settings), io.BytesIO()
+    if kind == "html":
+        content.write(page.html(scene, theme).encode())
+    else:
+        figure.draw(scene, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)
+
+    draft = path.with_name(f".{os.getpid()}.draft")  # so that a failed write leaves an earlier file whole
+    try:
+        draft.write_bytes(content.getvalue())
+        draft.replace(path)
+    except OSError as error:
+        if draft.exists():
+            draft.unlink()
+        raise Error(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _prepare(thing: Any, options: dict[str, Any]) -> tuple[Explorer, dict[str, Any]]:
+    view = default_view.dispatch(type(thing))
+    own = list(inspect.signature(view).parameters)[1:]
+    explorer = view(thing, **{name: value for name, value in options.items() if name in own})
+    return explorer, explorer.settings(**{name: value for name, value in options.items() if name not in own})

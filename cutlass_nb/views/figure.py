@@ -14,10 +14,10 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D
 
-from cutlass_nb.errors import Error
-from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme, rgb
+from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
 from cutlass_nb.views.scene import AXIS_MARGIN, GAP, WIDTH, Axis, Grid, Scene, cell_sizes
 
+SAVED_DPI = 150
 _DPI, _PAD, _LINE = 100, 12, 18
 _CHARACTER = 0.602  # the width of a monospaced character, over the font's size
 _SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
@@ -28,14 +28,12 @@ class SceneFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=1.5 * _DPI, metadata={"Software": None})
+        self.savefig(picture, format="png", dpi=SAVED_DPI, metadata={"Software": None})
         return picture.getvalue()
 
 
 def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
-    if theme_name not in THEMES:
-        raise Error(f"theme is {theme_name!r}. Choose from {list(THEMES)}.")
-    page = _Page(THEMES[theme_name])
+    page = _Page(theme_called(theme_name))
     page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
     for row in scene.rows:
         sizes = cell_sizes(row)

@@ -1,28 +1,43 @@
 """Linear memory as a grid, wrapped into lines."""
 
-from collections.abc import Mapping
+from string import Formatter
 from typing import Any
 
 import numpy as np
 
+from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import ceil_div
-from cutlass_nb.views.scene import Axis, Grid
+from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid
 
 
 def memory_grid(matrix: Grid, title: str, line: int, size: int, rule: int = 0, **changes: Any) -> Grid:
-    """The cells of `matrix`, each moved to its field "offset", in at least `size` cells that wrap every `line`."""
+    """The cells of `matrix`, each moved to its field "offset", in at least `size` cells that wrap every `line`.
+
+    If most lines would be empty, only the others are drawn.
+    """
     filled = ~matrix.mask("empty")
-    offsets = np.broadcast_to(matrix.fields["offset"], matrix.shape)[filled]
-    start = min(0, int(offsets.min()) // line * line)
-    shape = (ceil_div(max(size, int(offsets.max()) + 1) - start, line), line)
-    owner = np.full(shape, -1)
-    owner.flat[offsets[::-1] - start] = np.flatnonzero(filled)[::-1]  # of several elements at one offset, the first
+    lines, places = divmod(np.broadcast_to(matrix.fields["offset"], matrix.shape)[filled], line)
+    first = min(0, int(lines.min()))
+    count = max(ceil_div(size, line), int(lines.max()) + 1) - first
+    y, rows = Axis("offset", step=line, start=first * line), lines - first
+    if count > 64 and count * line > 4 * lines.size and 4 * (used := np.unique(lines)).size < count:
+        y, rows = Axis("offset", names=[str(each) for each in used * line]), np.searchsorted(used, lines)
+        title, count = f"{title} Empty lines are left out.", used.size
+    if count * line > 4 * MAX_CELLS:
+        raise Error(f"These offsets are scattered over {count:,} lines of memory, too many to draw. Show a corner.")
+    owner = np.full((count, line), -1)
+    owner[rows[::-1], places[::-1]] = np.flatnonzero(filled)[::-1]  # of several elements at one offset, the first
 
     def moved(values: Any) -> np.ndarray:
         return np.broadcast_to(values, matrix.shape).ravel()[owner] if np.ndim(values) else values
 
-    fields: Mapping[str, np.ndarray] = {name: moved(values) for name, values in matrix.fields.items()}
-    details: dict[str, Any] = {"label": matrix.label, "tooltip": matrix.tooltip, "faded": moved(matrix.faded)} | changes
+    details: dict[str, Any] = {"label": matrix.label, "tooltip": matrix.tooltip, "link": matrix.link} | changes
+    details.setdefault("faded", moved(matrix.faded))
     details.setdefault("marked", moved(matrix.marked) & (owner >= 0))
-    y, x = Axis("offset", step=line, start=start), Axis("plus", rule=rule)
-    return Grid(title, y, x, moved(matrix.colour), fields, link=matrix.link, empty=owner < 0, **details)
+    needed = {
+        "offset",
+        details["link"],
+        *(part[1] for part in Formatter().parse(details["label"] + details["tooltip"])),
+    }
+    fields = {name: moved(values) for name, values in matrix.fields.items() if name in needed}
+    return Grid(title, y, Axis("plus", rule=rule), moved(matrix.colour), fields, empty=owner < 0, **details)

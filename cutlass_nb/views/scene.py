@@ -10,6 +10,7 @@ from cutlass_nb.views.colours import Palette
 WIDTH = 900  # pixels across a whole scene, when there is room
 GAP = 16  # between grids
 AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names
+MAX_CELLS = 2**20  # in a matrix that is drawn
 _TALLEST, _LARGEST_CELL = 460, 40
 
 
@@ -33,6 +34,7 @@ class Grid:
 
     `label` and `tooltip` are templates such as "T{thread}"; besides the fields, they may name {y} and {x}, the cell's
     ticks. Hovering over a cell lights every cell of the scene whose field called `link` has the same value.
+    A grid with no tooltip shows that of the first cell that it lights.
     """
 
     title: str

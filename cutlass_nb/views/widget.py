@@ -79,6 +79,13 @@ class View(ipywidgets.VBox):
 
 def _widget(name: str, control: Control, value: Any) -> ipywidgets.Widget:
     common = {"value": value, "description": name.replace("_", " "), "style": _FIT}
+    if control.options is None:
+        box, width = (ipywidgets.Textarea, "900px") if name == "layout" else (ipywidgets.Text, "220px")
+        return box(placeholder=control.hint, layout={"width": width, "max_width": "98%"}, **common)
+    if isinstance(control.options, range) and control.options.step == 1:
+        return ipywidgets.IntSlider(
+            min=control.options[0], max=control.options[-1], layout={"width": "250px"}, **common
+        )
     if all(isinstance(option, int) for option in control.options):
         return ipywidgets.SelectionSlider(options=list(control.options), layout={"width": "250px"}, **common)
     return ipywidgets.Dropdown(options=list(control.options), layout={"width": "max-content"}, **common)

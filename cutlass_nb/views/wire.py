@@ -1,17 +1,18 @@
 """A scene as canvas.js takes it: JSON, with arrays as little-endian bytes."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from cutlass_nb.views.colours import FADE, THEMES, Palette
+from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme
 from cutlass_nb.views.scene import AXIS_MARGIN, Grid, Scene, cell_sizes
 
 _TYPES = {"Uint8": "u1", "Int16": "<i2", "Int32": "<i4"}
 
 
-def encode(scene: Scene) -> dict[str, Any]:
+def encode(scene: Scene, themes: Mapping[str, Theme] = THEMES) -> dict[str, Any]:
     palette = scene.palette
     return {
         "title": scene.title,
@@ -23,7 +24,7 @@ def encode(scene: Scene) -> dict[str, Any]:
             "keys": palette.keys,
             "categorical": palette.categorical,
         },
-        "themes": {name: asdict(theme) for name, theme in THEMES.items()},
+        "themes": {name: asdict(theme) for name, theme in themes.items()},
         "fade": FADE,
         "margin": AXIS_MARGIN,
     }
