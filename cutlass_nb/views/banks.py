@@ -1,0 +1,308 @@
+"""One request of a warp: its lanes over shared memory's banks, over global memory's sectors, and on a tile."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cutlass_nb import analysis, hardware
+from cutlass_nb.analysis import Conflicts, Solution
+from cutlass_nb.analysis.tile import Tile
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE, SECTOR_BYTES, WARP_SIZE
+from cutlass_nb.hardware.banks import conflict_ways, group_of_lane
+from cutlass_nb.hardware.lanes import lane_addresses
+from cutlass_nb.layout import parse
+from cutlass_nb.layout.base import ceil_div, checked_index
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+LINE_BYTES = BANKS * BANK_BYTES  # once round the banks, and also one cache line
+
+_LANES = np.arange(WARP_SIZE)
+_WINDOW = (16, 64)  # of a larger tile, the rows and columns of cells that are drawn around a request
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """One warp's access to shared memory, seen whole or during one `wavefront`."""
+
+    addresses: np.ndarray
+    width: int
+    op: str
+    wavefront: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.wavefront is not None and self.wavefront not in range(self.cost):
+            raise Error(f"There is no wavefront {self.wavefront!r}: this request takes {self.cost}, counted from 0.")
+
+    @cached_property
+    def turns(self) -> np.ndarray:
+        """The wavefront that serves each lane, or -1."""
+        return hardware.wavefront_of_lane(self.addresses, self.width, self.op)
+
+    @property
+    def cost(self) -> int:
+        return int(self.turns.max()) + 1
+
+    @property
+    def served(self) -> np.ndarray:
+        return self.turns != IDLE if self.wavefront is None else self.turns == self.wavefront
+
+    @cached_property
+    def colliding(self) -> np.ndarray:
+        """The lanes that want another word of the same bank as a served lane of their group, and those lanes."""
+        groups, words = group_of_lane(self.addresses, self.width, self.op), self.addresses // BANK_BYTES
+        rivals = (groups[:, None] == groups) & (words[:, None] % BANKS == words % BANKS) & (words[:, None] != words)
+        return (rivals & (self.served | self.served[:, None])).any(axis=1)
+
+    @property
+    def palette(self) -> Palette:
+        return Palette("the wavefront that serves the lane", max(self.cost - 1, 0), categorical=True)
+
+    def verdict(self) -> str:
+        ways = conflict_ways(self.addresses, self.width, self.op)
+        if ways <= 1:
+            return f"no bank conflicts, {count(self.cost, 'wavefront')}"
+        ideal = hardware.ideal_wavefronts(self.addresses, self.width, self.op)
+        return f"{ways}-way bank conflict, {self.cost} wavefronts where {ideal} would do"
+
+    def caption(self) -> str:
+        if self.wavefront is None:
+            return "Outlined lanes collide." if self.colliding.any() else "No lanes collide."
+        waiting = self.colliding & (self.turns > self.wavefront)
+        held = f" and holds up {spelt(waiting)}" if waiting.any() else ""
+        return f"Wavefront {self.wavefront} serves {spelt(self.served)}{held}."
+
+    def grid(self, title: str, y: Axis, x: Axis, wanted: np.ndarray, tooltip: str = "", **details: Any) -> Grid:
+        """Cells in the colours of the lanes that want them. `wanted` is [row, column, lane]."""
+        wanted = wanted & (self.turns != IDLE)
+        lane = (wanted.astype(np.int8) + (wanted & self.served)).argmax(axis=-1)
+        by_lane = {
+            "lane": _LANES,
+            "bank": self.addresses % LINE_BYTES // BANK_BYTES,
+            "wavefront": self.turns,
+            "word": np.unique(self.addresses // BANK_BYTES, return_inverse=True)[1],
+        }
+        fields = {name: values[lane] for name, values in by_lane.items()} | {"lanes": wanted.sum(axis=-1)}
+        empty, shared = fields["lanes"] == 0, fields["lanes"].max() > 1
+        fields["word"] = np.where(empty, IDLE, fields["word"])
+        tooltip += "lane {lane}" + " ({lanes} lanes want this)" * bool(shared) + ": bank {bank}, wavefront {wavefront}"
+        details.setdefault("label", "{lane}\n×{lanes}" if shared and len(wanted) <= 8 else "{lane}")
+        details |= {"empty": empty, "faded": ~self.served[lane], "marked": (wanted & self.colliding).any(axis=-1)}
+        return Grid(title, y, x, fields["wavefront"], fields, tooltip=tooltip, link="word", **details)
+
+    def lanes(self) -> Grid:
+        title = f"The lanes, each with the {'first ' * (self.width > BANK_BYTES)}bank that it wants. {self.caption()}"
+        return self.grid(title, Axis(names=[""]), Axis("lane"), np.eye(WARP_SIZE, dtype=bool)[None], label="{bank}")
+
+    def banks(self) -> Grid:
+        y, wanted = _lines(np.where(self.turns == IDLE, IDLE, self.addresses), self.width, BANK_BYTES)
+        x = Axis("bank", rule=self.width // BANK_BYTES * (self.width > BANK_BYTES))
+        title = "Shared memory's 128-byte lines, with the lane that wants each word."
+        grid = self.grid(title, y, x, wanted, "line at byte {y}\n", cell_aspect=_aspect(len(wanted)))
+        own_bank = {"bank": np.arange(BANKS)[None]}
+        return replace(grid, fields={**grid.fields, **own_bank})
+
+
+def _aspect(rows: int) -> float:
+    return 1 if rows <= 8 else 0.55
+
+
+def spelt(lanes: np.ndarray) -> str:
+    """A mask of lanes as words, such as "lanes 0–7, 12"."""
+    numbers = np.flatnonzero(lanes)
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    parts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"lane{'s' * (len(numbers) > 1)} {', '.join(parts)}"
+
+
+def _lines(addresses: np.ndarray, width: int, cell: int) -> tuple[Axis, np.ndarray]:
+    """The lines that are touched, and [line, cell, lane]: who wants each `cell` bytes of them."""
+    active = addresses != IDLE
+    starts = np.unique(addresses[active] // LINE_BYTES * LINE_BYTES) if active.any() else np.zeros(1, np.int64)
+    past = starts[:, None, None] + np.arange(0, LINE_BYTES, cell)[:, None] - addresses
+    if starts[-1] < 10**6:
+        axis = Axis("byte", names=[str(start) for start in starts])
+    else:  # a pointer does not fit in the margin
+        near = starts[-1] - starts[0] < 10**5
+        axis = Axis("byte", names=[f"+{start - starts[0]}" if near else f"…{start % 16**5:05x}" for start in starts])
+    return axis, active & (past > -cell) & (past < width)
+
+
+def _one_warp(addresses: ArrayLike, width: int) -> np.ndarray:
+    if (lanes := lane_addresses(addresses, width)).ndim > 1:
+        raise Error(f"The addresses have shape {lanes.shape}, but a scene shows one request. Give 32 of them.")
+    return lanes
+
+
+def _pointer_note(addresses: np.ndarray) -> list[str]:
+    first, last = addresses[addresses != IDLE].min(initial=addresses.max()), addresses.max()
+    return [f"The addresses run from {first:#x} to {last:#x}."] if last >= 10**6 else []
+
+
+def bank_scene(addresses: ArrayLike, width: int, op: str = "load", wavefront: int | None = None) -> Scene:
+    """One request's 32 byte addresses over the banks. With a `wavefront`, the lanes that it does not serve fade."""
+    request = Request(_one_warp(addresses, width), width, op, wavefront)
+    title = f"{op}, {count(width, 'byte')} a lane: {request.verdict()}"
+    rows = [[request.lanes()], [request.banks()]]
+    return Scene(title, rows, request.palette, _pointer_note(request.addresses))
+
+
+def sector_scene(addresses: ArrayLike, width: int) -> Scene:
+    """One request's 32 byte addresses over the cache lines, with the bytes that come along unasked."""
+    lanes = _one_warp(addresses, width)
+    cell = min(width, BANK_BYTES)
+    y, wanted = _lines(lanes, width, cell)
+    used = wanted.any(axis=-1)
+    fetched = used.reshape(-1, SECTOR_BYTES // cell).any(axis=1)
+    sector = np.where(fetched, fetched.cumsum() - 1, IDLE).repeat(SECTOR_BYTES // cell).reshape(used.shape)
+    memory = Grid(
+        "Global memory: a 128-byte cache line to a row, ruled into 32-byte sectors. Untouched lines are left out.",
+        y,
+        Axis("plus", step=cell, rule=SECTOR_BYTES // cell),
+        (~used).astype(int),
+        {"sector": sector, "lanes": wanted.sum(axis=-1)},
+        tooltip="byte {y} plus {x}, in sector {sector}\nlanes that want it: {lanes}",
+        link="sector",
+        empty=sector == IDLE,
+        cell_aspect=_aspect(len(used)) * BANK_BYTES / cell,
+    )
+    strip = Grid(
+        "The lanes, each with the number of the sector that it needs.",
+        Axis(names=[""]),
+        Axis("lane"),
+        np.zeros((1, WARP_SIZE), int),
+        {"sector": np.where(wanted, sector[..., None], IDLE).max(axis=(0, 1))[None], "byte": lanes[None] % LINE_BYTES},
+        label="{sector}",
+        tooltip="lane {x}: byte {byte} of its line, in sector {sector}",
+        link="sector",
+        empty=lanes[None] == IDLE,
+    )
+    sectors, useful = int(fetched.sum()), int(used.sum()) * cell
+    moved, lines = sectors * SECTOR_BYTES, int(used.any(axis=1).sum())
+    share = f"{useful:,} of the {moved:,} bytes moved are used ({useful / moved:.0%})" if moved else "no lane is active"
+    palette = Palette("bytes", 1, categorical=True, names=["used", "moved for nothing"])
+    title = f"{count(sectors, 'sector')} of {count(lines, 'cache line')}: {share}"
+    return Scene(title, [[strip], [memory]], palette, _pointer_note(lanes))
+
+
+def conflict_scene(result: Conflicts, request: int | None = None, wavefront: int | None = None) -> Scene:
+    """One request of an access, the worst unless another is named: on its tile, and over the banks."""
+    number = result.worst if request is None else int(checked_index(request, len(result.addresses)))
+    warp = Request(result.addresses[number], result.width, result.op, wavefront)
+    tile, memory = _tile_grid(result, number, warp), warp.banks()
+    notes = [
+        f"Request {number} of {len(result.addresses):,}, counted from 0: {warp.verdict()}.",
+        *result.layout.warnings,
+    ]
+    title = f"{result.access} on {result.layout}: {result.summary()}"
+    return Scene(title, [[warp.lanes()], *arranged(tile, memory)], warp.palette, notes)
+
+
+def arranged(tile: Grid, memory: Grid) -> list[list[Grid]]:
+    """Side by side in rows of about 17 pixels, if their cells stay legible; else one above the other."""
+    if (columns := tile.shape[1] + memory.shape[1]) > 2 * BANKS:
+        return [[tile], [memory]]
+    return [[replace(grid, cell_aspect=min(1, max(0.45, columns / 46))) for grid in (tile, memory)]]
+
+
+def _tile_grid(result: Conflicts, number: int, warp: Request) -> Grid:
+    """The part of the tile around a request. A cell is one lane's vector, where those line up."""
+    tile = Tile.of(result.layout, result.element_bits)
+    extent, active, firsts = result.layout.extent, warp.turns != IDLE, result.coordinates[number]
+    vector = tile.elements_in(result.width)
+    unit = math.gcd(vector, extent[tile.contiguous], *firsts[active, tile.contiguous].tolist())
+    names, axes, masks, cropped = getattr(result.layout, "axes", ("row", "column")), [], [], False
+    for axis, window in zip((1 - tile.row_axis, tile.row_axis), _WINDOW, strict=True):
+        step, length = (unit, vector) if axis == tile.contiguous else (1, 1)
+        block, starts = window * step, firsts[:, axis]
+        low, high = int(starts[active].min()) // block * block, ceil_div(int(starts.max()) + length, block) * block
+        past = np.arange(low, min(high, extent[axis]), step)[:, None] - starts
+        axes.append(Axis(names[axis], step, low))
+        masks.append((past >= 0) & (past < length))
+        cropped |= low > 0 or high < extent[axis]
+    title = f"{'Part of the' if cropped else 'The'} tile{', in vectors' * (unit > 1)}."
+    tooltip = f"{axes[0].name} {{y}}, {axes[1].name} {{x}}\n"
+    return warp.grid(title, axes[0], axes[1], masks[0][:, None] & masks[1], tooltip)
+
+
+def played(scene_at: Callable[[int | None], Scene], addresses: np.ndarray, width: int, op: str, step: int) -> Scene:
+    """A request as frames: the whole of it at step 0, then one wavefront at a time."""
+    cost = Request(addresses, width, op).cost
+    return replace(scene_at(min(step, cost) - 1 if step and cost else None), steps=cost + 1)
+
+
+def request_control(requests: int, first: int) -> dict[str, Control]:
+    return {"request": Control(range(requests), first)} if requests > 1 else {}
+
+
+def _requests(addresses: ArrayLike, width: int) -> np.ndarray:
+    if not len(requests := lane_addresses(addresses, width).reshape(-1, WARP_SIZE)):
+        raise Error("There are no requests to draw. Give at least one row of 32 addresses.")
+    return requests
+
+
+def _titled(scene: Scene, title: str | None) -> Scene:
+    return scene if title is None else replace(scene, title=f"{title} — {scene.title}")
+
+
+def banks(addresses: ArrayLike = _LANES * 8, width: int = 4, op: str = "load", title: str | None = None) -> Explorer:
+    """Byte addresses [..., 32] in shared memory, with -1 for an idle lane. It opens at the dearest request."""
+    requests = _requests(addresses, width)
+
+    def build(step: int, request: int = 0) -> Scene:
+        access = (requests[request], width, op)
+        return _titled(played(lambda wavefront: bank_scene(*access, wavefront), *access, step), title)
+
+    dearest = int(np.argmax(hardware.wavefronts(requests, width, op)))
+    return Explorer(build, request_control(len(requests), dearest), playable=True)
+
+
+def sectors(addresses: ArrayLike = _LANES * 8, width: int = 4, title: str | None = None) -> Explorer:
+    """Byte addresses [..., 32] in global memory, with -1 for an idle lane. It opens at the dearest request."""
+    requests = _requests(addresses, width)
+    controls = request_control(len(requests), int(np.argmax(hardware.sectors(requests, width))))
+    return Explorer(lambda request=0: _titled(sector_scene(requests[request], width), title), controls)
+
+
+def conflicts(layout: Any = (32, 32), access: Any = "column", dtype: Any = None) -> Explorer:
+    """An access to a tile, as `cn.analysis.conflicts` takes them. Elements have 32 bits unless something says not."""
+    known = dtype is not None or getattr(parse(layout) if isinstance(layout, str) else layout, "element_bits", None)
+    return _conflicts_view(analysis.conflicts(layout, access, dtype if known else 32))
+
+
+def _conflict_frame(result: Conflicts, request: int, step: int) -> Scene:
+    access = (result.addresses[request], result.width, result.op)
+    return played(lambda wavefront: conflict_scene(result, request, wavefront), *access, step)
+
+
+@default_view.register(Conflicts)
+def _conflicts_view(result: Conflicts) -> Explorer:
+    controls = request_control(len(result.addresses), result.worst)
+    return Explorer(lambda step, request=0: _conflict_frame(result, request, step), controls, playable=True)
+
+
+def by_name(results: Sequence[Conflicts]) -> dict[str, Conflicts]:
+    """For a menu of accesses. They are numbered if two have one name."""
+    named = {str(each.access): each for each in results}
+    return named if len(named) == len(results) else {f"{i}: {each.access}": each for i, each in enumerate(results)}
+
+
+@default_view.register(Solution)
+def _solution_view(solution: Solution) -> Explorer:
+    results = by_name(solution.conflicts)
+
+    def build(step: int, access: str, request: int = 0) -> Scene:
+        result = results[access]
+        scene = _conflict_frame(result, min(request, len(result.addresses) - 1), step)
+        return replace(scene, notes=[*scene.notes, solution.cpp])
+
+    shown = max(reversed(results), key=lambda name: results[name].ways)
+    requests = request_control(max(len(each.addresses) for each in results.values()), results[shown].worst)
+    return Explorer(build, {"access": Control(list(results), shown), **requests}, playable=True)

@@ -1,0 +1,172 @@
+"""A swizzle on three sliders: the bits that it XORs, where it puts a tile, and what that does to an access."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import analysis
+from cutlass_nb.analysis import Conflicts, Solution
+from cutlass_nb.analysis.accesses import BrokenVector
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE
+from cutlass_nb.hardware.banks import group_of_lane
+from cutlass_nb.layout import ComposedLayout, RowMajor, Swizzle
+from cutlass_nb.layout.base import integers
+from cutlass_nb.views.banks import LINE_BYTES, Request, arranged, by_name, played, request_control, spelt
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.memory import memory_grid
+from cutlass_nb.views.scene import Axis, Grid, Scene
+
+_LARGEST = 2**15  # elements
+_BANK_BITS = BANKS.bit_length() - 1
+
+
+def swizzle(
+    extent: Sequence[int] = (16, 64),
+    dtype: Any = "float16",
+    accesses: Any = ("ldmatrix.x4", "row.store.16B", "column.16B"),
+) -> Explorer:
+    """A row-major tile under `Swizzle<B,M,S>`, which acts on element offsets. The button solves for all `accesses`.
+
+    It opens with no swizzle, at the solver's M and S, so that raising B clears the conflicts bit by bit.
+    """
+    plain = RowMajor(extent=integers("extent (rows, columns)", extent, 2, least=1))
+    if plain.size > _LARGEST:
+        raise Error(f"The tile has {plain.size:,} elements; this view draws at most {_LARGEST:,}. Show fewer rows.")
+    solution = analysis.solve(plain, accesses, dtype, method="swizzle")
+    solved, best = by_name(solution.conflicts), solution.swizzle or Swizzle(0, 3, 3)
+
+    def build(B: int, M: int, S: int, access: str, step: int, request: int = 0) -> Scene:
+        chosen = Swizzle(B, M, S)
+        layout = ComposedLayout(chosen, 0, plain)
+        result = analysis.conflicts(layout, solved[access].access, dtype)
+        number = min(request, len(result.addresses) - 1)
+        warp = (result.addresses[number], result.width, result.op)
+        scene = played(lambda wavefront: _scene(chosen, result, number, Request(*warp, wavefront)), *warp, step)
+
+        others = [f"{name}: {_cost(layout, each)}." for name, each in solved.items() if name != access]
+        notes = [" ".join(others)] if others else []
+        if (last := int(layout.offsets().max())) >= plain.size:
+            notes.append(f"This swizzle reaches offset {last:,}, outside the tile's {plain.size:,} elements.")
+        if not solution.solved:
+            notes.append("No single swizzle clears every access. The solver offers the one with the fewest wavefronts.")
+        return replace(scene, notes=[*notes, Solution(layout if B else plain, chosen, 0, ()).cpp])
+
+    places = range(max(plain.size.bit_length(), 4))
+    controls = {
+        "B": Control(range(_BANK_BITS + 1), 0),
+        "M": Control(places, best.base),
+        "S": Control(places, best.shift),
+        "access": Control(list(solved), next(iter(solved))),
+        **request_control(max(len(each.addresses) for each in solved.values()), 0),
+    }
+    answer = {"B": best.bits, "M": best.base, "S": best.shift}
+    return Explorer(build, controls, playable=True, buttons={"Ask the solver": lambda values: answer})
+
+
+def _cost(layout: ComposedLayout, like: Conflicts) -> str:
+    try:
+        ways = analysis.conflicts(layout, like.access, like.element_bits).ways
+    except BrokenVector:
+        return "its vectors are broken"
+    return "no conflicts" if ways == 1 else f"{ways}-way conflict"
+
+
+def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Scene:
+    """Every cell has the colour of its column in the tile, so that memory shows how the columns are dealt out."""
+    (rows, columns), offsets = result.layout.extent, result.layout.offsets()
+    active, firsts = warp.turns != IDLE, result.coordinates[number]
+    vector = 8 * result.width // result.element_bits
+    unit = int(np.gcd.reduce([vector, columns, *firsts[active, 1], *([2**chosen.base] if chosen.bits else [])]))
+    cell_bits = unit * result.element_bits
+
+    groups = group_of_lane(warp.addresses, warp.width, warp.op)
+    whole = warp.wavefront is None
+    focus = groups == groups[warp.colliding.argmax() if warp.colliding.any() else active.argmax()]
+    focus = focus if whole else warp.served | warp.colliding
+
+    def cells_of(lanes: np.ndarray) -> np.ndarray:
+        mask = np.zeros((rows, columns // unit), bool)
+        mask[firsts[lanes, :1], firsts[lanes, 1:] // unit + np.arange(vector // unit)] = True
+        return mask
+
+    row, place = np.indices((rows, columns // unit))
+    moved = offsets[:, ::unit]
+    fields = {"row": row, "column": place * unit, "before": row * columns + place * unit, "after": moved}
+    fields |= {"offset": moved // unit, "bank": moved * result.element_bits // (8 * BANK_BYTES) % BANKS}
+    tile = Grid(
+        f"The tile{f', in vectors of {unit} elements' * (unit > 1)}.",
+        Axis("row"),
+        Axis("column", step=unit),
+        place,
+        fields,
+        label="{row},{column}",
+        tooltip="row {row}, column {column}\noffset {before} becomes {after}, in bank {bank}",
+        link="offset",
+        faded=False if whole else ~cells_of(warp.served),
+        marked=cells_of(focus),
+    )
+    line = 8 * LINE_BYTES // cell_bits
+    memory = memory_grid(tile, "Shared memory: each row crosses the 32 banks once.", line, 0)
+    memory = replace(memory, y=Axis("byte", step=LINE_BYTES), x=_bank_axis(line))
+
+    caption = warp.caption()
+    if whole:
+        caption = f"Outlined: {spelt(focus)}, " + (
+            "which collide." if warp.colliding.any() else "served in one wavefront."
+        )
+    lanes = warp.lanes()
+    lanes = replace(
+        lanes,
+        title=f"The {'first ' * (warp.width > BANK_BYTES)}bank of each lane. {caption}",
+        colour=firsts[None, :, 1] // unit,
+        fields={**lanes.fields, "offset": np.where(active, offsets[tuple(firsts.T)] // unit, IDLE)[None]},
+        link="offset",
+        marked=focus[None],
+    )
+    candidates = firsts[focus if whole else warp.served] @ (columns, 1)
+    example = int(max(candidates, key=lambda offset: (int(offset ^ chosen(offset)).bit_count(), offset)))
+
+    name = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}>" if chosen.bits else "No swizzle"
+    return Scene(
+        f"{name}, {result.access}: {result.summary()}",
+        [[_bits(chosen, example, result.layout.extent, unit), lanes], *arranged(tile, memory)],
+        Palette(
+            "the tile's column" + f", in vectors of {unit}" * (unit > 1),
+            int(place.max()),
+            categorical=columns <= 8 * unit,
+        ),
+    )
+
+
+def _bank_axis(cells: int) -> Axis:
+    """For a line that is cut into so many cells."""
+    firsts, span = np.arange(cells) * BANKS // cells, BANKS // cells
+    return Axis("bank", names=[f"{first}–{first + span - 1}" if span > 2 else str(first) for first in firsts])
+
+
+def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:
+    """The XOR as a sum on paper: the bits that are read, the same bits shifted down, and the bits that they change."""
+    after, (row, column) = int(chosen(before)), divmod(before, extent[1])
+    length = max((extent[0] * extent[1] - 1).bit_length(), chosen.source_mask.bit_length(), 1)
+
+    def digits(*numbers: int) -> np.ndarray:
+        return np.array(numbers)[:, None] >> np.arange(length)[::-1] & 1
+
+    involved = digits(chosen.source_mask, chosen.target_mask, chosen.target_mask) == 1
+    return Grid(
+        f"The bits of ({row},{column})'s offset.",
+        Axis(names=[str(before), "XOR", f"= {after}"]),
+        Axis("bit", start=length - 1, step=-1),
+        np.full((3, length), column // unit),
+        {"bit": digits(before, before ^ after, after), "offset": np.full((1, 1), after // unit)},
+        label="{bit}",
+        tooltip=f"bit {{x}}\n{before} XOR {before ^ after} = {after}",
+        link="offset",
+        empty=~involved & (np.arange(3) == 1)[:, None],
+        faded=~involved,
+        marked=involved,
+    )
