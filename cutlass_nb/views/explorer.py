@@ -17,6 +17,7 @@ class Control:
     options: Sequence[Any] | None
     value: Any
     hint: str = ""  # shown in an empty box
+    wide: bool = False  # a box of several lines, across the whole view
 
     def check(self, name: str, value: Any) -> None:
         if self.options is None and not isinstance(value, str):
