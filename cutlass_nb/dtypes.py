@@ -1,6 +1,7 @@
 """Element types: NumPy's, and the narrow ones of ml_dtypes, under the names that people use for them."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import ml_dtypes
@@ -67,11 +68,19 @@ def width(element: Any) -> int:
         if not 1 <= element <= 1024:
             raise Error(f"An element has 1 to 1024 bits, not {element}.")
         return int(element)
-    name = element.strip().rpartition(":")[2].lower() if isinstance(element, str) else ""
-    if match := re.fullmatch(r"(?:__nv_)?(?:float|fp?\d)_?u?e(\d)m(\d)\w*", name):  # a sign, unless that would make 9
-        return min(1 + int(match[1]) + int(match[2]), 8)
-    if re.fullmatch(r"(?:float|u?int)[1-3]|float4", name):
-        raise Error(f"{element} is a vector in CUDA C++. Name the type of one element, or give its width in bits.")
-    if match := re.fullmatch(r"(?:__nv_)?(?:[bt]?float|[bt]?fp?|u?int|[su]?i|[sub]|bin)(\d{1,3})(?:b?_t|b)?", name):
+    if isinstance(element, str) or type(element).__module__ == "torch":
+        name = re.split(r"[:.]", str(element))[-1].strip().lower().removeprefix("__").removeprefix("nv_")
+    else:
+        name = "" if element is None else resolve(element).name
+    if match := re.fullmatch(r"(?:float\d?|fp?\d)?_?u?e(\d)m(\d)(?:_t|b11)?(?:fn)?(?:uz?)?", name):
+        return min(1 + int(match[1]) + int(match[2]), 8)  # a sign, unless that would make 9
+    if isinstance(element, str) and re.fullmatch(r"(?:float|double|half)[1-4]|u?int[1-3]|\w+x[24](?:_e\dm\d)?", name):
+        raise Error(f"{element} is a vector. Name the type of one element, or give its width in bits.")
+    if name in ("f2", "f4"):
+        raise Error(f"{element!r} counts bytes in NumPy and bits elsewhere. Write a name such as 'float16'.")
+    if match := re.fullmatch(r"(?:[bt]?float|[bt]?fp?|u?int|[su]?i|[sub]|bin)(\d{1,3})(?:b?_t|b)?", name):
         return width(int(match[1]))
-    return {"__half": 16, "char": 8}.get(name) or bits(resolve(element))
+    with suppress(Error):
+        if (dtype := resolve({"char": "s8"}.get(name, name))).kind in "biufc":
+            return bits(dtype)
+    raise Error(f"{element!r} is not an element type. Use a dtype, a name such as 'half_t', or a width in bits.")

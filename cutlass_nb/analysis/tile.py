@@ -7,8 +7,8 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.instructions import TYPE_BITS
 from cutlass_nb.layout import Layout, RowMajor, parse
+from cutlass_nb.layout.base import adjacent_axis
 
 MAX_ELEMENTS = 2**20
 _ELEMENT_BITS = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -37,7 +37,7 @@ class Tile:
         bits, offsets = _element_bits(layout, dtype), layout.offsets()
         if offsets.min() < 0 or offsets.max() > 2**55:
             raise Error(f"{layout} has offsets from {offsets.min()} to {offsets.max()}. Keep them within 0 to 2^55.")
-        return cls(layout, bits, offsets, max((1, 0), key=lambda axis: _adjacency(offsets, axis)))
+        return cls(layout, bits, offsets, adjacent_axis(layout))
 
     @property
     def row_axis(self) -> int:
@@ -65,22 +65,13 @@ class Tile:
         return pairs[..., ::-1] if self.contiguous else pairs
 
 
-def _adjacency(offsets: np.ndarray, axis: int) -> tuple[float, float]:
-    """How often neighbours along an axis are neighbours in memory and, to break ties, how close they come."""
-    steps = np.abs(np.diff(offsets, axis=axis))
-    steps = steps[steps > 0]
-    return (float((steps == 1).mean()), -float(steps.min())) if steps.size else (0, -np.inf)
-
-
 def _element_bits(layout: Layout, dtype: Any) -> int:
     if dtype is None:
         if layout.element_bits is None:
             raise Error(f'{layout} does not say how wide its elements are. Pass a dtype, such as "float16" or 16.')
         bits = layout.element_bits
-    elif str(dtype) in ("float2", "float4", "double2", "half2"):
-        raise Error(f"{dtype} is a vector. Give its element as the dtype, and its bytes as the access's width.")
     else:
-        bits = TYPE_BITS.get(str(dtype)) or dtypes.width(dtype)
+        bits = dtypes.width(dtype)
     if bits not in _ELEMENT_BITS:
         raise Error(f"An element has a power of two of bits, up to 128, not {bits}.")
     return bits

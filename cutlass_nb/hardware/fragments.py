@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.instructions import TYPE_BITS, VOLTA, Instruction, read_instruction
+from cutlass_nb.hardware.instructions import VOLTA, Instruction, read_instruction
 from cutlass_nb.hardware.lanes import WARP_SIZE
 from cutlass_nb.layout import CuteLayout
 
@@ -43,7 +44,7 @@ class Mma:
 
     def bits(self, operand: str) -> int:
         """The width of an element of "a", "b", "c" or "d"."""
-        return TYPE_BITS[getattr(self, f"{_letter(operand)}_type")]
+        return dtypes.width(getattr(self, f"{_letter(operand)}_type"))
 
     def registers(self, operand: str) -> np.ndarray:
         """[value, 2]: the 32-bit register that holds each value, and its lowest bit there. An f64 fills two."""
@@ -73,7 +74,7 @@ def mma(name: str) -> Mma:
 def _build(instruction: Instruction) -> Mma:
     name, (m, n, k), types, orders, capability = instruction
     describe = functools.partial(Mma, name, (m, n, k), *types, capability)
-    run = max(1, _REGISTER_BITS // TYPE_BITS[types[1]])
+    run = max(1, _REGISTER_BITS // dtypes.width(types[1]))
     if orders is None:
         c = _warpgroup(_tiled(16, n, 2))
         return describe(np.arange(4 * WARP_SIZE), _warpgroup(_tiled(16, k, run)), None, c, c)

@@ -6,10 +6,6 @@ from typing import NamedTuple
 
 from cutlass_nb.errors import Error
 
-TYPE_BITS = {
-    **{"f64": 64, "f32": 32, "tf32": 32, "f16": 16, "bf16": 16, "e4m3": 8, "e5m2": 8},
-    **{"s32": 32, "s8": 8, "u8": 8, "s4": 4, "u4": 4, "b1": 1},
-}
 VOLTA = 70
 _MAX_NAME = 2000  # characters, with room for operands or template arguments
 

@@ -5,6 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ Index = Any  # an integer, or an array of them
 
 MAX_ENUMERATED = 2**26  # elements; the offsets of that many take half a gigabyte
 MAX_OFFSET = 2**62
+_WINDOW = 64  # rows and columns that are enough to show which way a layout runs
 
 
 class Layout(ABC):
@@ -36,6 +38,15 @@ class Layout(ABC):
     @abstractmethod
     def capacity(self) -> int:
         """The number of elements to allocate."""
+
+    @property
+    def _floor(self) -> int:
+        """No offset is less than this."""
+        return 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the table that `inverse` keeps."""
+        return {name: value for name, value in vars(self).items() if name != "_memory_order"}
 
     @property
     def rank(self) -> int:
@@ -231,7 +242,7 @@ class CutlassLayout(Layout):
 def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ...]:
     """`value` as a tuple of `count` Python integers; a single one may come bare."""
     try:
-        parts = tuple(map(operator.index, value if np.iterable(value) else [value]))
+        parts = tuple(map(operator.index, islice(value, count + 1) if np.iterable(value) else [value]))
     except TypeError:
         parts = ()
     if len(parts) != count or not all(least <= part <= MAX_OFFSET for part in parts):
@@ -254,6 +265,19 @@ def checked_index(value: Any, size: int) -> Index:
     if least < 0 or greatest >= size:
         raise Error(f"Coordinate {least if least < 0 else greatest} is outside its extent of {size}.")
     return index.astype(np.int64, copy=False) if isinstance(index, np.ndarray) and index.ndim else int(index)
+
+
+def adjacent_axis(layout: Layout) -> int:
+    """The axis of a matrix along which neighbours are most often neighbours in memory or, failing that, closest."""
+    window = tuple(min(size, _WINDOW) for size in layout.extent)
+    offsets = np.broadcast_to(layout(*np.indices(window, sparse=True)), window)
+
+    def adjacency(axis: int) -> tuple[float, float]:
+        steps = np.abs(np.diff(offsets, axis=axis))
+        steps = steps[steps > 0]
+        return (float((steps == 1).mean()), -float(steps.min())) if steps.size else (0, -np.inf)
+
+    return max((1, 0), key=adjacency)
 
 
 def ceil_div(dividend: Index, divisor: Index) -> Index:

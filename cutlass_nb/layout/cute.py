@@ -85,6 +85,10 @@ class CuteLayout(Cute):
         return 1 + sum((size - 1) * abs(step) for size, step in self._leaves)
 
     @property
+    def _floor(self) -> int:
+        return sum((size - 1) * min(step, 0) for size, step in self._leaves)
+
+    @property
     def modes(self) -> tuple["CuteLayout", ...]:
         """The top-level modes, each as a layout."""
         return tuple(map(CuteLayout, wrap(self.shape), wrap(self.stride)))

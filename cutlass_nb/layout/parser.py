@@ -3,8 +3,8 @@
 text       = statement {";" statement}          A label may name its value for the statements that follow.
 statement  = [label (":" | "=")] chain
 chain      = pair {"o" pair}
-pair       = sum [":" sum]
-sum        = term {("+" | "-") term}            and likewise term, with "*", "/" and "%"
+pair       = test [":" test | "?" test ":" pair]
+test       = shift {("==" | "!=") shift}        and likewise shift ("<<"), sum ("+", "-") and term ("*", "/", "%")
 factor     = "-" factor | number | pointer | "(" arguments ")" | "[" arguments "]" | "{" arguments "}" | call
 call       = name ["<" arguments ">"] ["::" name] ["(" arguments ")" | "{" arguments "}"]
 arguments  = [name "="] chain {"," [name "="] chain}
@@ -13,9 +13,10 @@ arguments  = [name "="] chain {"," [name "="] chain}
 import operator
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from cutlass_nb import dtypes
@@ -31,8 +32,12 @@ from cutlass_nb.layout.vocabulary import Arguments, Hints, Unknown
 MAX_LABEL = 40  # tokens
 
 _CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_SUMS = {"+": operator.add, "-": operator.sub}
-_TERMS = {"*": operator.mul, "/": operator.floordiv, "%": operator.mod}
+_OPERATORS: list[dict[str, Any]] = [  # the loosest first
+    {"==": operator.eq, "!=": operator.ne},
+    {"<<": lambda value, bits: value << min(bits, 63)},
+    {"+": operator.add, "-": operator.sub},
+    {"*": operator.mul, "/": operator.floordiv, "%": operator.mod},
+]
 _NOT_OFFSETS = {
     "?": "'?' is a number known only when the kernel runs. Replace it, and any {div=…} after it, with its value.",
     "@": "A stride such as _1@0 is a basis stride: the layout yields coordinates, not offsets. Replace each n@i with n "
@@ -126,7 +131,7 @@ class _Parser:
         value = self.statement()
         while self.next.kind != "end":
             value = self.statement()
-        return value
+        return self.known(value)
 
     def statement(self) -> Any:
         """Tries each place at which a label could end. If all fail, reports the attempt that got furthest."""
@@ -134,14 +139,17 @@ class _Parser:
         for at in self.after_labels():
             label, self.at = self.tokens[start:at], at
             try:
-                value = self.known(self.chain())
-                if label and label[0].text == "typedef":
+                value = self.chain()
+                if not (label and isinstance(value, Unknown) and value.is_type):
+                    self.known(value)
+                declares = self.next.kind == "name" and self.tokens[self.at + 1].text == ";"
+                if declares or (label and label[0].text == "typedef"):
                     label = [*label, self.next]
                     self.take()
-                while self.take(":", ",", "."):  # print_tensor ends its heading with a colon
+                while self.take(":", ",", ".", "&"):  # print_tensor ends its heading with a colon
                     pass
                 if not self.take(";") and self.next.kind != "end":
-                    raise self.unexpected("the end of the layout")
+                    raise self.unexpected("the end of the layout (give one at a time)")
             except ParseError as error:
                 failures.append(error)
                 continue
@@ -151,8 +159,9 @@ class _Parser:
                 pass
             self.defined.update((token.text, value) for token in [t for t in label if t.kind == "name"][-1:])
             return value
-        for token in self.tokens[start:]:
-            if token.text in _NOT_OFFSETS:
+        for before, token in pairwise([self.tokens[-1], *self.tokens[start:]]):
+            is_choice = token.text == "?" and (before.kind in ("name", "number") or before.text == ")")
+            if token.text in _NOT_OFFSETS and not is_choice:
                 raise ParseError(self.text, token.position, _NOT_OFFSETS[token.text])
         raise max(failures[::-1], key=lambda error: error.position)
 
@@ -169,6 +178,8 @@ class _Parser:
             apart = following.position > token.position + len(token.text) and following.text not in ":=<;o"
             if (only_words and apart) or (token.text in ":=" and not token.depth):
                 starts.append(at + 1)
+            if token.text == ":" and re.match(r"(\)|_?\d+):(\(|_?\d)", f"{self.tokens[at - 1].text}:{following.text}"):
+                break  # or else a whole layout would pass for the label of the next
         return starts
 
     def chain(self) -> Any:
@@ -179,23 +190,30 @@ class _Parser:
             return parts[0] if len(parts) == 1 else vocabulary.chain(*map(self.known, parts))
 
     def pair(self) -> Any:
-        shape = self.arithmetic(_SUMS, self.term)
+        shape = self.arithmetic()
+        while mark := self.take("?"):
+            condition, if_true = self.integer(shape, mark), self.arithmetic()
+            if not self.take(":"):
+                raise self.unexpected("':'")
+            shape = self.arithmetic()
+            if condition:
+                while self.take("?") and (self.arithmetic(), self.take(":")):  # the choices that are not reached
+                    self.arithmetic()
+                return if_true
         if isinstance(shape, Layout) or not (colon := self.take(":")):
             return shape
         shape = self.known(shape)
         with self.blaming(colon):
-            return CuteLayout(shape, self.known(self.arithmetic(_SUMS, self.term)))
+            return CuteLayout(shape, self.known(self.arithmetic()))
 
-    def term(self) -> Any:
-        return self.arithmetic(_TERMS, self.factor)
-
-    def arithmetic(self, operators: dict[str, Callable[[int, int], int]], operand: Callable[[], Any]) -> Any:
-        value = operand()
-        while symbol := self.take(*operators):
-            left, right = self.integer(value, symbol), self.integer(operand(), symbol)
-            if symbol.text in "/%" and (left < 0 or right <= 0):
-                raise ParseError(self.text, symbol.position, "Only positive numbers can be divided.")
-            value = self.integer(operators[symbol.text](left, right), symbol)
+    def arithmetic(self, loosest: int = 0) -> Any:
+        value = self.factor()
+        for level in reversed(range(loosest, len(_OPERATORS))):
+            while symbol := self.take(*_OPERATORS[level]):
+                left, right = self.integer(value, symbol), self.integer(self.arithmetic(level + 1), symbol)
+                if symbol.text in ("/", "%", "<<") and (left < 0 or right < (symbol.text != "<<")):
+                    raise ParseError(self.text, symbol.position, "Only positive numbers can be divided or shifted.")
+                value = self.integer(int(_OPERATORS[level][symbol.text](left, right)), symbol)
         return value
 
     def integer(self, value: Any, token: Token) -> int:
@@ -222,6 +240,8 @@ class _Parser:
                 if self.take("{") and not self.take("}"):  # _8{} is a value of the type _8
                     raise self.unexpected("'}'")
                 digits = token.text.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
+                if re.match(r"0\d", digits):
+                    raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
                 return self.integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None, token)
             return vocabulary.pointer(token.text) if token.kind == "pointer" else self.call(token)
 

@@ -103,8 +103,10 @@ class ComposedLayout(Cute):
             raise Error(f"At most {MAX_DEPTH} layouts and swizzles can be composed into one.")
         if self.on_bytes and not (isinstance(self.outer, Swizzle) and self.element_bits):
             raise Error("Only a swizzle can act on bytes, and it needs element_bits= to find them.")
-        if self._reach > MAX_OFFSET or self._function._at(self._reach - 1) > MAX_OFFSET:
+        if self._reach > MAX_OFFSET or abs(self._function._at(self._reach - 1)) > MAX_OFFSET:
             raise Error("The offsets of this composition pass 2^62, which is the limit.")
+        if (least := offset + self.inner._floor) < 0 and not isinstance(self.outer, Swizzle):
+            raise Error(f"{self} would give {self.outer} the negative index {least}. Add {-least} to the offset.")
 
     def _offset(self, *coordinate: Any, **unused: Any) -> Index:
         offset = self.inner._offset(*coordinate)
@@ -126,6 +128,12 @@ class ComposedLayout(Cute):
     @cached_property
     def _parts(self) -> int:
         return sum(getattr(part, "_parts", 1) for part in (self.outer, self.inner))
+
+    @property
+    def _floor(self) -> int:
+        if not isinstance(self.outer, Swizzle):
+            return self.outer._floor
+        return (self.offset + self.inner._floor) // self._function.size * self._function.size
 
     @property
     def _reach(self) -> int:

@@ -14,16 +14,25 @@ _SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
 _TOKEN = re.compile(
     rf"""
       (?P<space>    [\s"'`\u2018-\u201d\\]+ | //[^\n]* | /\*.*?(?:\*/|\Z) | \#(?![a-z])[^\n]*
-                    | \b(?:const|typename|static|constexpr|struct)\b )
+                    | \b(?:const|typename|static|constexpr|struct|(?:un)?signed(?=\ (?:char|short|int|long)\b))\b )
     | (?P<pointer>  (?:{_SWIZZLE}_)? (?:[a-z]{{0,8}}_?ptr_?|tmem_) (?:{_SWIZZLE}_)?
                     \[?\d{{1,4}}b\]? \s*\([^()]{{0,40}}\) )
     | (?P<number>   (?:0x[0-9a-fA-F]+ | (?:cute::)?_[m-]?\d+ | \d+) [uUlL]{{0,3}} \b )
     | (?P<name>     (?:::|[!\#])? [A-Za-z_]\w* (?: (?:\s*::\s*|\.) (?!packed\b) [A-Za-z_]\w* )* )
-    | (?P<symbol>   :: | . )
+    | (?P<symbol>   :: | == | != | << | . )
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_LOOKALIKES = str.maketrans({"−": "-", "∘": " o ", "⟨": "<", "⟩": ">", "\t": " ", "\r": ""})
+_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "∘": " o ", "⟨": "<", "⟩": ">", "\t": " ", "\r": ""})
+_CLUTTER = {
+    r"\x1b\[[\d;]*[mK]": "",  # a terminal's colours
+    r"(?m)^ *```\w*$|^ *(?:>>>|\.\.\.) ": "",  # Markdown's fences and Python's prompts
+    r"(?s)\n[ \d]+\n *\+--.*": "",  # the table under print_layout's heading
+    r"(?<=\)):\n[\s\d.e+|-]*\Z": "",  # the values under print_tensor's
+    r"(?s), data=.*": ")",  # and under the DSL's
+    r"(raw_ptr\(0x\w+):": r"\1,",
+    r"Tensor<0x\w+@\w+ o ": "tensor<",  # an address that says nothing of the layout
+}
 
 
 class Token(NamedTuple):
@@ -53,9 +62,12 @@ def tidy(text: str) -> str:
         raise Error(f"That is {len(text):,} characters, and the limit is {MAX_TEXT:,}. Paste only the layout.")
     for _ in range(2):  # escaped twice, at times
         text = re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), text)
-    text = re.sub(r"^\s*```\w*$|\x1b\[[\d;]*[mK]|^\s*(?:>>>|\.\.\.) ", "", text, flags=re.MULTILINE)
-    text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
-    return "".join(character for character in text if unicodedata.category(character) != "Cf")
+    # NFKC would turn 2² into 22.
+    text = re.sub(r"[^²³¹⁰-₟]+", lambda run: unicodedata.normalize("NFKC", run[0]), text).translate(_LOOKALIKES)
+    text = "".join(character for character in text if unicodedata.category(character) != "Cf")
+    for pattern, replacement in _CLUTTER.items():
+        text = re.sub(pattern, replacement, text)
+    return text
 
 
 def tokenize(text: str) -> list[Token]:

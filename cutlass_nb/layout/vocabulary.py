@@ -13,7 +13,8 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import algebra
 from cutlass_nb.layout.base import CutlassLayout, Layout, ceil_div, integers
-from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.cute import Cute, CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.int_tuples import wrap
 from cutlass_nb.layout.swizzle import GMMA_MODES, ComposedLayout, Swizzle, gmma_atom
 
 
@@ -50,9 +51,21 @@ class Unknown:
     position: int
     called: bool = False
 
+    @property
+    def is_type(self) -> bool:
+        try:
+            return dtypes.width(self.name) > 0
+        except Error:
+            return False
+
     def complaint(self) -> str:
+        if self.name.startswith("#") and self.called:
+            return (
+                f"Of Triton's layouts, swizzled_shared can be read, and {self.name[:80]!r} cannot. "
+                "For nvmma_shared, write tile_to_shape(GMMA::Layout_K_SW128_Atom<half_t>{}, shape) or the like."
+            )
         spellings = {name.lower(): name for name in _builders()}
-        cutoff = 0.4 if self.called else 0.85
+        cutoff = 0.6 if self.called else 0.85
         nearest = difflib.get_close_matches(_last(self.name).lower(), spellings, n=1, cutoff=cutoff)
         name = self.name[:80]
         guess = f" Did you mean {spellings[nearest[0]]}?" if nearest and len(name) > 2 else ""
@@ -74,9 +87,15 @@ def build(name: str, arguments: Arguments, hints: Hints) -> Any:
     builder = _builders()[_last(name)]
     if isinstance(builder, type) and issubclass(builder, CutlassLayout):
         return _cutlass_layout(builder, arguments, hints)
-    values = arguments.template or arguments.values  # C++ repeats a type's parts in its value
-    if arguments.template and arguments.values and isinstance(arguments.template[0], Unknown):
-        values = arguments.template + arguments.values
+    template, values = arguments.template, arguments.values
+    if template and values and _last(name) in _OF_A_MODE:
+        values = (functools.reduce(_mode, template, values[0]), *values[1:])
+    elif template and values and isinstance(template[0], Unknown):
+        values = template + values
+    elif template and values != template[: len(values)]:  # C++ may repeat a type's parts in its value
+        raise Error(f"{_last(name)} has arguments in both <> and (), and they differ. Give one or the other.")
+    else:
+        values = template or values
     named = arguments.named
     match values:
         case [dict() as named]:  # Triton's <{vec = 8, ...}>
@@ -180,6 +199,12 @@ def _mlir_pointer(element: Any, *rest: Any, hints: Hints) -> Any:
     return chain(target, rest[-1]) if rest and isinstance(rest[-1], CuteLayout | ComposedLayout) else target
 
 
+def _raw_pointer(address: Any, element: Any, *rest: Any, hints: Hints) -> Any:
+    """`raw_ptr(0x400: f16, smem, align<16>)`, as the DSL prints it when the kernel runs."""
+    swizzle = next((part for part in rest if isinstance(part, Swizzle)), None)
+    return Pointer(_bits(element, hints=hints), swizzle, *integers("An address", address, 1))
+
+
 def _triton(vec: int, perPhase: int, maxPhase: int, order: Any, *, hints: Hints, **others: Any) -> Layout:
     """Along `order[0]`, each group of `vec` is XORed with (position along `order[1]` / perPhase) % maxPhase."""
     numbers = integers("vec, perPhase and maxPhase", (vec, perPhase, maxPhase), 3, least=1)
@@ -214,6 +239,21 @@ def _make_layout(shape: Any, *others: Any, stride: Any = None) -> Any:
     return shape if isinstance(shape, ComposedLayout) and not others else make_layout(shape, *others, stride=stride)
 
 
+def _mode(value: Any, index: Any) -> Any:
+    """What `<index>` picks, as in `size<1>(layout)`."""
+    if isinstance(value, ComposedLayout):
+        return replace(value, inner=_mode(value.inner, index))
+    modes = value.modes if isinstance(value, CuteLayout) else wrap(value)
+    if not isinstance(value, CuteLayout | tuple | int) or not isinstance(index, int) or not 0 <= index < len(modes):
+        raise Error(f"{value} has no mode {index}.")
+    return modes[index]
+
+
+def _number(value: Any) -> Any:
+    """Without brackets that only group."""
+    return _number(value[0]) if isinstance(value, tuple) and len(value) == 1 else value
+
+
 def _measure(of: Callable[[Layout], int]) -> Callable[[Any], int]:
     return lambda layout: of(layout if isinstance(layout, Layout) else CuteLayout(layout))
 
@@ -223,6 +263,7 @@ def _constant(value: Any) -> Callable[[], Any]:
 
 
 _PYCUTE_SWIZZLE = re.compile(r"SW_(\d\d?)_(\d\d?)_(\d\d?)")
+_OF_A_MODE = ("size", "cosize", "shape", "layout", "get")
 _ALGEBRA = """coalesce complement composition left_inverse right_inverse tile_to_shape logical_divide zipped_divide
     tiled_divide flat_divide logical_product zipped_product tiled_product flat_product blocked_product raked_product"""
 
@@ -234,6 +275,7 @@ _TYPED: dict[str, Callable[..., Any]] = {
     "constant": lambda integer_type, value: value,
     "integral_constant": lambda integer_type, value: value,
     "ptr": _mlir_pointer,
+    "raw_ptr": _raw_pointer,
     "memref": _mlir_pointer,
     **{f"Layout_{mode}_Atom": _atom(None, mode) for mode in GMMA_MODES},
     **{f"Layout_{major}_{mode}_Atom": _atom(major, mode) for major in ("K", "MN") for mode in GMMA_MODES},
@@ -246,7 +288,8 @@ def _builders() -> dict[str, Callable[..., Any]]:
     groups: dict[str, Callable[..., Any]] = {
         "Shape Stride Step Tile tuple make_shape make_stride make_step make_tile make_tuple": lambda *parts: parts,
         "MatrixCoord PitchLinearCoord Tensor4DCoord make_Coord": lambda *parts: parts,
-        "Int C decltype align tensor layout composed_layout swizzle": lambda value: value,
+        "Int C": _number,
+        "decltype get align tensor layout composed_layout swizzle": lambda value: value,
         "Layout CuteLayout make_layout": _make_layout,
         "make_ordered_layout": make_ordered_layout,
         "Swizzle Sw S make_swizzle": Swizzle,
@@ -259,6 +302,7 @@ def _builders() -> dict[str, Callable[..., Any]]:
         "true True": _constant(1),
         "false False": _constant(0),
         "size": _measure(lambda layout: layout.size),
+        "shape": lambda layout: layout.shape if isinstance(layout, Cute) else layout,
         "cosize": _measure(lambda layout: layout.capacity),
         "LayoutTranspose": layouts.LayoutTranspose,
         "swizzled_shared shared": _triton,

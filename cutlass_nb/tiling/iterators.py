@@ -12,7 +12,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.hardware import IDLE, WARP_SIZE
 from cutlass_nb.hardware.lanes import ACCESS_WIDTHS
 from cutlass_nb.layout import ColumnMajor, Layout, PitchLinear, RowMajor
-from cutlass_nb.layout.base import MAX_OFFSET, ceil_div, integers
+from cutlass_nb.layout.base import MAX_OFFSET, adjacent_axis, ceil_div, integers
 from cutlass_nb.tiling.fragments import as_elements
 from cutlass_nb.tiling.predicates import PredicateVector
 from cutlass_nb.tiling.shapes import Coord
@@ -50,7 +50,7 @@ class TileIterator:
                 f"{self.thread_map.elements_per_access} elements of {self.view.dtype} are {self._access_bits} bits, "
                 "but an access is a power of two up to 128. Change elements_per_access."
             )
-        axis = _adjacent_axis(self.view.layout) if self.contiguous_axis is None else int(self.contiguous_axis)
+        axis = _vector_axis(self.view.layout) if self.contiguous_axis is None else int(self.contiguous_axis)
         object.__setattr__(self, "contiguous_axis", axis)
         object.__setattr__(self, "origin", Coord(integers("origin", self.origin, 2, least=-MAX_OFFSET)))
 
@@ -176,11 +176,7 @@ def _by_thread(accesses: np.ndarray) -> np.ndarray:
     return accesses.swapaxes(0, 1).reshape(accesses.shape[1], -1)
 
 
-def _adjacent_axis(layout: Layout) -> int:
-    """The axis along which the first step is the shortest."""
+def _vector_axis(layout: Layout) -> int:
     if type(layout) in (RowMajor, ColumnMajor, PitchLinear):  # known even for a single row or column
         return int(type(layout) is RowMajor)
-    if min(layout.extent) < 2:
-        return int(layout.extent[1] > layout.extent[0])
-    down, across = (abs(layout(*step) - layout(0, 0)) or MAX_OFFSET for step in [(1, 0), (0, 1)])
-    return int(across < down)
+    return adjacent_axis(layout)

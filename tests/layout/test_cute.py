@@ -1,3 +1,4 @@
+import pickle
 import warnings
 
 import numpy as np
@@ -101,3 +102,22 @@ def test_a_huge_layout_answers_for_single_coordinates_only():
 def test_refusals(build, cause):
     with pytest.raises(cn.Error, match=cause):
         build()
+
+
+@pytest.mark.parametrize("inner", ["-2 o 4:1", "0 o 4:-1", "0 o Sw<1,0,1> o 0 o 4:-1"])
+def test_an_outer_layout_takes_no_negative_index(inner):
+    with pytest.raises(cn.Error, match="negative index"):
+        cn.layout.parse(f"(4,4):(4,1) o {inner}")
+
+
+def test_a_negative_stride_may_walk_back_through_an_outer_layout():
+    assert cn.layout.parse("(4,4):(4,1) o 3 o 4:-1").offsets().tolist() == [12, 8, 4, 0]
+    with pytest.raises(cn.Error, match="limit"):
+        cn.layout.parse(f"(2,2):(1,{-(2**61)}) o 0 o 64:1")
+
+
+def test_a_pickle_holds_no_table():
+    layout = cn.layout.parse("Sw<3,3,3> o 0 o (64,64):(64,1)")
+    assert layout.inverse(72) == (1, 0)
+    assert len(pickle.dumps(layout)) < 1000
+    assert pickle.loads(pickle.dumps(layout)).inverse(72) == (1, 0)

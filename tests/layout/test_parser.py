@@ -197,3 +197,66 @@ def test_mutated_text_gives_a_layout_or_our_error(text, data):
         text = text[:start] + piece + text[start + data.draw(st.integers(0, 8)) :]
     with contextlib.suppress(cn.Error), warnings.catch_warnings(action="ignore"):
         assert isinstance(parse(text), cn.layout.Layout)
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("Layout<Shape<Int<size<1>(Layout<Shape<_8,_4>>{})>, Int<(4 + 4)>>>", "(4,8):(1,4)"),
+        ("layout<1,0>((2,(3,4)):(1,(2,6)))", "3:2"),
+        ("make_layout(shape<1>((2,(3,4)):(1,(2,6))))", "(3,4):(1,3)"),
+        ("Layout<Shape<_8,_4>> tile; coalesce(tile)", "32:1"),
+        ("const cute::Layout<cute::C<8>, cute::C<2> >&", "8:2"),
+        (
+            "n = 1<<1+2; m = n == 8 ? 2 : n != 4 ? 3 : 5; k = n == 4 ? 2 : n != 4 ? 3 : 5; (n,m,k)",
+            "(8,2,3):(1,8,16)",
+        ),
+        ("(_2,_2):(_1,_2)\n      0   1 \n    +---+---+\n 0  | 0 | 2 |\n    +---+---+", "(2,2):(1,2)"),
+        ("ptr[32b](0x7f00) o (_2,_2):(_1,_2):\r\n  1.00e+00  -2.00e+00\r\n  3.00e+00  4.00e+00", "(2,2):(1,2)"),
+        (
+            "tensor(raw_ptr(0x7f50: f32, gmem, align<16>) o (2,1):(1,2), data=\n  [[1.0,],\n [ 2.0, ]])",
+            "(2,1):(1,2)",
+        ),
+        ("Tensor<0x00007f50@gmem o (8,5):(5,1)>", "(8,5):(5,1)"),
+        ("```cpp\r\nLayout<_8, _2>\r\n```", "8:2"),
+        ("stage 1: 8:1", "8:1"),
+        pytest.param("\n" * 19_000 + "8:1", "8:1", id="blank lines"),
+    ],
+)
+def test_pastes_from_real_programs(text, meaning):
+    assert str(parse(text)) == meaning
+
+
+@pytest.mark.parametrize(("depth", "line", "bits"), [(128, 64, 3), (96, 32, 2)])
+def test_a_kernels_traits_choose_their_swizzle(depth, line, bits):
+    source = f"""
+        static constexpr int kDepth = {depth};
+        static constexpr int kLine = kDepth % 64 == 0 ? 64 : 32;
+        static constexpr int kBits = kLine == 32 ? 2 : 3;
+        using Atom = decltype(composition(Swizzle<kBits, 3, 3>{{}}, Layout<Shape<_8, Int<kLine>>, LayoutRight>{{}}));
+    """
+    assert parse(source) == ComposedLayout(Swizzle(bits, 3, 3), 0, CuteLayout((8, line), (line, 1)))
+
+
+def test_a_statement_may_name_a_type():
+    assert parse("using Element = cutlass::half_t; GMMA::Layout_K_SW128_Atom<Element>") == on_bytes(TILE, 16)
+    assert parse("GMMA::Layout_K_SW128_Atom<unsigned char>").element_bits == 8
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("sA: (_2,_2):(_1,_2)\nsB: (_4,_4):(_1,_4)", "one at a time"),
+        ("sA: _8:_1\nsB: _4:_1", "one at a time"),
+        ("(2²,4):(1,8)", "²"),
+        ("(1,024,4):(1,8,2)", "thousands"),
+        ("Layout<Shape<_8,_4>>(3)", "differ"),
+        ("size<2>((8,4):(1,8))", "no mode 2"),
+        ("x = kFlag ? 64 : 32", "'kFlag'"),
+        ("using Element = half_t;", "half_t"),
+        ("#blocked = #ttg.blocked<{order = [1, 0]}>", "swizzled_shared"),
+    ],
+)
+def test_what_could_be_misread_is_refused(text, cause):
+    with pytest.raises(cn.Error, match=cause):
+        parse(text)
