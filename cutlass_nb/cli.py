@@ -1,7 +1,6 @@
 """The `cutlass-nb` command."""
 
 import argparse
-import re
 import sys
 import warnings
 from pathlib import Path
@@ -11,7 +10,8 @@ from cutlass_nb.layout import parse
 from cutlass_nb.layout.tokens import MAX_TEXT
 from cutlass_nb.views.colours import THEMES
 from cutlass_nb.views.display import save
-from cutlass_nb.views.layouts import COLOURS
+from cutlass_nb.views.face import COLOURS
+from cutlass_nb.views.inspector import read_integers
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -32,8 +32,8 @@ def _parser() -> argparse.ArgumentParser:
     show.set_defaults(command=_show)
     show.add_argument("text", metavar="TEXT", help="the layout, as C++, CuTe, MLIR or Triton spell it; - reads stdin")
     show.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=".png, .svg, .pdf or .html")
-    show.add_argument("--extent", type=_integers, help="for a layout that has none, such as 16x64")
-    show.add_argument("--stride", type=_integers, help="for a CUTLASS 2.x layout, in elements")
+    show.add_argument("--extent", help="for a layout that has none, such as 16x64")
+    show.add_argument("--stride", help="for a CUTLASS 2.x layout, in elements")
     show.add_argument("--dtype", help="the elements' type or bits, which place the banks (default: 32 bits)")
     show.add_argument("--colour", "--color", choices=COLOURS, default="offset")
     show.add_argument("--theme", choices=list(THEMES))
@@ -41,16 +41,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _integers(text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"[(\[\s]*\d{1,19}([\s,xX×]+\d{1,19})*[,)\]\s]*", text):
-        raise argparse.ArgumentTypeError(f"expected whole numbers, as in 16x64 or 16,64, not {text!r}")
-    return tuple(map(int, re.findall(r"\d+", text)))
-
-
 def _show(options: argparse.Namespace) -> None:
     text = _standard_input() if options.text == "-" else options.text
+    extent, stride = (read_integers(given or "") for given in (options.extent, options.stride))
     with warnings.catch_warnings(action="ignore"):  # they are printed below, without Python's trimmings
-        layout = parse(text, options.extent, options.stride, options.dtype)
+        layout = parse(text, extent, stride, options.dtype)
     save(layout, options.output, theme=options.theme, dtype=options.dtype, colour=options.colour, title=options.title)
     for warning in layout.warnings:
         print(f"warning: {warning}", file=sys.stderr)

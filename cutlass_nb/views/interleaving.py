@@ -1,57 +1,131 @@
-"""From column-major, through the interleaved layouts, to row-major."""
+"""Why operands are interleaved: what a warp fetches for one tile, and what each lane is left to store."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import ColumnMajorInterleaved
+from cutlass_nb.hardware import SECTOR_BYTES, mma
+from cutlass_nb.kernels import reorder_column
+from cutlass_nb.layout import ColumnMajorInterleaved, Layout, TensorNCxHWx, TensorNHWC
 from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.formula import formula
 from cutlass_nb.views.memory import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-_SECTOR, _CACHE_LINE, _LARGEST = 32, 128, 1024
+_CACHE_LINE, _LARGEST = 128, 1024
+
+
+def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[int], y: Axis, x: Axis) -> Grid:
+    """An int8 matrix coloured by row, with its first tile marked."""
+    offsets = layout(*coordinate.values())
+    if max(offsets.shape) > _LARGEST:
+        raise Error(f"The matrix is {offsets.shape}; this view draws at most {_LARGEST} each way. Show a corner.")
+    rows, columns = map(min, offsets.shape, integers("tile (rows, columns)", tile, 2, least=1))
+    row, column = np.indices(offsets.shape)
+    in_tile = (row < rows) & (column < columns)
+    working, steps = formula(layout, coordinate)
+    return Grid(
+        f"The matrix. A warp reads the outlined {rows}×{columns} tile.",
+        y,
+        x,
+        row,
+        {**coordinate, **steps, "offset": offsets, "element": row * _LARGEST + column},
+        label="{offset}",
+        tooltip=", ".join(f"{name} {{{name}}}" for name in coordinate) + f"\n{working}",
+        link="element",
+        faded=~in_tile,
+        marked=in_tile,
+    )
+
+
+def _spread(operand: Grid) -> str:
+    touched = operand.fields["offset"][operand.mask("marked")]
+    sectors, lines = (np.unique(touched // size).size for size in (SECTOR_BYTES, _CACHE_LINE))
+    return f"{count(sectors, 'sector')} of {count(lines, 'cache line')}"
+
+
+def _interleaves(columns: int) -> list[int]:
+    return [*(2**log for log in range((columns - 1).bit_length())), columns]
 
 
 def interleaving(extent: Sequence[int] = (32, 128), tile: Sequence[int] = (16, 32)) -> Explorer:
     """An int8 matrix and its memory, as the interleave changes, with the sectors that a warp needs for one `tile`."""
     rows, columns = integers("extent (rows, columns)", extent, 2, least=1)
-    tile_rows, tile_columns = integers("tile (rows, columns)", tile, 2, least=1)
-    if max(rows, columns) > _LARGEST:
-        raise Error(f"The extent is {(rows, columns)}; this view draws at most {_LARGEST} each way. Show a corner.")
-    row, column = np.indices((rows, columns), sparse=True)
-    in_tile = (row < tile_rows) & (column < tile_columns)
 
     def build(interleave: int, colour: str) -> Scene:
         layout = ColumnMajorInterleaved(interleave, extent=(rows, columns))
-        fields = {"row": row, "column": column, "offset": layout.offsets()}
-        formula = (
-            f"({{column}} / {interleave}) × {layout.stride[0]} + {{row}} × {interleave} + {{column}} % {interleave}"
-        )
-        matrix = Grid(
-            f"The matrix. A warp reads the outlined {min(rows, tile_rows)}×{min(columns, tile_columns)} tile.",
-            Axis("row"),
-            Axis("column", rule=interleave if interleave > 1 else 0),
-            np.broadcast_to(fields[colour], (rows, columns)),
-            fields,
-            label="{offset}",
-            tooltip=f"row {{row}}, column {{column}}\noffset = {formula} = {{offset}}",
-            link="offset",
-            marked=in_tile,
-        )
+        coordinate = dict(zip(layout.axes, np.indices((rows, columns), sparse=True), strict=True))
+        matrix = _operand(layout, coordinate, tile, Axis("row"), Axis("column", rule=interleave * (interleave > 1)))
+        matrix = replace(matrix, colour=np.broadcast_to(matrix.fields[colour], matrix.shape))
         caption = "Its memory: a 128-byte cache line to a row, ruled into 32-byte sectors."
-        memory = memory_grid(matrix, caption, _CACHE_LINE, layout.capacity, rule=_SECTOR)
+        memory = memory_grid(matrix, caption, _CACHE_LINE, layout.capacity, rule=SECTOR_BYTES)
 
-        touched = fields["offset"][in_tile]
-        sectors, lines = (np.unique(touched // size).size for size in (_SECTOR, _CACHE_LINE))
         alias = " (column-major)" if interleave == 1 else " (row-major)" if interleave == columns else ""
-        spread = f"{count(sectors, 'sector')} of {count(lines, 'cache line')}"
-        title = f"{layout}{alias}: the tile's {touched.size} bytes lie in {spread}"
-        return Scene(title, [[matrix], [memory]], Palette(colour, int(fields[colour].max())))
+        title = f"{layout}{alias}: the tile lies in {_spread(matrix)}"
+        return Scene(title, [[matrix], [memory]], Palette(colour, int(matrix.colour.max())))
 
-    options = [*(2**log for log in range((columns - 1).bit_length())), columns]
-    return Explorer(
-        build, {"interleave": Control(options, min(32, columns)), "colour": Control(["row", "column", "offset"], "row")}
-    )
+    colours = Control(["row", "column", "offset"], "row")
+    return Explorer(build, {"interleave": Control(_interleaves(columns), min(32, columns)), "colour": colours})
+
+
+def channels(extent: Sequence[int] = (4, 6, 128), tile: Sequence[int] = (16, 32)) -> Explorer:
+    """One int8 image of `extent` (h, w, c) as NHWC and as NCxHWx, with a `tile` of (pixels, channels) in each."""
+    height, width, depth = integers("extent (h, w, c)", extent, 3, least=1)
+
+    def build(interleave: int) -> Scene:
+        pixel, c = np.indices((height * width, depth), sparse=True)
+        coordinate = {"n": np.zeros((1, 1), int), "h": pixel // width, "w": pixel % width, "c": c}
+        size = (1, height, width, depth)
+        layouts = (TensorNHWC(extent=size), TensorNCxHWx(interleave, extent=size))
+        operands = [_operand(each, coordinate, tile, Axis("pixel", rule=width), Axis("channel")) for each in layouts]
+        memories = [
+            memory_grid(operand, f"In {layout}: {_spread(operand)}.", _CACHE_LINE, layout.capacity, rule=SECTOR_BYTES)
+            for layout, operand in zip(layouts, operands, strict=True)
+        ]
+        tooltip = "\n".join(f"{layout}: offset {{in{place}}}" for place, layout in enumerate(layouts))
+        fields = {**operands[0].fields, **{f"in{place}": each.fields["offset"] for place, each in enumerate(operands)}}
+        image = replace(operands[0], fields=fields, label="", tooltip=f"h {{h}}, w {{w}}, c {{c}}\n{tooltip}")
+        title = f"A tile takes {_spread(operands[0])} in NHWC, {_spread(operands[1])} in NCxHWx<{interleave}>"
+        return Scene(title, [[image], *([memory] for memory in memories)], Palette("pixel", height * width - 1))
+
+    options = [each for each in _interleaves(depth) if depth % each == 0]
+    return Explorer(build, {"interleave": Control(options, max(each for each in options if each <= 32))})
+
+
+def reordering() -> Explorer:
+    """What `reorder_column` does to B, and so to the columns of D that each lane of a warp ends up holding."""
+    accumulators = mma("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32").c
+    lane_of = np.empty((8, 8), int)
+    lane_of[accumulators[..., 0], accumulators[..., 1]] = np.arange(len(accumulators))[:, None]
+
+    def build(interleave: int) -> Scene:
+        stored, source = np.arange(interleave)[None], reorder_column(interleave, interleave)[None]
+        plain = np.tile(lane_of, interleave // 8)
+
+        def result(title: str, lanes: np.ndarray, place: np.ndarray, rule: int) -> Grid:
+            fields = {"lane": lanes, "place": place, "column": stored}
+            tooltip = "D[{y}, {column}] is in lane {lane}, computed from place {place} of B"
+            x = Axis("column of D", rule=rule)
+            return Grid(title, Axis("row"), x, lanes % 4, fields, "{lane}", tooltip, "column", marked=lanes == 0)
+
+        before = result("B as it is: the lane that holds each result. One instruction makes 8×8.", plain, stored, 8)
+        order = Grid(
+            "The column of B that reorder_column stores in each place.",
+            Axis(names=[""]),
+            Axis("place", rule=8),
+            plain[:1],
+            {"column": source},
+            "{column}",
+            "place {x} holds column {column} of B",
+            "column",
+        )
+        place = np.argsort(source[0])
+        after = result("B reordered: the same instructions, and the same D.", plain[:, place], place[None], 0)
+        title = f"With B reordered, a lane holds {interleave // 4} adjacent results, and not {interleave // 8} pairs"
+        return Scene(title, [[before], [order], [after]], Palette("lane % 4", 3, categorical=True))
+
+    return Explorer(build, {"interleave": Control([16, 32, 64], 32)})

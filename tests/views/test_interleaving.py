@@ -18,3 +18,16 @@ def test_the_slider_moves_each_element_to_its_offset(interleave, sectors, lines)
 
 def test_a_widget_carries_a_static_picture():
     assert cn.show(cn.views.interleaving())._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+
+
+def test_channels_counts_the_tile_in_both_layouts():
+    title = cn.views.channels((4, 6, 128)).build(interleave=32).title
+    assert "16 sectors of 16 cache lines in NHWC, 16 sectors of 4 cache lines in NCxHWx<32>" in title
+
+
+@pytest.mark.parametrize("interleave", [16, 32, 64])
+def test_reordering_leaves_each_lane_adjacent_columns(interleave):
+    before, _, after = cn.views.reordering().build(interleave=interleave).grids
+    row, column = np.indices((8, interleave))
+    assert np.array_equal(before.fields["lane"], 4 * row + column % 8 // 2)
+    assert np.array_equal(after.fields["lane"], 4 * row + column // (interleave // 4))
