@@ -54,7 +54,7 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
             sizes = {name: len(control.options or ()) for name, control in found.face.sliders.items()}
             steps = min(math.prod(sizes.values()), 2**31 - 1)
             position = np.unravel_index(min(step, steps - 1), list(sizes.values())) if sizes else ()
-            scene = layout_scene(found.face, colour, **dict(zip(sizes, map(int, position), strict=True)))
+            scene = layout_scene(found.face, colour, None, **dict(zip(sizes, map(int, position), strict=True)))
         return replace(scene, notes=[*scene.notes, *found.lines], steps=steps)
 
     controls = {
