@@ -23,15 +23,15 @@ Leaves = list[tuple[int, int]]  # (size, stride)
 MAX_VERIFIED = 2**22  # indices at which a doubtful composition is compared with its definition
 
 
-def _operand(value: Any, depth: int = 0) -> Any:
-    """A CuTe layout, or a tuple of operands."""
+def _operand(value: Any, depth: int = 0, stride: int | None = None) -> Any:
+    """A CuTe layout, or a tuple of operands. An integer is compact, unless it is given a stride."""
     if isinstance(value, str):
         from cutlass_nb.layout.parser import read  # the parser calls the algebra
 
         value = read(value)
     if isinstance(value, tuple | list | np.ndarray) and np.iterable(value) and len(value) and depth < MAX_DEPTH:
-        return tuple(_operand(part, depth + 1) for part in value)
-    return value.to_cute() if isinstance(value, Layout) else CuteLayout(value, 1)
+        return tuple(_operand(part, depth + 1, stride) for part in value)
+    return value.to_cute() if isinstance(value, Layout) else CuteLayout(value, stride)
 
 
 def _plain(value: Any, role: str) -> CuteLayout:
@@ -91,12 +91,31 @@ def coalesce(layout: CuteLayout, profile: IntTuple = 1) -> CuteLayout:
 
 def composition(a: Any, b: Any) -> Any:
     """The layout whose offsets are `a(b(i))`; an error if there is none. Past its end, `a`'s last leaf carries on."""
-    a, b = _operand(a), _operand(b)
+    a, b = _operand(a), _operand(b, stride=1)
     if isinstance(a, Swizzle) and isinstance(b, Swizzle):
         return ComposedLayout(a, 0, ComposedLayout(b, 0, CuteLayout(max(a.size, b.size))))
+    if isinstance(a, CuteLayout) and isinstance(b, Swizzle):
+        indices = a.shape if a.size % b.size == 0 else b.size
+        return _swizzle_last(a, b) or ComposedLayout(a, 0, ComposedLayout(b, 0, CuteLayout(indices)))
     if isinstance(a, Cute) and isinstance(b, Swizzle | ComposedLayout):
         return ComposedLayout(a, 0, b)
     return _compose(a, b)
+
+
+def _swizzle_last(layout: CuteLayout, swizzle: Swizzle) -> Cute | None:
+    """`layout(swizzle(i))` as CuTe writes it, with the swizzle moved to where its bits land; None if that differs."""
+    source, target = layout._at(swizzle.source_mask), layout._at(swizzle.target_mask)
+    if layout.size > MAX_VERIFIED or source.bit_count() != target.bit_count():
+        return None
+    lowest = [max((mask & -mask).bit_length() - 1, 0) for mask in (source, target)]
+    try:
+        moved = Swizzle(source.bit_count(), min(lowest), lowest[0] - lowest[1])
+    except Error:
+        return None
+    guess = ComposedLayout(moved, 0, layout) if moved.bits else layout
+    indices = np.arange(layout.size)
+    swizzled = swizzle(indices)
+    return guess if swizzled.max() < layout.size and np.array_equal(guess(indices), layout(swizzled)) else None
 
 
 @_under_swizzles
@@ -184,6 +203,8 @@ def _inverse_of_swizzled(invert: Callable[[Any], Any], layout: Any) -> Any:
     swizzle, inner = layout._function, invert(layout.inner)
     if not isinstance(swizzle, Swizzle) or layout.offset:
         raise Error(f"The algebra inverts swizzled layouts with offset 0, which {layout} is not. Use its .inverse().")
+    if isinstance(inner, CuteLayout) and (found := _swizzle_last(inner, swizzle)):
+        return found
     size = inner.size if invert is right_inverse else ceil_div(inner.size, swizzle.size) * swizzle.size
     if size % swizzle.size and (size > MAX_VERIFIED or swizzle(np.arange(size)).max() >= size):
         raise Error(f"{layout} has no right inverse: its swizzle moves offsets out of the first {size}.")
@@ -250,7 +271,8 @@ def _regrouping(name: str, split: Callable[..., Any], opened: int, doc: str) -> 
 
     def regrouped(layout: CuteLayout, tiler: Any) -> CuteLayout:
         groups = _unzip(split(layout, tiler), _operand(tiler))
-        return make_layout(*groups[: 2 - opened], *(mode for group in groups[2 - opened :] for mode in group.modes))
+        spelled = (group.modes if group.rank > 1 else [group] for group in groups[2 - opened :])  # as in C++
+        return make_layout(*groups[: 2 - opened], *itertools.chain(*spelled))
 
     regrouped.__name__ = regrouped.__qualname__ = name
     regrouped.__doc__ = f"`{split.__name__}`, regrouped as {doc}."
@@ -266,27 +288,34 @@ flat_product = _regrouping("flat_product", logical_product, 2, "(m, n, blocks m,
 
 
 def _padded(layout: CuteLayout, rank: int) -> CuteLayout:
-    return make_layout(*layout.modes, *[CuteLayout(1, 0)] * (rank - layout.rank))
+    missing = rank - layout.rank
+    return make_layout(*layout.modes, *[CuteLayout(1, 0)] * missing) if missing > 0 else layout
 
 
-def _paired_modes(block: CuteLayout, tiler: Any) -> Iterable[tuple[CuteLayout, CuteLayout]]:
-    """For each mode of a product: (within a block, which block)."""
+def _product_of_equal_ranks(block: CuteLayout, tiler: Any) -> tuple[CuteLayout, ...]:
+    """(within a block, which block)."""
     tiler = _plain(tiler, "The tiler of a blocked or raked product")
     rank = max(block.rank, tiler.rank)
-    within, which = logical_product(_padded(block, rank), _padded(tiler, rank)).modes
-    return zip(within.modes, which.modes, strict=True)
+    return logical_product(_padded(block, rank), _padded(tiler, rank)).modes
+
+
+def _zip(first: CuteLayout, second: CuteLayout) -> CuteLayout:
+    """Each mode of one paired with that of the other. A layout with no brackets pairs with the whole of the other."""
+    if isinstance(first.shape, int) or first.rank != second.rank:
+        return make_layout(make_layout(first, second))
+    return make_layout(*map(make_layout, first.modes, second.modes))
 
 
 @_under_swizzles
 def blocked_product(block: CuteLayout, tiler: Any) -> CuteLayout:
     """Whole copies of the block, side by side."""
-    return make_layout(*(make_layout(within, which) for within, which in _paired_modes(block, tiler)))
+    return _zip(*_product_of_equal_ranks(block, tiler))
 
 
 @_under_swizzles
 def raked_product(block: CuteLayout, tiler: Any) -> CuteLayout:
     """Copies of the block, interleaved element by element."""
-    return make_layout(*(make_layout(which, within) for within, which in _paired_modes(block, tiler)))
+    return _zip(*_product_of_equal_ranks(block, tiler)[::-1])
 
 
 @_under_swizzles

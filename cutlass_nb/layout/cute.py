@@ -125,7 +125,13 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> Cute
     shape = CuteLayout(shape).shape
     count = len(leaves(shape))
     if not isinstance(order, str):
-        return CuteLayout(shape, _compact(shape, _spread(int_tuple("An order", order), shape)))
+        order = int_tuple("An order", order)
+        spread = _spread(order, shape)
+        owners = _spread(nested_like(order, range(count)), shape)  # which of the order's integers each leaf has
+        moving = {owner: place for owner, place, size in zip(owners, spread, leaves(shape), strict=True) if size > 1}
+        if len(set(moving.values())) < len(moving):
+            raise Error(f"The order {notation(order)} has a tie, for which CuTe's modes overlap. Number them apart.")
+        return CuteLayout(shape, _compact(shape, spread))
     if order not in ("LayoutLeft", "LayoutRight"):
         raise Error(f"{order!r} is not an order. Use 'LayoutLeft', 'LayoutRight', or a tuple such as (1, 0).")
     return CuteLayout(shape, _compact(shape, range(count) if order == "LayoutLeft" else range(count, 0, -1)))

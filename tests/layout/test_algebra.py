@@ -144,3 +144,34 @@ def test_tile_to_shape_in_another_order_and_one_that_does_not_fit():
     assert cn.layout.tile_to_shape("(2,2):(1,2)", (4, 6), (1, 0)).stride == ((1, 12), (2, 4))
     with pytest.raises(cn.Error, match="multiple"):
         cn.layout.tile_to_shape("(8,64):(64,1)", (128, 32))
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands", "from_cpp"),
+    [
+        ("zipped_divide", ("((4,1),4):((1,4),12)", (4, 1)), "((4,1),(1,4)):((1,0),(0,12))"),
+        ("logical_product", ("(2):(2)", (1,)), "((2,1)):((2,0))"),
+        ("tiled_divide", ("(6):(3)", (4,)), "((4),(2)):((3),(12))"),
+        ("flat_product", ("(4,4):(12,1)", (4,)), "((4),4,4):((12),1,1)"),
+        ("blocked_product", ("1:3", "(4):(1)"), "((1,(4))):((3,(1)))"),
+        ("tile_to_shape", ("8:1", (24,)), "((8,(3))):((1,(8)))"),
+        ("right_inverse", ("Sw<1,0,1> o 0 o (4,4):(0,1)",), "Sw<1,2,1> o 0 o 4:4"),
+        ("right_inverse", ("Sw<1,0,1> o 0 o (2,6):(2,12)",), "1:0"),
+        ("left_inverse", ("Sw<1,1,2> o 0 o (8,1):(2,2)",), "Sw<1,0,2> o 0 o (2,8):(0,1)"),
+    ],
+)
+def test_corner_cases_print_as_in_cpp(operation, operands, from_cpp):
+    assert str(getattr(cn.layout, operation)(*operands)) == from_cpp
+
+
+@pytest.mark.parametrize("text", ["(8,8):(8,1)", "(4,16):(48,3)"])
+def test_a_layout_composed_with_a_swizzle_keeps_its_extent(text):
+    layout, swizzle = parse(text), Swizzle(2, 0, 3)
+    assert composition(layout, swizzle).extent == layout.extent
+    assert flat(composition(layout, swizzle)) == layout(swizzle(np.arange(64))).tolist()
+
+
+def test_a_tie_in_an_order_is_refused():
+    with pytest.raises(cn.Error, match="tie"):
+        cn.layout.make_ordered_layout((6, 4, 8), (2, 3, 3))
+    assert cn.layout.make_ordered_layout((8, 4, 1), (2, 3, 3)).stride == (1, 8, 0)

@@ -186,6 +186,7 @@ def test_limits(text, cause):
 
 
 PIECES = sorted({*"()<>[]{},:;=-*/o?@ \n0", " o ", "::", "_0", "99999999999", "LayoutRight", "coalesce", "half_t"})
+PIECES += ["==", "<<", "1 ? ", "size<0>(", "raw_ptr("]
 
 
 @settings(max_examples=1500)
