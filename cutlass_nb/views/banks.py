@@ -104,7 +104,7 @@ class Request:
     def banks(self) -> Grid:
         y, wanted = _lines(np.where(self.turns == IDLE, IDLE, self.addresses), self.width, BANK_BYTES)
         x = Axis("bank", rule=self.width // BANK_BYTES * (self.width > BANK_BYTES))
-        title = "Shared memory's 128-byte lines, with the lane that wants each word."
+        title = "Shared memory, with the lane that wants each word."
         grid = self.grid(title, y, x, wanted, "line at byte {y}\n", cell_aspect=_aspect(len(wanted)))
         own_bank = {"bank": np.arange(BANKS)[None]}
         return replace(grid, fields={**grid.fields, **own_bank})

@@ -98,7 +98,7 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     fields = {"row": row, "column": place * unit, "before": row * columns + place * unit, "after": moved}
     fields |= {"offset": moved // unit, "bank": moved * result.element_bits // (8 * BANK_BYTES) % BANKS}
     tile = Grid(
-        f"The tile{f', in vectors of {unit} elements' * (unit > 1)}.",
+        "The tile.",
         Axis("row"),
         Axis("column", step=unit),
         place,
@@ -111,7 +111,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     )
     line = 8 * LINE_BYTES // cell_bits
     memory = memory_grid(tile, "Shared memory: each row crosses the 32 banks once.", line, 0)
-    memory = replace(memory, y=Axis("byte", step=LINE_BYTES), x=_bank_axis(line))
+    banks = Axis("first bank" if line < BANKS else "bank", names=[str(cell * BANKS // line) for cell in range(line)])
+    memory = replace(memory, y=Axis("byte", step=LINE_BYTES), x=banks)
 
     caption = warp.caption()
     if whole:
@@ -126,6 +127,7 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
         fields={**lanes.fields, "offset": np.where(active, offsets[tuple(firsts.T)] // unit, IDLE)[None]},
         link="offset",
         marked=focus[None],
+        cell_aspect=0.75,
     )
     candidates = firsts[focus if whole else warp.served] @ (columns, 1)
     example = int(max(candidates, key=lambda offset: (int(offset ^ chosen(offset)).bit_count(), offset)))
@@ -142,12 +144,6 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     )
 
 
-def _bank_axis(cells: int) -> Axis:
-    """For a line that is cut into so many cells."""
-    firsts, span = np.arange(cells) * BANKS // cells, BANKS // cells
-    return Axis("bank", names=[f"{first}–{first + span - 1}" if span > 2 else str(first) for first in firsts])
-
-
 def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:
     """The XOR as a sum on paper: the bits that are read, the same bits shifted down, and the bits that they change."""
     after, (row, column) = int(chosen(before)), divmod(before, extent[1])
@@ -158,7 +154,7 @@ def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> G
 
     involved = digits(chosen.source_mask, chosen.target_mask, chosen.target_mask) == 1
     return Grid(
-        f"The bits of ({row},{column})'s offset.",
+        f"The offset of ({row},{column}), in bits.",
         Axis(names=[str(before), "XOR", f"= {after}"]),
         Axis("bit", start=length - 1, step=-1),
         np.full((3, length), column // unit),
