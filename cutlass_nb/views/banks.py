@@ -25,6 +25,7 @@ from cutlass_nb.views.scene import Axis, Grid, Scene, count
 LINE_BYTES = BANKS * BANK_BYTES  # once round the banks, and also one cache line
 
 _LANES = np.arange(WARP_SIZE)
+_POINTER = 10**6  # addresses from here up do not fit in a grid's margin
 _WINDOW = (16, 64)  # of a larger tile, the rows and columns of cells that are drawn around a request
 
 
@@ -105,7 +106,7 @@ class Request:
         y, wanted = _lines(np.where(self.turns == IDLE, IDLE, self.addresses), self.width, BANK_BYTES)
         x = Axis("bank", rule=self.width // BANK_BYTES * (self.width > BANK_BYTES))
         title = "Shared memory, with the lane that wants each word."
-        grid = self.grid(title, y, x, wanted, "line at byte {y}\n", cell_aspect=_aspect(len(wanted)))
+        grid = self.grid(title, y, x, wanted, f"{y.name} {{y}}\n", cell_aspect=_aspect(len(wanted)))
         own_bank = {"bank": np.arange(BANKS)[None]}
         return replace(grid, fields={**grid.fields, **own_bank})
 
@@ -127,11 +128,12 @@ def _lines(addresses: np.ndarray, width: int, cell: int) -> tuple[Axis, np.ndarr
     active = addresses != IDLE
     starts = np.unique(addresses[active] // LINE_BYTES * LINE_BYTES) if active.any() else np.zeros(1, np.int64)
     past = starts[:, None, None] + np.arange(0, LINE_BYTES, cell)[:, None] - addresses
-    if starts[-1] < 10**6:
+    if starts[-1] < _POINTER:
         axis = Axis("byte", names=[str(start) for start in starts])
-    else:  # a pointer does not fit in the margin
-        near = starts[-1] - starts[0] < 10**5
-        axis = Axis("byte", names=[f"+{start - starts[0]}" if near else f"…{start % 16**5:05x}" for start in starts])
+    elif starts[-1] - starts[0] < _POINTER // 10:
+        axis = Axis("byte", names=[f"+{start - starts[0]}" for start in starts])
+    else:
+        axis = Axis("line", names=[f"#{number}" for number in range(len(starts))])
     return axis, active & (past > -cell) & (past < width)
 
 
@@ -143,7 +145,7 @@ def _one_warp(addresses: ArrayLike, width: int) -> np.ndarray:
 
 def _pointer_note(addresses: np.ndarray) -> list[str]:
     first, last = addresses[addresses != IDLE].min(initial=addresses.max()), addresses.max()
-    return [f"The addresses run from {first:#x} to {last:#x}."] if last >= 10**6 else []
+    return [f"The addresses run from {first:#x} to {last:#x}."] if last >= _POINTER else []
 
 
 def bank_scene(addresses: ArrayLike, width: int, op: str = "load", wavefront: int | None = None) -> Scene:
@@ -159,7 +161,7 @@ def sector_scene(addresses: ArrayLike, width: int) -> Scene:
     lanes = _one_warp(addresses, width)
     cell = min(width, BANK_BYTES)
     y, wanted = _lines(lanes, width, cell)
-    used = wanted.any(axis=-1)
+    used = wanted.sum(axis=-1) > 0
     fetched = used.reshape(-1, SECTOR_BYTES // cell).any(axis=1)
     sector = np.where(fetched, fetched.cumsum() - 1, IDLE).repeat(SECTOR_BYTES // cell).reshape(used.shape)
     memory = Grid(
@@ -168,7 +170,7 @@ def sector_scene(addresses: ArrayLike, width: int) -> Scene:
         Axis("plus", step=cell, rule=SECTOR_BYTES // cell),
         (~used).astype(int),
         {"sector": sector, "lanes": wanted.sum(axis=-1)},
-        tooltip="byte {y} plus {x}, in sector {sector}\nlanes that want it: {lanes}",
+        tooltip=y.name + " {y}, plus {x} bytes: sector {sector}\nlanes that want it: {lanes}",
         link="sector",
         empty=sector == IDLE,
         cell_aspect=_aspect(len(used)) * BANK_BYTES / cell,

@@ -18,7 +18,7 @@ from cutlass_nb.views.banks import LINE_BYTES, Request, arranged, by_name, playe
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.memory import memory_grid
-from cutlass_nb.views.scene import Axis, Grid, Scene
+from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _LARGEST = 2**15  # elements
 _BANK_BITS = BANKS.bit_length() - 1
@@ -114,11 +114,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     banks = Axis("first bank" if line < BANKS else "bank", names=[str(cell * BANKS // line) for cell in range(line)])
     memory = replace(memory, y=Axis("byte", step=LINE_BYTES), x=banks)
 
-    caption = warp.caption()
-    if whole:
-        caption = f"Outlined: {spelt(focus)}, " + (
-            "which collide." if warp.colliding.any() else "served in one wavefront."
-        )
+    turns = count(np.unique(warp.turns[focus]).size, "wavefront")
+    caption = f"Outlined: {spelt(focus)}, served in {turns}." if whole else warp.caption()
     lanes = warp.lanes()
     lanes = replace(
         lanes,
@@ -127,7 +124,6 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
         fields={**lanes.fields, "offset": np.where(active, offsets[tuple(firsts.T)] // unit, IDLE)[None]},
         link="offset",
         marked=focus[None],
-        cell_aspect=0.75,
     )
     candidates = firsts[focus if whole else warp.served] @ (columns, 1)
     example = int(max(candidates, key=lambda offset: (int(offset ^ chosen(offset)).bit_count(), offset)))

@@ -57,7 +57,9 @@ def test_sectors_show_the_bytes_used_and_moved(base, width, stride):
 @pytest.mark.parametrize("view", [cn.views.banks, cn.views.sectors])
 @pytest.mark.parametrize("addresses", [[-1] * 32, POINTER + LANE * 2**40, (POINTER + LANE * 4).astype(np.uint64)])
 def test_idle_warps_and_pointers_are_drawn(view, addresses):
-    assert all(len(name) <= 7 for name in cn.show(view(addresses, 4)).scene.grids[1].y.names)
+    names = cn.show(view(addresses, 4)).scene.grids[1].y.names
+    assert len(set(names)) == len(names)
+    assert max(map(len, names)) <= 6
 
 
 def test_the_tile_shows_who_reads_what():
