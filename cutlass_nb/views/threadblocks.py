@@ -1,0 +1,119 @@
+"""A launch grid beside the tiles of D, and the parts of A and B that each wave of blocks shares."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.tiling import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle, Schedule, ceil_div
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+_MAX_TILES, _LARGEST_WAVE = 2**16, 1024
+_SMALL_WAVE, _H100_WAVE = 16, 132  # blocks; the second is one on each multiprocessor of an H100
+_BLOCK_TOOLTIP = "block {block}, blockIdx ({block_x}, {block_y}, {k})\ntile (m {m}, n {n}) of slice {k}"
+
+
+def threadblocks(
+    problem: Sequence[int] = (1536, 1280, 1024), tile: Sequence[int] = (128, 128, 32), split_k: int = 1
+) -> Explorer:
+    """Which block computes which tile of D, for each swizzle. `problem` and `tile` are (m, n, k)."""
+
+    def build(swizzle: str, width: int, **settings: Any) -> Scene:
+        identity = swizzle == "identity"
+        rule = GemmIdentityThreadblockSwizzle(width) if identity else GemmHorizontalThreadblockSwizzle()
+        schedule = rule.schedule(problem, tile, split_k)
+        notes = []
+        if 2**schedule.log_tile < width:
+            narrowed = f"D is too narrow for bands of {width} tiles, so the swizzle uses {2**schedule.log_tile}."
+            notes.append(narrowed if identity else "The horizontal swizzle has no width: it walks along whole rows.")
+        return _scene(schedule, notes, **settings)
+
+    controls = {"swizzle": Control(["identity", "horizontal"], "identity"), "width": Control([1, 2, 4, 8], 4)}
+    waves = _wave_controls(GemmIdentityThreadblockSwizzle().schedule(problem, tile, split_k))
+    return Explorer(build, controls | waves, playable=True)
+
+
+@default_view.register(Schedule)
+def _one_schedule(schedule: Schedule) -> Explorer:
+    return Explorer(functools.partial(_scene, schedule, ()), _wave_controls(schedule), playable=True)
+
+
+def _wave_controls(schedule: Schedule) -> dict[str, Control]:
+    tiles = math.prod(schedule.tiled_shape)
+    if not 0 < tiles <= _MAX_TILES:
+        raise Error(f"The problem has {tiles:,} tiles, and this view draws 1 to {_MAX_TILES:,}. Change its size.")
+    default = _H100_WAVE if tiles > 2 * _H100_WAVE else _SMALL_WAVE
+    sizes = range(1, max(_H100_WAVE, min(tiles, _LARGEST_WAVE)) + 1)
+    return {"blocks_per_wave": Control(sizes, default), "colour": Control(["wave", "block"], "wave")}
+
+
+def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, colour: str, step: int) -> Scene:
+    (down, across, slices), (grid_x, grid_y, _) = schedule.tiled_shape, schedule.grid
+    (m, n, k), idle = schedule.tile_offsets.T, schedule.idle
+    block = np.arange(len(idle))
+    waves = ceil_div(math.prod(schedule.tiled_shape), blocks_per_wave)
+    step = min(step, waves - 1)
+    wave = (np.cumsum(~idle) - 1) // blocks_per_wave
+    running, colours = ~idle & (wave == step), wave if colour == "wave" else block
+    columns = int(n.max()) + 1  # with those of idle blocks
+    fields = {"block": block, "block_x": block % grid_x, "block_y": block // grid_x % grid_y, "m": m, "n": n, "k": k}
+    fields |= {"a": np.where(idle, -1, k * down + m), "b": np.where(idle, -1, k * across + n)}
+
+    def blocks(title: str, y: Axis, x: Axis, places: np.ndarray) -> Grid:
+        placed = {name: values[places] for name, values in fields.items()}
+        marks: dict[str, Any] = {"faded": idle[places], "marked": running[places]}
+        return Grid(title, y, x, colours[places], placed, "{block}", _BLOCK_TOOLTIP, "block", **marks)
+
+    def strips(operand: str, axis: Axis, number: int) -> Grid:
+        """Coloured like the first block of the wave to read each."""
+        read, first, sharing = np.unique(fields[operand][running], return_index=True, return_counts=True)
+        reader, readers = np.zeros((2, slices, number), int)
+        reader.flat[read], readers.flat[read] = colours[running][first], sharing
+        strip, y, x = (
+            np.arange(slices * number).reshape(slices, number),
+            Axis("slice") if slices > 1 else Axis(names=[""]),
+            axis,
+        )
+        if operand == "a":
+            reader, readers, strip, y, x = reader.T, readers.T, strip.T, x, y
+        tooltip = f"the strip of {operand.upper()} for {axis.name} {{{'y' if operand == 'a' else 'x'}}}"
+        tooltip += "\nblocks of this wave that read it: {readers}"
+        named = {operand: strip, "readers": readers}
+        return Grid(
+            operand.upper(), y, x, reader, named, "×{readers}", tooltip, operand, readers == 0, False, readers > 0
+        )
+
+    def sliced(name: str, size: int, rule: int = 0) -> Axis:
+        if slices == 1:
+            return Axis(name, rule=rule)
+        return Axis(f"{name}, by slice", rule=size, names=[str(index) for index in range(size)] * slices)
+
+    in_order = block.reshape(-1, grid_x)
+    launch = blocks(
+        f"The launch grid, {schedule.grid}: blocks start row by row", sliced("y", grid_y), Axis("blockIdx.x"), in_order
+    )
+    launch = replace(launch, cell_aspect=0.5 if grid_x < 24 else 1)  # flatter, if its cells are large
+    by_tile = np.empty((down, slices * columns), int)
+    by_tile[m, k * columns + n] = block
+    band = 2**schedule.log_tile if schedule.log_tile else 0
+    d = blocks("D, and the block for each tile", Axis("m"), sliced("n", columns, band), by_tile)
+    a, b = strips("a", Axis("m"), down), strips("b", Axis("n"), across)
+
+    of_a, of_b = int(np.sum(a.marked)), int(np.sum(b.marked))
+    working = count(int(running.sum()), "block")
+    title = f"Wave {step} has {working} and reads {count(of_a + of_b, 'strip')}: {of_a:,} of A and {of_b:,} of B"
+    notes = [*remarks, "A block reads a strip of A (a row of tiles) and one of B (a column). ×4: four blocks share it."]
+    if idle.any():
+        notes.append(
+            f"Faded: {idle.sum():,} of the {idle.size:,} blocks are idle, because {across} columns of tiles are "
+            f"rounded up to {columns}. They return at once, so waves do not count them."
+        )
+    name = "wave" if colour == "wave" else "block, in launch order"
+    palette = Palette(name, int(colours[-1]), categorical=colour == "wave")
+    return Scene(title, [[a, d, b], [launch]], palette, notes, steps=waves)
