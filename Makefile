@@ -9,7 +9,7 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 
-.PHONY: help lab test notebooks bench bench-cpu
+.PHONY: help lab test notebooks bench bench-cpu browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
@@ -21,12 +21,12 @@ help:
 lab: .venv/has-lab$(GPU)
 	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(ARGS)
 
-test: .venv/has-lab+test$(GPU)
+test: browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 	$(EMULATED) $(BIN)/pytest -n auto --dist loadscope --nbval --nbval-current-env $(NOTEBOOKS)
 
 notebooks: .venv/has-lab$(GPU)
@@ -35,8 +35,12 @@ notebooks: .venv/has-lab$(GPU)
 bench: .venv/has-bench
 	$(BIN)/python -m cutlass_nb.bench $(ARGS)
 
-bench-cpu: .venv/has-lab+test+peers
-	for script in benchmarks/[a-z]*.py; do $(BIN)/python $$script || exit; done
+bench-cpu: .venv/has-lab+test+peers browser
+	for script in benchmarks/[a-z]*.py; do PYTHONPATH=. $(BIN)/python $$script || exit; done
+
+# Finds Chromium (or what CUTLASS_NB_BROWSER names) for the tests of the widgets, or else installs it.
+browser: .venv/has-lab+test$(GPU)
+	$(BIN)/python tests/browser/chromium.py
 
 # .venv/has-a+b records that the extras a and b are installed. An installation that was cut short leaves
 # .venv/unfinished behind, and the next one then writes every package afresh.

@@ -3,6 +3,7 @@
 
 const HINT = "Hover over a cell, or click and use the arrow keys. Zoom with Ctrl + wheel, or + and −; drag to pan; 0 resets.";
 const LABEL_SIZES = [6.5, 13];
+const OVERHANG = 12; // right of the cells, for the last tick
 const ARRAYS = { Uint8: Uint8Array, Int16: Int16Array, Int32: Int32Array, Float64: Float64Array };
 
 function element(parent, className, text = "", tag = "div") {
@@ -25,6 +26,16 @@ const rgb = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const tick = (axis, index) => axis.names[index] ?? String(axis.start + index * axis.step);
 
+// Cells smaller than a pixel are averaged, by halves. Picking one of them would show patterns that are not there.
+function shrunk(picture, width, height) {
+  const next = (size, target) => clamp(Math.max(1, Math.floor(target)), Math.ceil(size / 2), size);
+  const size = [next(picture.width, width), next(picture.height, height)];
+  if (size[0] === picture.width && size[1] === picture.height) return picture;
+  const smaller = new OffscreenCanvas(...size);
+  smaller.getContext("2d").drawImage(picture, 0, 0, ...size);
+  return shrunk(smaller, width, height);
+}
+
 function isDark() {
   const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
   if (jpThemeLight) return jpThemeLight === "false";
@@ -39,18 +50,20 @@ class GridView {
     [this.rows, this.columns] = grid.shape;
     for (const name of ["colour", "empty", "faded", "marked"]) this[name] = reader(grid[name]);
     this.fields = new Map(Object.entries(grid.fields).map(([name, array]) => [name, reader(array)]));
-    this.camera = String(previous?.grid.shape) === String(grid.shape) ? previous.camera : { zoom: 1, x: 0, y: 0 };
-    this.lit = [];
+    const { camera, cursor } = String(previous?.grid.shape) === String(grid.shape) ? previous : {};
+    Object.assign(this, { camera: camera ?? { zoom: 1, x: 0, y: 0 }, cursor, lit: [] });
 
-    const [left, top] = scene.margin, width = left + this.columns * grid.cell[0];
+    const [left, top] = grid.margin, width = left + this.columns * grid.cell[0] + OVERHANG;
     const box = element(parent, "cn-grid");
-    box.style.flex = `0 1 ${width}px`;
+    box.style.flexBasis = `${width}px`;
     this.caption = element(box, "cn-caption", grid.title);
     this.stage = element(box, "cn-stage");
-    this.stage.style.height = `${top + this.rows * grid.cell[1] + 1}px`;
+    Object.assign(this.stage.style, { maxWidth: `${width}px`, height: `${top + this.rows * grid.cell[1] + 1}px` });
     Object.assign(this.stage, { tabIndex: 0, role: "img", ariaLabel: grid.title });
     this.stage.dataset.lmSuppressShortcuts = "true"; // keeps JupyterLab off the arrow keys
     [this.base, this.overlay] = [0, 1].map(() => element(this.stage, "", "", "canvas").getContext("2d"));
+    element(this.stage, "cn-axis cn-across", grid.x.name).style.left = `${left}px`;
+    element(this.stage, "cn-axis cn-down", grid.y.name).style.minHeight = `calc(100% - ${top}px)`;
     this.listen();
   }
 
@@ -62,8 +75,10 @@ class GridView {
   // Geometry. The camera's x and y are the column and row at the top left.
 
   measure() {
-    const [left, top] = this.scene.margin, { camera } = this;
-    const width = this.stage.clientWidth - left, height = this.stage.clientHeight - top - 1;
+    const [left, top] = this.grid.margin, { camera } = this;
+    // JupyterLab hides the page while it changes theme. The last size holds meanwhile.
+    if (this.stage.clientWidth || !this.size) this.size = [this.stage.clientWidth, this.stage.clientHeight];
+    const width = this.size[0] - left - OVERHANG, height = this.size[1] - top - 1;
     camera.zoom = clamp(camera.zoom, 1, Math.max(1, 64 * this.columns / width, 64 * this.rows / height));
     camera.x = clamp(camera.x, 0, this.columns * (1 - 1 / camera.zoom));
     camera.y = clamp(camera.y, 0, this.rows * (1 - 1 / camera.zoom));
@@ -113,22 +128,25 @@ class GridView {
     this.measure();
     if (this.box.width <= 0) return;
     for (const context of [this.base, this.overlay]) {
-      context.canvas.width = this.stage.clientWidth * devicePixelRatio;
-      context.canvas.height = this.stage.clientHeight * devicePixelRatio;
+      context.canvas.width = this.size[0] * devicePixelRatio;
+      context.canvas.height = this.size[1] * devicePixelRatio;
       context.scale(devicePixelRatio, devicePixelRatio);
     }
     this.drawAxes();
     const { base, box: { left, top, width, height, across, down } } = this;
-    for (const context of [base, this.overlay]) {
+    for (const [context, spill] of [[base, 1], [this.overlay, 3]]) {
       context.beginPath();
-      context.rect(left - 1, top - 1, width + 2, height + 2);
+      context.rect(left - spill, top - spill, width + 2 * spill, height + 2 * spill);
       context.clip();
     }
     base.imageSmoothingEnabled = false;
-    base.drawImage(this.picture, this.x(0), this.y(0), this.columns * across, this.rows * down);
+    const size = [this.columns * across, this.rows * down];
+    base.drawImage(shrunk(this.picture, ...size.map((each) => each * devicePixelRatio)), this.x(0), this.y(0), ...size);
     this.drawRules(1, 1, this.theme.background, 0.6);
+    if (Math.min(across, down) >= 5) this.drawRules(this.grid.x.rule, this.grid.y.rule, this.theme.background, 1, 2.5);
     this.drawRules(this.grid.x.rule, this.grid.y.rule, this.theme.ink, 0.75);
-    this.drawMarks();
+    this.drawMarks(this.theme.background, Math.min(4, 2 + Math.min(across, down) / 6)); // sets the ink off from any colour
+    this.drawMarks(this.theme.ink, 2);
     this.drawLabels();
     this.drawLit();
   }
@@ -136,19 +154,14 @@ class GridView {
   drawAxes() {
     const { base, grid, box: { left, top, width, height, across, down } } = this;
     const every = (room, cell) => 2 ** Math.max(0, Math.ceil(Math.log2(room / cell)));
-    Object.assign(base, { fillStyle: this.theme.muted, font: "italic 11px system-ui, sans-serif", textBaseline: "top" });
-    base.fillText(grid.x.name, left, 3);
-    base.save();
-    base.rotate(-Math.PI / 2);
-    base.textAlign = "right";
-    base.fillText(grid.y.name, -top, 0);
-    base.restore();
-
-    Object.assign(base, { font: "10px system-ui, sans-serif", textAlign: "center", textBaseline: "bottom" });
-    const columnStep = every(7 * tick(grid.x, this.columns - 1).length + 6, across), rowStep = every(13, down);
+    Object.assign(base, { fillStyle: this.theme.muted, font: "10px system-ui, sans-serif", textAlign: "center", textBaseline: "bottom" });
+    const ticks = [tick(grid.x, 0), tick(grid.x, this.columns - 1), ...grid.x.names];
+    const longest = ticks.reduce((most, { length }) => Math.max(most, length), 0);
+    const columnStep = every(6.5 * longest + 5, across), rowStep = every(13, down);
     for (let column = 0; column < this.endColumn; column += columnStep) {
       const x = this.x(column + 0.5);
-      if (x >= left && x <= left + width) base.fillText(tick(grid.x, column), x, top - 3);
+      const fits = x + base.measureText(tick(grid.x, column)).width / 2 <= left + width + OVERHANG;
+      if (x >= left && x <= left + width && fits) base.fillText(tick(grid.x, column), x, top - 3);
     }
     Object.assign(base, { textAlign: "right", textBaseline: "middle" });
     for (let row = 0; row < this.endRow; row += rowStep) {
@@ -157,26 +170,27 @@ class GridView {
     }
   }
 
-  drawRules(everyColumn, everyRow, colour, alpha) {
+  drawRules(everyColumn, everyRow, colour, alpha, thickness = 1) {
     const { base, box: { left, top, width, height, across, down } } = this;
     Object.assign(base, { fillStyle: colour, globalAlpha: alpha });
     if (everyColumn * across >= 5)
-      for (let column = everyColumn; column < this.endColumn; column += everyColumn) base.fillRect(this.x(column) - 0.5, top, 1, height);
+      for (let column = everyColumn; column < this.endColumn; column += everyColumn) base.fillRect(this.x(column) - thickness / 2, top, thickness, height);
     if (everyRow * down >= 5)
-      for (let row = everyRow; row < this.endRow; row += everyRow) base.fillRect(left, this.y(row) - 0.5, width, 1);
+      for (let row = everyRow; row < this.endRow; row += everyRow) base.fillRect(left, this.y(row) - thickness / 2, width, thickness);
     base.globalAlpha = 1;
   }
 
-  drawMarks() {
+  drawMarks(colour, thickness) {
     if (!this.marked.values.includes(1)) return;
     const { base, box: { across, down } } = this;
     const marked = (row, column) => row >= 0 && column >= 0 && row < this.rows && column < this.columns && this.marked(row, column);
-    base.fillStyle = this.theme.ink;
+    const edge = (x, y, width, height) => base.fillRect(x - thickness / 2, y - thickness / 2, width + thickness, height + thickness);
+    base.fillStyle = colour;
     this.forEachVisible((row, column) => {
       if (!marked(row, column)) return;
       for (const side of [0, 1]) {
-        if (!marked(row + 2 * side - 1, column)) base.fillRect(this.x(column) - 1, this.y(row + side) - 1, across + 2, 2);
-        if (!marked(row, column + 2 * side - 1)) base.fillRect(this.x(column + side) - 1, this.y(row) - 1, 2, down + 2);
+        if (!marked(row + 2 * side - 1, column)) edge(this.x(column), this.y(row + side), across, 0);
+        if (!marked(row, column + 2 * side - 1)) edge(this.x(column + side), this.y(row), 0, down);
       }
     });
   }
@@ -198,13 +212,20 @@ class GridView {
     base.globalAlpha = 1;
   }
 
-  // A cell too small to see gets a larger ring.
+  // The ring goes around the lit cells, clear of their labels. A cell too small to see gets a larger one.
   drawLit() {
-    const { overlay, box: { across, down } } = this, width = Math.max(across, 6), height = Math.max(down, 6);
-    overlay.clearRect(0, 0, this.stage.clientWidth, this.stage.clientHeight);
-    overlay.beginPath();
-    for (const [row, column] of this.lit) overlay.rect(this.x(column + 0.5) - width / 2, this.y(row + 0.5) - height / 2, width, height);
-    for (const [strokeStyle, lineWidth] of [["#ffffff", 4], ["#d4145a", 2]]) Object.assign(overlay, { strokeStyle, lineWidth }).stroke();
+    const { overlay, box: { across, down } } = this, width = Math.max(across, 4), height = Math.max(down, 4);
+    const boxes = (grow) => this.lit.map(([row, column]) => {
+      const [left, right] = [-1, 1].map((side) => Math.round(this.x(column + 0.5) + side * (width / 2 + grow)));
+      const [top, bottom] = [-1, 1].map((side) => Math.round(this.y(row + 0.5) + side * (height / 2 + grow)));
+      return [left, top, right - left, bottom - top];
+    });
+    overlay.clearRect(0, 0, ...this.size);
+    for (const [colour, grow] of [["#ffffff", 3], ["#d4145a", 2]]) {
+      overlay.fillStyle = colour;
+      for (const box of boxes(grow)) overlay.fillRect(...box);
+    }
+    for (const box of boxes(0)) overlay.clearRect(...box);
   }
 
   // Lights the cells whose field `name` holds `value`, and `cell` too.
@@ -293,21 +314,39 @@ export class SceneView {
   }
 
   show(scene) {
-    const previous = this.grids;
+    const previous = this.grids, pointed = previous.indexOf(this.source);
+    const focused = previous.findIndex(({ stage }) => stage === document.activeElement);
     this.scene = scene;
     this.body.replaceChildren();
     element(this.body, "cn-title", scene.title);
     this.grids = [];
     this.rows = scene.rows.map((grids) => {
-      const row = element(this.body, "cn-row"), point = (view, cell) => this.point(view, cell);
+      const row = element(this.body, "cn-row");
+      const point = this.point.bind(this); // a closure would keep `previous` alive, and so every earlier scene
       for (const grid of grids) this.grids.push(new GridView(row, grid, scene, previous[this.grids.length], point));
       return this.grids.slice(-grids.length);
     });
     this.showLegend(scene.palette);
-    element(this.body, "cn-notes", scene.notes.join("\n"));
+    const notes = element(this.body, "cn-notes");
+    for (const [line, isCode] of scene.notes) element(notes, isCode ? "cn-code" : "", line || " ");
     this.alignCaptions();
+    this.reserveReadout();
     this.paint();
-    this.point(null, null);
+    // While a view plays, the cell under the pointer stays lit.
+    this.grids[focused]?.stage.focus({ preventScroll: true });
+    this.point(this.grids[pointed], this.grids[pointed]?.cursor);
+  }
+
+  // Room for the longest tooltip, so that hovering does not move the page.
+  reserveReadout() {
+    const { readout } = this, { className, textContent } = readout;
+    const tooltips = this.grids.map((view) => view.text(view.grid.tooltip, view.rows - 1, view.columns - 1));
+    readout.style.height = "";
+    const heights = [HINT, ...tooltips].map((text, i) => {
+      Object.assign(readout, { className: i ? "cn-readout" : "cn-readout cn-hint", textContent: text });
+      return readout.offsetHeight;
+    });
+    Object.assign(readout, { className, textContent }).style.height = `${Math.max(...heights) + 1}px`;
   }
 
   showLegend({ table, caption, keys, categorical }) {
@@ -340,6 +379,7 @@ export class SceneView {
     this.width = this.root.clientWidth;
     requestAnimationFrame(() => {
       this.alignCaptions();
+      this.reserveReadout();
       for (const grid of this.grids) grid.draw();
     });
   }
@@ -351,6 +391,7 @@ export class SceneView {
   }
 
   point(source, cell) {
+    this.source = cell ? source : null;
     const filled = cell && !source.empty(...cell), link = filled ? source.grid.link : "";
     const value = link && source.fields.get(link)(...cell);
     for (const grid of this.grids) grid.light(link, value, grid === source ? cell : null);

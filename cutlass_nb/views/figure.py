@@ -2,7 +2,7 @@
 
 import functools
 import io
-import textwrap
+import re
 from typing import Any
 
 import numpy as np
@@ -11,25 +11,29 @@ from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
-from matplotlib.textpath import TextPath
+from matplotlib.textpath import TextPath, text_to_path
 from matplotlib.transforms import Affine2D
+from PIL import Image
 
+from cutlass_nb.views import png
 from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
-from cutlass_nb.views.scene import AXIS_MARGIN, GAP, WIDTH, Axis, Grid, Scene, cell_sizes
+from cutlass_nb.views.scene import GAP, WIDTH, Grid, Scene, cell_sizes
 
 SAVED_DPI = 150
 _DPI, _PAD, _LINE = 100, 12, 18
 _CHARACTER = 0.602  # the width of a monospaced character, over the font's size
 _SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
+_MOST_LINES = 8  # of one paragraph
+_PROSE, _CODE = "DejaVu Sans", "DejaVu Sans Mono"  # both come with Matplotlib
 
 
 class SceneFigure(Figure):
     """A figure that shows itself in a notebook, and that pyplot does not keep alive."""
 
     def _repr_png_(self) -> bytes:
-        picture = io.BytesIO()
-        self.savefig(picture, format="png", dpi=SAVED_DPI, metadata={"Software": None})
-        return picture.getvalue()
+        pixels = io.BytesIO()
+        self.savefig(pixels, format="tiff", dpi=SAVED_DPI)
+        return png.compact(Image.open(pixels))
 
 
 def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
@@ -37,7 +41,7 @@ def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
     page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
     for row in scene.rows:
         sizes = cell_sizes(row)
-        widths = [AXIS_MARGIN[0] + grid.shape[1] * size[0] for grid, size in zip(row, sizes, strict=True)]
+        widths = [grid.margin[0] + grid.shape[1] * size[0] for grid, size in zip(row, sizes, strict=True)]
         lefts = np.cumsum([0, *widths[:-1]]) + GAP * np.arange(len(row))
         rooms = [*widths[:-1], WIDTH - lefts[-1]]
         page.y = max(
@@ -45,8 +49,8 @@ def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
         )
         page.y = GAP + max(page.grid(*each, scene.palette) for each in zip(row, lefts, sizes, strict=True))
     page.legend(scene.palette)
-    for note in scene.notes:
-        page.y = page.paragraph(note, 0, WIDTH, size=12)
+    for line, is_code in scene.note_lines:
+        page.y = page.paragraph(line or " ", 0, WIDTH, size=12, family=_CODE if is_code else _PROSE) - 2
     return page.finish()
 
 
@@ -63,16 +67,14 @@ class _Page:
     def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
         style.setdefault("color", self.theme.muted)
         style.setdefault("va", "top")
+        style.setdefault("family", _PROSE)
         style["transform"] = self._inches + self.figure.dpi_scale_trans
         self.figure.text(x, y, text, fontsize=size * 72 / _DPI, parse_math=False, usetex=False, **style)
 
-    def paragraph(self, text: str, left: float, width: float, size: float, weight: str = "normal") -> float:
-        per_line = max(8, int(width / size / (0.62 if weight == "bold" else 0.54)))
-        lines = textwrap.wrap(text, per_line, max_lines=6)
+    def paragraph(self, text: str, left: float, width: float, size: float, **font: str) -> float:
+        lines = _wrap(text, width / size, **font)
         for number, line in enumerate(lines):
-            self.text(
-                line, left, self.y + number * _LINE + size, size, color=self.theme.ink, weight=weight, va="baseline"
-            )
+            self.text(line, left, self.y + number * _LINE + size, size, color=self.theme.ink, va="baseline", **font)
         return self.y + len(lines) * _LINE + 2
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
@@ -82,25 +84,29 @@ class _Page:
         return axes
 
     def grid(self, grid: Grid, left: float, cell: tuple[float, float], palette: Palette) -> float:
-        (rows, columns), x, y = grid.shape, left + AXIS_MARGIN[0], self.y + AXIS_MARGIN[1]
+        (rows, columns), x, y = grid.shape, left + grid.margin[0], self.y + grid.margin[1]
         axes = self.axes(x, y, columns * cell[0], rows * cell[1])
         fill = _fill(grid, palette, self.theme)
-        axes.imshow(fill, extent=(0, columns, rows, 0), aspect="auto", interpolation="nearest")
+        axes.imshow(_shrunk(fill, cell), extent=(0, columns, rows, 0), aspect="auto", interpolation="nearest")
         _draw_lines(axes, grid, cell, self.theme)
         _draw_labels(axes, grid, cell, fill)
 
         self.text(grid.x.name, x, self.y + 2, style="italic")
-        self.text(grid.y.name, left, y, style="italic", rotation=90)
-        for index in _ticks(grid.x, columns, cell[0], room=7 * len(grid.x.tick(columns - 1)) + 6):
+        # A name that is longer than its axis starts higher up.
+        length = 11 * _width(grid.y.name)
+        name_top = float(np.clip(y + rows * cell[1] - length, self.y, y))
+        self.text(grid.y.name, left, name_top, style="italic", rotation=90)
+        longest = max(map(len, grid.x.names or [grid.x.tick(0), grid.x.tick(columns - 1)]))
+        for index in _ticks(columns, cell[0], room=6.5 * longest + 5):
             self.text(grid.x.tick(index), x + (index + 0.5) * cell[0], y - 4, 10, ha="center", va="baseline")
-        for index in _ticks(grid.y, rows, cell[1], room=13):
+        for index in _ticks(rows, cell[1], room=13):
             self.text(grid.y.tick(index), x - 4, y + (index + 0.5) * cell[1], 10, ha="right", va="center")
-        return y + rows * cell[1]
+        return max(y + rows * cell[1], name_top + length)
 
     def legend(self, palette: Palette) -> None:
         def word(text: str, x: float) -> float:
             self.text(text, x, self.y + 10, va="baseline")
-            return x + 6.6 * len(text) + 8
+            return x + 11 * _width(text) + 8
 
         def swatch(colours: np.ndarray, x: float, width: float) -> float:
             self.axes(x, self.y, width, 12).imshow(colours[None], aspect="auto", interpolation="nearest")
@@ -109,6 +115,8 @@ class _Page:
         x = word(f"Colour: {palette.caption}", 0) + 4
         if palette.categorical:
             for colour, key in zip(palette.table, palette.keys, strict=True):
+                if x + 17 + 11 * _width(key) > WIDTH:
+                    x, self.y = 0, self.y + _LINE
                 x = word(key, swatch(colour[None], x, 12)) + 4
         else:
             word(palette.keys[1], swatch(palette.table, word(palette.keys[0], x), 160))
@@ -123,7 +131,39 @@ class _Page:
         return self.figure
 
 
-def _ticks(axis: Axis, count: int, cell: float, room: float) -> range:
+@functools.cache
+def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> float:
+    font = FontProperties(family=family, weight=weight, size=100)
+    framed, frame = (
+        text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in (f"|{character}|", "||")
+    )
+    return (framed - frame) / 100
+
+
+def _width(text: str, **font: str) -> float:
+    """In multiples of the font's size, and a little more, since small type is rounded to whole pixels."""
+    return 1.02 * sum(_advance(character, **font) for character in text)
+
+
+def _wrap(text: str, width: float, **font: str) -> list[str]:
+    """Breaks at spaces; a word too long for a line breaks after its punctuation, or else anywhere."""
+
+    def pieces(text: str, *breaks: str) -> list[str]:
+        if not breaks or _width(text, **font) <= width:
+            return [text]
+        return [piece for part in re.split(breaks[0], text) for piece in pieces(part, *breaks[1:])]
+
+    lines = []
+    for given in text.splitlines():
+        lines.append("")
+        for piece in pieces(given, "(?<= )", "(?<=[,:<])", ""):
+            if lines[-1] and _width((lines[-1] + piece).rstrip(), **font) > width:
+                lines.append("")
+            lines[-1] += piece
+    return lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 1], lines[_MOST_LINES - 1][:-2] + "…"]
+
+
+def _ticks(count: int, cell: float, room: float) -> range:
     """Every cell, or every second, fourth, ...: as many as have room."""
     return range(0, count, 2 ** max(0, int(np.ceil(np.log2(room / cell)))))
 
@@ -135,6 +175,15 @@ def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
     return table[np.where(grid.empty, -1, palette.index(grid.colour) + grid.mask("faded") * (len(table) // 2))]
 
 
+def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
+    """Cells smaller than a pixel are averaged. Picking one of them would show patterns that are not there."""
+    width, height = (
+        max(1, int(count * min(1, size * SAVED_DPI / _DPI)))
+        for count, size in zip(fill.shape[1::-1], cell, strict=True)
+    )
+    return np.asarray(Image.fromarray(fill).resize((width, height), Image.Resampling.BILINEAR))
+
+
 def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme) -> None:
     rows, columns = grid.shape
 
@@ -144,13 +193,17 @@ def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme)
         axes.add_collection(LineCollection(down + across, **style), autolim=False)
 
     lines(1, 1, colors=theme.background, linewidths=0.4, alpha=0.6)
+    if min(cell) >= 5:
+        lines(grid.x.rule, grid.y.rule, colors=theme.background, linewidths=1.8)
     lines(grid.x.rule, grid.y.rule, colors=theme.ink, linewidths=0.7, alpha=0.75)
 
     marked = np.pad(grid.mask("marked"), 1)
     outline = [[(x, y), (x + 1, y)] for y, x in np.argwhere(marked[1:, 1:-1] != marked[:-1, 1:-1])]
     outline += [[(x, y), (x, y + 1)] for y, x in np.argwhere(marked[1:-1, 1:] != marked[1:-1, :-1])]
-    style = {"colors": theme.ink, "linewidths": 1.6, "capstyle": "projecting", "clip_on": False}
-    axes.add_collection(LineCollection(outline, **style), autolim=False)  # type: ignore[arg-type]
+    # A border of the background sets the ink off from any colour.
+    for colour, width in ((theme.background, min(2.9, 1.5 + min(cell) / 8)), (theme.ink, 1.5)):
+        style = {"colors": colour, "linewidths": width, "capstyle": "projecting", "clip_on": False}
+        axes.add_collection(LineCollection(outline, **style), autolim=False)  # type: ignore[arg-type]
 
 
 def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.ndarray) -> None:
@@ -158,7 +211,7 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
     if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
         return
     labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
-    longest = max(len(line) for label in labels for line in label)
+    longest = max(1, *(len(line) for label in labels for line in label))
     size = min(_LARGEST_LABEL, (cell[0] * 0.86) / (_CHARACTER * longest), (cell[1] - 2) / len(labels[0]))
     if size < _SMALLEST_LABEL:
         return
@@ -175,6 +228,7 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
     text = PathCollection(glyphs, offsets=places, offset_transform=axes.transData, facecolors=colours, linewidths=0)
     text.set_transform(scale)
     text.set_snap(False)
+    text.set_zorder(3)  # above the lines
     axes.add_collection(text, autolim=False)
 
 
@@ -182,4 +236,4 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
 def _glyph(character: str) -> Path:
     if character.isspace():
         return Path(np.empty((0, 2)))
-    return TextPath((0, 0), character, size=1, prop=FontProperties(family="DejaVu Sans Mono"))
+    return TextPath((0, 0), character, size=1, prop=FontProperties(family=_CODE))

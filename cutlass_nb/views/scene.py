@@ -9,7 +9,7 @@ from cutlass_nb.views.colours import Palette
 
 WIDTH = 900  # pixels across a whole scene, when there is room
 GAP = 16  # between grids
-AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names
+AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names; long ticks widen it
 MAX_CELLS = 2**20  # in a matrix that is drawn
 _TALLEST, _LARGEST_CELL = 460, 40
 
@@ -55,6 +55,12 @@ class Grid:
         rows, columns = self.colour.shape
         return rows, columns
 
+    @property
+    def margin(self) -> tuple[int, int]:
+        """Pixels left of and above the cells."""
+        longest = max(map(len, self.y.names or [self.y.tick(0), self.y.tick(self.shape[0] - 1)]))
+        return max(AXIS_MARGIN[0], 20 + int(6.5 * longest)), AXIS_MARGIN[1]
+
     def mask(self, name: str) -> np.ndarray:
         return np.broadcast_to(getattr(self, name), self.shape)
 
@@ -65,7 +71,10 @@ class Grid:
 
 @dataclass(frozen=True)
 class Scene:
-    """Rows of grids under a title that states the point. `notes` are lines of text beneath them."""
+    """Rows of grids under a title that states the point. `notes` are text beneath them.
+
+    A line of a note that is indented is code: it is monospaced and keeps its spaces.
+    """
 
     title: str
     rows: Sequence[Sequence[Grid]]
@@ -77,10 +86,15 @@ class Scene:
     def grids(self) -> list[Grid]:
         return [grid for row in self.rows for grid in row]
 
+    @property
+    def note_lines(self) -> list[tuple[str, bool]]:
+        """Each line of the notes, and whether it is code."""
+        return [(line, line.startswith(" ")) for note in self.notes for line in note.expandtabs(4).splitlines()]
+
 
 def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
     """The width and height in pixels of each grid's cells: one width for the row, as large as fits."""
-    room = WIDTH - len(row) * AXIS_MARGIN[0] - (len(row) - 1) * GAP
+    room = max(WIDTH // 4, WIDTH - sum(grid.margin[0] for grid in row) - (len(row) - 1) * GAP)
     width = min(_LARGEST_CELL, room / sum(grid.shape[1] for grid in row))
     sizes = []
     for grid in row:

@@ -1,5 +1,6 @@
 """Draws a scene on a canvas in the browser, under ipywidgets controls."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,40 +28,47 @@ class View(ipywidgets.VBox):
     def __init__(self, explorer: Explorer, settings: dict[str, Any]) -> None:
         self._explorer = explorer
         self._updating = False
+        self._step = settings.get("step")  # as last chosen; the slider shows less while the scene has fewer steps
         self.scene = explorer.build(**settings)
         self.canvas = Canvas(scene=wire.encode(self.scene))
         self.controls = {name: _widget(name, control, settings[name]) for name, control in explorer.controls.items()}
         bar = list(self.controls.values())
         if explorer.playable:
-            bar += self._player(settings["step"])
+            bar.append(self._player(settings["step"]))
         for caption in explorer.buttons:
             bar.append(ipywidgets.Button(description=caption, layout={"width": "auto"}))
             bar[-1].on_click(lambda button: self._update(explorer.buttons[button.description]))
-        for control in self.controls.values():
-            control.observe(lambda _: self._update(lambda values: {}), "value")
-        super().__init__([ipywidgets.HBox(bar, layout={"flex_flow": "row wrap"}), self.canvas])
+        for name, control in self.controls.items():
+            control.observe(lambda change, name=name: self._update(lambda _: {name: change.new}), "value")
+        super().__init__([ipywidgets.HBox(bar).add_class("cn-controls"), self.canvas])
 
-    def _player(self, step: int) -> list[ipywidgets.Widget]:
+    def _player(self, step: int) -> ipywidgets.Widget:
         slider = ipywidgets.IntSlider(step, max=self.scene.steps - 1, description="step", style=_FIT)
+        slider.layout.width = "240px"
         play = ipywidgets.Play(slider.value, max=slider.max, interval=700, show_repeat=False)
-        self._links = [
-            ipywidgets.jslink((slider, "value"), (play, "value")),
-            ipywidgets.dlink((slider, "max"), (play, "max")),
-        ]
+        self._link = ipywidgets.jslink((slider, "value"), (play, "value"))
+        ipywidgets.dlink((slider, "max"), (play, "max"))
+        for part in (slider, play):
+            ipywidgets.dlink((slider, "max"), (part, "disabled"), lambda last: last == 0)
         self.controls["step"] = slider
-        return [slider, play]
+        return ipywidgets.HBox([slider, play])
 
-    def _update(self, change: Any) -> None:
+    def _update(self, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         """Applies `change` to the controls and redraws, once. If that fails, the last good picture stays."""
         if self._updating:
             return
         self._updating = True
         try:
-            for name, value in change(self._values()).items():
+            changes = change(self._values())
+            for name, value in changes.items():
                 self.controls[name].value = value
-            self.scene = self._explorer.build(**self._values())
             if self._explorer.playable:
-                self.controls["step"].max = self.scene.steps - 1
+                self._step, slider = changes.get("step", self._step), self.controls["step"]
+                self.scene = self._explorer.build(**self._values() | {"step": self._step})
+                slider.max = self.scene.steps - 1
+                slider.value = min(self._step, slider.max)
+            else:
+                self.scene = self._explorer.build(**self._values())
             with self.canvas.hold_sync():
                 self.canvas.scene, self.canvas.message = wire.encode(self.scene), ""
         except Error as error:
@@ -71,21 +79,40 @@ class View(ipywidgets.VBox):
     def _values(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items()}
 
+    def close(self) -> None:
+        """Closes its parts too, which ipywidgets would keep alive."""
+        if self.comm is not None:
+            for part in [*([self._link] if self._explorer.playable else []), *self.children, self.layout]:
+                _close(part)
+        super().close()
+
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """With a static picture, for wherever widgets do not run."""
         picture = figure.draw(self.scene)._repr_png_()
         return {**super()._repr_mimebundle_(**options), "image/png": picture, "text/plain": self.scene.title}
 
 
+def _close(widget: ipywidgets.Widget) -> None:
+    widget.close()
+    for part in getattr(widget, "children", ()):
+        _close(part)
+    for name in ("layout", "style"):
+        if widget.has_trait(name):
+            getattr(widget, name).close()
+
+
 def _widget(name: str, control: Control, value: Any) -> ipywidgets.Widget:
     common = {"value": value, "description": name.replace("_", " "), "style": _FIT}
+    fitted = {"width": f"{200 + 7 * len(name)}px"}
+    if control.options is None and control.wide:
+        return ipywidgets.Textarea(placeholder=control.hint, layout={"width": "100%"}, **common)
     if control.options is None:
-        box, width = (ipywidgets.Textarea, "900px") if name == "layout" else (ipywidgets.Text, "220px")
-        return box(placeholder=control.hint, layout={"width": width, "max_width": "98%"}, **common)
+        letters = len(name) + min(48, max(12, len(control.hint), len(value)))
+        return ipywidgets.Text(placeholder=control.hint, layout={"width": f"{40 + 7 * letters}px"}, **common)
     if isinstance(control.options, range) and control.options.step == 1:
-        return ipywidgets.IntSlider(
-            min=control.options[0], max=control.options[-1], layout={"width": "250px"}, **common
-        )
+        return ipywidgets.IntSlider(min=control.options[0], max=control.options[-1], layout=fitted, **common)
+    if all(isinstance(option, bool) for option in control.options):
+        return ipywidgets.Checkbox(indent=False, layout={"width": "max-content"}, **common)
     if all(isinstance(option, int) for option in control.options):
-        return ipywidgets.SelectionSlider(options=list(control.options), layout={"width": "250px"}, **common)
+        return ipywidgets.SelectionSlider(options=list(control.options), layout=fitted, **common)
     return ipywidgets.Dropdown(options=list(control.options), layout={"width": "max-content"}, **common)

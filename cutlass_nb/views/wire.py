@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme
-from cutlass_nb.views.scene import AXIS_MARGIN, Grid, Scene, cell_sizes
+from cutlass_nb.views.scene import Grid, Scene, cell_sizes
 
 _TYPES = {"Uint8": "u1", "Int16": "<i2", "Int32": "<i4"}
 
@@ -16,7 +16,7 @@ def encode(scene: Scene, themes: Mapping[str, Theme] = THEMES) -> dict[str, Any]
     palette = scene.palette
     return {
         "title": scene.title,
-        "notes": list(scene.notes),
+        "notes": scene.note_lines,
         "rows": [[_grid(*each, palette) for each in zip(row, cell_sizes(row), strict=True)] for row in scene.rows],
         "palette": {
             "table": palette.table.tolist(),
@@ -26,14 +26,13 @@ def encode(scene: Scene, themes: Mapping[str, Theme] = THEMES) -> dict[str, Any]
         },
         "themes": {name: asdict(theme) for name, theme in themes.items()},
         "fade": FADE,
-        "margin": AXIS_MARGIN,
     }
 
 
 def _grid(grid: Grid, cell: tuple[float, float], palette: Palette) -> dict[str, Any]:
     masks = {name: _array(np.asarray(getattr(grid, name))) for name in ("empty", "faded", "marked")}
     return {
-        **{name: getattr(grid, name) for name in ("title", "label", "tooltip", "link", "shape")},
+        **{name: getattr(grid, name) for name in ("title", "label", "tooltip", "link", "shape", "margin")},
         **masks,
         "y": asdict(grid.y),
         "x": asdict(grid.x),

@@ -1,0 +1,74 @@
+"""A layout's view in a real JupyterLab, and `cn.plot` beside tensor-layouts."""
+
+import importlib.metadata
+import statistics
+import tempfile
+from pathlib import Path
+
+import tensor_layouts.viz
+from _turns import best_seconds
+from PIL import Image
+
+import cutlass_nb as cn
+from tests.browser import chromium, lab, scenes
+
+PLOTTED, HOVERED_FRAMES = 128, 240
+COLOURS = ["bank", "vector", "thread", "row", "column", "offset"]
+
+# Milliseconds from choosing a colour until the frame after the one that shows it.
+CHANGE = """async (menu, colour) => {
+    const frame = () => new Promise(requestAnimationFrame), old = document.querySelector(".cn-stage");
+    const start = performance.now();
+    menu.value = colour;
+    menu.dispatchEvent(new Event("change", { bubbles: true }));
+    while (old.isConnected) {
+        if (await frame() - start > 60000) throw new Error("The picture did not change");
+    }
+    await frame();
+    return performance.now() - start;
+}"""
+# Frames a second, and how many different readouts were shown, with the pointer on another cell in every frame.
+HOVER = """async (stage, frames) => {
+    const frame = () => new Promise(requestAnimationFrame), readouts = new Set();
+    const { x, y, width, height } = stage.getBoundingClientRect(), start = await frame();
+    let end;
+    for (let i = 0; i < frames; i++) {
+        const [clientX, clientY] = [x + width * (0.2 + 0.7 * i / frames), y + height * (0.2 + 0.7 * (i % 16) / 16)];
+        stage.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY }));
+        readouts.add(document.querySelector(".cn-readout").textContent);
+        end = await frame();
+    }
+    return [1000 * frames / (end - start), readouts.size];
+}"""
+
+
+def time_widget(notebook: lab.Lab, side: int) -> None:
+    scene = notebook.show(f"cn.show('Sw<3,3,3> o ({side},{side}):({side},1)')")
+    stage, menu, changes = scene.locator(".cn-stage").first, notebook.control("colour").locator("select"), []
+    for colour in 2 * COLOURS:
+        changes.append(menu.evaluate(CHANGE, colour))
+        assert colour in scene.locator(".cn-legend").text_content()
+    rate, readouts = stage.evaluate(HOVER, HOVERED_FRAMES)
+    assert readouts == HOVERED_FRAMES
+    assert scenes.pixels(scene, grid=1, layer=1).any()
+    print(f"{side}×{side} in JupyterLab: a change takes {statistics.median(changes):.0f} ms", end=" ")
+    print(f"(slowest of {len(changes)}: {max(changes):.0f} ms); hover runs at {rate:.1f} frames a second")
+
+
+def time_plot(folder: Path) -> None:
+    shape, stride = (PLOTTED, PLOTTED), (PLOTTED, 1)
+    ours, theirs = folder / "ours.png", folder / "theirs.png"
+    [our_time] = best_seconds(lambda: cn.plot(f"{shape}:{stride}").savefig(ours, dpi=150))
+    their_layout = tensor_layouts.Layout(shape, stride)
+    [their_time] = best_seconds(lambda: tensor_layouts.viz.draw_layout(their_layout, theirs, dpi=150), rounds=1)
+    sizes = ["×".join(map(str, Image.open(path).size)) for path in (ours, theirs)]
+    print(f"cn.plot of {PLOTTED}×{PLOTTED} to PNG ({sizes[0]} pixels): {our_time * 1e3:.0f} ms")
+    version = importlib.metadata.version("tensor-layouts")
+    print(f"  tensor-layouts {version}, once ({sizes[1]} pixels): {their_time:.1f} s, {their_time / our_time:.0f}×")
+
+
+with chromium.launched() as browser, lab.opened(browser) as notebook:
+    for side in (256, 1024):
+        time_widget(notebook, side)
+with tempfile.TemporaryDirectory() as folder:
+    time_plot(Path(folder))

@@ -1,0 +1,50 @@
+"""Views for the tests of both renderers."""
+
+import numpy as np
+
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.scene import Axis, Grid, Scene
+
+# The arguments of one example of each view in cn.views.
+ARGUMENTS = {
+    "banks": (),
+    "channels": (),
+    "compare": ("(8,8):(8,1)", "(8,8):(1,8)"),
+    "conflicts": (),
+    "fragments": (),
+    "inspector": (),
+    "interleaving": (),
+    "layout": ("(8,16):(1,8)",),
+    "reordering": (),
+    "sectors": (),
+    "swizzle": (),
+    "thread_values": (),
+    "threadblocks": (),
+    "tiles": (),
+}
+LABEL = "</script><b>$x^"
+
+
+def labelled(label=LABEL):
+    """With the label wherever a user's text can go."""
+    grid = Grid(label, Axis(label, names=[label] * 4), Axis(label), np.eye(4, dtype=int), tooltip="{y}")
+    palette = Palette(label, 1, categorical=True, names=[label, label])
+    return Explorer(lambda: Scene(label, [[grid]], palette, [label, f"  {label}"]))
+
+
+def chequered(side=1024):
+    cells = np.indices((side, side)).sum(axis=0) % 2
+    return Explorer(lambda: Scene("", [[Grid("", Axis(), Axis(), cells)]], Palette("parity", 1, categorical=True)))
+
+
+def counter():
+    """It has `length` steps, and a tooltip of five lines."""
+
+    def build(length, step):
+        step = min(step, length - 1)
+        grid = Grid("", Axis(), Axis(), np.arange(8)[None] + step, tooltip="1\n2\n3\n4\n{x}")
+        return Scene(f"Step {step} of {length}", [[grid]], Palette("count", 300), steps=length)
+
+    buttons = {"Last": lambda values: {"length": 250, "step": 249}}
+    return Explorer(build, {"length": Control([2, 201, 250], 201)}, playable=True, buttons=buttons)

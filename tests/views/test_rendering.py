@@ -1,0 +1,148 @@
+import gc
+import io
+import itertools
+import re
+import weakref
+from xml.etree import ElementTree
+
+import ipywidgets
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+import cutlass_nb as cn
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.scene import Axis, Grid, Scene
+from tests.views.examples import ARGUMENTS, LABEL, chequered, counter, labelled
+
+
+def pixels(png):
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int)
+
+
+def assert_text_is_clear(figure):
+    """No text is cut off, covers other text, or lies on a grid."""
+    FigureCanvasAgg(figure).draw()
+    boxes = [(text.get_text(), text.get_window_extent().padded(-1)) for text in figure.texts if text.get_text().strip()]
+    for text, box in boxes:
+        assert all(figure.bbox.contains(*corner) for corner in box.corners()), text
+        assert not any(box.overlaps(axes.bbox) for axes in figure.axes), text
+    for (first, one), (second, other) in itertools.combinations(boxes, 2):
+        assert not one.overlaps(other), (first, second)
+
+
+def test_every_view_has_an_example():
+    assert sorted(ARGUMENTS) == sorted(cn.views.__all__)
+
+
+@pytest.mark.parametrize("name", ARGUMENTS)
+def test_text_is_clear_in_every_view(name):
+    assert_text_is_clear(cn.plot(getattr(cn.views, name)(*ARGUMENTS[name])))
+
+
+def test_long_text_is_clear_and_whole():
+    grid = Grid("W" * 70, Axis("offset", start=10**12, step=32), Axis("plus", start=10**6), np.ones((2, 32), int))
+    palette = Palette("kind", 7, categorical=True, names=["a rather long name"] * 8)
+    title = "((2,4),(8,16)):" * 12 + "M" * 100
+    figure = cn.plot(Explorer(lambda: Scene(title, [[grid, grid]], palette, ["m" * 300])))
+    assert_text_is_clear(figure)
+    assert title in "".join(text.get_text() for text in figure.texts)
+
+
+def test_a_caret_stays_under_its_letter():
+    grid = Grid("", Axis(), Axis(), np.ones((2, 2), int))
+    figure = cn.plot(Explorer(lambda: Scene("", [[grid]], Palette("", 1), ["Wrong:\n  (iii,W\n       ^"])))
+    FigureCanvasAgg(figure).draw()
+    prose, code, caret = figure.texts[-3:]
+    assert [text.get_text() for text in (prose, code, caret)] == ["Wrong:", "  (iii,W", "       ^"]
+    assert caret.get_window_extent().x1 == pytest.approx(code.get_window_extent().x1, abs=1)
+
+
+def test_cells_smaller_than_pixels_are_averaged():
+    middle = pixels(cn.plot(chequered())._repr_png_())[200:600, 200:600]
+    assert np.abs(middle - Palette("", 1, categorical=True).table.mean(axis=0)).max() < 8
+
+
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_a_stored_picture_is_small_faithful_and_repeatable(theme, tmp_path):
+    layout = cn.layout.parse("Sw<3,0,4> o (16,16):(16,1)")
+    stored = cn.plot(layout, theme=theme)._repr_png_()
+    cn.save(layout, tmp_path / "exact.png", theme=theme)
+    exact = (tmp_path / "exact.png").read_bytes()
+    errors = np.abs(pixels(stored) - pixels(exact))
+    assert errors.mean() < 1
+    assert errors.max() < 32
+    assert len(stored) < 0.6 * len(exact)
+    assert stored == cn.plot(layout, theme=theme)._repr_png_()
+
+
+@pytest.mark.parametrize("label", [LABEL, LABEL + "$ --> \\frac{"])
+def test_a_label_stays_text_in_a_figure(label, tmp_path):
+    for kind, start in {"png": b"\x89PNG", "pdf": b"%PDF", "svg": b"<?xml"}.items():
+        cn.save(labelled(label), tmp_path / f"picture.{kind}")
+        assert (tmp_path / f"picture.{kind}").read_bytes().startswith(start)
+    assert not any(re.search(r"\b(b|script)$", node.tag) for node in ElementTree.parse(tmp_path / "picture.svg").iter())
+
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        cn.save(labelled(label), tmp_path / "all.svg")
+        cn.save("(4,4):(1,4)", tmp_path / "title.svg", title=label)
+    everywhere, title = (
+        list(ElementTree.parse(tmp_path / name).getroot().itertext()) for name in ("all.svg", "title.svg")
+    )
+    assert sum(label in text for text in everywhere) == 13  # 2 titles, 2 axes, 4 ticks, 3 in the legend, 2 notes
+    assert label in title
+
+
+def open_widgets():
+    return set(ipywidgets.widget._instances)
+
+
+def figures():
+    gc.collect()
+    return sum(issubclass(type(each), Figure) for each in gc.get_objects())
+
+
+def test_moving_a_slider_leaks_nothing():
+    view = cn.show(counter())
+    before, first_scene = (open_widgets(), figures()), weakref.ref(view.scene)
+    view._repr_mimebundle_()
+    for step in range(1, 201):
+        view.controls["step"].value = step
+    assert view.scene.title == "Step 200 of 201"
+    assert (open_widgets(), figures()) == before
+    assert first_scene() is None
+
+
+@pytest.mark.parametrize("explorer", [counter, labelled, cn.views.inspector])
+def test_closing_a_view_closes_its_parts(explorer):
+    before = open_widgets()
+    view = cn.show(explorer())
+    assert open_widgets() > before
+    view.close()
+    view.close()
+    assert open_widgets() == before
+
+
+def test_the_step_survives_a_scene_with_fewer():
+    view = cn.show(counter(), step=100)
+    step, length = view.controls["step"], view.controls["length"]
+    length.value = 2
+    assert (step.value, step.max, view.scene.title) == (1, 1, "Step 1 of 2")
+    length.value = 250
+    assert (step.value, step.max, view.scene.title) == (100, 249, "Step 100 of 250")
+
+
+def test_a_button_may_choose_a_step_that_the_last_scene_lacked():
+    view = cn.show(counter(), length=2)
+    view.children[0].children[-1].click()
+    assert (view.controls["step"].value, view.scene.title) == (249, "Step 249 of 250")
+
+
+def test_only_a_wide_control_gets_a_wide_box():
+    controls = {"layout": Control(None, ""), "source": Control(None, "", wide=True)}
+    view = cn.show(Explorer(lambda **_: labelled().build(), controls))
+    assert [type(box) for box in view.controls.values()] == [ipywidgets.Text, ipywidgets.Textarea]
