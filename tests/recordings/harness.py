@@ -1,0 +1,66 @@
+"""Launches whose results were recorded on a real GPU. Each module of cases/ has a list `CASES` of them."""
+
+import functools
+import hashlib
+import importlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import cutlass_nb as cn
+
+FOLDER = Path(__file__).parents[1] / "data" / "recordings"
+FAMILIES = sorted(path.stem for path in Path(__file__).with_name("cases").glob("[a-z]*.py"))
+
+
+@dataclass(frozen=True)
+class Case:
+    """`arguments` makes the launch's arguments from a seeded generator, with the same bits on every machine.
+
+    `compare(actual, recorded, position)` judges each array that the launch changed, if equal bits are too much to ask.
+    `counted` asks for Nsight Compute's counters too.
+    """
+
+    name: str
+    source: str
+    kernel: str
+    grid: int | tuple
+    block: int | tuple
+    arguments: Callable
+    shared_mem: int = 0
+    options: tuple = ()
+    compare: Callable | None = None
+    counted: bool = False
+
+    def fresh_arguments(self):
+        return self.arguments(np.random.default_rng(0))
+
+    def compiled(self, backend):
+        return cn.Kernel(self.source, self.kernel, self.options, arch="sm_90a", backend=backend)
+
+    def fingerprint(self):
+        """Changes when the recording goes out of date."""
+        digest = hashlib.sha256(repr((self.source, self.kernel, self.grid, self.block, self.shared_mem)).encode())
+        for argument in self.fresh_arguments():
+            digest.update(argument.tobytes() if isinstance(argument, np.ndarray | np.generic) else b"")
+        return digest.hexdigest()[:16]
+
+    def changes(self, arguments):
+        """The arrays among `arguments`, by position, that are no longer as they were made."""
+        pairs = enumerate(zip(arguments, self.fresh_arguments(), strict=True))
+        return {i: now for i, (now, was) in pairs if isinstance(now, np.ndarray) and now.tobytes() != was.tobytes()}
+
+
+def cases(family):
+    return importlib.import_module(f"tests.recordings.cases.{family}").CASES
+
+
+@functools.cache
+def recording(family):
+    """The family's index (`card`, and by case its `fingerprint` and `counters`), and its arrays as bytes."""
+    with np.load(FOLDER / f"{family}.npz") as file:
+        arrays = dict(file)
+    return json.loads(arrays.pop("index").tobytes()), arrays
