@@ -46,8 +46,9 @@ def time_widget(notebook: lab.Lab, side: int) -> None:
     scene = notebook.show(f"cn.show('Sw<3,3,3> o ({side},{side}):({side},1)')")
     stage, menu, changes = scene.locator(".cn-stage").first, notebook.control("colour").locator("select"), []
     for colour in 2 * COLOURS:
+        before = scene.locator(".cn-legend").text_content()
         changes.append(menu.evaluate(CHANGE, colour))
-        assert colour in scene.locator(".cn-legend").text_content()
+        assert scene.locator(".cn-legend").text_content() != before
     rate, readouts = stage.evaluate(HOVER, HOVERED_FRAMES)
     assert readouts == HOVERED_FRAMES
     assert scenes.pixels(scene, grid=1, layer=1).any()

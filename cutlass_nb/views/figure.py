@@ -142,7 +142,7 @@ def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> fl
 
 def _width(text: str, **font: str) -> float:
     """In multiples of the font's size, and a little more, since small type is rounded to whole pixels."""
-    return 1.02 * sum(_advance(character, **font) for character in text)
+    return 1.05 * sum(_advance(character, **font) for character in text)
 
 
 def _wrap(text: str, width: float, **font: str) -> list[str]:

@@ -28,7 +28,7 @@ class View(ipywidgets.VBox):
     def __init__(self, explorer: Explorer, settings: dict[str, Any]) -> None:
         self._explorer = explorer
         self._updating = False
-        self._step = settings.get("step")  # as last chosen; the slider shows less while the scene has fewer steps
+        self._step = settings.get("step", 0)  # as last chosen; the slider shows less while the scene has fewer
         self.scene = explorer.build(**settings)
         self.canvas = Canvas(scene=wire.encode(self.scene))
         self.controls = {name: _widget(name, control, settings[name]) for name, control in explorer.controls.items()}

@@ -16,6 +16,7 @@ from PIL import Image
 import cutlass_nb as cn
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.figure import SAVED_DPI
 from cutlass_nb.views.scene import Axis, Grid, Scene
 from tests.views.examples import ARGUMENTS, LABEL, chequered, counter, labelled
 
@@ -24,8 +25,9 @@ def pixels(png):
     return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int)
 
 
-def assert_text_is_clear(figure):
+def assert_text_is_clear(figure, dpi=SAVED_DPI):
     """No text is cut off, covers other text, or lies on a grid."""
+    figure.set_dpi(dpi)
     FigureCanvasAgg(figure).draw()
     boxes = [(text.get_text(), text.get_window_extent().padded(-1)) for text in figure.texts if text.get_text().strip()]
     for text, box in boxes:
@@ -44,12 +46,13 @@ def test_text_is_clear_in_every_view(name):
     assert_text_is_clear(cn.plot(getattr(cn.views, name)(*ARGUMENTS[name])))
 
 
-def test_long_text_is_clear_and_whole():
+@pytest.mark.parametrize("dpi", [100, SAVED_DPI])
+def test_long_text_is_clear_and_whole(dpi):
     grid = Grid("W" * 70, Axis("offset", start=10**12, step=32), Axis("plus", start=10**6), np.ones((2, 32), int))
     palette = Palette("kind", 7, categorical=True, names=["a rather long name"] * 8)
-    title = "((2,4),(8,16)):" * 12 + "M" * 100
+    title = "((2,4),(8,16)):" * 12 + "M" * 100 + "x" * 50 + "(1,2,3):" * 20
     figure = cn.plot(Explorer(lambda: Scene(title, [[grid, grid]], palette, ["m" * 300])))
-    assert_text_is_clear(figure)
+    assert_text_is_clear(figure, dpi)
     assert title in "".join(text.get_text() for text in figure.texts)
 
 
