@@ -19,7 +19,7 @@ _SMALLEST_NORMAL = np.finfo(np.float32).tiny
 
 def narrow(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
     """Rounds float64 values, exact or rounded to odd, to a smaller type."""
-    if dtype.itemsize < 4:
+    if dtype.itemsize < 4 and dtype != np.float16:  # ml_dtypes would round twice, by way of float32
         single = wide.astype(np.float32)
         wide = _to_odd(single, wide - single)
     nearest = wide.astype(dtype)

@@ -7,6 +7,7 @@ SIGNED = ("s16", "s32", "s64")
 INTEGERS = (*SIGNED, "u16", "u32", "u64")
 BITS = ("b16", "b32", "b64")
 FLOATS = ("f32", "f64")
+HALVES = ("f16", "f16x2", "bf16", "bf16x2")
 
 DTYPES: dict[str, np.dtype] = {
     **{f"{kind}{8 * size}": np.dtype(f"u{size}") for kind in "bu" for size in (1, 2, 4, 8)},
@@ -22,6 +23,15 @@ DTYPES: dict[str, np.dtype] = {
 def raw(dtype: np.dtype) -> np.dtype:
     """The type in which registers and memory hold a value's bits."""
     return dtype if dtype.kind == "b" else np.dtype(f"u{dtype.itemsize}")
+
+
+def unpack(values: np.ndarray, element: np.dtype) -> np.ndarray:
+    """The elements that each value holds side by side, lowest first, along a new last axis."""
+    return values[..., None].view(element)
+
+
+def pack(elements: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.ascontiguousarray(elements).view(dtype)[..., 0]
 
 
 def bit_count(values: np.ndarray) -> int:

@@ -7,10 +7,23 @@ from cutlass_nb.emulator.instructions import (
     control,
     convert,
     floats,
+    halves,
     integers,
     matrix,
     moves,
     warp,
 )
 
-__all__ = ["atomics", "bits", "compare", "control", "convert", "floats", "integers", "matrix", "moves", "warp"]
+__all__ = [
+    "atomics",
+    "bits",
+    "compare",
+    "control",
+    "convert",
+    "floats",
+    "halves",
+    "integers",
+    "matrix",
+    "moves",
+    "warp",
+]

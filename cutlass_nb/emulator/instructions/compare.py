@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch
 from cutlass_nb.emulator.decoder import Form, decodes, elementwise
 from cutlass_nb.emulator.instructions.floats import flush
-from cutlass_nb.emulator.types import BITS, FLOATS, INTEGERS
+from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, pack, unpack
 
 _TYPES = (*BITS, *INTEGERS, *FLOATS)
 
@@ -35,31 +35,42 @@ _RELATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 _CONNECTIVES = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
-@decodes("setp", "set", types=_TYPES)
+@decodes("setp", "set", types=(*_TYPES, *HALVES))
 def _compare(form: Form) -> Action:
-    """`setp p|q` writes the outcome and its opposite; `set` writes all ones for true."""
-    result = form.choice("u32", "s32") if form.name == "set" else "pred"
+    """`setp p|q` writes the outcome and its opposite or, for a pair of halves, the outcome for each."""
+    result = form.type() if form.name == "set" else "pred"
     type, relation, flushes = form.type(), _RELATIONS[form.choice(*_RELATIONS)], form.flag("ftz")
     a, b = (form.source(operand, type) for operand in form.operands[1:3])
     writers = [form.destination(operand, result) for operand in form.operands[0].split("|")]
     connective = form.option(*_CONNECTIVES)
     other = form.source(form.operands[3], "pred") if connective else None
+    paired, element = type.endswith("x2"), DTYPES[type.removesuffix("x2")]
 
     def run(batch: Batch) -> None:
-        holds = relation(flush(a(batch)), flush(b(batch))) if flushes else relation(a(batch), b(batch))
-        outcomes = [holds, ~holds] if len(writers) == 2 else [holds]
+        x, y = (unpack(a(batch), element), unpack(b(batch), element)) if paired else (a(batch), b(batch))
+        holds = relation(flush(x), flush(y)) if flushes else relation(x, y)
+        outcomes = [holds[..., 0], holds[..., 1]] if paired else [holds, ~holds] if len(writers) == 2 else [holds]
         if connective and other:
             outcomes = [_CONNECTIVES[connective](outcome, other(batch)) for outcome in outcomes]
-        for write, outcome in zip(writers, outcomes, strict=True):
-            write(batch, -outcome.astype(np.int32) if result in INTEGERS else outcome)
+        if result != "pred":
+            outcomes = [_as_number(np.stack(outcomes, axis=-1), result)]
+        for write, outcome in zip(writers, outcomes, strict=False):
+            write(batch, outcome)
 
     return run
 
 
+def _as_number(outcomes: np.ndarray, type: str) -> np.ndarray:
+    """What `set` writes: for true, all ones in an integer and 1.0 in a float."""
+    if type in INTEGERS:
+        return pack(-outcomes.astype(f"i{DTYPES[type].itemsize // outcomes.shape[-1]}"), DTYPES[type])
+    return pack(outcomes.astype(DTYPES[type.removesuffix("x2")]), DTYPES[type])
+
+
 @decodes("slct")
 def _select_by_sign(form: Form) -> Action:
-    type, selector = form.type(), form.type()
-    return form.apply(lambda a, b, c: select(a, b, c >= 0), type, type, type, selector)
+    type, selector, flushes = form.type(), form.type(), form.flag("ftz")
+    return form.apply(lambda a, b, c: select(a, b, (flush(c) if flushes else c) >= 0), type, type, type, selector)
 
 
 def select(a: np.ndarray, b: np.ndarray, condition: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import operator
 
+import ml_dtypes
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
@@ -14,11 +15,15 @@ _NAN = literal("0f7FFFFFFF", np.dtype(np.float32))  # the only NaN that single-p
 
 def flush(x: np.ndarray) -> np.ndarray:
     """Subnormals as zeros of the same sign."""
-    return np.where(np.abs(x) < np.finfo(x.dtype).tiny, x * 0, x)
+    return np.where(np.abs(x) < ml_dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)
 
 
 def clamp_to_unit(x: np.ndarray) -> np.ndarray:
     return np.where(x > 0, np.minimum(x, 1), 0).astype(x.dtype)
+
+
+def rectify(x: np.ndarray) -> np.ndarray:
+    return np.where(x <= 0, 0, x)
 
 
 def _apply(form: Form, function: Function, arity: int) -> Action:
@@ -89,13 +94,26 @@ def _function(form: Form) -> Action:
     return _apply(form, function if mode == "rn" else directed_double, arity)
 
 
+def extreme(form: Form) -> Function:
+    """`min` or `max`, for any float type. -0 counts as less than +0."""
+    least = form.name == "min"
+    pick, keeps_nan = np.minimum if least else np.maximum, form.flag("NaN")
+
+    def plain(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if not keeps_nan:  # np.fmin and np.fmax may not ignore a signalling NaN
+            a, b = np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b)
+        return np.where(a == b, np.where(np.signbit(a) == least, a, b), pick(a, b))
+
+    def by_magnitude(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        magnitude = plain(np.abs(a), np.abs(b))
+        return np.where(np.signbit(a) ^ np.signbit(b), -magnitude, magnitude)
+
+    return by_magnitude if form.flag("xorsign") and form.choice("abs") else plain
+
+
 @decodes("min", "max", types=FLOATS)
 def _extreme(form: Form) -> Action:
-    least = form.name == "min"
-    picks = (np.minimum, np.maximum) if form.flag("NaN") else (np.fmin, np.fmax)
-    pick = picks[0] if least else picks[1]
-    # -0 counts as less than +0.
-    return _apply(form, lambda a, b: np.where(a == b, np.where(np.signbit(a) == least, a, b), pick(a, b)), 2)
+    return _apply(form, extreme(form), 2)
 
 
 @decodes("abs", "neg", types=FLOATS)

@@ -1,0 +1,75 @@
+"""Arithmetic on f16 and bf16, alone or two to a register. It is done in float64, then rounded once."""
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action
+from cutlass_nb.emulator.decoder import Form, Function, decodes
+from cutlass_nb.emulator.instructions.floats import clamp_to_unit, extreme, flush, rectify
+from cutlass_nb.emulator.rounding import narrow, sum_to_odd
+from cutlass_nb.emulator.types import DTYPES, HALVES, pack, unpack
+
+_NAN = 0x7FFF
+
+# Looking a value up is several times as fast as converting it.
+with np.errstate(invalid="ignore"):
+    _VALUES = {type: np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type]).astype(float) for type in ("f16", "bf16")}
+
+
+def on_halves(function: Function, scalar: str) -> Function:
+    """Makes a function of float64 values into one of 16-bit values, of any dtype, that returns the result's bits."""
+    values, dtype = _VALUES[scalar], DTYPES[scalar]
+
+    def compute(*operands: np.ndarray) -> np.ndarray:
+        wide = function(*(values.take(x.view(np.uint16), mode="wrap") for x in operands))
+        bits = narrow(wide, dtype, "rn").view(np.uint16)
+        return np.where(np.isnan(wide), _NAN, bits) if np.isnan(wide.max()) else bits
+
+    return compute
+
+
+def _apply(form: Form, function: Function, arity: int) -> Action:
+    type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
+    scalar = type.removesuffix("x2")
+    clamp = clamp_to_unit if limit == "sat" else rectify
+    rounded = on_halves((lambda *operands: clamp(function(*operands))) if limit else function, scalar)
+
+    def compute(*operands: np.ndarray) -> np.ndarray:
+        halves = [unpack(x, DTYPES[scalar]) for x in operands]
+        result = flush(rounded(*map(flush, halves)).view(DTYPES[scalar])) if flushes else rounded(*halves)
+        return pack(result, DTYPES[type])
+
+    form.instruction.cost = 8
+    return form.apply(compute, *[type] * (1 + arity))
+
+
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+
+
+@decodes(*_ARITHMETIC, types=HALVES)
+def _sum_or_product(form: Form) -> Action:
+    form.flag("rn")
+    return _apply(form, _ARITHMETIC[form.name], 2)
+
+
+@decodes("fma", types=HALVES)
+def _multiply_add(form: Form) -> Action:
+    """With f16's narrow range, a sum that float64 cannot hold is never near a tie. With bf16's, it can be."""
+    form.choice("rn")
+    add = sum_to_odd if form.modifiers[-1].startswith("bf16") else np.add
+    return _apply(form, lambda a, b, c: add(a * b, c), 3)
+
+
+@decodes("min", "max", types=HALVES)
+def _extreme(form: Form) -> Action:
+    return _apply(form, extreme(form), 2)
+
+
+@decodes("abs", "neg", types=HALVES)
+def _sign(form: Form) -> Action:
+    return _apply(form, np.abs if form.name == "abs" else np.negative, 1)
+
+
+@decodes("ex2", "tanh", types=HALVES)
+def _function(form: Form) -> Action:
+    form.choice("approx")
+    return _apply(form, np.exp2 if form.name == "ex2" else np.tanh, 1)
