@@ -9,7 +9,7 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 
-.PHONY: help lab test notebooks bench bench-cpu browser
+.PHONY: help lab test notebooks bench bench-cpu record browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
@@ -17,6 +17,7 @@ help:
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
 	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
 	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
+	@echo 'make record     Record tests/recordings on an H100  ARGS="algorithms"'
 
 lab: .venv/has-lab$(GPU)
 	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(ARGS)
@@ -41,6 +42,9 @@ bench-cpu: .venv/has-lab+test+peers browser
 # Finds Chromium (or what CUTLASS_NB_BROWSER names) for the tests of the widgets, or else installs it.
 browser: .venv/has-lab+test$(GPU)
 	$(BIN)/python tests/browser/chromium.py
+
+record: .venv/has-bench
+	$(BIN)/python -m tests.recordings.record $(ARGS)
 
 # .venv/has-a+b records that the extras a and b are installed. An installation that was cut short leaves
 # .venv/unfinished behind, and the next one then writes every package afresh.
