@@ -3,5 +3,6 @@
 from cutlass_nb.emulator.memory import Pointer
 from cutlass_nb.emulator.profile import Finding, LineProfile, Profile
 from cutlass_nb.emulator.program import Program
+from cutlass_nb.emulator.trace import Trace, WarpAccess
 
-__all__ = ["Finding", "LineProfile", "Pointer", "Profile", "Program"]
+__all__ = ["Finding", "LineProfile", "Pointer", "Profile", "Program", "Trace", "WarpAccess"]

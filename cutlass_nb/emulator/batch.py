@@ -1,6 +1,8 @@
 """The state of the blocks that run side by side: registers, shared and local memory, barriers and checks."""
 
+import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,12 +11,15 @@ import numpy as np
 
 from cutlass_nb.emulator.barriers import Barriers
 from cutlass_nb.emulator.clocks import Clocks
+from cutlass_nb.emulator.copies import CommitGroups
+from cutlass_nb.emulator.handovers import Handovers
+from cutlass_nb.emulator.hazards import report
 from cutlass_nb.emulator.lanes import compact
-from cutlass_nb.emulator.memory import POISON, SLOT_BITS, WINDOWS, Access, DeviceMemory, Region, locate, round_up
-from cutlass_nb.emulator.parser import Location
+from cutlass_nb.emulator.mbarriers import Mbarrier
+from cutlass_nb.emulator.memory import POISON, SLOT_BITS, WINDOWS, Access, DeviceMemory, Part, Region, locate, round_up
+from cutlass_nb.emulator.parser import Location, Statement
 from cutlass_nb.emulator.profile import Finding, Profiler
-from cutlass_nb.emulator.races import Hazard, RaceDetector
-from cutlass_nb.errors import LaunchError
+from cutlass_nb.emulator.races import RaceDetector
 from cutlass_nb.hardware import WARP_SIZE
 
 Dim3 = tuple[int, int, int]
@@ -40,6 +45,7 @@ class Instruction:
     opcode: str
     location: Location
     run: Action = field(init=False)
+    statement: Statement = field(init=False)
     guard: Reader | None = None
     gate: Reader | None = None  # tells which of the active lanes may run it now; the others wait
     target: int | None = None  # the site that it jumps to
@@ -48,6 +54,8 @@ class Instruction:
     cost: int = 1  # time to emulate, in integer additions
     polls: bool = False  # its result may be what another thread is about to write
     orders_memory: bool = False  # no load or store may be moved across it
+    asynchronous: bool = False  # it starts, or waits for, accesses that outlast an instruction
+    between_blocks: bool = False  # it may order memory between blocks
     footprint: Footprint | None = None
     neighbours: frozenset[int] = frozenset()  # distances to the accesses that ptxas may merge it with
 
@@ -64,6 +72,25 @@ class Launch:
     local_bytes: int
     memory: DeviceMemory
     profiler: Profiler | None
+    printed: int = field(default=0, init=False)  # characters
+    clock: int = field(default=0, init=False)
+    unwritten_reads: dict[tuple[str, frozenset[Location]], Finding] = field(default_factory=dict)
+    shared_parts: Sequence[Part] = ()
+    trial_filling: bytes = b""  # in a repeat that reports nothing, what shared memory starts with
+
+    @functools.cached_property
+    def has_copies(self) -> bool:
+        return any(instruction.asynchronous for instruction in self.instructions)
+
+    @functools.cached_property
+    def handovers(self) -> Handovers | None:
+        blocks = math.prod(self.grid)
+        possible = blocks > 1 and any(instruction.between_blocks for instruction in self.instructions)
+        return Handovers(blocks, self.threads) if possible else None
+
+    def describe(self, block: int | None, thread: int) -> str:
+        where = "" if block is None else f" of block {_coordinates(block, self.grid)}"
+        return f"thread {_coordinates(thread, self.block)}{where}"
 
     @property
     def threads(self) -> int:
@@ -86,10 +113,12 @@ class Batch:
         self.active = self.live
         self.preserved = 0  # the registers in which idle lanes have values that they still need
 
-        self.clocks = Clocks(self.threads)
+        self.clocks = Clocks(self.threads, launch.has_copies)
         self.barriers = Barriers(self.clocks)
         self.barrier_sites: dict[int, np.ndarray] = {}  # where each lane last came to each barrier
-        self._races = RaceDetector(launch.shared_bytes, self.clocks, self._report)
+        self.copies = CommitGroups(self.clocks)
+        self.mbarriers: dict[int, Mbarrier] = {}  # by address
+        self.races = RaceDetector(launch.shared_bytes, self.clocks, functools.partial(report, weakref.proxy(self)))
         self._regions = dict(launch.memory.regions)
         for space, size, owners in (
             ("shared", launch.shared_bytes, np.arange(len(blocks))[:, None]),
@@ -97,6 +126,10 @@ class Batch:
         ):
             contents = np.full(size, POISON, np.uint8)
             self._regions[WINDOWS[space] >> SLOT_BITS] = Region(f"{space} memory", space, contents, owners)
+        self.shared = self._regions[WINDOWS["shared"] >> SLOT_BITS]
+        self.shared.parts = launch.shared_parts
+        if launch.trial_filling:
+            self.shared.data[:] = np.resize(np.frombuffer(launch.trial_filling, np.uint8), self.shared.stride)
 
     def set(self, number: int, values: np.ndarray) -> None:
         """Writes a register in the active lanes, and in the others too if they will never look."""
@@ -105,57 +138,62 @@ class Batch:
         self.registers[number] = values
 
     def accesses(
-        self, space: str | None, addresses: np.ndarray, mask: np.ndarray, dtype: np.dtype, count: int
+        self,
+        space: str | None,
+        addresses: np.ndarray,
+        mask: np.ndarray,
+        dtype: np.dtype,
+        count: int,
+        reach: np.ndarray | None = None,
     ) -> Iterator[Access]:
         for region, offsets, lanes in locate(self._regions, space, addresses, mask):
-            yield Access(region, offsets, lanes, dtype, count)
+            yield Access(region, offsets, lanes, dtype, count, reach)
 
     def load(self, access: Access, op: str = "load", strong: bool = False) -> np.ndarray:
         if access.region.space == "shared":
-            self._races.read(access, self.instruction.site, strong)
+            self.races.read(access, self.instruction.site, strong)
+        elif self.launch.handovers:
+            self._check_handover(access, strong, None)
         self._count(access, op)
         return access.load()
 
     def store(self, access: Access, values: np.ndarray, op: str = "store", strong: bool = False) -> None:
         if access.region.space == "shared":
-            self._races.write(access, self.instruction.site, strong, values)
-        self._count(access, op)
+            self.races.write(access, self.instruction.site, strong, values, self.instruction.asynchronous)
+        elif self.launch.handovers and not strong:
+            self._check_handover(access, strong, values)
+        self._count(access, op, values)
         access.store(values)
         self.launch.memory.changes += 1
 
     def begin_atomic(self, access: Access) -> None:
         access.begin_write()
         if access.region.space == "shared":
-            self._races.read(access, self.instruction.site, strong=True)
-            self._races.write(access, self.instruction.site, strong=True, values=None)
+            self.races.read(access, self.instruction.site, strong=True)
+            self.races.write(access, self.instruction.site, strong=True, values=None)
+        elif self.launch.handovers:
+            self._check_handover(access, True, None)
+
+    def fence(self) -> None:
+        """The active lanes release what they know, and acquire what others have released."""
+        released = self.clocks.fence(self.active)
+        if handovers := self.launch.handovers:
+            handovers.release(self, released)
 
     def describe(self, lane: tuple[int, int]) -> str:
-        block = _coordinates(int(self.block_ids[lane[0], 0]), self.launch.grid)
-        return f"thread {_coordinates(lane[1], self.launch.block)} of block {block}"
+        return self.launch.describe(int(self.block_ids[lane[0], 0]), lane[1])
 
-    def _count(self, access: Access, op: str) -> None:
+    def _check_handover(self, access: Access, strong: bool, values: np.ndarray | None) -> None:
+        if access.region.space != "global" or not (handovers := self.launch.handovers):
+            return
+        if strong or self.instruction.polls:
+            handovers.acquire(self)
+        elif hazard := handovers.check(self, access, values):
+            report(self, hazard)
+
+    def _count(self, access: Access, op: str, stored: np.ndarray | None = None) -> None:
         if profiler := self.launch.profiler:
-            profiler.count(self.instruction.location, access, op, self.instruction.neighbours, self.shape)
-
-    def _report(self, hazard: Hazard) -> None:
-        here = self.instruction.location
-        deed = f"{self.describe(hazard.lane)} {hazard.verb} byte {hazard.offset} of shared memory"
-        if hazard.other_thread is None:
-            lines = [here]
-            message = f"Uninitialised read at {here}: {deed}, which nothing has written. Write it, then synchronise."
-        else:
-            there = self.launch.instructions[hazard.other_site].location
-            lines = list(dict.fromkeys([there, here]))
-            message = (
-                f"Shared-memory race at {here}: {deed}, which thread "
-                f"{_coordinates(hazard.other_thread, self.launch.block)} {hazard.other_verb} at {there}, and nothing "
-                "orders the two. Put a __syncthreads() between them or, within a warp, a __syncwarp()."
-            )
-        message += "".join(line.quoted() for line in lines)
-        if not self.launch.profiler:
-            raise LaunchError(message)
-        finding = Finding("uninitialised" if hazard.other_thread is None else "race", here.file, here.line, message)
-        self.launch.profiler.findings.setdefault((finding.kind, frozenset(lines)), finding)
+            profiler.count(self, access, op, stored)
 
 
 def _coordinates(index: int, extent: Dim3) -> Dim3:

@@ -1,16 +1,19 @@
-"""PTX text → one kernel's statements and variables. What a statement means is decided elsewhere."""
+"""PTX text → functions, statements and variables. What a statement means is decided elsewhere."""
 
+import functools
+import itertools
 import math
+import os
 import re
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
 
-from cutlass_nb.emulator.types import DTYPES, raw
+from cutlass_nb.emulator.types import DTYPES
 from cutlass_nb.errors import LaunchError
 
 CARRY = "%carry.flag"  # PTX's implicit carry, as a register whose name no kernel can use
@@ -22,6 +25,7 @@ class Location(NamedTuple):
     file: str
     line: int
     text: str
+    inlined: tuple["Location", ...] = ()  # the lines of the user's headers that it called, outermost first
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -60,13 +64,26 @@ class Statement(NamedTuple):
     location: Location
 
 
-@dataclass
-class Entry:
-    """A kernel. `variables` has its parameters first, in order, and then only what it may refer to."""
+class Operation(NamedTuple):
+    """A statement as it is written."""
 
-    statements: list[Statement] = field(default_factory=list)
-    variables: list[Variable] = field(default_factory=list)
+    guard: str | None
+    opcode: str
+    operands: list[str]
 
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+
+class Marker(NamedTuple):
+    """Anything else in a function's body."""
+
+    kind: str  # loc, open, close, label, declaration or directive
+    text: str
+
+
+Token = Operation | Marker
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
@@ -75,40 +92,94 @@ _TOKEN = re.compile(
     r"\.loc\s(?P<loc>[^\n]*)|(?P<open>\{)|(?P<close>\})|(?P<label>[\w$]+)\s*:(?!:)|(?P<statement>[^\s;][^;]*);"
 )
 _STATEMENT = re.compile(r"(?:@\s*(!?\s*[%\w$]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
-_OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^,]+")
+_OPERAND = re.compile(r"\{[^}]*\}|\([^)]*\)|\[[^\]]*\]|[^,]+")
 _DECLARATION = re.compile(
     r"\.(?P<space>\w+)(?P<qualifiers>(?:\s*\.\w+(?:\([^)]*\))?(?:\s+\d+)?)+)\s*(?P<names>[^=]+)(?:=(?P<initial>.*))?",
     re.DOTALL,
 )
+_FUNCTION = re.compile(
+    r"\.(?P<kind>entry|func)\s*(?:\((?P<results>[^)]*)\))?\s*(?P<name>[\w$]+)\s*(?:\((?P<parameters>[^)]*)\))?"
+    r"(?:\.pragma[^;]*;|[^{;])*(?P<body>\{)?"
+)
+_SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$%][\w$]*")
+
+# Cooperative groups keep their state for tiles of several warps in the shared memory that the driver reserves.
+_RESERVED = {"%reserved_smem_offset_1": ".shared .align 16 .b8 %reserved_smem_offset_1[1024]"}
 
 
-def parse(ptx: str, name: str, sources: Mapping[str, str]) -> Entry:
-    files = {number: PurePath(path).name for number, path in _FILE.findall(ptx)}
-    ptx = _COMMENT.sub("", ptx)
-    header = re.search(rf"\.entry\s+{re.escape(name)}\s*\(([^)]*)\)[^{{;]*\{{", ptx)
-    if not header:
-        known = ", ".join(re.findall(r"\.entry\s+([\w$]+)", ptx)) or "none"
-        raise LaunchError(f"The PTX has no kernel called {name}. Its kernels are: {known}.")
+class Module:
+    """The functions of a PTX file, and the declarations of its variables, by name. Bodies are read on demand."""
 
-    parser = _Parser(_Locator(files, sources))
-    for parameter in filter(str.strip, header[1].split(",")):
-        parser.declare(parameter.strip())
-    body = ptx[header.end() : parser.read_body(ptx, header.end())]
-    for declaration in _MODULE_VARIABLE.findall(ptx):
-        symbol = re.findall(r"[\w$]+", re.split(r"[\[=]", declaration)[0])[-1]
-        if symbol not in parser.scope and re.search(rf"(?<![\w$%.]){re.escape(symbol)}(?![\w$])", body):
-            parser.declare(declaration)
-    return parser.entry
+    def __init__(self, ptx: str, sources: Mapping[str, str]) -> None:
+        files = {number: PurePath(path).name for number, path in _FILE.findall(ptx)}
+        self.locator = _Locator(files, sources)
+        self.ptx = _COMMENT.sub("", ptx)
+        headers = sorted(_FUNCTION.finditer(self.ptx), key=lambda header: bool(header["body"]))
+        self.functions = {header["name"]: Function(header) for header in headers}  # a definition beats a declaration
+        declared = _MODULE_VARIABLE.findall(self.ptx)
+        self.variables = _RESERVED | {symbols(re.split(r"[\[=]", text)[0])[-1]: text for text in declared}
+
+
+class Function:
+    def __init__(self, header: re.Match[str]) -> None:
+        self.name = header["name"]
+        self.is_kernel = header["kind"] == "entry"
+        self.results, self.parameters = header["results"] or "", header["parameters"] or ""
+        self._header = header
+
+    @functools.cached_property
+    def tokens(self) -> list[Token]:
+        """Its body. It has none if it is defined elsewhere."""
+        tokens: list[Token] = []
+        if not self._header["body"]:
+            return tokens
+        depth = 0
+        for token in _TOKEN.finditer(self._header.string, self._header.end()):
+            kind = token.lastgroup or ""
+            text = token[kind]
+            depth += (kind == "open") - (kind == "close")
+            if depth < 0:
+                return tokens
+            if kind != "statement":
+                tokens.append(Marker(kind, text))
+            elif not text.startswith("."):
+                ((guard, opcode, rest),) = _STATEMENT.findall(text)
+                tokens.append(Operation(guard.replace(" ", "") or None, opcode, _OPERAND.findall("".join(rest.split()))))
+            elif re.match(r"\.(reg|param|shared|local|global|const)\b", text):
+                tokens.append(Marker("declaration", text))
+            elif re.match(r"\.(branchtargets|calltargets|callprototype)\b", text):
+                tokens.append(Marker("directive", text))
+        raise LaunchError(f"The PTX ends in the middle of {self.name}.")
+
+    @functools.cached_property
+    def directives(self) -> dict[str, str]:
+        """Its tables of branch targets and its prototypes for calls, by their labels."""
+        markers = [token for token in self.tokens if isinstance(token, Marker)]
+        return {label.text: each.text for label, each in itertools.pairwise(markers) if each.kind == "directive"}
+
+    @functools.cached_property
+    def passed(self) -> set[str]:
+        """The names of the arguments and results of the calls that it makes."""
+        texts = [token.text for token in self.tokens if isinstance(token, Marker) and token.text.startswith(".param")]
+        return set(symbols(" ".join(texts)))
 
 
 class _Locator:
-    """Follows `.loc` directives, through inlined calls, to the innermost line that the user wrote."""
+    """Follows `.loc` directives, through inlined calls, to the innermost line of the first of `sources`.
+
+    The other sources are headers, by absolute path. Their lines stand alone only where the first called none of them.
+    """
 
     def __init__(self, files: Mapping[str, str], sources: Mapping[str, str]) -> None:
-        lines = {PurePath(name).name: text.split("\n") for name, text in sources.items()}
-        self.files = {number: (name, lines[name]) for number, name in files.items() if name in lines}
+        self.main = next(iter(sources), "PTX")
+        paths = {
+            n: self.main if PurePath(path).name == self.main else os.path.abspath(path) for n, path in files.items()
+        }
+        self.files = {
+            n: (PurePath(path).name, sources[path].split("\n")) for n, path in paths.items() if path in sources
+        }
         self.seen: dict[tuple[str, ...], Location] = {}
-        self.current = Location(next(iter(lines), "PTX"), 0, "(no line information)")
+        self.current = Location(self.main, 0, "(no line information)")
 
     def move(self, directive: str) -> None:
         here, _, caller = directive.partition("inlined_at")
@@ -117,71 +188,38 @@ class _Locator:
         line = int(position[1])
         if 0 < line <= len(lines):
             self.current = Location(name, line, lines[line - 1].strip())
+            if name != self.main and (outer := self.seen.get(tuple(caller.split()))) and outer.line:
+                self.current = outer._replace(inlined=(*outer.inlined, self.current))
         else:
             self.current = self.seen.get(tuple(caller.split()), self.current)
         self.seen[position] = self.current
 
 
-class _Parser:
-    def __init__(self, locator: _Locator) -> None:
-        self.locator = locator
-        self.entry = Entry()
-        self.scope: Scope = ChainMap()
-        self.registers = 0
-        self.declare_registers(CARRY, DTYPES["pred"])
+def symbols(text: str) -> list[str]:
+    """The names in some PTX: of registers, labels, variables and functions."""
+    return _SYMBOL.findall(text)
 
-    def read_body(self, ptx: str, start: int) -> int:
-        """Reads up to the brace that closes the kernel, and returns where that is."""
-        for token in _TOKEN.finditer(ptx, start):
-            match token.lastgroup:
-                case "loc":
-                    self.locator.move(token["loc"])
-                case "open":
-                    self.scope = self.scope.new_child()
-                case "close" if len(self.scope.maps) == 1:
-                    return token.start()
-                case "close":
-                    self.scope = self.scope.parents
-                case "label":
-                    self.scope[token["label"]] = Label(len(self.entry.statements))
-                case _:
-                    self.read_statement(token["statement"])
-        raise LaunchError("The PTX ends in the middle of the kernel.")
 
-    def read_statement(self, text: str) -> None:
-        if text.startswith("."):
-            if re.match(r"\.(reg|param|shared|local|global|const)\b", text):
-                self.declare(text)
-            return
-        ((guard, opcode, rest),) = _STATEMENT.findall(text)
-        operands = _OPERAND.findall("".join(rest.split()))
-        statement = Statement(guard.replace(" ", "") or None, opcode, operands, self.scope, self.locator.current)
-        self.entry.statements.append(statement)
+def signature(parameters: str) -> list[int]:
+    """The size of each parameter in a list."""
+    texts = re.findall(r"\.param[^,)]*", parameters)
+    return [variable.size for text in texts for variable in declarations(text, Location("PTX", 0, text))]
 
-    def declare(self, text: str) -> None:
-        match = _DECLARATION.fullmatch(text)
+
+def declarations(text: str, location: Location) -> list[Variable]:
+    """What a declaration, or a list of parameters, declares. A register is a variable in the space "reg"."""
+    variables = []
+    for declaration in filter(None, map(str.strip, re.split(r",(?=\s*\.param)", text))):
+        match = _DECLARATION.fullmatch(declaration)
         types = [word for word in re.findall(r"\w+", match["qualifiers"]) if word in DTYPES] if match else []
         if not match or not types or re.search(r"\.v\d", match["qualifiers"]):
-            raise LaunchError(f"The emulator does not support the declaration `{text}`.{self.locator.current.quoted()}")
+            raise LaunchError(f"The emulator does not support the declaration `{declaration}`.{location.quoted()}")
         dtype = DTYPES[types[0]]
-        for name in "".join(match["names"].split()).split(","):
-            if match["space"] == "reg":
-                self.declare_registers(name, raw(dtype))
-            else:
-                self.declare_variable(name, dtype, match)
-
-    def declare_registers(self, name: str, dtype: np.dtype) -> None:
-        stem, _, count = name.rstrip(">").partition("<")
-        for each in [f"{stem}{i}" for i in range(int(count))] if count else [stem]:
-            self.scope[each] = Register(self.registers, dtype)
-            self.registers += 1
-
-    def declare_variable(self, declarator: str, dtype: np.dtype, match: re.Match[str]) -> None:
-        name, *extents = declarator.replace("]", "").split("[")
         initial = tuple(re.findall(r"[^\s,{}]+", match["initial"] or ""))
-        count = math.prod(int(extent or len(initial)) for extent in extents)
         aligned = re.search(r"\.align\s+(\d+)", match["qualifiers"].partition(".ptr")[0])
         alignment = int(aligned[1]) if aligned else dtype.itemsize
-        variable = Variable(name, match["space"], dtype, count * dtype.itemsize, alignment, initial)
-        self.scope[name] = variable
-        self.entry.variables.append(variable)
+        for declarator in "".join(match["names"].split()).split(","):
+            name, *extents = declarator.replace("]", "").split("[")
+            count = math.prod(int(extent or len(initial)) for extent in extents)
+            variables.append(Variable(name, match["space"], dtype, count * dtype.itemsize, alignment, initial))
+    return variables

@@ -1,8 +1,10 @@
 """What a launch would cost a GPU's memory system, line by line, and what the checks found."""
 
+import itertools
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,13 +12,18 @@ from cutlass_nb import hardware
 from cutlass_nb.emulator.lanes import by_warp, compact, first, value_at
 from cutlass_nb.emulator.memory import Access
 from cutlass_nb.emulator.parser import Location
+from cutlass_nb.emulator.trace import Requests, Trace, Tracer
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator.batch import Batch
+    from cutlass_nb.emulator.flow import BasicBlock
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A race or an uninitialised read in shared memory, at the line of the later access."""
+    """A hazard, at the line of the later access."""
 
-    kind: Literal["race", "uninitialised"]
+    kind: str  # "race", "missing wait" or "uninitialised"
     file: str
     line: int
     message: str
@@ -24,7 +31,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class LineProfile:
-    """The loads and stores of one source line. A request is one warp's access to shared or global memory."""
+    """What one source line did. A request is one warp's access to shared or global memory."""
 
     file: str
     line: int
@@ -34,14 +41,32 @@ class LineProfile:
     ideal_wavefronts: int = 0
     global_sectors: int = 0
     ideal_sectors: int = 0
+    executions: int = 0  # of the line's PTX instructions, by warps
+    lane_executions: int = 0
+    inlined: tuple["LineProfile", ...] = ()  # the shares of the lines in the user's headers that it called
+
+    @property
+    def active_lanes(self) -> float:
+        """The lanes of a warp that ran the line together, on average."""
+        return self.lane_executions / max(1, self.executions)
 
 
 @dataclass(frozen=True, repr=False)
 class Profile:
     """Counts over plain loads and stores, `ldmatrix` and `stmatrix`. Atomics are left out."""
 
-    lines: tuple[LineProfile, ...]
+    executed: tuple[LineProfile, ...]
     findings: tuple[Finding, ...]
+    accesses: Trace = field(compare=False)
+    sources: Mapping[str, str] = field(compare=False)  # the text of the files that `executed` refers to
+    shared_bytes: int  # of a block, static and dynamic
+    registers: int = 0  # of a thread, as ptxas reports
+    spill_bytes: int = 0  # ptxas's count of spill stores
+
+    @property
+    def lines(self) -> tuple[LineProfile, ...]:
+        """The lines that touch shared or global memory."""
+        return tuple(line for line in self.executed if line.requests)
 
     @property
     def shared_wavefronts(self) -> int:
@@ -64,34 +89,58 @@ class Profile:
 
 
 class Profiler:
-    """Adds up a launch's accesses as they happen. It keeps no trace, so its memory does not grow with the launch."""
+    """Adds up a launch as it happens. Its memory does not grow with the launch."""
 
-    def __init__(self) -> None:
+    def __init__(self, traced_block: int) -> None:
         self.findings: dict[tuple[str, frozenset[Location]], Finding] = {}
         self._counts: defaultdict[Location, Counter[str]] = defaultdict(Counter)
+        self._runs: defaultdict[BasicBlock, Counter[str]] = defaultdict(Counter)
+        self._tracer = Tracer(traced_block)
 
-    def count(
-        self, location: Location, access: Access, op: str, neighbours: frozenset[int], shape: tuple[int, int]
-    ) -> None:
+    def enter(self, batch: "Batch", block: "BasicBlock", mask: np.ndarray) -> None:
+        lanes = by_warp(mask, batch.threads)
+        self._runs[block].update(_totals(batch, executions=lanes.any(axis=-1), lane_executions=lanes))
+
+    def count(self, batch: "Batch", access: Access, op: str, stored: np.ndarray | None = None) -> None:
         space = access.region.space
-        width = _merged_width(access, neighbours) if space == "shared" else access.width
+        width = _merged_width(access, batch.instruction.neighbours) if space == "shared" else access.width
         if space not in ("shared", "global") or not width:
             return
-        lanes = by_warp(compact(np.where(access.mask, access.offsets, hardware.IDLE)), shape[1])
-        counts: dict[str, int | np.ndarray] = {"requests": (lanes != hardware.IDLE).any(axis=-1)}
+        lanes = by_warp(compact(np.where(access.mask, access.offsets, hardware.IDLE)), batch.threads)
+        active = np.asarray((lanes != hardware.IDLE).any(axis=-1))
         if space == "shared":
-            counts["shared_wavefronts"] = hardware.wavefronts(lanes, width, op)
-            counts["ideal_wavefronts"] = hardware.ideal_wavefronts(lanes, width, op)
+            cost, ideal = hardware.wavefronts(lanes, width, op), hardware.ideal_wavefronts(lanes, width, op)
+            counts = _totals(batch, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
         else:
-            counts["global_sectors"] = hardware.sectors(lanes, width)
-            counts["ideal_sectors"] = hardware.ideal_sectors(lanes, width)
-        alike = shape[0] // len(lanes)
-        self._counts[location].update({name: int(np.sum(count)) * alike for name, count in counts.items()})
+            cost, ideal = hardware.sectors(lanes, width), hardware.ideal_sectors(lanes, width)
+            counts = _totals(batch, requests=active, global_sectors=cost, ideal_sectors=ideal)
+        self._counts[batch.instruction.location].update(counts)
+        self._tracer.record(batch, Requests(access, op, width, lanes, active, np.array(cost), np.array(ideal), stored))
 
-    def result(self) -> Profile:
-        lines = (LineProfile(at.file, at.line, at.text, **self._counts[at]) for at in sorted(self._counts))
+    def result(self, sources: Mapping[str, str], shared_bytes: int) -> Profile:
+        counts = defaultdict(Counter, {at: each.copy() for at, each in self._counts.items()})
+        for block, runs in self._runs.items():
+            for instruction in block.instructions:
+                counts[instruction.location].update(runs)
+        lines = _by_line(sorted(counts.items(), key=lambda item: item[0]))
         findings = sorted(self.findings.values(), key=lambda finding: (finding.file, finding.line))
-        return Profile(tuple(lines), tuple(findings))
+        texts = {line.file: sources.get(line.file, "") for line in lines}
+        return Profile(lines, tuple(findings), self._tracer.result(), texts, shared_bytes)
+
+
+def _totals(batch: "Batch", **counts: int | np.ndarray) -> dict[str, int]:
+    """Sums of arrays that start [block, ...], in which one block may stand for all."""
+    return {name: int(np.sum(each)) * (batch.shape[0] // np.shape(each)[0]) for name, each in counts.items()}
+
+
+def _by_line(counts: Sequence[tuple[Location, Counter[str]]]) -> tuple[LineProfile, ...]:
+    lines = []
+    for (file, line, text), group in itertools.groupby(counts, key=lambda item: item[0][:3]):
+        parts = list(group)
+        total: dict[str, Any] = sum((each for _, each in parts), Counter())
+        inlined = _by_line([(at.inlined[0]._replace(inlined=at.inlined[1:]), n) for at, n in parts if at.inlined])
+        lines.append(LineProfile(file, line, text, **total, inlined=inlined))
+    return tuple(lines)
 
 
 def _merged_width(access: Access, neighbours: frozenset[int]) -> int:

@@ -1,17 +1,18 @@
 """A kernel, decoded once and ready to launch."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
 import numpy as np
 
 from cutlass_nb.emulator import instructions  # noqa: F401  (fills the table of decoders)
 from cutlass_nb.emulator.batch import Dim3, Launch
 from cutlass_nb.emulator.decoder import decode
-from cutlass_nb.emulator.dispatch import dispatch
 from cutlass_nb.emulator.flow import build_graph
-from cutlass_nb.emulator.memory import DeviceMemory, Placement, Pointer
-from cutlass_nb.emulator.parser import parse
+from cutlass_nb.emulator.linker import link
+from cutlass_nb.emulator.memory import DeviceMemory, Part, Placement, Pointer
 from cutlass_nb.emulator.profile import Profile, Profiler
+from cutlass_nb.emulator.trials import run_checked
 
 
 class Program:
@@ -21,8 +22,10 @@ class Program:
     """
 
     def __init__(self, ptx: str, entry: str, sources: Mapping[str, str]) -> None:
-        kernel = parse(ptx, entry, sources)
+        kernel = link(ptx, entry, sources)
+        self._sources = {PurePath(path).name: text for path, text in reversed(list(sources.items()))}
         self._placement = Placement(kernel.variables)
+        self._static_parts = self._placement.static_parts("\n".join(sources.values()))
         self._instructions = decode(kernel.statements, self._placement)
         self._entry = build_graph(self._instructions)
 
@@ -33,21 +36,27 @@ class Program:
     def run(self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0) -> None:
         self._launch(grid, block, args, shared_mem, profiler=None)
 
-    def profile(self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0) -> Profile:
+    def profile(
+        self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0, traced_block: int = 0
+    ) -> Profile:
         """Runs the kernel and counts its accesses. Races and uninitialised reads are listed instead of raised."""
-        profiler = Profiler()
+        profiler = Profiler(traced_block)
         self._launch(grid, block, args, shared_mem, profiler)
-        return profiler.result()
+        return profiler.result(self._sources, self.static_shared_bytes + shared_mem)
 
     def _launch(
         self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int, profiler: Profiler | None
     ) -> None:
         placement = self._placement
         memory = DeviceMemory(placement, args)
-        shared_bytes = placement.dynamic_shared + shared_mem if shared_mem else self.static_shared_bytes
+        parts = self._static_parts + [Part("dynamic shared memory", placement.dynamic_shared, shared_mem)] * (
+            shared_mem > 0
+        )
+        shared_bytes = parts[-1].start + parts[-1].size if parts else 0
         launch = Launch(
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
+        launch.shared_parts = parts
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
-            dispatch(self._entry, launch)
+            run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()

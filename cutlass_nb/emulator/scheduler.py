@@ -4,9 +4,11 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Batch, Instruction
 from cutlass_nb.emulator.flow import BasicBlock
+from cutlass_nb.emulator.hazards import describe_waits
 from cutlass_nb.emulator.lanes import compact, first
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.register_sets import members, union
+from cutlass_nb.emulator.rendezvous import can_meet, meet
 from cutlass_nb.errors import LaunchError
 
 OVERHEAD_LANES = 4096  # calling NumPy at all takes about as long as adding this many lanes
@@ -20,6 +22,7 @@ class Scheduler:
         self.groups = {entry: batch.live}
         self.work = 0  # in additions of one lane, about a nanosecond each
         self.stuck = False  # the last turn changed nothing, so the next will not unless another batch does
+        self.endless = False  # some lane is in a loop that it can never leave
         self._lanes = batch.shape[0] * batch.shape[1] + OVERHEAD_LANES
         self._resting: set[BasicBlock] = set()
         self._state: dict[object, np.ndarray] = {}
@@ -39,6 +42,9 @@ class Scheduler:
                     arrivals = self._branch(block, admitted)
                     resting = resting | arrivals if block.polls else resting - arrivals
                     trips += block.is_latch
+                    self.endless |= block.endless
+                if block in self.groups:
+                    resting -= self._meet_others(block)
             except Fault as fault:
                 where = self.batch.instruction.location
                 raise LaunchError(
@@ -54,7 +60,7 @@ class Scheduler:
         blocks = sorted(self.groups, key=lambda block: block.rank)
         return "".join(
             f"\n{self.batch.describe(first(self.groups[block]))} is at{block.location.quoted()}" for block in blocks[:6]
-        )
+        ) + describe_waits(self.batch)
 
     def _admit(self, block: BasicBlock, mask: np.ndarray) -> np.ndarray | None:
         """The lanes that may enter a block, if any. The rest stay in front of it."""
@@ -70,6 +76,24 @@ class Scheduler:
         mask = compact(mask & ~held)
         return mask if mask.any() else None
 
+    def _meet_others(self, block: BasicBlock) -> set[BasicBlock]:
+        """Lets lanes that wait at a warp's collective meet members at other copies of it. Returns where they go."""
+        here = block.instructions[0] if block.instructions else None
+        blocks = [each for each in self.groups if here and each.instructions and can_meet(here, each.instructions[0])]
+        arrivals: set[BasicBlock] = set()
+        if len(blocks) < 2:
+            return arrivals
+        parties = {each: self.groups[each] for each in blocks}
+        ready = meet(self.batch, [(each.instructions[0], mask) for each, mask in parties.items()])
+        for each, mask in parties.items():
+            if (passed := compact(mask & ready)).any():
+                self._execute(each, passed, met=True)
+                self.groups[each] = compact(self.groups[each] & ~passed)
+                if not self.groups[each].any():
+                    del self.groups[each]
+                arrivals |= self._branch(each, passed)
+        return arrivals
+
     def _activate(self, instruction: Instruction, mask: np.ndarray) -> bool:
         batch = self.batch
         batch.instruction, batch.active = instruction, mask
@@ -81,10 +105,13 @@ class Scheduler:
         batch.active, batch.preserved = compact(mask & guard), _EVERY_REGISTER
         return bool(batch.active.any())
 
-    def _execute(self, block: BasicBlock, mask: np.ndarray) -> None:
+    def _execute(self, block: BasicBlock, mask: np.ndarray, met: bool = False) -> None:
+        """Runs a block. Lanes that have `met` others are past its first instruction, and so may those others be."""
         batch, registers = self.batch, self.batch.registers
-        needed_elsewhere = union(other.live for other in self.groups)
-        for instruction, dying in zip(block.instructions, block.dying, strict=True):
+        if profiler := batch.launch.profiler:
+            profiler.enter(batch, block, mask)
+        needed_elsewhere = _EVERY_REGISTER if met else union(other.live for other in self.groups)
+        for instruction, dying in zip(block.instructions[met:], block.dying[met:], strict=True):
             batch.preserved = needed_elsewhere
             if instruction.target is None and self._activate(instruction, mask):
                 instruction.run(batch)
@@ -117,5 +144,6 @@ class Scheduler:
         }
         state.update(self.groups.items())
         state.update(memory=np.array(batch.launch.memory.changes), released=batch.barriers.released)
+        state.update(clock=np.array(batch.launch.clock))
         before, self._state = self._state, state
         return state.keys() == before.keys() and all((state[key] == before[key]).all() for key in state)

@@ -38,8 +38,12 @@ class Compiled:
 
     @functools.cached_property
     def static_shared_bytes(self) -> int:
+        return self.reported("bytes smem")
+
+    def reported(self, what: str) -> int:
+        """A figure from ptxas's report on the kernel, by the words that follow it."""
         report = self.log.partition(f"Compiling entry function '{self.entry}'")[2].partition("Compiling entry")[0]
-        return int(match[1]) if (match := re.search(r"(\d+) bytes smem", report)) else 0
+        return int(match[1]) if (match := re.search(rf"(\d+) {what}", report)) else 0
 
 
 def compile_kernel(source: str, name: str, options: Sequence[str], arch: Architecture) -> Compiled:

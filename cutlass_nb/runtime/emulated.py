@@ -1,11 +1,13 @@
 """The emulator back end."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from cutlass_nb import emulator
 from cutlass_nb.runtime.compiler import SOURCE_NAME, Compiled
+from cutlass_nb.runtime.headers import user_headers
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
 
@@ -13,14 +15,19 @@ Result = TypeVar("Result")
 
 
 class Emulated:
-    def __init__(self, compiled: Compiled, source: str) -> None:
-        self._program = emulator.Program(compiled.ptx, compiled.entry, {SOURCE_NAME: source})
+    def __init__(self, compiled: Compiled, source: str, options: Sequence[str]) -> None:
+        self._compiled = compiled
+        self._program = emulator.Program(
+            compiled.ptx, compiled.entry, {SOURCE_NAME: source, **user_headers(source, options)}
+        )
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         return functools.partial(self._execute, self._program.run, launch)
 
-    def profile(self, launch: Launch) -> emulator.Profile:
-        return self._execute(self._program.profile, launch)
+    def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:
+        profile = self._execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
+        reported = self._compiled.reported
+        return dataclasses.replace(profile, registers=reported("registers"), spill_bytes=reported("bytes spill stores"))
 
     @staticmethod
     def _execute(method: Callable[..., Result], launch: Launch) -> Result:

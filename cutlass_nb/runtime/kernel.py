@@ -68,10 +68,15 @@ class Kernel:
         launch = self._check(grid, block, args, shared_mem)
         return (self._on_gpu() if self.backend == "gpu" else self._emulated).bind(launch)
 
-    def profile(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> Profile:
-        """Launches the kernel in the emulator, whatever the back end, and counts its memory traffic by source line."""
+    def profile(
+        self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0, *, trace: Dimensions = 0
+    ) -> Profile:
+        """Launches the kernel in the emulator, whatever the back end, and counts its memory traffic by source line.
+
+        `trace` is the block whose accesses are kept: its number, or its `blockIdx`.
+        """
         launch = self._check(grid, block, args, shared_mem)
-        return self._emulated.profile(launch)
+        return self._emulated.profile(launch, _block_number(trace, launch.grid))
 
     def _arch(self) -> chips.Architecture:
         return self._requested_arch or device.current(self.backend).arch
@@ -83,7 +88,7 @@ class Kernel:
 
     @functools.cached_property
     def _emulated(self) -> Emulated:
-        return Emulated(self._compiled(), self.source)
+        return Emulated(self._compiled(), self.source, self.options)
 
     def _on_gpu(self) -> OnGpu:
         if (ordinal := device.cupy().cuda.runtime.getDevice()) not in self._loaded:
@@ -112,6 +117,17 @@ class Kernel:
             raise LaunchError(f"{self.name}({declared}) takes a tuple of {len(parameters)} arguments, not {given}.")
         arguments = {parameter.name: parameter.convert(arg) for parameter, arg in zip(parameters, args, strict=True)}
         return Launch(grid, block, arguments, operator.index(shared_mem))
+
+
+def _block_number(index: Any, grid: Dim3) -> int:
+    sizes = grid if hasattr(index, "__len__") else (math.prod(grid),)
+    try:
+        position = [operator.index(each) for each in (index if hasattr(index, "__len__") else [index])]
+    except TypeError:
+        position = []
+    if not 1 <= len(position) <= 3 or not all(0 <= each < size for each, size in zip(position, sizes, strict=False)):
+        raise LaunchError(f"trace is {index!r}, which is no block of the grid {grid}. Give its number or its blockIdx.")
+    return sum(each * math.prod(sizes[:axis]) for axis, each in enumerate(position))
 
 
 def _dim3(name: str, value: Any, limits: Dim3) -> Dim3:

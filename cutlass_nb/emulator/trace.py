@@ -1,0 +1,184 @@
+"""A bounded record of what warps asked of shared and global memory."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, overload
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from cutlass_nb.emulator.lanes import by_warp, value_at
+from cutlass_nb.emulator.memory import Access
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import IDLE
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator.batch import Batch
+
+PER_INSTRUCTION = 1024  # requests that are kept
+IN_ALL = 50_000
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class WarpAccess:
+    """One request. Its `cost` and `ideal` are wavefronts in shared memory, and sectors in global memory."""
+
+    file: str
+    line: int
+    space: str
+    op: str
+    width: int
+    block: int  # numbered with x fastest
+    warp: int
+    iteration: int  # how many requests with this space and op the warp had made at this line before
+    cost: int
+    ideal: int
+    array: str  # what the addresses count from, such as "argument 1" or "shared memory"
+    addresses: np.ndarray = field(repr=False)  # 32, in bytes; -1 for an idle lane
+    values: np.ndarray | None = field(repr=False)  # [32, width] bytes; None for a store that ptxas merges from several
+    inlined: tuple[str, ...]  # the lines of headers that `line` called, outermost first, such as "tile.cuh:12"
+
+
+class Trace(Sequence[WarpAccess]):
+    """The requests of one block in the order of the program, and then the worst of each line from any other block.
+
+    It is `complete` unless some of that block's were dropped.
+    """
+
+    def __init__(self, accesses: Iterable[WarpAccess] = (), complete: bool = True) -> None:
+        self._accesses = tuple(accesses)
+        self.complete = complete
+
+    def where(self, **wanted: Any) -> "Trace":
+        """Those with the given fields, as in `where(line=7, space="shared", warp=0)`."""
+        known = [name for name in WarpAccess.__annotations__ if name not in ("addresses", "values")]
+        if unknown := [name for name in wanted if name not in known]:
+            raise Error(f"Accesses cannot be chosen by {unknown[0]!r}. Choose by: {', '.join(known)}.")
+        chosen = (each for each in self if all(getattr(each, name) == value for name, value in wanted.items()))
+        return Trace(chosen, self.complete)
+
+    @property
+    def addresses(self) -> np.ndarray:
+        """[request, lane]."""
+        return np.array([each.addresses for each in self], np.int64).reshape(len(self), 32)
+
+    @property
+    def worst(self) -> WarpAccess:
+        """The first of those that cost the most over their ideal."""
+        if not self:
+            raise Error("The trace is empty, so no access is the worst. Check what you passed to where().")
+        return max(self, key=lambda each: each.cost - each.ideal)
+
+    @overload
+    def __getitem__(self, index: int) -> WarpAccess: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Trace": ...
+    def __getitem__(self, index: int | slice) -> "WarpAccess | Trace":
+        return Trace(self._accesses[index], self.complete) if isinstance(index, slice) else self._accesses[index]
+
+    def __iter__(self) -> Iterator[WarpAccess]:
+        return iter(self._accesses)
+
+    def __len__(self) -> int:
+        return len(self._accesses)
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self):,} accesses)"
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What the warps of a batch ask for at one instruction. Arrays start [block, warp], with one block if all agree."""
+
+    access: Access
+    op: str
+    width: int
+    addresses: np.ndarray
+    active: np.ndarray
+    cost: np.ndarray
+    ideal: np.ndarray
+    stored: np.ndarray | None
+
+
+class Tracer:
+    def __init__(self, block: int) -> None:
+        self._block = block
+        self._kept: list[WarpAccess] = []
+        self._kept_at: Counter[int] = Counter()
+        self._complete = True
+        self._worst: dict[object, WarpAccess] = {}
+        self._made: WeakKeyDictionary[Batch, dict[object, np.ndarray]] = WeakKeyDictionary()  # requests, by warp
+
+    def record(self, batch: "Batch", requests: Requests) -> None:
+        at, site, kind = batch.instruction.location, batch.instruction.site, (requests.access.region.space, requests.op)
+        made, key = self._made.setdefault(batch, {}), (at.file, at.line, kind)
+        iterations = made.get(key, np.zeros((1, 1), int))
+        made[key] = iterations + requests.active
+
+        kept = {}
+        if 0 <= (row := self._block - int(batch.block_ids[0, 0])) < batch.shape[0]:
+            warps = np.flatnonzero(_of_block(requests.active, row)).tolist()
+            if self._kept_at[site] + len(warps) <= PER_INSTRUCTION and len(self._kept) + len(warps) <= IN_ALL:
+                accesses = _accesses(batch, requests, iterations, row, warps)
+                kept = {(row, each.warp): each for each in accesses}
+                self._kept += accesses
+                self._kept_at[site] += len(warps)
+            else:
+                self._complete = False
+
+        excess = np.where(requests.active, requests.cost - requests.ideal, -1)
+        row, warp = divmod(int(excess.argmax()), excess.shape[1])
+        worst = self._worst.get((at, kind))
+        if excess[row, warp] > (worst.cost - worst.ideal if worst else -1):
+            self._worst[at, kind] = kept.get((row, warp)) or _accesses(batch, requests, iterations, row, [warp])[0]
+
+    def result(self) -> Trace:
+        """A line's worst request is added only if none that was kept is as bad."""
+
+        def likeness(each: WarpAccess) -> object:
+            return each.file, each.line, each.inlined, each.space, each.op, each.cost - each.ideal
+
+        seen = set(map(likeness, self._kept))
+        worse = [each for each in self._worst.values() if likeness(each) not in seen]
+        return Trace([*self._kept, *worse], self._complete)
+
+
+def _of_block(values: np.ndarray, row: int) -> np.ndarray:
+    return values[row % len(values)]
+
+
+def _accesses(
+    batch: "Batch", requests: Requests, iterations: np.ndarray, row: int, warps: list[int]
+) -> list[WarpAccess]:
+    at, region = batch.instruction.location, requests.access.region
+    addresses = _of_block(requests.addresses, row)[warps].astype(np.int64)
+    values = _values(requests, row, warps, addresses, batch.threads)
+    common = (at.file, at.line, region.space, requests.op, requests.width, int(batch.block_ids[row, 0]))
+    return [
+        WarpAccess(
+            *common,
+            warp=warp,
+            iteration=value_at(iterations, (row, warp)),
+            cost=value_at(requests.cost, (row, warp)),
+            ideal=value_at(requests.ideal, (row, warp)),
+            array=region.name,
+            addresses=addresses[i],
+            values=None if values is None else values[i],
+            inlined=tuple(map(str, at.inlined)),
+        )
+        for i, warp in enumerate(warps)
+    ]
+
+
+def _values(requests: Requests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> np.ndarray | None:
+    """[warp, lane, byte], with zeros in idle lanes."""
+    if requests.op.startswith(("load", "ld")):
+        memory = _of_block(requests.access.region.data, row)
+        values = memory[np.maximum(addresses, 0)[..., None] + np.arange(requests.width)]
+    elif requests.stored is not None and requests.width == requests.access.width:
+        stored = np.ascontiguousarray(_of_block(requests.stored, row)).view(np.uint8)
+        values = by_warp(stored.T, threads).transpose(1, 2, 0)[warps]
+    else:
+        return None
+    return np.ascontiguousarray(values * (addresses != IDLE)[..., None])
