@@ -76,15 +76,15 @@ def _build(instruction: Instruction) -> Mma:
     describe = functools.partial(Mma, name, (m, n, k), *types, capability)
     run = max(1, _REGISTER_BITS // dtypes.width(types[1]))
     if orders is None:
-        c = _warpgroup(_tiled(16, n, 2))
-        return describe(np.arange(4 * WARP_SIZE), _warpgroup(_tiled(16, k, run)), None, c, c)
+        c = _warpgroup(tiled(16, n, 2))
+        return describe(np.arange(4 * WARP_SIZE), _warpgroup(tiled(16, k, run)), None, c, c)
     if capability == VOLTA:
         return describe(*_quad_pair(orders), _quad_pair_sums(types[3]), _quad_pair_sums(types[0]))
-    c = _tiled(m, n, 2)
-    return describe(np.arange(WARP_SIZE), _tiled(m, k, run), _tiled(n, k, run)[..., ::-1], c, c)
+    c = tiled(m, n, 2)
+    return describe(np.arange(WARP_SIZE), tiled(m, k, run), tiled(n, k, run)[..., ::-1], c, c)
 
 
-def _tiled(rows: int, columns: int, run: int) -> np.ndarray:
+def tiled(rows: int, columns: int, run: int) -> np.ndarray:
     """Tiles of 8 rows, taken down and then across. In each, four lanes share a row, `run` neighbours apiece."""
     lane, value = np.indices((WARP_SIZE, rows * columns // WARP_SIZE))
     tile, within = divmod(value, run)

@@ -1,10 +1,8 @@
-import ml_dtypes
 import numpy as np
 import pytest
 
 import cutlass_nb as cn
-
-FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "tf32": np.float32, "f32": np.float32, "f64": np.float64}
+from tests.recordings.cases.matrix import FLOATS, mma_case
 
 
 def registers(matrices, fragment, type):
@@ -97,3 +95,27 @@ def test_mma_needs_a_whole_warp(emulated):
                            : "+r"(x[0]), "+r"(x[1]));"""
     with pytest.raises(cn.LaunchError, match="without all 32 lanes"):
         emulated("int* x", body)(1, 20, (np.zeros(2, np.int32),))
+
+
+def test_voltas_four_quad_pairs_each_make_a_product(reference):
+    atoms = [case for case in reference("mma_fragments") if case["atom"].startswith("SM70")]
+    assert atoms
+    case, rng = mma_case("volta", [atom["ptx"] for atom in atoms]), np.random.default_rng(0)
+    inputs, outputs = case.fresh_arguments()
+    expected = np.zeros_like(outputs)
+    for i, atom in enumerate(atoms):
+        a, b, c = (rng.integers(-8, 8, (4, *shape)) for shape in [(8, 4), (4, 8), (8, 8)])
+        lanes, sums = np.add.outer([0, 4, 8, 12], atom["threads"]), atom["ptx"][-3:]
+        places = [*inputs[i].view(np.uint32), expected[i]]
+        for place, values, operand in zip(places, (a, b, c, a @ b + c), "ABCC", strict=True):
+            words = registers(values, atom[operand], sums if operand == "C" else "f16")
+            place[lanes, : words.shape[2]] = words
+    case.compiled("emulator")(1, 32, (inputs, outputs))
+    assert (outputs == expected).all()
+
+
+def test_movmatrix_transposes(kernel):
+    x = np.arange(256, dtype=np.uint16).reshape(4, 8, 8)
+    y = x.copy()
+    kernel("uint1* y", 'asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(y[i].x));')(2, 64, (y,))
+    assert (y == x.swapaxes(1, 2)).all()

@@ -1,6 +1,7 @@
 """What each instruction does, a family to a module. Importing them fills the table of decoders."""
 
 from cutlass_nb.emulator.instructions import (
+    asynchronous,
     atomics,
     bits,
     compare,
@@ -9,12 +10,15 @@ from cutlass_nb.emulator.instructions import (
     floats,
     halves,
     integers,
+    library,
     matrix,
     moves,
     warp,
+    wmma,
 )
 
 __all__ = [
+    "asynchronous",
     "atomics",
     "bits",
     "compare",
@@ -23,7 +27,9 @@ __all__ = [
     "floats",
     "halves",
     "integers",
+    "library",
     "matrix",
     "moves",
     "warp",
+    "wmma",
 ]

@@ -1,11 +1,11 @@
 """Tensor cores: `mma.sync`, and the loads and stores of its fragments."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import ml_dtypes
 import numpy as np
 
-from cutlass_nb import hardware
+from cutlass_nb import dtypes, hardware
 from cutlass_nb.emulator.batch import Action, Batch, Reader
 from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, read_vector, write_vector
 from cutlass_nb.emulator.instructions.integers import saturate
@@ -13,6 +13,7 @@ from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
 from cutlass_nb.emulator.instructions.warp import whole_warp
 from cutlass_nb.emulator.lanes import ballot, compact, spread
 from cutlass_nb.emulator.memory import Access, Fault
+from cutlass_nb.emulator.rounding import MODES, fma
 from cutlass_nb.emulator.special import lane_ids
 from cutlass_nb.emulator.types import DTYPES
 from cutlass_nb.hardware import WARP_SIZE
@@ -49,20 +50,20 @@ _UNPACK: dict[str, Unpack] = {
 }
 
 
-def _warp_wide(form: Form) -> None:
+def warp_wide(form: Form) -> None:
     form.choice("sync")
     form.choice("aligned")
     form.instruction.gate = whole_warp
 
 
-def _require_every_lane(batch: Batch) -> None:
+def require_every_lane(batch: Batch) -> None:
     if batch.active.shape[1] > 1:
         incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
         if incomplete.any():
             raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
 
 
-def _reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+def reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
     """Permutes the values of each warp."""
     return values if order is None else values.reshape(-1, len(order)).take(order, axis=1)
 
@@ -73,49 +74,96 @@ def _positions(fragment: np.ndarray) -> np.ndarray | None:
     return None if (positions == np.arange(len(positions))).all() else positions
 
 
+def register_type(type: str) -> str:
+    return "b64" if type == "f64" else "b32"
+
+
 def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int) -> Reader:
-    """Reads a fragment as [block, warp, row, column]."""
-    registers, unpack = form.sources(operand, "b64" if type == "f64" else "b32"), _UNPACK[type]
-    positions, columns = _positions(fragment), fragment[..., 0].size // rows
+    """Reads a fragment as [block, product, row, column]. Registers that only repeat its values are left unread."""
+    count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
+    registers, unpack = form.sources(operand, register_type(type))[:count], _UNPACK[type]
+    positions, columns = _positions(fragment), fragment[..., 1].max() + 1
     order = None if positions is None else np.argsort(positions)
 
     def read(batch: Batch) -> np.ndarray:
         vector = read_vector(batch, registers)
         if vector.shape[1] == 1:
             vector = vector.repeat(batch.threads, axis=1)
-        values = _reorder(unpack(np.ascontiguousarray(vector)), order)
+        values = reorder(unpack(np.ascontiguousarray(vector)), order)
         return values.reshape(len(vector), -1, rows, columns)
 
     return read
 
 
-@decodes("mma")
-def _multiply_accumulate(form: Form) -> Action:
-    mma = hardware.mma(form.instruction.opcode)
-    if mma.b is None or len(mma.threads) != WARP_SIZE or form.option("rz", "rm", "rp"):
-        raise Unsupported
-    _warp_wide(form)
-    saturates, differences = form.flag("satfinite"), form.flag("xor")
-    form.modifiers.clear()  # hardware.mma has checked the rest
-    m, n, k = mma.shape
+def multiply_accumulate(
+    form: Form, shape: Sequence[int], types: Sequence[str], fragments: Sequence[np.ndarray]
+) -> Action:
+    """D = A @ B + C, given the types and fragments of D, A, Bᵀ and C. A warp's products lie one below another."""
+    saturates, differences, mode = form.flag("satfinite"), form.flag("xor"), form.option(*MODES) or "rn"
+    form.ignore("and", "popc")
+    m, n, k = shape
     form.instruction.cost = 4 * MEMORY_COST + m * n * k // 256
 
-    read_a = _matrix_reader(form, form.operands[1], mma.a_type, mma.a, m)
-    read_b = _matrix_reader(form, form.operands[2], mma.b_type, mma.b[..., ::-1], n)
-    read_c = _matrix_reader(form, form.operands[3], mma.c_type, mma.c, m)
-    register = "b64" if mma.d_type == "f64" else "b32"
-    writes, dtype, order = form.destinations(form.operands[0], register), DTYPES[mma.d_type], _positions(mma.c)
+    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
+    read_a, read_b, read_c = (_matrix_reader(form, *source) for source in sources)
+    register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
+    writes = form.destinations(form.operands[0], register)
+    if saturates and dtype.kind == "f":
+        raise Unsupported
 
     def run(batch: Batch) -> None:
-        _require_every_lane(batch)
-        a, b, c = read_a(batch), read_b(batch).swapaxes(2, 3), read_c(batch)
-        product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
-        if dtype.kind == "f":
-            d = (product + c).astype(dtype)
+        require_every_lane(batch)
+        a, b, d = read_a(batch), read_b(batch).swapaxes(2, 3), read_c(batch)
+        if dtype == np.float64:
+            for step in range(k):
+                d = fma(*np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d), mode)
+        elif dtype.kind == "f":
+            d = (a @ b + d).astype(dtype)
         else:
-            d = saturate(product.astype(np.int64) + c, dtype) if saturates else product.astype(dtype) + c
-        values = _reorder(d, order).reshape(len(d), batch.threads, -1)
+            product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
+            d = saturate(product.astype(np.int64) + d, dtype) if saturates else product.astype(dtype) + d
+        values = reorder(d, order).reshape(len(d), batch.threads, -1)
         write_vector(batch, writes, values.view(DTYPES[register]))
+
+    return run
+
+
+def _whole_warps(fragment: np.ndarray, threads: np.ndarray) -> np.ndarray:
+    """Volta's m8n8k4 describes one pair of quads. Each of the other three, four lanes on, has its own product."""
+    whole = np.empty((WARP_SIZE, *fragment.shape[1:]), int)
+    for pair in range(WARP_SIZE // len(threads)):
+        whole[threads + 4 * pair] = fragment + np.array([8 * pair, 0])
+    return whole
+
+
+@decodes("mma")
+def _mma(form: Form) -> Action:
+    mma = hardware.mma(form.instruction.opcode)
+    assert mma.b is not None
+    warp_wide(form)
+    types = mma.d_type, mma.a_type, mma.b_type, mma.c_type
+    form.ignore("m8", "m16", "row", "col", *types)  # hardware.mma has checked these
+    fragments = [_whole_warps(fragment, mma.threads) for fragment in (mma.d, mma.a, mma.b[..., ::-1], mma.c)]
+    return multiply_accumulate(form, mma.shape, types, fragments)
+
+
+def _transposed(matrices: np.ndarray) -> np.ndarray:
+    """Transposes 8×8 matrices of 16-bit elements, each of which is 32 consecutive words."""
+    elements = np.ascontiguousarray(matrices).view(np.uint16).reshape(-1, 8, 8)
+    return np.ascontiguousarray(elements.swapaxes(1, 2)).view(np.uint32).reshape(matrices.shape)
+
+
+@decodes("movmatrix")
+def _move_matrix(form: Form) -> Action:
+    warp_wide(form)
+    for modifier in ("m8n8", "trans", "b16"):
+        form.choice(modifier)
+    write, read = form.destination(form.operands[0], "b32"), form.source(form.operands[1], "b32")
+
+    def run(batch: Batch) -> None:
+        require_every_lane(batch)
+        words = read(batch)
+        write(batch, _transposed(spread(words, (len(words), batch.threads))))
 
     return run
 
@@ -127,7 +175,7 @@ class _Matrices:
     """
 
     def __init__(self, form: Form, operand: str) -> None:
-        _warp_wide(form)
+        warp_wide(form)
         form.choice("m8n8")
         form.choice("b16")
         self.count = int(form.choice("x1", "x2", "x4")[1])
@@ -139,7 +187,7 @@ class _Matrices:
         form.instruction.orders_memory = True
 
     def accesses(self, batch: Batch) -> Iterator[Access]:
-        _require_every_lane(batch)
+        require_every_lane(batch)
         lanes = batch.active if self.count == 4 else compact(batch.active & (lane_ids(batch) < 8 * self.count))
         for access in batch.accesses(self.space, self.address.read(batch), lanes, DTYPES["b32"], 4):
             if access.region.space != "shared":
@@ -148,10 +196,7 @@ class _Matrices:
 
     def transpose(self, matrices: np.ndarray) -> np.ndarray:
         """Takes and returns [block, warp, matrix, 32 words]."""
-        if not self.transposed:
-            return matrices
-        elements = np.ascontiguousarray(matrices).view(np.uint16).reshape(*matrices.shape[:3], 8, 8)
-        return np.ascontiguousarray(elements.swapaxes(3, 4)).view(np.uint32).reshape(matrices.shape)
+        return _transposed(matrices) if self.transposed else matrices
 
 
 @decodes("ldmatrix")
