@@ -2,6 +2,10 @@
 
 A clock has an entry for each thread of the block: the time up to which that thread's accesses are known to be over.
 Every kind of synchronisation is a `release`, which gives a clock, and a later `acquire` of that clock.
+
+Asynchronous work is done by agents with entries of their own, after those of the threads. An agent finishes its work
+in the order of issue; agent `threads + t` makes the copies of thread `t`. The last entry is the time of the latest
+known acquire from outside the block.
 """
 
 import numpy as np
@@ -13,28 +17,70 @@ from cutlass_nb.hardware import WARP_SIZE
 class Clocks:
     """Threads that synchronised together know the same things, so they share one row of a table."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, copies: bool) -> None:
         self.threads = threads
+        self.width = threads * (1 + copies) + 1
         self.now = 1
         self.floor = np.ones((1, 1), np.int64)  # each block's last barrier of all its threads
-        self._table = np.zeros((1, threads), np.int32)
+        self.waited = np.zeros((1, 1), np.int32)  # each lane has seen its own copies from before this time complete
+        self.landed = 0  # every thread knows that all copies from before this time are complete
+        self._settled = np.zeros((1, self.width), np.int32)  # what a whole block knows, beyond its floor
+        self._unsettled = False  # whether the table may know more than that
+        self._carries_agents = False  # whether a clock may know more of an agent than `waited` does
+        self._table = np.zeros((1, self.width), np.int32)
         self._rows = np.zeros((1, threads), np.int64)
-        self._fenced = np.zeros((1, threads), np.int32)
+        self._fenced = np.zeros((1, self.width), np.int32)
 
     def knows(self, block: np.ndarray, thread: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """Whether what `other` did at `time` happens before what `thread` does now."""
-        rows = self._rows[block % len(self._rows), thread]
-        return (thread == other) | (time < self._table[rows, other])
+        """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now."""
+        known = (thread == other) | (time < self._entries(block, thread, other))
+        if self.waited.any():
+            waited = self.waited[block % len(self.waited), thread % self.waited.shape[1]]
+            known |= (other == self.threads + thread) & (time < waited)
+        return known
+
+    def last_acquire(self, block: np.ndarray, thread: np.ndarray) -> np.ndarray:
+        return self._entries(block, thread, -1)
+
+    def tick(self) -> int:
+        """A time after all that has happened."""
+        self.now += 1
+        return self.now
 
     @property
     def blocks(self) -> int:
         """1 for as long as all the blocks have synchronised alike."""
-        return max(len(self.floor), len(self._rows))
+        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled))
 
     def sync_blocks(self, blocks: np.ndarray) -> None:
         """Orders everything so far in each of `blocks`, a column, before everything to come."""
         self.now += 1
         self.floor = compact(np.where(blocks, self.now, self.floor))
+        if self._unsettled:
+            known = self.release(blocks)
+            self._unsettled = not blocks.all()
+        elif self.waited.any():
+            known = self._copies_clock(self.waited * blocks)
+        else:
+            return
+        self._settled = np.maximum(self._settled, known)
+        self.landed = int(self._settled[:, self.threads : -1].min(initial=self.now))
+
+    def finish_copies(self, mask: np.ndarray, time: np.ndarray | int) -> None:
+        """The lanes in `mask` see the copies that they issued before `time` complete."""
+        self.waited = compact(np.maximum(self.waited, time * mask))
+
+    def release_copies(self, mask: np.ndarray) -> np.ndarray:
+        """For each block, a clock in which the copies that the lanes in `mask` have issued are complete."""
+        self._carries_agents = True
+        return self._copies_clock(self.tick() * mask)
+
+    def acquire_from_outside(self, mask: np.ndarray) -> None:
+        """The lanes in `mask` may have heard from another block."""
+        clock = np.zeros((1, self.width), np.int32)
+        clock[0, -1] = self.tick()
+        self._carries_agents = True
+        self.acquire(mask, clock)
 
     def sync_warps(self, mask: np.ndarray, members: np.ndarray) -> None:
         """Orders each lane in `mask` after the lanes of its warp that its `members` name."""
@@ -52,16 +98,26 @@ class Clocks:
     def acquire(self, mask: np.ndarray, clocks: np.ndarray) -> None:
         """The lanes in `mask` learn what their block's clock knows."""
         block, thread = self._lanes(mask, len(clocks))
-        self._learn(block, thread, block, spread(clocks, (len(self._rows), self.threads)))
+        self._learn(block, thread, block, spread(clocks, (len(self._rows), self.width)))
 
-    def fence(self, mask: np.ndarray) -> None:
-        """Orders the lanes in `mask` after every earlier fence of their block, but not after each other."""
+    def fence(self, mask: np.ndarray) -> np.ndarray:
+        """Orders the lanes in `mask` after every earlier fence of their block, and returns what they release."""
         released = self.release(mask)
         self.acquire(mask, self._fenced)
         self._fenced = np.maximum(self._fenced, released)
+        return released
+
+    def _entries(self, block: np.ndarray, thread: np.ndarray, column: np.ndarray | int) -> np.ndarray:
+        rows = self._rows[block % len(self._rows), thread]
+        return np.maximum(self._table[rows, column], self._settled[block % len(self._settled), column])
+
+    def _copies_clock(self, times: np.ndarray) -> np.ndarray:
+        clock = np.zeros((len(times), self.width), np.int32)
+        clock[:, self.threads : -1] = times
+        return clock
 
     def _lanes(self, mask: np.ndarray, blocks: int) -> tuple[np.ndarray, ...]:
-        shape = (max(blocks, len(mask), len(self._rows)), self.threads)
+        shape = (max(blocks, len(mask), len(self._rows), len(self.waited)), self.threads)
         self._rows = spread(self._rows, shape).copy()
         return np.nonzero(spread(mask, shape))
 
@@ -69,13 +125,17 @@ class Clocks:
         """One clock for each team, joining those of its lanes."""
         self.now += 1
         owners, rows, _ = self._pairs(block, thread, team)
-        clocks = np.zeros((teams, self.threads), np.int32)
+        clocks = np.zeros((teams, self.width), np.int32)
         present, starts = np.unique(owners, return_index=True)
         clocks[present] = np.maximum.reduceat(self._table[rows], starts)
         clocks[team, thread] = self.now
+        if self.waited.any():
+            waited, agent = spread(self.waited, self._rows.shape)[block, thread], self.threads + thread
+            clocks[team, agent] = np.maximum(clocks[team, agent], waited)
         return clocks
 
     def _learn(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, clocks: np.ndarray) -> None:
+        self._unsettled = self._carries_agents
         owners, rows, pair = self._pairs(block, thread, team)
         self._rows[block, thread] = len(self._table) + pair
         table = np.concatenate([self._table, np.maximum(self._table[rows], clocks[owners])])

@@ -14,7 +14,7 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch, Instruction, Reader, Writer
 from cutlass_nb.emulator.memory import WINDOWS, Placement
 from cutlass_nb.emulator.parser import Label, Register, Statement, Variable
-from cutlass_nb.emulator.special import SPECIAL_REGISTERS
+from cutlass_nb.emulator.special import CLOCKS, SPECIAL_REGISTERS
 from cutlass_nb.emulator.types import DTYPES, integer, literal, raw
 from cutlass_nb.errors import Error, LaunchError
 
@@ -79,6 +79,7 @@ class Form:
         self.name, *self.modifiers = statement.opcode.split(".")
         self.operands = statement.operands
         self.instruction = Instruction(site, statement.opcode, statement.location)
+        self.instruction.statement = statement
         self.end = end  # the site after the kernel's last
         self._scope = statement.scope
         self._placement = placement
@@ -134,6 +135,7 @@ class Form:
         if isinstance(register := self._scope.get(operand), Register):
             return self._register_reader(register, dtype)
         if special := SPECIAL_REGISTERS.get(operand):
+            self.instruction.polls |= operand in CLOCKS
             return lambda batch: special(batch).astype(dtype)
         ((name, offset),) = _SUM.findall(operand)[:1]
         try:
@@ -143,6 +145,10 @@ class Form:
         except ValueError as error:
             raise Unsupported from error
         return lambda batch: constant
+
+    def register_type(self, operand: str) -> np.dtype | None:
+        register = self._scope.get(operand)
+        return register.dtype if isinstance(register, Register) else None
 
     def destination(self, operand: str, type: str) -> Writer:
         """Writes values, cast to `type`. A register wider than that is filled with their sign, or with zeros."""

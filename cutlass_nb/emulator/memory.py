@@ -5,11 +5,15 @@ another array, and it still shows which array it strayed from.
 """
 
 import functools
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from cutlass_nb.emulator.declarations import declared_shape, source_name
 from cutlass_nb.emulator.lanes import compact, first, spread, value_at
 from cutlass_nb.emulator.parser import Variable
 from cutlass_nb.emulator.types import literal
@@ -27,6 +31,10 @@ def slot_base(slot: int) -> int:
 # Addresses in these spaces count from a window into the generic space. Global and constant addresses are generic.
 WINDOWS = {"param": slot_base(1), "shared": slot_base(2), "local": slot_base(3)}
 _FIRST_GLOBAL_SLOT = 4
+_SHARED_GAP = 1024
+_ADDRESS = re.compile(
+    r"(?:(?P<mask>0[xX]\w+)\()?(?:generic\()?(?P<name>[A-Za-z_$][\w$]*)\)?(?:\+?(?P<offset>-?\d+))?\)?"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,22 @@ class Fault(Exception):
         self.deed = deed
 
 
+class Part(NamedTuple):
+    """A variable in shared memory. `shape` is as declared, if the source shows it."""
+
+    name: str
+    start: int
+    size: int
+    shape: tuple[int, ...] = ()
+
+    def element(self, offset: int) -> str:
+        flat, indices = offset // (self.size // math.prod(self.shape)), ""
+        for extent in self.shape[:0:-1]:
+            flat, index = divmod(flat, extent)
+            indices = f"[{index}]{indices}"
+        return f"element [{flat}]{indices}"
+
+
 class Region:
     """An array, or the parameters, or one copy of shared or local memory for each of several `owners`."""
 
@@ -59,17 +83,39 @@ class Region:
         self.stride = round_up(self.size, WIDEST_ACCESS)
         self.data = np.empty((1 if owners is None else owners.size, self.stride), np.uint8)
         self.data[:, : self.size] = contents
+        self.parts: Sequence[Part] = ()  # if there are any, an access must lie within one
+
+    def part_at(self, offset: int) -> "Part":
+        """The variable nearest to an offset."""
+        parts = self.parts or [Part(self.name, 0, self.size)]
+        return min(parts, key=lambda part: max(part.start - offset, offset - part.start - part.size))
+
+    def describe(self, offset: int) -> str:
+        part = self.part_at(offset)
+        within = offset - part.start
+        return f"byte {within} of {part.name}" + (f" ({part.element(within)})" if part.shape else "")
 
 
 class Access:
-    """The lanes in `mask` each touch `count` elements of `dtype`, at their `offsets` into one region."""
+    """The lanes in `mask` each touch `count` elements of `dtype`, at their `offsets` into one region.
 
-    def __init__(self, region: Region, offsets: np.ndarray, mask: np.ndarray, dtype: np.dtype, count: int) -> None:
+    Where `reach` is given, only that many of a lane's bytes need be in bounds.
+    """
+
+    def __init__(
+        self,
+        region: Region,
+        offsets: np.ndarray,
+        mask: np.ndarray,
+        dtype: np.dtype,
+        count: int,
+        reach: np.ndarray | None = None,
+    ) -> None:
         self.region = region
         self.mask = mask
         self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, 0)
         self.width = dtype.itemsize * count
-        self._check()
+        self._check(self.width if reach is None else reach)
         self.elements = region.data.view(dtype).reshape(-1, count)
         self._within_copy = self.offsets >> self.width.bit_length() - 1
 
@@ -108,18 +154,27 @@ class Access:
             raise Fault(self.mask, f"writes to {self.region.name}, which is read-only")
         self.region.written = True
 
-    def _check(self) -> None:
+    def _check(self, reach: np.ndarray | int) -> None:
         offsets, region = self.offsets, self.region
         all_bits = int(np.bitwise_or.reduce(offsets, axis=None))
-        if all_bits < 0 or int(offsets.max()) + self.width > region.size:
-            outside = self.mask & ((offsets < 0) | (offsets > region.size - self.width))
-            raise self._fault(outside, f"out of bounds: it has {region.size} bytes")
+        end = int(offsets.max()) + self.width
+        if all_bits < 0 or end > region.size or (len(region.parts) > 1 and not self._within_a_part(end)):
+            outside = self.mask
+            for part in region.parts or [region.part_at(0)]:
+                outside = outside & ((offsets < part.start) | (offsets > part.start + part.size - reach))
+            if outside.any():
+                size = region.part_at(value_at(offsets, first(outside))).size
+                raise self._fault(outside, f"out of bounds: it has {size} bytes")
         if all_bits % self.width:
             raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
 
+    def _within_a_part(self, end: int) -> bool:
+        start = int(self.offsets.min())
+        return any(part.start <= start and end <= part.start + part.size for part in self.region.parts)
+
     def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
         offset = value_at(self.offsets, first(lanes))
-        return Fault(lanes, f"accesses {self.width} bytes at byte {offset} of {self.region.name}, which is {problem}")
+        return Fault(lanes, f"accesses {self.width} bytes at {self.region.describe(offset)}, which is {problem}")
 
 
 class Placement:
@@ -140,14 +195,30 @@ class Placement:
         # Every extern __shared__ array starts at the same place, after the static ones.
         dynamic = [variable for variable in variables if variable not in self.addresses]
         self.dynamic_shared = round_up(self.sizes["shared"], max((each.alignment for each in dynamic), default=1))
+
+        # A gap after each shared array catches overruns into the next, and leaves banks and alignment as they were.
+        self._shared = [variable for variable in variables if variable.space == "shared" and variable.size]
+        for position, variable in enumerate(self._shared):
+            self.addresses[variable] += position * _SHARED_GAP
+        self.dynamic_shared += len(self._shared) * _SHARED_GAP
         self.addresses |= dict.fromkeys(dynamic, self.dynamic_shared)
+
+    def static_parts(self, source: str) -> list[Part]:
+        parts = []
+        for variable in self._shared:
+            name = source_name(variable.name)
+            shape = declared_shape(name, variable.size, source)
+            parts.append(Part(f"the shared variable {name}", self.addresses[variable], variable.size, shape))
+        return parts
 
 
 class DeviceMemory:
     """What all the blocks of a launch see. It works on copies of the caller's buffers until `commit`."""
 
     def __init__(self, placement: Placement, args: Sequence[bytes | Pointer]) -> None:
-        self.regions = {slot: _global_variable(v) for slot, v in enumerate(placement.globals, _FIRST_GLOBAL_SLOT)}
+        self.regions = {
+            slot: _global_variable(v, placement) for slot, v in enumerate(placement.globals, _FIRST_GLOBAL_SLOT)
+        }
         self.changes = 0  # grows whenever memory of any space may have changed
         self._buffers: dict[int, np.ndarray] = {}
 
@@ -205,12 +276,18 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def _global_variable(variable: Variable) -> Region:
+def _initial_value(text: str, placement: Placement) -> str:
+    """Works out an initialiser that is an address, `generic(x)+4`, or one byte of an address, `0xFF00(x)`."""
+    if not (match := _ADDRESS.fullmatch(text)):
+        return text
+    address = next(placement.addresses[each] for each in placement.globals if each.name == match["name"])
+    mask = int(match["mask"] or "-1", 0)
+    return str((address + int(match["offset"] or 0) & mask) // (mask & -mask))
+
+
+def _global_variable(variable: Variable, placement: Placement) -> Region:
     contents = np.zeros(variable.size, np.uint8)
-    try:
-        values = [literal(text, variable.dtype)[0, 0] for text in variable.initial]
-    except ValueError as error:
-        raise LaunchError(f"The emulator cannot initialise {variable.name} with an address. Pass it in.") from error
+    values = [literal(_initial_value(text, placement), variable.dtype)[0, 0] for text in variable.initial]
     contents.view(variable.dtype)[: len(values)] = values
     contents.flags.writeable = variable.space == "global"
     return Region(f"the variable {variable.name}", variable.space, contents)

@@ -12,13 +12,15 @@ import numpy as np
 
 from cutlass_nb.emulator.clocks import Clocks
 from cutlass_nb.emulator.lanes import compact, spread
-from cutlass_nb.emulator.memory import WIDEST_ACCESS, Access
+from cutlass_nb.emulator.memory import WIDEST_ACCESS, Access, Region
 
-# An access is remembered as one integer. From the top: time, instruction, whether it is atomic or volatile, thread.
+# An access is remembered as one integer. From the top: whether it is an asynchronous copy, time of issue, instruction,
+# whether it is atomic or volatile, thread.
 _THREAD = (1 << 10) - 1
 _STRONG = 1 << 10
 _SITE_SHIFT = 11
 _TIME_SHIFT = 32
+_COPY = 1 << 62
 
 
 class Hazard(NamedTuple):
@@ -30,6 +32,9 @@ class Hazard(NamedTuple):
     other_thread: int | None = None
     other_site: int = 0
     other_verb: str = ""
+    other_time: int = 0
+    other_block: int | None = None  # in the grid, if it is another
+    region: Region | None = None  # if it is not shared memory
 
 
 class _Touch(NamedTuple):
@@ -72,9 +77,11 @@ class RaceDetector:
         kept = np.flatnonzero((rival ^ latest) & (_THREAD | _STRONG))[::-1]
         other_reads[touch.cell[kept]] = rival[kept]
 
-    def write(self, access: Access, site: int, strong: bool, values: np.ndarray | None) -> None:
+    def write(self, access: Access, site: int, strong: bool, values: np.ndarray | None, copy: bool = False) -> None:
         """Checks a store of `values` before it is made. Without them, it is an atomic update."""
         touch = self._touch(access, site, strong, "writes")
+        if copy:
+            touch = touch._replace(record=touch.record | _COPY)
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         self._check(touch, reads[touch.cell], "reads")
         self._check(touch, other_reads[touch.cell], "reads")
@@ -101,18 +108,20 @@ class RaceDetector:
         self, touch: _Touch, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
         recent = earlier >= touch.floor
+        if self._clocks.landed:  # a copy stays recent through any barrier until it has landed
+            recent &= earlier ^ _COPY >= self._clocks.landed << _TIME_SHIFT
         if not recent.any():
             return
-        others = earlier & _THREAD
+        others = (earlier & _THREAD) + (earlier >= _COPY) * self._clocks.threads
         suspects = np.flatnonzero(recent & (others != touch.thread) & (earlier & touch.record & _STRONG == 0))
-        times = earlier[suspects] >> _TIME_SHIFT
+        times = earlier[suspects] % _COPY >> _TIME_SHIFT
         suspects = suspects[~self._clocks.knows(touch.block[suspects], touch.thread[suspects], others[suspects], times)]
         if harmful and len(suspects):
             suspects = suspects[harmful(suspects)]
         if len(suspects):
             i = suspects[0]
-            site = int(earlier[i]) % (1 << _TIME_SHIFT) >> _SITE_SHIFT
-            self._report(self._hazard(touch, i)._replace(other_thread=int(others[i]), other_site=site, other_verb=verb))
+            time, rest = divmod(int(earlier[i]) % _COPY, 1 << _TIME_SHIFT)
+            self._report(Hazard(*self._hazard(touch, i)[:3], rest & _THREAD, rest >> _SITE_SHIFT, verb, time))
 
     def _touch(self, access: Access, site: int, strong: bool, verb: str) -> _Touch:
         clocks, offsets = self._clocks, compact(access.offsets)

@@ -76,7 +76,7 @@ def test_atomics_give_every_lane_a_turn(kernel, bins):
         ("x[i] = x[1ll << 50];", "out of bounds of every array"),
         ("x[i] = *(int*)((char*)x + 2);", "misaligned"),
         ("x[i] = **(int**)x;", "null pointer"),
-        ("__shared__ volatile int s[16]; s[t] = 1;", "at byte 64 of shared memory"),
+        ("__shared__ volatile int s[16]; s[t] = 1;", "at byte 64 of the shared variable s"),
         ("extern __shared__ int s[]; s[t] = 1;", "it has 0 bytes"),
         ("volatile int l[4]; l[t] = 1; x[i] = l[t];", "of local memory"),
     ],

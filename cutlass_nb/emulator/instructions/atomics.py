@@ -3,19 +3,16 @@
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.decoder import Form, Function, decodes, read_vector
+from cutlass_nb.emulator.decoder import Form, Function, decodes, read_vector, write_vector
 from cutlass_nb.emulator.instructions.compare import select
+from cutlass_nb.emulator.instructions.floats import canonical, flush, lesser_or_greater
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
+from cutlass_nb.emulator.instructions.warp import REDUCTIONS
 from cutlass_nb.emulator.lanes import spread
-from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, INTEGERS
+from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, element_of
 
 _UPDATES: dict[str, Function] = {
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
+    **REDUCTIONS,
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
     "exch": lambda old, new: new,
@@ -23,31 +20,45 @@ _UPDATES: dict[str, Function] = {
 }
 
 
-@decodes("atom", "red", types=(*BITS, *INTEGERS, *FLOATS))
+@decodes("atom", "red", types=(*BITS, *INTEGERS, *FLOATS, *HALVES, "b128"))
 def _atomic(form: Form) -> Action:
     space, order, type, name = state_space(form), memory_order(form), form.type(), form.choice(*_UPDATES)
     result, pointer, *rest = form.operands if form.name == "atom" else ["_", *form.operands]
-    write, address = form.destination(result, type), form.address(pointer, space)
-    reads = [form.source(operand, type) for operand in rest[: 2 if name == "cas" else 1]]
+    writes, address = form.destinations(result, type), form.address(pointer, space)
+    reads = [read for operand in rest[: 2 if name == "cas" else 1] for read in form.sources(operand, type)]
+    form.ignore("noftz", "v2", "v4", "v8")
+    element, count = element_of(type), len(reads) // (2 if name == "cas" else 1) * (2 if "x2" in type else 1)
     form.instruction.polls = form.instruction.orders_memory = True
     form.instruction.cost = 4 * MEMORY_COST
 
     def run(batch: Batch) -> None:
         if order in ("release", "acq_rel"):
-            batch.clocks.fence(batch.active)
+            batch.fence()
         operands = spread(read_vector(batch, reads), (*batch.shape, len(reads)))
-        old = np.zeros(batch.shape, DTYPES[type])
-        for access in batch.accesses(space, address.read(batch), batch.active, old.dtype, 1):
+        operands = np.ascontiguousarray(operands).view(element)
+        old = np.zeros((*batch.shape, count), element)
+        for access in batch.accesses(space, address.read(batch), batch.active, element, count):
             batch.begin_atomic(access)
-            memory, (index, arguments) = access.elements[:, 0], access.select(operands)
-            before = memory[index].tobytes()
-            old[spread(access.mask, batch.shape)] = _serialise(_UPDATES[name], memory, index, arguments)
-            batch.launch.memory.changes += memory[index].tobytes() != before
-        write(batch, old)
+            index, arguments = access.select(operands)
+            before, update = access.elements[index], _UPDATES[name]
+            if type in (*FLOATS, *HALVES):
+                update = _float_update(name, type == "f32" and access.region.space == "global", before, arguments)
+            found = [_serialise(update, access.elements[:, i], index, arguments[:, i::count]) for i in range(count)]
+            old[spread(access.mask, batch.shape)] = np.stack(found, axis=-1)
+            batch.launch.memory.changes += access.elements[index].tobytes() != before.tobytes()
+        write_vector(batch, writes, old.view(DTYPES[type]))
         if order in ("acquire", "acq_rel"):
-            batch.clocks.fence(batch.active)
+            batch.fence()
 
     return run
+
+
+def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
+    if name != "add":
+        return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))
+    if all(np.isfinite(x).all() and not (flushes and ((x != 0) & (np.abs(x) < 2.0**-100)).any()) for x in terms):
+        return np.add  # no sum of these is NaN or needs flushing, so long queues can take the quick way
+    return lambda old, new: canonical(flush(flush(old) + flush(new)) if flushes else old + new)
 
 
 def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
@@ -75,4 +86,4 @@ def _fence(form: Form) -> Action:
     form.ignore("sc", "gl")
     memory_order(form)
     form.instruction.orders_memory = True
-    return lambda batch: batch.clocks.fence(batch.active)
+    return Batch.fence

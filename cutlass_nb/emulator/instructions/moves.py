@@ -18,8 +18,13 @@ def state_space(form: Form) -> str | None:
 
 def memory_order(form: Form) -> str | None:
     """Claims the semantics of an access, with its scope and cache hints. None is a plain, weak access."""
-    form.ignore("cta", "cluster", "gpu", "sys", "weak", "L1::", "L2::")
-    return form.option("volatile", "relaxed", "acquire", "release", "acq_rel")
+    local = form.option("cta", "cluster") or form.name == "mbarrier"
+    form.ignore("gpu", "sys", "weak", "L1::", "L2::")
+    order = form.option("volatile", "relaxed", "acquire", "release", "acq_rel")
+    form.instruction.between_blocks = not local and (
+        form.name in ("fence", "membar") or order in ("acquire", "release", "acq_rel")
+    )
+    return order
 
 
 @decodes("mov")
@@ -87,7 +92,7 @@ def _load(form: Form) -> Action:
         assert values is not None
         write_vector(batch, writes, values)
         if order == "acquire":
-            batch.clocks.fence(batch.active)
+            batch.fence()
 
     return run
 
@@ -99,7 +104,7 @@ def _store(form: Form) -> Action:
 
     def run(batch: Batch) -> None:
         if order == "release":
-            batch.clocks.fence(batch.active)
+            batch.fence()
         values = read_vector(batch, reads)
         for access in batch.accesses(space, address.read(batch), batch.active, dtype, count):
             batch.store(access, values, strong=order is not None)
@@ -111,3 +116,11 @@ def _store(form: Form) -> Action:
 def _prefetch(form: Form) -> Action:
     form.ignore("global", "local", "L1", "L2")
     return nothing
+
+
+@decodes("createpolicy")
+def _cache_policy(form: Form) -> Action:
+    """A policy is opaque, and the emulator has no cache."""
+    form.ignore("fractional", "range", "cvt", "global", "L2")
+    form.operands = [form.operands[0], "0"]
+    return form.apply(lambda policy: policy, form.type(), "b64")

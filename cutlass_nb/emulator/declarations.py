@@ -1,0 +1,34 @@
+"""The name and shape that a shared variable has in the source, for messages. PTX keeps only a symbol and a size."""
+
+import math
+import re
+
+
+def source_name(symbol: str) -> str:
+    """The last identifier of a mangled name."""
+    for match in re.finditer(r"(?=(\d+)([A-Za-z_]\w*)$)", symbol if symbol.startswith("_Z") else ""):
+        length, rest = int(match[1]), match[2]
+        if length <= len(rest) and re.fullmatch(r"E?(_+\d+_?)?", rest[length:]):
+            return rest[:length]
+    return symbol
+
+
+def declared_shape(name: str, size: int, source: str) -> tuple[int, ...]:
+    """Empty unless there is one such declaration, and its extents are sums of numbers and plain constants."""
+    found = set(re.findall(rf"__shared__[^;]*?\b{re.escape(name)}\s*((?:\[[^\]]+\]\s*)+)", source))
+    if len(found) != 1:
+        return ()
+    extents = [[_value(term.strip(), source) for term in each.split("+")] for each in re.findall(r"\[(.*?)\]", *found)]
+    shape = tuple(map(sum, extents))
+    return shape if all(map(all, extents)) and size % math.prod(shape) == 0 else ()
+
+
+def _value(term: str, source: str) -> int:
+    """0 if it is not known."""
+    if term.isdecimal():
+        return int(term)
+    name = re.escape(term)
+    values = re.findall(
+        rf"(?:#define\s+{name}\s+|\bconst(?:expr)?\s[^;(]*\b{name}\s*=\s*)(\d+)\s*(?:[;,\n]|//)", source
+    )
+    return int(values[0]) if len(values) == 1 else 0
