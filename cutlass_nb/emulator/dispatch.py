@@ -45,6 +45,11 @@ def dispatch(entry: BasicBlock, launch: Launch) -> None:
             work += scheduler.work
             if finished < blocks:
                 _check_size(launch, work * blocks // finished)
+        elif scheduler.endless:
+            raise LaunchError(
+                "The kernel has an endless loop: nothing in it changes its condition. Advance the counter; or, to wait "
+                f"for another thread, read a volatile or an atomic.{scheduler.whereabouts()}"
+            )
         elif scheduler.work > BATCH_WORK:
             raise LaunchError(
                 "The kernel has an endless loop, or one too long to emulate. Check the loop's condition, or use a "

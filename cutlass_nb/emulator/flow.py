@@ -11,6 +11,8 @@ from cutlass_nb.emulator.merging import find_neighbours
 from cutlass_nb.emulator.parser import Location
 from cutlass_nb.emulator.register_sets import members, union
 
+_ARITHMETIC = ("setp.", "mov.", "cvt.", "add.", "sub.", "mul.", "and.", "or.", "xor.", "not.", "shl.", "shr.", "selp.")
+
 
 @dataclass(eq=False)
 class BasicBlock:
@@ -27,6 +29,7 @@ class BasicBlock:
     cost: int = 4  # of scheduling it, and then of its instructions
     is_latch: bool = False  # an empty block at the end of a loop, where lanes gather for the next trip
     polls: bool = False  # a latch whose loop may be waiting for another thread
+    endless: bool = False  # a latch whose loop no lane can leave, once it has made a trip
     live: int = 0  # the registers needed from its start
     dying: list[list[int]] = field(default_factory=list)  # those that each instruction is the last to need
 
@@ -102,6 +105,8 @@ def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
 
         latch = BasicBlock(tails[-1].instructions[-1].location, successors=[header], is_latch=True)
         latch.polls = any(each.polls and each.writes & read_registers for block in body for each in block.instructions)
+        if all(each in body for block in body - {header} for each in predecessors[block]):
+            latch.endless = _is_endless(header, body, tails)
         for tail in tails:
             tail.successors = [latch if successor is header else successor for successor in tail.successors]
         loops[latch], position[latch] = loops[header], len(blocks)
@@ -111,6 +116,35 @@ def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
     for rank, block in enumerate(blocks):
         block.rank = -1 if _only_exits(block) else rank  # so that no barrier waits for lanes that are as good as gone
     return blocks
+
+
+def _is_endless(header: BasicBlock, body: set[BasicBlock], tails: Sequence[BasicBlock]) -> bool:
+    """Whether every trip tries every way out of a loop, and on conditions that the loop does not change."""
+    written = union(instruction.writes for block in body for instruction in block.instructions)
+    exits = [block for block in body if not body.issuperset(block.successors)]
+    if any(_inputs_of_branch(block) & written for block in exits):
+        return False
+    for way_out in exits:
+        reached, unvisited = {way_out}, [header]
+        while unvisited:
+            if (block := unvisited.pop()) in body and block not in reached:
+                if block in tails:
+                    return False
+                reached.add(block)
+                unvisited += block.successors
+    return True
+
+
+def _inputs_of_branch(block: BasicBlock) -> int:
+    """The registers at the start of a block that settle where it goes; all of them, if more than registers do."""
+    *rest, branch = block.instructions
+    inputs = branch.reads
+    for instruction in reversed(rest):
+        if instruction.writes & inputs:
+            if instruction.guard or instruction.polls or not instruction.opcode.startswith(_ARITHMETIC):
+                return -1
+            inputs = inputs & ~instruction.writes | instruction.reads
+    return inputs
 
 
 def _only_exits(block: BasicBlock) -> bool:

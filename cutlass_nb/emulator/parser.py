@@ -111,7 +111,7 @@ class Module:
     """The functions of a PTX file, and the declarations of its variables, by name. Bodies are read on demand."""
 
     def __init__(self, ptx: str, sources: Mapping[str, str]) -> None:
-        files = {number: PurePath(path).name for number, path in _FILE.findall(ptx)}
+        files = dict(_FILE.findall(ptx))
         self.locator = _Locator(files, sources)
         self.ptx = _COMMENT.sub("", ptx)
         headers = sorted(_FUNCTION.finditer(self.ptx), key=lambda header: bool(header["body"]))
@@ -125,6 +125,7 @@ class Function:
         self.name = header["name"]
         self.is_kernel = header["kind"] == "entry"
         self.results, self.parameters = header["results"] or "", header["parameters"] or ""
+        self.in_clusters = bool(re.search(r"\.reqnctapercluster(?!\s+1, 1, 1\b)", header[0]))
         self._header = header
 
     @functools.cached_property
@@ -144,7 +145,9 @@ class Function:
                 tokens.append(Marker(kind, text))
             elif not text.startswith("."):
                 ((guard, opcode, rest),) = _STATEMENT.findall(text)
-                tokens.append(Operation(guard.replace(" ", "") or None, opcode, _OPERAND.findall("".join(rest.split()))))
+                tokens.append(
+                    Operation(guard.replace(" ", "") or None, opcode, _OPERAND.findall("".join(rest.split())))
+                )
             elif re.match(r"\.(reg|param|shared|local|global|const)\b", text):
                 tokens.append(Marker("declaration", text))
             elif re.match(r"\.(branchtargets|calltargets|callprototype)\b", text):

@@ -8,6 +8,19 @@ from cutlass_nb.emulator.batch import Batch, Dim3, Reader
 from cutlass_nb.emulator.lanes import compact
 from cutlass_nb.hardware import WARP_SIZE
 
+MULTIPROCESSORS = 132  # as in an H100
+_TICK = 1000  # cycles, or nanoseconds, from one reading of a clock to the next
+
+
+def _constant(value: int) -> Reader:
+    return lambda batch: np.full((1, 1), value)
+
+
+def _read_clock(batch: Batch) -> np.ndarray:
+    """Time passes only when it is read, so that a loop that waits for it ends, and always after as many trips."""
+    batch.launch.clock += _TICK
+    return np.full((1, 1), batch.launch.clock)
+
 
 def lane_ids(batch: Batch) -> np.ndarray:
     return batch.thread_ids % WARP_SIZE
@@ -22,8 +35,18 @@ def _along(axis: int, name: str) -> dict[str, Reader]:
         f"%ctaid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
         f"%ntid.{name}": lambda batch: np.full((1, 1), batch.launch.block[axis]),
         f"%nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
+        # Each block is a cluster of its own.
+        f"%clusterid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
+        f"%nclusterid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
+        f"%cluster_ctaid.{name}": _constant(0),
+        f"%cluster_nctaid.{name}": _constant(1),
     }
 
+
+CLOCKS: dict[str, Reader] = {
+    **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _read_clock),
+    **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], lambda batch: _read_clock(batch) >> 32),
+}
 
 SPECIAL_REGISTERS: dict[str, Reader] = {
     **_along(0, "x"),
@@ -37,5 +60,15 @@ SPECIAL_REGISTERS: dict[str, Reader] = {
     "%lanemask_gt": lambda batch: -2 << lane_ids(batch),
     "%lanemask_ge": lambda batch: -1 << lane_ids(batch),
     "%dynamic_smem_size": lambda batch: np.full((1, 1), batch.launch.dynamic_shared_bytes),
-    "WARP_SZ": lambda batch: np.full((1, 1), WARP_SIZE),
+    "%total_smem_size": lambda batch: np.full((1, 1), batch.launch.shared_bytes),
+    "%smid": lambda batch: batch.block_ids % MULTIPROCESSORS,
+    "%nsmid": _constant(MULTIPROCESSORS),
+    "%nwarpid": _constant(64),
+    "%gridid": _constant(1),
+    "%cluster_ctarank": _constant(0),
+    "%cluster_nctarank": _constant(1),
+    "%is_explicit_cluster": _constant(0),
+    **{f"%envreg{i}": _constant(0) for i in range(32)},  # so cooperative groups see that the grid cannot synchronise
+    **CLOCKS,
+    "WARP_SZ": _constant(WARP_SIZE),
 }

@@ -26,6 +26,17 @@ _SHARED_KIB = {
 }
 
 
+def registers_per_thread(threads: int) -> int:
+    """The most that each thread of a block can have."""
+    return min(255, 65536 // threads)
+
+
+def most_threads(registers: int) -> int:
+    """The largest block whose registers fit. Each quarter of an SM has 512 for each lane, and gives them out in 8s."""
+    warps = 4 * (512 // (8 * max(1, -(-registers // 8))))
+    return min(MAX_THREADS_PER_BLOCK, 32 * warps)
+
+
 @dataclass(frozen=True)
 class Architecture:
     """A compilation target. With a suffix, as in `sm_90a`, it has instructions that later chips lack."""

@@ -40,6 +40,17 @@ class Compiled:
     def static_shared_bytes(self) -> int:
         return self.reported("bytes smem")
 
+    @functools.cached_property
+    def registers(self) -> int:
+        return self.reported("registers")
+
+    @functools.cached_property
+    def block_limits(self) -> dict[str, tuple[int, ...]]:
+        """The block that the kernel declares as its largest, "maxntid", or as its only one, "reqntid"."""
+        header = self.ptx.partition(f".entry {self.entry}(")[2].partition("{")[0]
+        limits = re.findall(r"\.(maxntid|reqntid)\s+([\d, ]+)", header)
+        return {name: (*map(int, sizes.split(",")), 1, 1)[:3] for name, sizes in limits}
+
     def reported(self, what: str) -> int:
         """A figure from ptxas's report on the kernel, by the words that follow it."""
         report = self.log.partition(f"Compiling entry function '{self.entry}'")[2].partition("Compiling entry")[0]

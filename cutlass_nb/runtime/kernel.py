@@ -102,6 +102,7 @@ class Kernel:
             raise LaunchError(
                 f"block {block} has {math.prod(block)} threads; use at most {chips.MAX_THREADS_PER_BLOCK}."
             )
+        self._check_block(block, compiled)
 
         room = arch.shared_bytes - compiled.static_shared_bytes
         if not hasattr(shared_mem, "__index__") or not 0 <= shared_mem <= room:
@@ -117,6 +118,20 @@ class Kernel:
             raise LaunchError(f"{self.name}({declared}) takes a tuple of {len(parameters)} arguments, not {given}.")
         arguments = {parameter.name: parameter.convert(arg) for parameter, arg in zip(parameters, args, strict=True)}
         return Launch(grid, block, arguments, operator.index(shared_mem))
+
+    def _check_block(self, block: Dim3, compiled: Compiled) -> None:
+        threads, limits = math.prod(block), compiled.block_limits
+        if limits.get("reqntid", block) != block:
+            raise LaunchError(f"block is {block}, but {self.name} declares that it must be {limits['reqntid']}.")
+        if threads > (most := math.prod(limits.get("maxntid", block))):
+            raise LaunchError(
+                f"block {block} has {threads} threads, but the __launch_bounds__ of {self.name} allow at most {most}."
+            )
+        if threads > (most := chips.most_threads(compiled.registers)):
+            raise LaunchError(
+                f"block {block} has {threads} threads, but {self.name} uses {compiled.registers} registers a thread, "
+                f"which leaves room for {most}. Use a smaller block, or declare __launch_bounds__({threads})."
+            )
 
 
 def _block_number(index: Any, grid: Dim3) -> int:

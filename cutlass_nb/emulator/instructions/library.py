@@ -1,0 +1,149 @@
+"""The calls that the linker leaves: to `printf`, `assert` and `free`, and those that stand for a failure."""
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action, Batch, Reader
+from cutlass_nb.emulator.decoder import Form, decodes
+from cutlass_nb.emulator.formatting import Conversion, split_format
+from cutlass_nb.emulator.lanes import compact, first, spread, value_at
+from cutlass_nb.emulator.memory import WINDOWS, Fault, round_up
+from cutlass_nb.emulator.types import DTYPES
+
+PRINTED_CHARACTERS = 100_000  # in one launch
+_LONGEST_STRING = 4096
+
+_FAILURES = {
+    "table": "jumps beyond the end of a switch's table",
+    "pointer": "calls through a pointer that is null, or not to a function of that signature",
+    "depth": "recurses more than {} calls deep, which is the emulator's limit. Check the base case, or use a loop",
+}
+
+
+@decodes("call")
+def _call(form: Form) -> Action:
+    name = form.choice(*_FUNCTIONS, *_FAILURES)
+    if name in _FAILURES:
+
+        def fail(batch: Batch) -> None:
+            raise Fault(batch.active, _FAILURES[name].format(*form.operands))
+
+        return fail
+    form.instruction.cost, form.instruction.orders_memory = 100, True
+    slots = [form.source(operand, "s64") for operand in form.operands]  # the result, then the arguments, on the stack
+    return lambda batch: _FUNCTIONS[name](batch, *slots)
+
+
+def _load(batch: Batch, addresses: np.ndarray, mask: np.ndarray, type: str) -> np.ndarray:
+    values = np.zeros((1, 1), DTYPES[type])
+    for access in batch.accesses(None, addresses, mask, DTYPES[type], 1) if mask.any() else ():
+        values = np.where(access.mask, access.load()[..., 0], values)
+    return values
+
+
+def _argument(batch: Batch, slot: Reader, type: str = "s64") -> np.ndarray:
+    return _load(batch, slot(batch) + WINDOWS["local"], batch.active, type)
+
+
+def _each(batch: Batch, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The values of the lanes in `mask`, in order of block and then thread."""
+    return spread(values, batch.shape)[spread(mask, batch.shape)]
+
+
+def _strings(
+    batch: Batch, addresses: np.ndarray, mask: np.ndarray, longest: np.ndarray | int = _LONGEST_STRING
+) -> list[str]:
+    """The C string of each lane in `mask`, with a character for each byte."""
+    columns, unfinished = [], mask & (addresses != 0)
+    for i in range(_LONGEST_STRING):
+        byte = _load(batch, addresses + i, unfinished & (i < longest), "u8")
+        columns.append(_each(batch, byte, mask))
+        if not (unfinished := compact(byte != 0)).any():
+            break
+    rows = zip(np.stack(columns, axis=1), _each(batch, addresses, mask), strict=True)
+    return [row.tobytes().rstrip(b"\0").decode("latin-1") if address else "(null)" for row, address in rows]
+
+
+def _string(batch: Batch, address: int, lanes: np.ndarray) -> str:
+    """The C string that the first of `lanes` sees at an address."""
+    for access in batch.accesses(None, np.full((1, 1), address), lanes, DTYPES["u8"], 1):
+        start = value_at(access.index, first(lanes))
+        length = min(_LONGEST_STRING, access.region.size - value_at(access.offsets, first(lanes)))
+    return access.elements[start : start + length].tobytes().partition(b"\0")[0].decode("latin-1")
+
+
+def _readable(text: str) -> str:
+    return text.encode("latin-1").decode(errors="replace")
+
+
+def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> None:
+    """Lanes print in order of block and then thread, and return how many arguments they used."""
+    launch, formats, packed = batch.launch, _argument(batch, format), _argument(batch, arguments)
+    used = np.full((1, 1), -1, np.int32)
+    lines: dict[int, str] = {}
+    room = PRINTED_CHARACTERS - launch.printed
+    remaining = batch.active & (formats != 0)
+    while remaining.any():
+        address = value_at(formats, first(remaining))
+        lanes, remaining = remaining & (formats == address), remaining & (formats != address)
+        pieces = list(split_format(_string(batch, address, lanes)))
+        count = sum(1 + [p.width, p.precision].count("*") for p in pieces if isinstance(p, Conversion))
+        used = np.where(lanes, np.int32(count), used)
+        if room >= 0:
+            lines |= _render(batch, pieces, packed, lanes, room)
+    for access in batch.accesses("local", result(batch), batch.active, used.dtype, 1):
+        batch.store(access, used[..., None])
+
+    if text := "".join(lines[lane] for lane in sorted(lines)):
+        launch.printed += len(text)
+        notice = f"\n[printf stops here: a launch may print {PRINTED_CHARACTERS:,} characters]\n"
+        sys.stdout.write(_readable(text[:room]) + notice * (len(text) > room))
+
+
+def _render(
+    batch: Batch, pieces: list[str | Conversion], packed: np.ndarray, lanes: np.ndarray, room: int
+) -> dict[int, str]:
+    """What each lane prints, by its number, until there is no more room. Arguments are packed like a struct."""
+    offset = 0
+
+    def take(type: str) -> np.ndarray:
+        nonlocal offset
+        size = DTYPES[type].itemsize
+        offset = round_up(offset, size) + size
+        return _load(batch, packed + (offset - size), lanes, type)
+
+    fields = []
+    for piece in pieces:
+        if isinstance(piece, Conversion):
+            stars = [take("s32") for part in (piece.width, piece.precision) if part == "*"]
+            values = take(piece.type)
+            if piece.letter == "s":
+                longest = stars[-1] if piece.precision == "*" else int((piece.precision or "-1")[:9])
+                column = _strings(batch, values.view(np.int64), lanes, np.where(longest < 0, _LONGEST_STRING, longest))
+            else:
+                column = _each(batch, values, lanes).tolist()
+            fields.append((column, [_each(batch, star, lanes).tolist() for star in stars]))
+
+    lines = {}
+    for i, lane in enumerate(np.flatnonzero(spread(lanes, batch.shape)).tolist()):
+        arguments = ((column[i], [star[i] for star in stars]) for column, stars in fields)
+        lines[lane] = "".join(piece if isinstance(piece, str) else piece.render(*next(arguments)) for piece in pieces)
+        if (room := room - len(lines[lane])) < 0:
+            break
+    return lines
+
+
+def _fail_assertion(batch: Batch, expression: Reader, *_: Reader) -> None:
+    text = _string(batch, value_at(_argument(batch, expression), first(batch.active)), batch.active)
+    raise Fault(batch.active, f"fails the assertion `{_readable(text)}`")
+
+
+def _free(batch: Batch, pointer: Reader) -> None:
+    """Every virtual destructor mentions `free`, so it is not refused as `malloc` is."""
+    if (lanes := batch.active & (_argument(batch, pointer) != 0)).any():
+        raise Fault(lanes, "frees memory that did not come from a device-side malloc")
+
+
+_FUNCTIONS: dict[str, Callable[..., None]] = {"vprintf": _print, "__assertfail": _fail_assertion, "free": _free}
