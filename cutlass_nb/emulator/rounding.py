@@ -57,6 +57,14 @@ def fma(a: np.ndarray, b: np.ndarray, c: np.ndarray, mode: str) -> np.ndarray:
     return (_fma32 if a.dtype == np.float32 else _fma64)(a, b, c, mode)
 
 
+def square_root(x: np.ndarray, mode: str) -> np.ndarray:
+    """The root of a float64, rounded in a mode other than to nearest."""
+    fraction, exponent = np.frexp(x)
+    scaled = np.ldexp(fraction, exponent & 1)  # its root has the same digits, and the residual cannot underflow
+    root = np.sqrt(scaled)
+    return redirect(np.sqrt(x), fma(-root, root, scaled, "rn"), mode)
+
+
 def exactly(
     function: Callable[..., Any], estimate: np.ndarray, operands: list[np.ndarray], where: np.ndarray, mode: str
 ) -> np.ndarray:

@@ -14,15 +14,23 @@ DTYPES: dict[str, np.dtype] = {
     **{f"s{8 * size}": np.dtype(f"i{size}") for size in (1, 2, 4, 8)},
     **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
     "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f16x2": np.dtype(np.uint32),
-    "bf16x2": np.dtype(np.uint32),
+    **dict.fromkeys(("f16x2", "bf16x2", "s16x2", "u16x2"), np.dtype(np.uint32)),
+    **dict.fromkeys(("e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
+    "b128": np.dtype("V16"),
     "pred": np.dtype(bool),
 }
+_FP8 = {"e4m3": np.dtype(ml_dtypes.float8_e4m3fn), "e5m2": np.dtype(ml_dtypes.float8_e5m2)}
 
 
 def raw(dtype: np.dtype) -> np.dtype:
     """The type in which registers and memory hold a value's bits."""
-    return dtype if dtype.kind == "b" else np.dtype(f"u{dtype.itemsize}")
+    return dtype if dtype.kind == "b" or dtype.itemsize > 8 else np.dtype(f"u{dtype.itemsize}")
+
+
+def element_of(type: str) -> np.dtype:
+    """The dtype of each half of a pair such as f16x2, or of any other type as a whole."""
+    scalar = type.removesuffix("x2")
+    return _FP8[scalar] if scalar in _FP8 else DTYPES[scalar]
 
 
 def unpack(values: np.ndarray, element: np.dtype) -> np.ndarray:

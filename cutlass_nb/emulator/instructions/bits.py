@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, decodes, elementwise
+from cutlass_nb.emulator.decoder import Form, Function, decodes, elementwise
 from cutlass_nb.emulator.types import BITS, INTEGERS, bit_count, integer, raw
 
 _NOT_FOUND = 0xFFFFFFFF
@@ -60,6 +60,55 @@ def _permute(a: np.ndarray, b: np.ndarray, selectors: np.ndarray) -> np.ndarray:
     return result
 
 
+# The selectors that each of prmt's modes has for the four values of its last operand.
+_PERMUTATIONS = {
+    "f4e": (0x3210, 0x4321, 0x5432, 0x6543),
+    "b4e": (0x5670, 0x6701, 0x7012, 0x0123),
+    "rc8": (0x0000, 0x1111, 0x2222, 0x3333),
+    "ecl": (0x3210, 0x3211, 0x3222, 0x3333),
+    "ecr": (0x0000, 0x1110, 0x2210, 0x3210),
+    "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
+}
+
+
+@decodes("prmt")
+def _permutation(form: Form) -> Action:
+    types = [form.choice("b32")] * 4
+    if mode := form.option(*_PERMUTATIONS):
+        selectors = np.array(_PERMUTATIONS[mode], np.uint32)
+        return form.apply(lambda a, b, c: _permute(a, b, selectors[c & 3]), *types)
+    return form.apply(_permute, *types)
+
+
+def _limit(form: Form) -> Function:
+    """What becomes of a count of bits that is 32 or more."""
+    return (
+        (lambda count: np.minimum(count, 32)) if form.choice("clamp", "wrap") == "clamp" else lambda count: count & 31
+    )
+
+
+@decodes("szext")
+def _extend(form: Form) -> Action:
+    type, limit = form.type(), _limit(form)
+    return form.apply(lambda a, count: _extract(a, np.zeros_like(count), limit(count)), type, type, "u32")
+
+
+@decodes("bmsk")
+def _mask(form: Form) -> Action:
+    limit = _limit(form)
+    return form.apply(lambda start, count: _low_bits(limit(count), count) << limit(start), *[form.choice("b32")] * 3)
+
+
+def _find_nth_bit(mask: np.ndarray, base: np.ndarray, n: np.ndarray) -> np.ndarray:
+    """The nth set bit from `base`, upwards or, for negative n, downwards. For n = 0, only `base` is looked at."""
+    mask, base, n, bit = mask[..., None], base[..., None], n[..., None], np.arange(32, dtype=np.uint32)
+    on_the_way = np.where(n > 0, bit >= base, np.where(n < 0, bit <= base, bit == base))
+    ones = on_the_way & (mask >> bit & 1 == 1)
+    rank = ones.cumsum(axis=-1)
+    found = ones & (rank == np.where(n > 0, n, rank[..., -1:] + np.minimum(n + 1, 0)))
+    return np.where(found.any(axis=-1), found.argmax(axis=-1), _NOT_FOUND)
+
+
 @decodes("lop3")
 def _lookup(form: Form) -> Action:
     type, table = form.type(), integer(form.operands[-1])
@@ -74,11 +123,10 @@ def _lookup(form: Form) -> Action:
 
 @decodes("shf")
 def _funnel_shift(form: Form) -> Action:
-    type, left, clamp = form.type(), form.choice("l", "r") == "l", form.choice("clamp", "wrap") == "clamp"
+    type, left, limit = form.type(), form.choice("l", "r") == "l", _limit(form)
 
     def shift(low: np.ndarray, high: np.ndarray, count: np.ndarray) -> np.ndarray:
-        count = np.minimum(count, 32) if clamp else count & 31
-        return _joined(low, high) >> (32 - count if left else count)
+        return _joined(low, high) >> (32 - limit(count) if left else limit(count))
 
     return form.apply(shift, type, type, type, "u32")
 
@@ -106,4 +154,4 @@ elementwise("clz", BITS, "u32 T", lambda a: bit_count(a) - _bit_length(a))
 elementwise("brev", BITS, "T T", _reverse)
 elementwise("bfe", INTEGERS, "T T u32 u32", _extract)
 elementwise("bfi", BITS, "T T T u32 u32", _insert)
-elementwise("prmt", ("b32",), "T T T T", _permute)
+elementwise("fns", ("b32",), "T T T s32", _find_nth_bit)

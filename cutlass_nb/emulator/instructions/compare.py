@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch
 from cutlass_nb.emulator.decoder import Form, decodes, elementwise
 from cutlass_nb.emulator.instructions.floats import flush
-from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, pack, unpack
+from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, element_of, pack, unpack
 
 _TYPES = (*BITS, *INTEGERS, *FLOATS)
 
@@ -44,7 +44,7 @@ def _compare(form: Form) -> Action:
     writers = [form.destination(operand, result) for operand in form.operands[0].split("|")]
     connective = form.option(*_CONNECTIVES)
     other = form.source(form.operands[3], "pred") if connective else None
-    paired, element = type.endswith("x2"), DTYPES[type.removesuffix("x2")]
+    paired, element = type.endswith("x2"), element_of(type)
 
     def run(batch: Batch) -> None:
         x, y = (unpack(a(batch), element), unpack(b(batch), element)) if paired else (a(batch), b(batch))
@@ -64,7 +64,7 @@ def _as_number(outcomes: np.ndarray, type: str) -> np.ndarray:
     """What `set` writes: for true, all ones in an integer and 1.0 in a float."""
     if type in INTEGERS:
         return pack(-outcomes.astype(f"i{DTYPES[type].itemsize // outcomes.shape[-1]}"), DTYPES[type])
-    return pack(outcomes.astype(DTYPES[type.removesuffix("x2")]), DTYPES[type])
+    return pack(outcomes.astype(element_of(type)), DTYPES[type])
 
 
 @decodes("slct")

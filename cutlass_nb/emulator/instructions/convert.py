@@ -4,11 +4,11 @@ import ml_dtypes
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, Function, Unsupported, decodes
-from cutlass_nb.emulator.instructions.floats import clamp_to_unit, flush
+from cutlass_nb.emulator.decoder import Form, Function, decodes
+from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, flush, rectify
 from cutlass_nb.emulator.instructions.integers import saturate
 from cutlass_nb.emulator.rounding import MODES, narrow, redirect, sum_to_odd, two_sum
-from cutlass_nb.emulator.types import DTYPES, raw
+from cutlass_nb.emulator.types import DTYPES, element_of, pack, raw, unpack
 
 _TO_INTEGRAL: dict[str, Function] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 
@@ -20,22 +20,21 @@ def _convert(form: Form) -> Action:
     if form.flag("tf32"):
         return _to_tf32(form)
     result, source = form.type(), form.type()
-    if source.endswith("x2"):
-        raise Unsupported
-    scalar = result.removesuffix("x2")
-    dtype = DTYPES[scalar]
-    if scalar[0] in "su" and source[0] in "su":
+    dtype = element_of(result)
+    if result[0] in "su" and source[0] in "su":
         return form.apply((lambda x: saturate(x, dtype)) if form.flag("sat") else lambda x: x, result, source)
 
     form.instruction.cost = 4
-    convert = _to_integer(form, dtype) if scalar[0] in "su" else _to_float(form, dtype)
+    convert = _to_integer(form, dtype) if result[0] in "su" else _to_float(form, dtype)
     if form.flag("ftz"):
         convert = _flushing(convert)
-    if scalar == result:
+    if source.endswith("x2"):
+        return form.apply(lambda x: pack(convert(unpack(x, element_of(source))), DTYPES[result]), result, source)
+    if not result.endswith("x2"):
         return form.apply(convert, result, source)
 
     def pair(high: np.ndarray, low: np.ndarray) -> np.ndarray:
-        return convert(high).view(np.uint16).astype(np.uint32) << 16 | convert(low).view(np.uint16)
+        return pack(convert(np.stack(np.broadcast_arrays(low, high), axis=-1)), DTYPES[result])
 
     return form.apply(pair, result, source, source)
 
@@ -63,19 +62,18 @@ def _to_integer(form: Form, dtype: np.dtype) -> Function:
 
 def _to_float(form: Form, dtype: np.dtype) -> Function:
     integral, mode = form.option(*_TO_INTEGRAL), form.option(*MODES) or "rn"
-    to_unit, rectify, finite = form.flag("sat"), form.flag("relu"), form.flag("satfinite")
+    to_unit, rectifies, finite = form.flag("sat"), form.flag("relu"), form.flag("satfinite")
     largest = float(ml_dtypes.finfo(dtype).max)
-    nan = np.array((1 << 8 * dtype.itemsize - 1) - 1, raw(dtype)).view(dtype)
 
     def convert(x: np.ndarray) -> np.ndarray:
         if x.dtype.kind in "iu":
-            return _from_integer(x, dtype, mode)
+            return _from_integer(x.clip(0, 1) if to_unit else x, dtype, mode)
         wide = x.astype(np.float64)
         wide = _TO_INTEGRAL[integral](wide) if integral else wide
         wide = clamp_to_unit(wide) if to_unit else wide
-        wide = np.where(wide <= 0, 0, wide) if rectify else wide
+        wide = rectify(wide) if rectifies else wide
         wide = np.clip(wide, -largest, largest) if finite else wide
-        return wide if dtype == np.float64 else np.where(np.isnan(wide), nan, narrow(wide, dtype, mode))
+        return wide if dtype == np.float64 else canonical(narrow(wide, dtype, mode))
 
     return convert
 
@@ -90,10 +88,18 @@ def _from_integer(x: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
 
 
 def _to_tf32(form: Form) -> Action:
-    """Keeps 10 bits of the fraction, with ties away from zero."""
-    form.choice("rna")
-    form.choice("f32")
-    return form.apply(lambda x: np.where(np.isfinite(x.view(np.float32)), x + 0x1000, x) & 0xFFFFE000, "b32", "b32")
+    """Keeps 10 bits of the fraction. `rna` rounds ties away from zero."""
+    mode, rectifies, finite = form.choice("rna", "rn", "rz"), form.flag("relu"), form.flag("satfinite")
+    largest = np.uint32(0x7F7FE000).view(np.float32)
+
+    def convert(x: np.ndarray) -> np.ndarray:
+        x = rectify(x) if rectifies else x
+        x = np.clip(x, -largest, largest) if finite else x
+        bits = (x if mode == "rna" else canonical(x)).view(np.uint32)
+        increment = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
+        return np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000
+
+    return form.apply(convert, "b32", form.choice("f32"))
 
 
 def _pack_integers(form: Form) -> Action:
@@ -104,9 +110,9 @@ def _pack_integers(form: Form) -> Action:
     least = -(1 << bits - 1) if field[0] == "s" else 0
     mask = (1 << bits) - 1
 
-    def pack(high: np.ndarray, low: np.ndarray, rest: np.ndarray | int = 0) -> np.ndarray:
+    def join(high: np.ndarray, low: np.ndarray, rest: np.ndarray | int = 0) -> np.ndarray:
         high, low = (np.minimum(np.maximum(x, least), least + mask) & mask for x in (high, low))
         return (rest << bits | high) << bits | low
 
     form.choice("s32")
-    return form.apply(pack, *["s32"] * (4 if form.flag("b32") else 3))
+    return form.apply(join, *["s32"] * (4 if form.flag("b32") else 3))

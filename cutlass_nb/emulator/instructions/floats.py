@@ -1,16 +1,25 @@
 """Arithmetic on floats and doubles. Approximate instructions give the correctly rounded result."""
 
+import functools
 import operator
 
 import ml_dtypes
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action
-from cutlass_nb.emulator.decoder import Form, Function, Unsupported, decodes, elementwise
-from cutlass_nb.emulator.rounding import MODES, exactly, fma, narrow
-from cutlass_nb.emulator.types import FLOATS, literal
+from cutlass_nb.emulator.decoder import Form, Function, decodes, elementwise
+from cutlass_nb.emulator.rounding import MODES, exactly, fma, narrow, square_root
+from cutlass_nb.emulator.types import FLOATS, raw
 
-_NAN = literal("0f7FFFFFFF", np.dtype(np.float32))  # the only NaN that single-precision arithmetic gives
+_UPPER_WORD = 0xFFFFFFFF00000000
+
+
+def canonical(x: np.ndarray) -> np.ndarray:
+    """Replaces NaNs with the only one that arithmetic gives, in types narrower than f64: all ones but the sign."""
+    if x.itemsize == 8 or not (invalid := np.isnan(x)).any():
+        return x
+    bits = x.view(raw(x.dtype))
+    return np.where(invalid, np.iinfo(bits.dtype).max >> 1, bits).view(x.dtype)
 
 
 def flush(x: np.ndarray) -> np.ndarray:
@@ -32,11 +41,7 @@ def _apply(form: Form, function: Function, arity: int) -> Action:
 
     def compute(*operands: np.ndarray) -> np.ndarray:
         result = flush(function(*map(flush, operands))) if flushes else function(*operands)
-        if saturates:
-            return clamp_to_unit(result)
-        if type == "f32" and (invalid := np.isnan(result)).any():
-            return np.where(invalid, _NAN, result)
-        return result
+        return clamp_to_unit(result) if saturates else canonical(result)
 
     form.instruction.cost = 2
     return form.apply(compute, *[type] * (1 + arity))
@@ -79,7 +84,10 @@ _FUNCTIONS: dict[str, Function] = {
 @decodes(*_FUNCTIONS, types=FLOATS)
 def _function(form: Form) -> Action:
     function, arity = _FUNCTIONS[form.name], 2 if form.name == "div" else 1
-    mode = "rn" if form.option("approx", "full") else form.choice(*MODES)
+    accuracy = form.choice("approx", "full", *MODES)
+    mode = accuracy if accuracy in MODES else "rn"
+    if accuracy == "approx" and form.name == "div":
+        function = _quick_quotient
 
     def single(*operands: np.ndarray) -> np.ndarray:
         return narrow(function(*(x.astype(np.float64) for x in operands)), operands[0].dtype, mode)
@@ -89,20 +97,34 @@ def _function(form: Form) -> Action:
 
     if "f32" in form.modifiers:
         return _apply(form, single, arity)
+    if "ftz" in form.modifiers:
+        return _apply(form, functools.partial(_on_upper_word, function), arity)
     if mode != "rn" and form.name == "sqrt":
-        raise Unsupported
+        return _apply(form, lambda x: square_root(x, mode), arity)
     return _apply(form, function if mode == "rn" else directed_double, arity)
 
 
-def extreme(form: Form) -> Function:
-    """`min` or `max`, for any float type. -0 counts as less than +0."""
-    least = form.name == "min"
-    pick, keeps_nan = np.minimum if least else np.maximum, form.flag("NaN")
+def _quick_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`div.approx` multiplies by the reciprocal, which is flushed to zero for the largest divisors."""
+    return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
 
-    def plain(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        if not keeps_nan:  # np.fmin and np.fmax may not ignore a signalling NaN
-            a, b = np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b)
-        return np.where(a == b, np.where(np.signbit(a) == least, a, b), pick(a, b))
+
+def _on_upper_word(function: Function, x: np.ndarray) -> np.ndarray:
+    """The first guess at a double's reciprocal or root sees, and gives, only 20 bits of fraction."""
+    result = function((x.view(np.uint64) & _UPPER_WORD).view(np.float64))
+    return (np.where(np.isnan(result), 2**63 - 1, result.view(np.uint64)) & _UPPER_WORD).view(np.float64)
+
+
+def lesser_or_greater(a: np.ndarray, b: np.ndarray, least: bool, keeps_nan: bool = False) -> np.ndarray:
+    """-0 counts as less than +0."""
+    if not keeps_nan:  # np.fmin and np.fmax may not ignore a signalling NaN
+        a, b = np.where(np.isnan(a), b, a), np.where(np.isnan(b), a, b)
+    return np.where(a == b, np.where(np.signbit(a) == least, a, b), np.minimum(a, b) if least else np.maximum(a, b))
+
+
+def extreme(form: Form) -> Function:
+    """`min` or `max`, for any float type."""
+    plain = functools.partial(lesser_or_greater, least=form.name == "min", keeps_nan=form.flag("NaN"))
 
     def by_magnitude(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         magnitude = plain(np.abs(a), np.abs(b))

@@ -4,41 +4,32 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action
 from cutlass_nb.emulator.decoder import Form, Function, decodes
-from cutlass_nb.emulator.instructions.floats import clamp_to_unit, extreme, flush, rectify
+from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, extreme, flush, rectify
 from cutlass_nb.emulator.rounding import narrow, sum_to_odd
-from cutlass_nb.emulator.types import DTYPES, HALVES, pack, unpack
-
-_NAN = 0x7FFF
+from cutlass_nb.emulator.types import DTYPES, HALVES, element_of, pack, unpack
 
 # Looking a value up is several times as fast as converting it.
 with np.errstate(invalid="ignore"):
     _VALUES = {type: np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type]).astype(float) for type in ("f16", "bf16")}
 
 
-def on_halves(function: Function, scalar: str) -> Function:
-    """Makes a function of float64 values into one of 16-bit values, of any dtype, that returns the result's bits."""
-    values, dtype = _VALUES[scalar], DTYPES[scalar]
-
-    def compute(*operands: np.ndarray) -> np.ndarray:
-        wide = function(*(values.take(x.view(np.uint16), mode="wrap") for x in operands))
-        bits = narrow(wide, dtype, "rn").view(np.uint16)
-        return np.where(np.isnan(wide), _NAN, bits) if np.isnan(wide.max()) else bits
-
-    return compute
-
-
 def _apply(form: Form, function: Function, arity: int) -> Action:
     type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
-    scalar = type.removesuffix("x2")
-    clamp = clamp_to_unit if limit == "sat" else rectify
-    rounded = on_halves((lambda *operands: clamp(function(*operands))) if limit else function, scalar)
+    element, values = element_of(type), _VALUES[type.removesuffix("x2")]
+
+    def widen(x: np.ndarray) -> np.ndarray:
+        halves = unpack(x, element)
+        return values.take((flush(halves) if flushes else halves).view(np.uint16), mode="wrap")
 
     def compute(*operands: np.ndarray) -> np.ndarray:
-        halves = [unpack(x, DTYPES[scalar]) for x in operands]
-        result = flush(rounded(*map(flush, halves)).view(DTYPES[scalar])) if flushes else rounded(*halves)
-        return pack(result, DTYPES[type])
+        wide = function(*map(widen, operands))
+        if limit:
+            wide = clamp_to_unit(wide) if limit == "sat" else rectify(wide)
+        result = narrow(wide, element, "rn")
+        result = flush(result) if flushes else result
+        return pack(canonical(result) if np.isnan(wide.max()) else result, DTYPES[type])
 
-    form.instruction.cost = 8
+    form.instruction.cost = 8 * DTYPES[type].itemsize // element.itemsize
     return form.apply(compute, *[type] * (1 + arity))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch
 from cutlass_nb.emulator.decoder import Form, Function, decodes, elementwise
 from cutlass_nb.emulator.parser import CARRY
-from cutlass_nb.emulator.types import DTYPES, INTEGERS, SIGNED, bit_count, raw
+from cutlass_nb.emulator.types import DTYPES, INTEGERS, SIGNED, bit_count, element_of, pack, raw, unpack
 
 
 def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -82,13 +82,43 @@ def _multiply(form: Form) -> Action:
         return _with_carry(form, type, product)
     if form.name.startswith("mul"):
         return form.apply(product, result, type, type)
+    if form.flag("sat"):
+        return form.apply(lambda a, b, c: saturate(product(a, b).astype(np.int64) + c, c.dtype), *[type] * 4)
     return form.apply(lambda a, b, c: product(a, b) + c, result, type, type, result)
 
 
+def _extreme(form: Form) -> Function:
+    pick = np.minimum if form.name == "min" else np.maximum
+    return (lambda a, b: np.maximum(pick(a, b), 0)) if form.flag("relu") else pick
+
+
 @decodes("min", "max", types=INTEGERS)
-def _extreme(form: Form) -> Action:
-    type, pick = form.type(), np.minimum if form.name == "min" else np.maximum
-    return form.apply((lambda a, b: np.maximum(pick(a, b), 0)) if form.flag("relu") else pick, type, type, type)
+def _scalar_extreme(form: Form) -> Action:
+    return form.apply(_extreme(form), *[form.type()] * 3)
+
+
+@decodes("add", "min", "max", types=("s16x2", "u16x2"))
+def _pairwise(form: Form) -> Action:
+    type, function = form.type(), np.add if form.name == "add" else _extreme(form)
+    half = element_of(type)
+    return form.apply(lambda a, b: pack(function(unpack(a, half), unpack(b, half)), a.dtype), type, type, type)
+
+
+@decodes("vabsdiff2", "vabsdiff4")
+def _packed_distance(form: Form) -> Action:
+    """The distances between unsigned halves or bytes, or with `.add`, their sum and the last operand's."""
+    types, field = [form.choice("u32") for _ in range(3)], np.dtype(f"u{4 // int(form.name[-1])}")
+    accumulates = form.flag("add")
+
+    def distance(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+        distances = _distance(unpack(a, field), unpack(b, field))
+        return distances.sum(axis=-1, dtype=c.dtype) + c if accumulates else pack(distances, c.dtype)
+
+    return form.apply(distance, *types, "u32")
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.maximum(a, b) - np.minimum(a, b)
 
 
 @decodes("dp4a", "dp2a")
@@ -110,4 +140,4 @@ elementwise("div", INTEGERS, "T T T", lambda a, b: (a - np.fmod(a, b)) // b)  # 
 elementwise("rem", INTEGERS, "T T T", np.fmod)
 elementwise("abs", SIGNED, "T T", np.abs)
 elementwise("neg", SIGNED, "T T", np.negative)
-elementwise("sad", INTEGERS, "T T T T", lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c)
+elementwise("sad", INTEGERS, "T T T T", lambda a, b, c: _distance(a, b) + c)

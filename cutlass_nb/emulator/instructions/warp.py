@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Reader
+from cutlass_nb.emulator.batch import Action, Batch, Reader, Writer
 from cutlass_nb.emulator.decoder import Form, Function, decodes
-from cutlass_nb.emulator.lanes import ballot, first, spread, value_at
+from cutlass_nb.emulator.lanes import ballot, by_warp, first, spread, value_at
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.special import lane_ids
+from cutlass_nb.emulator.types import DTYPES, pack
+from cutlass_nb.hardware import WARP_SIZE
 
 
 def whole_warp(batch: Batch) -> np.ndarray:
@@ -43,6 +45,22 @@ def _collective(form: Form) -> Reader:
     return members
 
 
+def _result_and_predicate(form: Form, type: str) -> tuple[Writer, Writer]:
+    """The first operand, `d` or `d|p`."""
+    result, _, predicate = form.operands[0].partition("|")
+    return form.destination(result, type), form.destination(predicate or "_", "pred")
+
+
+def _present(batch: Batch, members: Reader) -> np.ndarray:
+    """For each lane, the mask of its members that have not exited."""
+    return ballot(batch.active, batch.threads) & members(batch)
+
+
+def _whole_warp_of(values: np.ndarray, threads: int) -> np.ndarray:
+    """For each lane, the values of all 32 in its warp, as [block, thread, lane]."""
+    return by_warp(values, threads).repeat(WARP_SIZE, axis=1)
+
+
 # The lane to read from, given one's own, the operand, and the bits of a lane's number that name its segment.
 _SHUFFLES: dict[str, Function] = {
     "up": lambda lane, b, segment: lane - b,
@@ -56,8 +74,7 @@ _SHUFFLES: dict[str, Function] = {
 def _shuffle(form: Form) -> Action:
     _collective(form)
     mode, type = form.choice(*_SHUFFLES), form.type()
-    result, _, in_range = form.operands[0].partition("|")
-    write, write_in_range = form.destination(result, type), form.destination(in_range or "_", "pred")
+    write, write_in_range = _result_and_predicate(form, type)
     a, b, c = (form.source(operand, "s32") for operand in form.operands[1:4])
 
     def run(batch: Batch) -> None:
@@ -87,8 +104,63 @@ def _vote(form: Form) -> Action:
     write, votes = form.destination(form.operands[0], form.type()), form.source(form.operands[1], "pred")
 
     def run(batch: Batch) -> None:
-        voters = ballot(batch.active, batch.threads) & members(batch)
+        voters = _present(batch, members)
         write(batch, outcome(ballot(votes(batch), batch.threads) & voters, voters))
+
+    return run
+
+
+@decodes("match")
+def _match(form: Form) -> Action:
+    members, unanimous = _collective(form), form.choice("any", "all") == "all"
+    (write, write_agreed), read = _result_and_predicate(form, "b32"), form.source(form.operands[1], form.type())
+    form.instruction.cost = WARP_SIZE
+
+    def run(batch: Batch) -> None:
+        present, same = _present(batch, members), _whole_warp_of(read(batch), batch.threads) == read(batch)[..., None]
+        peers = pack(np.packbits(same, axis=-1, bitorder="little"), DTYPES["b32"]) & present
+        write(batch, peers * (peers == present) if unanimous else peers)
+        write_agreed(batch, peers == present)
+
+    return run
+
+
+REDUCTIONS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+@decodes("redux", types=("b32", "s32", "u32"))
+def _reduce(form: Form) -> Action:
+    members, name, type = _collective(form), form.choice(*REDUCTIONS), form.type()
+    write, read = form.destination(form.operands[0], type), form.source(form.operands[1], type)
+    limits, lanes = np.iinfo(DTYPES[type]), np.arange(WARP_SIZE, dtype=np.uint32)
+    neutral = {"min": limits.max, "and": limits.max, "max": limits.min}.get(name, 0)
+    form.instruction.cost = WARP_SIZE
+
+    def run(batch: Batch) -> None:
+        counted = _present(batch, members)[..., None] >> lanes & 1
+        terms = np.where(counted, _whole_warp_of(read(batch), batch.threads), neutral)
+        write(batch, REDUCTIONS[name].reduce(terms, axis=-1))
+
+    return run
+
+
+@decodes("elect")
+def _elect(form: Form) -> Action:
+    """The lowest member wins."""
+    members, (write, write_elected) = _collective(form), _result_and_predicate(form, "u32")
+
+    def run(batch: Batch) -> None:
+        present = _present(batch, members)
+        leader = np.bitwise_count(~present & present - 1)
+        write(batch, leader)
+        write_elected(batch, leader == lane_ids(batch))
 
     return run
 
