@@ -3,9 +3,8 @@
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -28,15 +27,6 @@ Writer = Callable[["Batch", np.ndarray], None]
 Action = Callable[["Batch"], None]
 
 
-class Footprint(NamedTuple):
-    """A plain load or store of `width` bytes at `base + offset`, as far as decoding can tell."""
-
-    op: str
-    base: object
-    offset: int
-    width: int
-
-
 @dataclass(eq=False)
 class Instruction:
     """A decoded statement. Sets of registers are integers, with a bit for each register's number."""
@@ -56,8 +46,6 @@ class Instruction:
     orders_memory: bool = False  # no load or store may be moved across it
     asynchronous: bool = False  # it starts, or waits for, accesses that outlast an instruction
     between_blocks: bool = False  # it may order memory between blocks
-    footprint: Footprint | None = None
-    neighbours: frozenset[int] = frozenset()  # distances to the accesses that ptxas may merge it with
 
 
 @dataclass
@@ -75,6 +63,7 @@ class Launch:
     printed: int = field(default=0, init=False)  # characters
     clock: int = field(default=0, init=False)
     unwritten_reads: dict[tuple[str, frozenset[Location]], Finding] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)  # by file name
     shared_parts: Sequence[Part] = ()
     trial_filling: bytes = b""  # in a repeat that reports nothing, what shared memory starts with
 

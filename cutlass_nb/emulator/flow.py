@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from cutlass_nb.emulator.batch import Instruction, Reader
 from cutlass_nb.emulator.instructions.warp import whole_warp
-from cutlass_nb.emulator.merging import find_neighbours
 from cutlass_nb.emulator.parser import Location
 from cutlass_nb.emulator.register_sets import members, union
 
@@ -49,7 +48,6 @@ def _split(instructions: Sequence[Instruction]) -> BasicBlock:
         if instruction.target is not None:
             starts |= {instruction.target, instruction.site + 1}
     for start, stop in itertools.pairwise(sorted(starts)):
-        find_neighbours(instructions[start:stop])
         converged = False  # warps that are whole stay so up to the next branch or gate of another kind
         for instruction in instructions[start:stop]:
             if instruction.gate and not (converged and instruction.gate is whole_warp):

@@ -4,12 +4,13 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cutlass_nb import hardware
-from cutlass_nb.emulator.lanes import by_warp, compact, first, value_at
+from cutlass_nb.emulator.lanes import by_warp, compact
 from cutlass_nb.emulator.memory import Access
 from cutlass_nb.emulator.parser import Location
 from cutlass_nb.emulator.trace import Requests, Trace, Tracer
@@ -17,6 +18,7 @@ from cutlass_nb.emulator.trace import Requests, Trace, Tracer
 if TYPE_CHECKING:
     from cutlass_nb.emulator.batch import Batch
     from cutlass_nb.emulator.flow import BasicBlock
+    from cutlass_nb.emulator.merging import Piece
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,8 @@ class Profile:
 class Profiler:
     """Adds up a launch as it happens. Its memory does not grow with the launch."""
 
-    def __init__(self, traced_block: int) -> None:
+    def __init__(self, traced_block: int, plan: Mapping[int, Sequence["Piece"]]) -> None:
+        self._plan = plan
         self.findings: dict[tuple[str, frozenset[Location]], Finding] = {}
         self._counts: defaultdict[Location, Counter[str]] = defaultdict(Counter)
         self._runs: defaultdict[BasicBlock, Counter[str]] = defaultdict(Counter)
@@ -102,13 +105,16 @@ class Profiler:
         self._runs[block].update(_totals(batch, executions=lanes.any(axis=-1), lane_executions=lanes))
 
     def count(self, batch: "Batch", access: Access, op: str, stored: np.ndarray | None = None) -> None:
-        space = access.region.space
-        width = _merged_width(access, batch.instruction.neighbours) if space == "shared" else access.width
-        if space not in ("shared", "global") or not width:
-            return
-        lanes = by_warp(compact(np.where(access.mask, access.offsets, hardware.IDLE)), batch.threads)
+        if access.region.space in ("shared", "global"):
+            for shift, width in self._plan.get(batch.instruction.site, [(0, access.width)]):
+                self._count(batch, access, op, stored, shift, width)
+
+    def _count(
+        self, batch: "Batch", access: Access, op: str, stored: np.ndarray | None, shift: int, width: int
+    ) -> None:
+        lanes = by_warp(compact(np.where(access.mask, access.offsets + shift, hardware.IDLE)), batch.threads)
         active = np.asarray((lanes != hardware.IDLE).any(axis=-1))
-        if space == "shared":
+        if access.region.space == "shared":
             cost, ideal = hardware.wavefronts(lanes, width, op), hardware.ideal_wavefronts(lanes, width, op)
             counts = _totals(batch, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
         else:
@@ -124,8 +130,14 @@ class Profiler:
                 counts[instruction.location].update(runs)
         lines = _by_line(sorted(counts.items(), key=lambda item: item[0]))
         findings = sorted(self.findings.values(), key=lambda finding: (finding.file, finding.line))
-        texts = {line.file: sources.get(line.file, "") for line in lines}
+        texts = {file: _text_of(line, sources) for file, line in {line.file: line for line in lines}.items()}
         return Profile(lines, tuple(findings), self._tracer.result(), texts, shared_bytes)
+
+
+def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:
+    """The file that a line is from. Headers in different folders may have the same name."""
+    namesakes = (text for path, text in sources.items() if PurePath(path).name == line.file)
+    return max(namesakes, key=lambda text: line.text in text, default="")
 
 
 def _totals(batch: "Batch", **counts: int | np.ndarray) -> dict[str, int]:
@@ -141,18 +153,6 @@ def _by_line(counts: Sequence[tuple[Location, Counter[str]]]) -> tuple[LineProfi
         inlined = _by_line([(at.inlined[0]._replace(inlined=at.inlined[1:]), n) for at, n in parts if at.inlined])
         lines.append(LineProfile(file, line, text, **total, inlined=inlined))
     return tuple(lines)
-
-
-def _merged_width(access: Access, neighbours: frozenset[int]) -> int:
-    """The width of the vector access that ptxas makes of this one and its neighbours; 0 if one of them leads it."""
-    for width in (16, 8):
-        if width > access.width and neighbours:
-            phases = access.offsets % width
-            phase = value_at(phases, first(access.mask))
-            filled = neighbours.issuperset(range(-phase, width - phase, access.width))
-            if filled and ((phases == phase) | ~access.mask).all():
-                return 0 if phase else width
-    return access.width
 
 
 def _beside_ideal(count: int, ideal: int) -> str:

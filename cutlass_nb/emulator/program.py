@@ -1,7 +1,7 @@
 """A kernel, decoded once and ready to launch."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cutlass_nb.emulator.decoder import decode
 from cutlass_nb.emulator.flow import build_graph
 from cutlass_nb.emulator.linker import link
 from cutlass_nb.emulator.memory import DeviceMemory, Part, Placement, Pointer
+from cutlass_nb.emulator.merging import Piece, plan_accesses
 from cutlass_nb.emulator.profile import Profile, Profiler
 from cutlass_nb.emulator.trials import run_checked
 
@@ -23,9 +24,10 @@ class Program:
 
     def __init__(self, ptx: str, entry: str, sources: Mapping[str, str]) -> None:
         kernel = link(ptx, entry, sources)
-        self._sources = {PurePath(path).name: text for path, text in reversed(list(sources.items()))}
+        self._sources = sources
         self._placement = Placement(kernel.variables)
         self._static_parts = self._placement.static_parts("\n".join(sources.values()))
+        self._statements = kernel.statements
         self._instructions = decode(kernel.statements, self._placement)
         self._entry = build_graph(self._instructions)
 
@@ -40,23 +42,27 @@ class Program:
         self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0, traced_block: int = 0
     ) -> Profile:
         """Runs the kernel and counts its accesses. Races and uninitialised reads are listed instead of raised."""
-        profiler = Profiler(traced_block)
+        profiler = Profiler(traced_block, self._plan)
         self._launch(grid, block, args, shared_mem, profiler)
         return profiler.result(self._sources, self.static_shared_bytes + shared_mem)
+
+    @functools.cached_property
+    def _plan(self) -> dict[int, list[Piece]]:
+        return plan_accesses(self._statements, self._instructions, self._placement)
 
     def _launch(
         self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int, profiler: Profiler | None
     ) -> None:
         placement = self._placement
         memory = DeviceMemory(placement, args)
-        parts = self._static_parts + [Part("dynamic shared memory", placement.dynamic_shared, shared_mem)] * (
-            shared_mem > 0
-        )
+        parts = list(self._static_parts)
+        if shared_mem:
+            parts.append(Part("dynamic shared memory", placement.dynamic_shared, shared_mem))
         shared_bytes = parts[-1].start + parts[-1].size if parts else 0
         launch = Launch(
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
-        launch.shared_parts = parts
+        launch.shared_parts, launch.sources = parts, self._sources
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()

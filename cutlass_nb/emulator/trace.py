@@ -175,7 +175,7 @@ def _values(requests: Requests, row: int, warps: list[int], addresses: np.ndarra
     """[warp, lane, byte], with zeros in idle lanes."""
     if requests.op.startswith(("load", "ld")):
         memory = _of_block(requests.access.region.data, row)
-        values = memory[np.maximum(addresses, 0)[..., None] + np.arange(requests.width)]
+        values = memory.take(addresses[..., None] + np.arange(requests.width), mode="clip")
     elif requests.stored is not None and requests.width == requests.access.width:
         stored = np.ascontiguousarray(_of_block(requests.stored, row)).view(np.uint8)
         values = by_warp(stored.T, threads).transpose(1, 2, 0)[warps]

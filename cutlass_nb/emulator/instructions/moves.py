@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Footprint
+from cutlass_nb.emulator.batch import Action, Batch
 from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, nothing, read_vector, write_vector
 from cutlass_nb.emulator.memory import SLOT_BITS, WIDEST_ACCESS, WINDOWS
 from cutlass_nb.emulator.types import DTYPES
@@ -72,8 +72,6 @@ def _transfer(form: Form, op: str, operand: str) -> tuple[str | None, str | None
     instruction = form.instruction
     instruction.cost = 1 if space == "param" else MEMORY_COST
     instruction.orders_memory = order is not None
-    if space in ("shared", None) and not order:
-        instruction.footprint = Footprint(op, address.base, address.offset, width)
     return space, order, type, count, address
 
 

@@ -394,9 +394,9 @@ __global__ void spmv_by_warp(const int* starts, const int* columns, const float*
   for (int step = 16; step; step /= 2) sum += __shfl_down_sync(~0u, sum, step);
   if (lane == 0) y[row] = sum;
 }
-__global__ void bfs_step(const int* starts, const int* edges, const bool* frontier, const bool* seen, bool* next, int n) {
+__global__ void bfs_step(const int* starts, const int* edges, const bool* front, const bool* seen, bool* next, int n) {
   int node = blockIdx.x * blockDim.x + threadIdx.x;
-  if (node < n && frontier[node])
+  if (node < n && front[node])
     for (int e = starts[node]; e < starts[node + 1]; ++e)
       if (!seen[edges[e]]) next[edges[e]] = true;
 }
@@ -630,7 +630,8 @@ __global__ void cub_scan(const int* in, int* out) {
 //// pipelined_gemv
 __device__ void fetch(float* to, const float* from) {
   unsigned address = __cvta_generic_to_shared(to);
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;\n cp.async.commit_group;" ::"r"(address), "l"(from) : "memory");
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from) : "memory");
+  asm volatile("cp.async.commit_group;");
 }
 __global__ void pipelined_gemv(const float* x, const float* matrix, float* out, int rows) {
   __shared__ __align__(16) float stages[2][4][64];

@@ -70,7 +70,7 @@ def road_map(rng):
 
 
 def within(epsilons):
-    """For kernels with `ex2`, `rsqrt` or products that ptxas may fuse: rounding errors, on the largest result's scale."""
+    """For kernels with `ex2`, `rsqrt` or products that ptxas may fuse: rounding, on the largest result's scale."""
 
     def compare(actual, recorded, position):
         tolerance = epsilons * float(np.finfo(actual.dtype).eps * np.abs(recorded).max())

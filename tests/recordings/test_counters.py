@@ -1,0 +1,32 @@
+"""The profile against Nsight Compute. docs/emulator.md explains each kind of difference."""
+
+import pytest
+
+from tests.recordings.harness import FAMILIES, cases, recording
+
+COUNTED = {f"{family}.{case.name}": (family, case) for family in FAMILIES for case in cases(family) if case.counted}
+
+# By case: the counter that differs, and the kind of difference.
+KNOWN_DIFFERENCES = {}
+
+
+def measured(family, case):
+    counters = recording(family)[0]["cases"][case.name]["counters"]
+    return {
+        "wavefronts": sum(counters[f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum"] for op in ("ld", "st")),
+        "sectors": sum(counters[f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum"] for op in ("ld", "st")),
+    }
+
+
+@pytest.mark.parametrize("name", COUNTED)
+def test_counts_equal_nsight_computes(name):
+    family, case = COUNTED[name]
+    profile = case.compiled("emulator").profile(case.grid, case.block, case.fresh_arguments(), case.shared_mem)
+    ours, theirs = {"wavefronts": profile.shared_wavefronts, "sectors": profile.global_sectors}, measured(family, case)
+    differing = {counter for counter in ours if ours[counter] != theirs[counter]}
+    assert differing == set(KNOWN_DIFFERENCES.get(name, {})), f"{ours} against Nsight Compute's {theirs}"
+
+
+def test_nine_kernels_in_ten_agree():
+    assert KNOWN_DIFFERENCES.keys() <= COUNTED.keys()
+    assert len(KNOWN_DIFFERENCES) <= len(COUNTED) / 10
