@@ -16,4 +16,4 @@ dependencies:
   - platformdirs>=4
   - pip
   - pip:
-      - --editable .  # brings NVRTC and its headers, at the version that pyproject.toml pins
+      - --editable .[cutlass]  # brings NVRTC and the headers of CUDA and CUTLASS, at the versions that pyproject.toml pins

@@ -8,7 +8,7 @@ from cutlass_nb.ipython import install as _install
 from cutlass_nb.kernels.frontend import Plan, gemm, plan
 from cutlass_nb.kernels.packed import Packed, pack
 from cutlass_nb.photographs import photograph
-from cutlass_nb.runtime import Kernel
+from cutlass_nb.runtime import Kernel, cutlass_options, from_cpp
 from cutlass_nb.views.display import plot, save, show
 
 __all__ = [
@@ -20,6 +20,8 @@ __all__ = [
     "Plan",
     "Profile",
     "analysis",
+    "cutlass_options",
+    "from_cpp",
     "gemm",
     "hardware",
     "kernels",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib import metadata
 from itertools import product
 from pathlib import Path
 
@@ -11,9 +10,8 @@ import numpy as np
 
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.problem import Operands, Problem
-from cutlass_nb.errors import Error
 from cutlass_nb.kernels.packed import pack
-from cutlass_nb.runtime import Kernel
+from cutlass_nb.runtime import Kernel, cutlass_options
 
 _SOURCE = Path(__file__).with_name("cutlass_peer.cu")
 _TILES = [(128, 128), (256, 128), (128, 256)]
@@ -51,23 +49,22 @@ class Cutlass(Contender):
         return [partial(self.kernel, problem, tile, name) for tile, name in product(_TILES, ("gemm", "describe"))]
 
     def kernel(self, problem: Problem, tile: tuple[int, int], name: str, backend: str = "gpu") -> Kernel:
+        element, interleave = _ELEMENTS[problem.dtype], problem.interleave
         macros = {
-            "ELEMENT": _ELEMENTS[problem.dtype],
-            "INTERLEAVE": problem.interleave,
+            "ELEMENT": element,
+            "LAYOUT_A": f"ColumnMajorInterleaved<{interleave}>",
+            "LAYOUT_B": f"RowMajorInterleaved<{interleave}>",
+            "LAYOUT_D": f"ColumnMajorInterleaved<{interleave}>",
+            "ALIGNMENT": interleave // 2,  # 16 bytes
+            "OP_CLASS": "OpClassTensorOp",
             "ARCH": self.arch_tag,
-            "TILE_M": tile[0],
-            "TILE_N": tile[1],
-            "MMA_M": self.mma_m,
-            "MMA_K": self.mma_k,
+            "TILE": f"{tile[0]}, {tile[1]}, {2 * interleave}",
+            "WARP_TILE": f"64, 64, {2 * interleave}",
+            "INSTRUCTION": f"{self.mma_m}, 8, {self.mma_k}",
+            "EPILOGUE": f"LinearCombinationClamp<{element}, {interleave // 4}, int, float>",
             "STAGES": self.stages,
+            "OPERATOR": "OpMultiplyAddSaturate",
+            "SWIZZLE": 8,
         }
-        options = [f"-I{_headers()}", "-default-device", *(f"-D{macro}={value}" for macro, value in macros.items())]
-        return Kernel(_SOURCE.read_text(), name, options=options, backend=backend)
-
-
-def _headers() -> Path:
-    try:
-        wheel = metadata.distribution("nvidia-cutlass")
-    except metadata.PackageNotFoundError:
-        raise Error('CUTLASS\'s headers are missing. In your clone, run: pip install ".[cutlass]"') from None
-    return Path(str(wheel.locate_file("cutlass_library/source/include")))
+        defines = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
+        return Kernel(defines + _SOURCE.read_text(), name, options=cutlass_options(), backend=backend)

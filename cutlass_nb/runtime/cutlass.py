@@ -1,0 +1,16 @@
+"""Compiling against NVIDIA's own CUTLASS and CuTe, whose headers come in the `nvidia-cutlass` wheel."""
+
+from importlib import metadata
+from pathlib import Path
+
+from cutlass_nb.errors import Error
+
+
+def cutlass_options() -> tuple[str, ...]:
+    """The `options` with which a `Kernel` can include <cutlass/...>, <cute/...> and our <cutlass_gemm.cuh>."""
+    try:
+        wheel = metadata.distribution("nvidia-cutlass")
+    except metadata.PackageNotFoundError:
+        raise Error('CUTLASS\'s headers are missing. In your clone, run: pip install ".[cutlass]"') from None
+    folders = wheel.locate_file("cutlass_library/source/include"), Path(__file__).with_name("include")
+    return (*(f"-I{folder}" for folder in folders), "-default-device")
