@@ -9,10 +9,13 @@ import numpy as np
 
 from cutlass_nb.errors import Error
 
+BIT = np.dtype(bool)
 INT4 = np.dtype(ml_dtypes.int4)
 UINT4 = np.dtype(ml_dtypes.uint4)
 INT8 = np.dtype(np.int8)
 INT32 = np.dtype(np.int32)
+FLOAT16 = np.dtype(np.float16)
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT32 = np.dtype(np.float32)
 
 # PTX's and CUTLASS's names. NumPy would read some of them differently: to it, "u8" and "f16" count bytes.

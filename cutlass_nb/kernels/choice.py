@@ -7,13 +7,18 @@ from cutlass_nb.errors import Error
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.default_gemm import DefaultGemm
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
+from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime.device import Device
 
 MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 
-_FASTEST_FIRST: tuple[type[Configuration], ...] = (InterleavedSm90, DefaultGemm)
+_FASTEST_FIRST: tuple[type[Configuration], ...] = (
+    InterleavedSm90,
+    DefaultGemm,
+    MmaGemm,
+)
 _BY_NAME = {family.name: family for family in _FASTEST_FIRST}
 
 
@@ -51,7 +56,7 @@ def _family(name: object) -> type[Configuration]:
 
 def require_small_enough_to_emulate(kernel: Configuration, problem: Problem) -> None:
     sizes = (problem.m, problem.n, max(problem.k, 1))
-    if (work := math.prod(map(round_up, sizes, kernel.tile))) > MAX_EMULATED:
+    if (work := problem.count * math.prod(map(round_up, sizes, kernel.tile))) > MAX_EMULATED:
         raise Error(
             f"{problem.m}×{problem.n}×{problem.k} is too large to emulate: {work:.2g} multiply-adds in whole tiles, "
             f"where the limit is {MAX_EMULATED:.2g} (2048³). Run it on a GPU, or emulate a slice of it."

@@ -4,14 +4,15 @@ import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from cutlass_nb.errors import Error
 from cutlass_nb.hardware.chips import Architecture
-from cutlass_nb.kernels.packed import Format, Packed
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime import Kernel
+from cutlass_nb.runtime.arrays import Kind
 from cutlass_nb.runtime.device import Device
 
 CUDA_DIRECTORY = Path(__file__).parent / "cuda"
@@ -25,6 +26,15 @@ class Call:
     threads: int
     args: tuple[Any, ...]
     shared_bytes: int
+
+
+class Storage(Protocol):
+    """A way to store a matrix. Its text ends the sentence "the kernel needs"."""
+
+    def view(self, matrix: Any) -> Any:
+        """The same memory in the form that the kernel takes, or None if the matrix is not stored so."""
+
+    def allocate(self, kind: Kind, zeroed: bool = True) -> Any: ...
 
 
 class Configuration(ABC):
@@ -42,8 +52,24 @@ class Configuration(ABC):
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         """Raises an Error that says why this kernel cannot run the problem there, if it cannot."""
 
+    def _check_elements(self, problem: Problem, inputs: tuple[np.dtype, ...], outputs: tuple[np.dtype, ...]) -> None:
+        if problem.element not in inputs:
+            taken = " or ".join(map(str, inputs))
+            raise Error(f"This {self.name} kernel multiplies {taken}, but A and B hold {problem.element}.")
+        for name, element in {"C": problem.element_c, "D": problem.element_d}.items():
+            if element is not None and element not in outputs:
+                remedy = "Convert it with .astype()." if name == "C" else "Choose one as out_dtype."
+                raise Error(f"{name} cannot be {element}: {self.name} takes {', '.join(map(str, outputs))}. {remedy}")
+
+    def _check_shared_bytes(self, needed: int, device: Device) -> None:
+        if needed > device.arch.shared_bytes:
+            raise Error(
+                f"Threadblock {self.tile} needs {needed} bytes of shared memory, and {device.arch} has "
+                f"{device.arch.shared_bytes}. Choose a smaller one."
+            )
+
     @abstractmethod
-    def format(self, operand: str, shape: tuple[int, int], dtype: np.dtype) -> Format:
+    def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
         """How the kernel wants operand "A", "B", "C" or "D" stored."""
 
     @abstractmethod
@@ -51,7 +77,8 @@ class Configuration(ABC):
         """The names in capitals that the source expects to be defined."""
 
     @abstractmethod
-    def call(self, problem: Problem, device: Device, a: Packed, b: Packed, c: Packed | None, d: Packed) -> Call: ...
+    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any) -> Call:
+        """The launch, on operands that are stored as `storage` asks. `c` is None if beta is zero."""
 
     @property
     @abstractmethod

@@ -19,7 +19,6 @@ from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
 
 _STAGES = 2
-_REGISTERS_PER_BLOCK, _REGISTERS_PER_THREAD = 65536, 255
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class DefaultGemm(InterleavedFamily):
 
         threads, shared = self.gemm_kernel.threads, self.gemm_kernel.shared_storage_bytes
         require(threads <= chips.MAX_THREADS_PER_BLOCK, f"it needs {threads} threads, and a block has at most 1024")
-        registers, accumulators = min(_REGISTERS_PER_THREAD, _REGISTERS_PER_BLOCK // threads), warp.m * warp.n // 32
+        registers, accumulators = chips.registers_per_thread(threads), warp.m * warp.n // 32
         require(
             accumulators < registers, f"a thread's {accumulators} accumulators must fit in its {registers} registers"
         )
@@ -191,11 +190,7 @@ class DefaultGemm(InterleavedFamily):
         super().check(problem, backend, device)
         if self.is_beta_zero and problem.beta != 0:
             raise Error(f"beta is {problem.beta:g}, but this kernel never reads C. Set is_beta_zero=False.")
-        if (needed := self.gemm_kernel.shared_storage_bytes) > device.arch.shared_bytes:
-            raise Error(
-                f"Threadblock {self.threadblock} needs {needed} bytes of shared memory, and {device.arch} has "
-                f"{device.arch.shared_bytes}. Choose a smaller one."
-            )
+        self._check_shared_bytes(self.gemm_kernel.shared_storage_bytes, device)
 
     def macros(self, problem: Problem) -> dict[str, object]:
         return {

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from cutlass_nb.emulator import Profile
@@ -11,7 +12,7 @@ from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.operands import as_matrix
 from cutlass_nb.kernels.packed import Format, Packed, copy, memory_of
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout import Layout
+from cutlass_nb.layout import ColumnMajor, Layout
 from cutlass_nb.runtime import arrays, device
 from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.runtime.graph import Replay
@@ -44,23 +45,24 @@ class Plan:
 
         operands = {name: self._adopt(name, matrix) for name, matrix in inputs.items()}
         # A thread reads its part of C just before it writes that part of D, so those two may be one buffer.
-        read = [each.buffer for name, each in operands.items() if not (name == "C" and each is output)]
+        read = [memory_of(each) for name, each in operands.items() if not (name == "C" and inputs["C"] is output)]
         d = self._adopt("D", output, clear_of=read)
         self._present = present  # gives `output` as the kind of array that the user expects
         self._call = kernel.call(problem, self._device, operands["A"], operands["B"], operands.get("C"), d)
         self._compiled = kernel.compile(problem, backend, self._device.arch)
 
-        self._run = self._bound(self._compiled.bind) if problem.m and problem.n else lambda: None
+        self._run = self._bound(self._compiled.bind) if all(problem.shape) else lambda: None
         if self._before or self._after:
             self._run = functools.partial(self._between_copies, self._run)
             matrices = [*inputs.values(), output]
             if backend == "gpu":
-                capturable = problem.m and problem.n and all(map(_is_capturable, matrices))
+                capturable = all(problem.shape) and all(map(_is_capturable, matrices))
                 self._run = device.stay_on_current(Replay(self._run) if capturable else self._run)
 
     def __repr__(self) -> str:
         problem = self._problem
-        return f"Plan({problem.m}×{problem.n}×{problem.k}, {problem.element} to {problem.element_d})"
+        batch = "" if problem.batch is None else f"{problem.batch} of "
+        return f"Plan({batch}{problem.m}×{problem.n}×{problem.k}, {problem.element} to {problem.element_d})"
 
     @property
     def source(self) -> str:
@@ -72,13 +74,13 @@ class Plan:
         self._run()
         return self._present()
 
-    def profile(self) -> Profile:
+    def profile(self, *, trace: int | tuple[int, ...] = 0) -> Profile:
         """Computes D in the emulator, whatever the back end, and counts the memory traffic by source line."""
         self.kernel.check(self._problem, "emulator", self._device)
         choice.require_small_enough_to_emulate(self.kernel, self._problem)
-        if not (self._problem.m and self._problem.n):
+        if not all(self._problem.shape):
             raise Error("D is empty, so no kernel runs and there is nothing to profile.")
-        return self._between_copies(lambda: self._bound(self._compiled.profile))
+        return self._between_copies(lambda: self._bound(functools.partial(self._compiled.profile, trace=trace)))
 
     def _bound(self, method: Callable[..., Any]) -> Any:
         return method(self._call.grid, self._call.threads, self._call.args, self._call.shared_bytes)
@@ -91,18 +93,18 @@ class Plan:
             step()
         return outcome
 
-    def _adopt(self, name: str, matrix: Matrix, clear_of: list[Array] | None = None) -> Packed:
+    def _adopt(self, name: str, matrix: Matrix, clear_of: list[Array] | None = None) -> Matrix:
         """`matrix` itself if the kernel can use it as it is; else a buffer that each run copies it to or from."""
         on_gpu = self.backend == "gpu"
-        wanted = self.kernel.format(name, matrix.shape, self._problem.element_of(name))
-        if not isinstance(matrix, Packed) or not matrix._format.serves_as(wanted):
+        wanted = self.kernel.storage(name, matrix.shape, self._problem)
+        if (view := wanted.view(matrix)) is None:
             reason = f"the kernel needs {wanted}"
-        elif arrays.on_gpu(matrix.buffer) != on_gpu:
+        elif arrays.on_gpu(memory_of(view)) != on_gpu:
             reason = f"the kernel runs on the {'GPU' if on_gpu else 'host'}"
-        elif any(arrays.overlap(matrix.buffer, other) for other in clear_of or ()):
+        elif any(arrays.overlap(memory_of(view), other) for other in clear_of or ()):
             reason = "it overlaps an input"
         else:
-            return matrix
+            return view
         packed = wanted.allocate(Kind(on_gpu), zeroed=False)
         self.notes.append(f"{name} is repacked on each run, because {reason}.")
         if name == "D":
@@ -166,6 +168,13 @@ def _prepare(
     given = {"A": _matrix(a, "A"), "B": _matrix(b, "B"), "C": None if c is None else _matrix(c, "C")}
     output = None if out is None else _writable_output(out, out_layout)
     problem = Problem.of(given["A"], given["B"], given["C"], output, alpha, beta, out_dtype)
+    wanted = None
+    if out is None and out_layout is not None:
+        if problem.batch is not None:
+            raise Error("out_layout packs one matrix, and this is a batch. Leave it out, and pack each result.")
+        wanted = Format.of((problem.m, problem.n), problem.element_d, out_layout)
+        if isinstance(wanted.layout, ColumnMajor):
+            problem = replace(problem, column_major=problem.column_major | {"D"})
     backend = device.choose_backend(backend)
     configuration = choice.choose(kernel, problem, backend, device.current(backend))
     if backend == "emulator":
@@ -174,12 +183,11 @@ def _prepare(
         del given["C"]
 
     if out is None:
-        kind, shape = a._kind if isinstance(a, Packed) else Kind.of(a), (problem.m, problem.n)
-        if out_layout is None:
-            output = kind.module.empty(shape, kind.holder(problem.element_d))
+        kind = a._kind if isinstance(a, Packed) else Kind.of(a)
+        if wanted is None:
+            output = kind.module.empty(problem.shape, kind.holder(problem.element_d))
         else:
-            wanted = Format.of(shape, problem.element_d, out_layout)
-            written_whole = wanted == configuration.format("D", shape, problem.element_d)
+            written_whole = wanted == configuration.storage("D", problem.shape, problem)
             out = output = wanted.allocate(kind, zeroed=not written_whole)
     present = functools.cache(lambda: kind.wrap(output) if out is None else out)
     return Plan(configuration, backend, problem, given, output, present)
@@ -189,7 +197,7 @@ def _matrix(value: Any, name: str) -> Matrix:
     if isinstance(value, Packed):
         arrays.require_current_device(value.buffer, name)
         return value
-    return as_matrix(value, name)
+    return as_matrix(value, name, batched=True)
 
 
 def _writable_output(out: Any, out_layout: Layout | str | None) -> Matrix:

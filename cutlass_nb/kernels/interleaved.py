@@ -24,16 +24,13 @@ class InterleavedFamily(Configuration):
         return CHUNK_BITS // dtypes.bits(self.element)
 
     def check(self, problem: Problem, backend: str, device: Device) -> None:
-        if problem.element != self.element:
-            raise Error(f"This {self.name} kernel multiplies {self.element}, but A and B hold {problem.element}.")
-        for name, element in {"C": problem.element_c, "D": problem.element_d}.items():
-            if element is not None and element not in _OUTPUTS:
-                remedy = "Convert it with .astype()." if name == "C" else "Choose one as out_dtype."
-                raise Error(f"{name} cannot be {element}: {self.name} takes {', '.join(map(str, _OUTPUTS))}. {remedy}")
+        self._check_elements(problem, (self.element,), _OUTPUTS)
+        if problem.batch is not None:
+            raise Error(f"{self.name} multiplies one matrix at a time. Leave kernel out, or loop over the batch.")
 
-    def format(self, operand: str, shape: tuple[int, int], dtype: np.dtype) -> Format:
+    def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Format:
         layout = RowMajorInterleaved if operand == "B" else ColumnMajorInterleaved
-        return Format.of(shape, dtype, layout(self.interleave, extent=shape))
+        return Format.of((shape[0], shape[1]), problem.element_of(operand), layout(self.interleave, extent=shape))
 
     def macros(self, problem: Problem) -> dict[str, object]:
         element_c = problem.element_of("C")

@@ -10,8 +10,8 @@ from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array
 
 
-def as_matrix(value: Any, name: str) -> Array:
-    """`value` as a 2-D NumPy or CuPy array of numbers, over the same memory if it is an array already."""
+def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
+    """`value` as a 2-D (if `batched`, or 3-D) NumPy or CuPy array of numbers, over its own memory if it has any."""
     if isinstance(value, np.ma.MaskedArray):
         raise Error(f"{name} is a masked array, and a kernel knows no masks. Pass its .filled(0).")
     try:
@@ -20,8 +20,9 @@ def as_matrix(value: Any, name: str) -> Array:
         raise Error(f"{name} is not a matrix: {cause}") from None
     if matrix.dtype.kind in "OSUMm" or matrix.dtype.names:
         raise Error(f"{name} must be an array of numbers, not {type(value).__name__} of {matrix.dtype}.")
-    if matrix.ndim != 2:
-        raise Error(f"{name} must be a matrix, but its shape is {matrix.shape}. Reshape it to two dimensions.")
+    if matrix.ndim not in (2, 2 + batched):
+        batch = ", or three for a batch" * batched
+        raise Error(f"{name} must be a matrix, but its shape is {matrix.shape}. Reshape it to two dimensions{batch}.")
     arrays.require_current_device(matrix, name)
     return matrix
 

@@ -54,12 +54,14 @@ class Format:
         """Whether the layout is rows or columns in groups, of one or more: then copies are strided, not gathered."""
         return isinstance(self.layout, _GROUPS_OF_COLUMNS + _GROUPS_OF_ROWS)
 
-    def serves_as(self, wanted: "Format") -> bool:
-        """Whether this is `wanted`, but for a longer stride that keeps vectors aligned."""
-        stride = getattr(self.layout, "stride", None)
-        if not self.is_grouped or not stride or stride[0] * dtypes.bits(self.dtype) % 128:
-            return self == wanted
-        return dataclasses.replace(self, layout=dataclasses.replace(self.layout, stride=None)) == wanted  # type: ignore[type-var]
+    def view(self, matrix: "Packed | Array") -> "Packed | None":
+        """`matrix`, if it has this format but for a longer stride that keeps vectors aligned."""
+        if not isinstance(matrix, Packed):
+            return None
+        given, stride = matrix._format, getattr(matrix.layout, "stride", None)
+        if given.is_grouped and stride and not stride[0] * dtypes.bits(given.dtype) % 128:
+            given = dataclasses.replace(given, layout=dataclasses.replace(given.layout, stride=None))  # type: ignore[type-var]
+        return matrix if given == self else None
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> "Packed":
         narrow = dtypes.bits(self.dtype) < 8
@@ -190,6 +192,8 @@ def copy(source: Packed | Array, target: Packed | Array) -> None:
     """Copies a matrix between any two forms and places. The rearranging is done on a GPU if either is on one."""
     if 0 in source.shape:
         return
+    if not isinstance(source, Packed) and not isinstance(target, Packed):
+        return arrays.assign(target, _moved(source, arrays.on_gpu(target)))
     on_gpu = arrays.on_gpu(memory_of(source)) or arrays.on_gpu(memory_of(target))
     near = _moved(target, on_gpu)
     source = _moved(source, on_gpu)

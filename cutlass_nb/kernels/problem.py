@@ -1,12 +1,13 @@
 """What a GEMM is asked to compute, apart from the values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
+from cutlass_nb.kernels.lines import is_column_major
 
 MAX_DIMENSION = 2**31 - 2**12  # kernels index rows and columns with int, and round them up to whole tiles
 
@@ -23,26 +24,39 @@ class Problem:
     element_d: np.dtype
     alpha: float
     beta: float
+    batch: int | None = None  # how many such products, if any operand has three dimensions
+    column_major: frozenset[str] = frozenset("B")  # which of "A", "B" and "D" are
 
     @classmethod
     def of(cls, a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, out_dtype: Any) -> "Problem":
         """Checks that the operands, each anything with a shape and a dtype, fit together."""
-        (m, k), (rows, n) = a.shape, b.shape
+        (m, k), (rows, n) = a.shape[-2:], b.shape[-2:]
         if rows != k:
             hint = "; did you mean b.T?" if n == k else "; did you mean a.T?" if rows == m else "."
             raise Error(f"B has {rows} rows but A has {k} columns. gemm(a, b) takes A as M×K and B as K×N{hint}")
         if max(m, n, k) > MAX_DIMENSION:
             raise Error(f"The problem is {m}×{n}×{k}, and no dimension may exceed {MAX_DIMENSION:,}. Split it.")
-        for name, matrix in {"C": c, "out": out}.items():
-            if matrix is not None and matrix.shape != (m, n):
-                raise Error(f"{name} has shape {matrix.shape}, but A @ B has shape {(m, n)}. Make them the same.")
+        counts = {matrix.shape[0] for matrix in (a, b, c) if matrix is not None and len(matrix.shape) == 3}
+        if len(counts - {1}) > 1:
+            raise Error(f"The operands are batches of {sorted(counts)} matrices. Make them alike, or 1 to share one.")
+        batch = next(iter(counts - {1} or counts), None)
+        shape = (m, n) if batch is None else (batch, m, n)
+        for name, given, wanted in [("C", c, (m, n)), ("out", out, shape)]:
+            if given is not None and given.shape[-2 if name == "C" else 0 :] != wanted:
+                raise Error(f"{name} has shape {given.shape}, but A @ B has shape {shape}. Make them the same.")
 
         element = dtypes.resolve(a.dtype)
         if dtypes.resolve(b.dtype) != element:
             raise Error(
                 f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=)."
             )
-        default = out.dtype if out is not None else dtypes.INT32 if dtypes.is_integer(element) else element
+        default = (
+            out.dtype
+            if out is not None
+            else dtypes.INT32
+            if dtypes.is_integer(element) or element == dtypes.BIT
+            else element
+        )
         element_d = dtypes.resolve(default if out_dtype is None else out_dtype)
         if out is not None and dtypes.resolve(out.dtype) != element_d:
             raise Error(f"out holds {out.dtype} but out_dtype is {element_d}. Leave out_dtype out, or make them agree.")
@@ -50,7 +64,25 @@ class Problem:
         alpha, beta = _scale("alpha", alpha), _scale("beta", int(c is not None) if beta is None else beta)
         if c is None and beta != 0:
             raise Error(f"beta is {beta:g}, but there is no C to scale. Pass c, or leave beta out.")
-        return cls(m, n, k, element, dtypes.resolve(c.dtype) if beta != 0 else None, element_d, alpha, beta)
+        element_c = dtypes.resolve(c.dtype) if beta != 0 else None
+        orders = {"A": is_column_major(a, False), "B": is_column_major(b, True), "D": is_column_major(out, False)}
+        return cls(m, n, k, element, element_c, element_d, alpha, beta, batch, frozenset(filter(orders.get, orders)))
+
+    @property
+    def count(self) -> int:
+        return 1 if self.batch is None else self.batch
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of D."""
+        return (self.m, self.n) if self.batch is None else (self.batch, self.m, self.n)
+
+    def with_row_major_d(self) -> "Problem":
+        """Itself, or else the same memory read as Dᵀ = Bᵀ @ Aᵀ."""
+        if "D" not in self.column_major:
+            return self
+        flipped = {new for old, new in ("AB", "BA") if old not in self.column_major}
+        return replace(self, m=self.n, n=self.m, column_major=frozenset(flipped))
 
     def element_of(self, operand: str) -> np.dtype:
         """The type of "A", "B", "C" or "D". A C that is never read counts as D's type."""
@@ -61,9 +93,9 @@ class Problem:
     @property
     def is_exact(self) -> bool:
         """Whether everything is an integer, so that scaling need not round."""
-        elements = map(self.element_of, "ACD")
+        integers = all(dtypes.is_integer(each) or each == dtypes.BIT for each in map(self.element_of, "ACD"))
         scales = (self.alpha, self.beta)
-        return all(map(dtypes.is_integer, elements)) and all(x.is_integer() and abs(x) < 2**31 for x in scales)
+        return integers and all(x.is_integer() and abs(x) < 2**31 for x in scales)
 
 
 def _scale(name: str, value: Any) -> float:

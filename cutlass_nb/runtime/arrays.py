@@ -46,7 +46,14 @@ def move(array: Array, to_gpu: bool) -> Array:
     """`array` on the current GPU or on the host: itself if it is there already, else a copy."""
     if on_gpu(array) == to_gpu:
         return array
-    return device.cupy().asarray(array, order="K") if to_gpu else array.get(order="A")
+    bits = as_unsigned(array)
+    moved = device.cupy().asarray(bits, order="K") if to_gpu else bits.get(order="A")
+    return moved if bits is array else moved.view(array.dtype)
+
+
+def as_unsigned(array: Array) -> Array:
+    """bfloat16 as its bits, which any array library can copy; another array as it is."""
+    return array.view(np.uint16) if array.dtype == dtypes.BFLOAT16 else array
 
 
 def assign(target: Array, source: Array) -> None:
@@ -58,6 +65,8 @@ def assign(target: Array, source: Array) -> None:
 
     if target.dtype == source.dtype and in_vectors(target) and in_vectors(source):
         target, source = target.view(np.complex128), source.view(np.complex128)
+    elif target.dtype == source.dtype:
+        target, source = as_unsigned(target), as_unsigned(source)
     target[...] = source
 
 

@@ -18,7 +18,7 @@ def layout_scene(face: Face, colour: str, title: str | None = None, **position: 
     matrix = face.grid(caption, colour, face.coordinate(**position))
     memory = face.memory(matrix, colour, position)
     (rows, columns), (lines, line) = matrix.shape, memory.shape
-    beside = columns + line <= 32 or (2 * rows >= columns and 2 * lines >= line)
+    beside = columns + line <= 32 or (2 * rows >= columns and 2 * lines >= line and not 16 < columns <= 32)
     size = f"{'×'.join(map(str, layout.extent))} elements in a capacity of {layout.capacity:,}"
     return Scene(
         f"{layout}: {size}" if title is None else str(title),

@@ -5,6 +5,7 @@
 // is what lets this epilogue store whole vectors without passing through shared memory.
 #pragma once
 #include "interleaved.cuh"
+#include "scaling.cuh"
 
 constexpr int kRun = kInterleave / 4;  // four threads share a row of a group
 constexpr int kTilesPerGroup = kInterleave / 8;
@@ -45,18 +46,6 @@ struct alignas(kBytes < kVectorBytes ? kBytes : kVectorBytes) Run {
 using RunOfC = Run<C_BITS, C_IS_FLOAT>;
 using RunOfD = Run<D_BITS, D_IS_FLOAT>;
 
-// Integer scales give the exact result, saturated.
-__device__ inline int combine(int alpha, int accumulator, int beta = 0, int source = 0) {
-  const i64 exact = i64(alpha) * accumulator + i64(beta) * source;
-  return max(min(exact, 0x7fffffffLL), -0x80000000LL);
-}
-
-// Other scales work in float32. Nothing is fused, so that NumPy can give the same bits.
-__device__ inline float combine(float alpha, int accumulator) { return __fmul_rn(alpha, accumulator); }
-__device__ inline float combine(float alpha, int accumulator, float beta, float source) {
-  return __fadd_rn(combine(alpha, accumulator), __fmul_rn(beta, source));
-}
-
 // Finishes a thread's runs in one row of a warp's tile. `accumulator(t, i)` is the i-th of its two accumulators in the
 // row's t-th tile of eight columns. Only loads and stores are guarded against the edge of D: with no branches, the
 // arithmetic of the runs overlaps.
@@ -76,7 +65,7 @@ __device__ void store_row(const Problem& problem, const u8* c, u8* d, u32 row, u
     SCALAR results[kRun];
     #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      const int sum = accumulator(g * kTilesPerGroup + i / 2, i % 2);
+      const SCALAR sum = accumulator(g * kTilesPerGroup + i / 2, i % 2);
       results[i] = reads_c ? combine(problem.alpha, sum, problem.beta, SCALAR(source[i])) : combine(problem.alpha, sum);
     }
     RunOfD output;

@@ -1,6 +1,7 @@
 // Types and arithmetic that every kernel uses.
 #pragma once
 
+using i8 = signed char;
 using u8 = unsigned char;
 using u32 = unsigned;
 using u64 = unsigned long long;
@@ -9,11 +10,21 @@ using i64 = long long;
 constexpr int kWarpSize = 32;
 constexpr int kVectorBytes = 16;  // the most that a thread can move with one instruction
 
+template <class, class> constexpr bool is_same = false;
+template <class T> constexpr bool is_same<T, T> = true;
+
 template <class T> __device__ constexpr T ceil_div(T dividend, int divisor) {
   return (dividend + divisor - 1) / divisor;
 }
 
 __device__ inline int lane_id() { return threadIdx.x % kWarpSize; }
+
+// This block's tile of D, as (row, column). The identity swizzle takes bands of 2^log_tile columns of tiles row by row,
+// so that the blocks that run together share operands in the L2 cache; the horizontal one takes whole rows.
+template <bool kHorizontal> __device__ int2 swizzled_tile(int log_tile) {
+  if constexpr (kHorizontal) return make_int2(blockIdx.y, blockIdx.x);
+  return make_int2(blockIdx.x >> log_tile, blockIdx.y << log_tile | (blockIdx.x & ((1 << log_tile) - 1)));
+}
 
 // Inline PTX names shared memory by a 32-bit offset, not by a pointer.
 __device__ inline u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }

@@ -123,7 +123,8 @@ __device__ void sum_partitions(Accumulators& accumulators, int2* shared) {
 // and leaves the semaphore at zero for the next launch.
 __device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semaphore semaphore) {
   const int slice = blockIdx.z, next = (slice + 1) % gridDim.z;
-  semaphore.wait(slice);
+  if (threadIdx.x == 0) semaphore.wait(slice);
+  __syncthreads();
   if (threadIdx.x < kPartitionThreads) {
     #pragma unroll
     for (int i = 0; i < kMmasM * kMmasN; ++i) {
@@ -133,7 +134,8 @@ __device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semap
       if (next != 0) partial = {pair[0], pair[1]};
     }
   }
-  semaphore.pass_to(next);
+  __syncthreads();
+  if (threadIdx.x == 0) semaphore.pass_to(next);
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
@@ -143,9 +145,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
   u8* const shared_b = shared + TILE_M * kLineBytes;
 
   // Find this block's tile of D. The swizzle rounds the grid up, so there may be none.
-  const int band = 1 << problem.log_tile;
-  const int tile_m = HORIZONTAL ? blockIdx.y : blockIdx.x >> problem.log_tile;
-  const int tile_n = HORIZONTAL ? blockIdx.x : blockIdx.y * band + (blockIdx.x & (band - 1));
+  const auto [tile_m, tile_n] = swizzled_tile<HORIZONTAL>(problem.log_tile);
   const int row = tile_m * TILE_M, column = tile_n * TILE_N;
   if (column >= problem.n) return;
 

@@ -65,7 +65,7 @@ __device__ void produce(Shared& shared, const Problem& problem, const TensorMap&
 // eight, so the low bit of that XOR swaps its pair, and the high bit gives it the pair of its neighbour.
 __device__ void store_tile(const Problem& problem, const u8* c, u8* d, u32 row, u32 column,
                            int (&accumulators)[TILE_N / 2]) {
-      #pragma unroll
+  #pragma unroll
   for (int i = 0; i < TILE_N / 2; ++i)
     if (i / 4 % 4 >= 2) accumulators[i] = __shfl_xor_sync(~0u, accumulators[i], 1);
 

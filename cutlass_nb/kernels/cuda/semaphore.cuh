@@ -1,4 +1,4 @@
-// A counter in global memory by which blocks take turns. Every thread of a block makes each call.
+// A counter in global memory by which blocks take turns. One thread of a block uses it, between barriers.
 #pragma once
 
 struct Semaphore {
@@ -7,14 +7,18 @@ struct Semaphore {
   // Returns once the counter shows `turn`. What earlier blocks wrote before they passed it on is then visible.
   __device__ void wait(int turn) const {
     int seen;
-    if (threadIdx.x == 0) do {
-      asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
-    } while (seen != turn);
-    __syncthreads();
+    do asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+    while (seen != turn);
   }
 
   __device__ void pass_to(int turn) const {
-    __syncthreads();
-    if (threadIdx.x == 0) asm volatile("st.release.gpu.global.b32 [%0], %1;" :: "l"(counter), "r"(turn) : "memory");
+    asm volatile("st.release.gpu.global.b32 [%0], %1;" :: "l"(counter), "r"(turn) : "memory");
+  }
+
+  // Whether this is the last of `count` blocks to arrive. If so, it sees what they wrote, and the counter is zero again.
+  __device__ bool arrive_last_of(int count) const {
+    int earlier;
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(counter), "r"(count - 1) : "memory");
+    return earlier == count - 1;
   }
 };

@@ -1,0 +1,50 @@
+// D = alpha * accumulators + beta * C, for a few adjacent columns at a time.
+#pragma once
+#include "gemm.cuh"
+#include "scaling.cuh"
+
+// Rounds to nearest, ties to even. Integers saturate.
+template <class To, class From> __device__ To narrow(From value) {
+  if constexpr (is_same<To, int> && is_same<From, float>) return __float2int_rn(value);
+  else if constexpr (is_same<To, signed char>) return max(-128, min(narrow<int>(value), 127));
+  else return To(value);
+}
+
+struct Epilogue {
+  const Problem& problem;
+  const ElementC* c;
+  ElementD* d;
+  int rows, columns;  // from the tile's corner to the edges of D
+
+  __device__ Epilogue(const Problem& problem, const Work& work, const ElementC* c, ElementD* d)
+      : problem(problem), c(c + work.batch * problem.c.batch + work.row * problem.c.line + work.column),
+        d(d + work.batch * problem.d.batch + work.row * problem.d.line + work.column),
+        rows(problem.m - work.row), columns(problem.n - work.column) {}
+
+  __device__ bool is_inside(int row, int column) const { return !RAGGED || (row < rows && column < columns); }
+
+  // The values of D at (row, column + i) of the tile, given their sums. They must fit in a vector of C.
+  template <int kCount, class Sum> __device__ Vector<ElementD, kCount> values(int row, int column, const Sum* sums) const {
+    Vector<ElementC, kCount> source = {};
+    if (!BETA_IS_ZERO && is_inside(row, column))
+      source = *reinterpret_cast<const Vector<ElementC, kCount>*>(c + row * problem.c.line + column);
+    Vector<ElementD, kCount> result;
+    #pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      result[i] = narrow<ElementD>(BETA_IS_ZERO ? combine(problem.alpha, SCALAR(sums[i]))
+                                                : combine(problem.alpha, SCALAR(sums[i]), problem.beta, SCALAR(source[i])));
+    return result;
+  }
+
+  // Finishes `kCount` adjacent elements of the tile, from a column that is a multiple of `kCount`, a power of two.
+  template <int kCount, class Sum> __device__ void store(int row, int column, const Sum* sums) const {
+    constexpr int kWidest = sizeof(ElementC) > sizeof(ElementD) ? sizeof(ElementC) : sizeof(ElementD);
+    constexpr int kAtOnce = kCount * kWidest < kVectorBytes ? kCount : kVectorBytes / kWidest;
+    #pragma unroll
+    for (int i = 0; i < kCount; i += kAtOnce) {
+      const auto result = values<kAtOnce>(row, column + i, sums + i);
+      if (is_inside(row, column + i))
+        *reinterpret_cast<Vector<ElementD, kAtOnce>*>(d + row * problem.d.line + column + i) = result;
+    }
+  }
+};

@@ -1,0 +1,67 @@
+// One thread's share of the tiles of A or B, on their way out of global memory.
+#pragma once
+#include "gemm.cuh"
+
+// An operand's tile is `kSize` (TILE_M or TILE_N) by TILE_K. In memory it is `kLines` lines of `kLength` adjacent
+// elements, which run along K if `kKMajor`. Consecutive threads take consecutive vectors, line after line, so their
+// reads are coalesced. Beyond the matrix they get zeros; unless the problem is RAGGED, those checks compile away.
+template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / sizeof(Element)> struct TileReader {
+  static constexpr int kLength = kKMajor ? TILE_K : kSize, kLines = kKMajor ? kSize : TILE_K;
+  static constexpr int kAcross = kLength / kAccess, kDown = kThreads / kAcross, kPasses = ceil_div(kLines, kDown);
+  static_assert(kLength % kAccess == 0 && kThreads % kAcross == 0, "the threads must cover whole lines of a tile");
+  using Access = Vector<Element, kAccess>;
+
+  // Where this thread's vector of each pass lies in the tile. A small tile leaves some threads with no share.
+  __device__ static u32 line(int pass) { return threadIdx.x / kAcross + pass * kDown; }
+  __device__ static u32 start() { return threadIdx.x % kAcross * kAccess; }
+  __device__ static bool has_share(int pass) { return kLines % kDown == 0 || line(pass) < kLines; }
+
+  const Element* source;
+  i64 stride;
+  int size_left, k_left;  // from the corner of the current tile
+
+  // `first` is the tile's row of A, or its column of B; `size` is M or N.
+  __device__ TileReader(const Element* matrix, Strides strides, const Work& work, int first, int size)
+      : stride(strides.line), size_left(size - first), k_left(work.k) {
+    const i64 first_line = kKMajor ? first : work.first_k, first_element = kKMajor ? work.first_k : first;
+    source = matrix + work.batch * strides.batch + (first_line + line(0)) * stride + first_element + start();
+  }
+
+  __device__ bool is_inside(int pass) const {
+    return !RAGGED || (int(line(pass)) < (kKMajor ? size_left : k_left) && int(start()) < (kKMajor ? k_left : size_left));
+  }
+
+  __device__ const Access* address(int pass) const {
+    return reinterpret_cast<const Access*>(source + pass * kDown * stride);
+  }
+
+  __device__ void advance() {
+    source += kKMajor ? TILE_K : TILE_K * stride;
+    k_left -= TILE_K;
+  }
+
+  // Reads the current tile into registers, and moves on. There must be one.
+  __device__ void fetch(Access (&held)[kPasses]) {
+    #pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass)
+      held[pass] = has_share(pass) && is_inside(pass) ? *address(pass) : Access{};
+    advance();
+  }
+
+  // Starts one pass's copy straight into shared memory. Past the last tile, it writes zeros.
+  __device__ void copy_async(int pass, u32 shared) const {
+    static_assert(sizeof(Access) == kVectorBytes);
+    const u32 bytes = (RAGGED ? is_inside(pass) : k_left > 0) ? kVectorBytes : 0;
+    if (has_share(pass))
+      asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                   :: "r"(shared), "l"(address(pass)), "r"(bytes) : "memory");
+  }
+};
+
+// Closes a group of this thread's asynchronous copies.
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits until at most `kPending` of this thread's groups are still on their way.
+template <int kPending> __device__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" :: "n"(kPending) : "memory");
+}

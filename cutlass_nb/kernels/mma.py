@@ -1,0 +1,50 @@
+"""The configuration of cuda/mma.cu."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from cutlass_nb import dtypes
+from cutlass_nb.kernels.lines import VECTOR_BYTES
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.tiled import TiledGemm
+from cutlass_nb.layout.base import integers
+from cutlass_nb.runtime.device import Device
+
+_SHARED_LAYOUTS = ("swizzled", "padded", "plain")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MmaGemm(TiledGemm):
+    """fp16 and bf16 on `mma.sync`, fed through `stages` of shared memory by `cp.async`.
+
+    `shared_layout` is "swizzled", "padded" by 16 bytes a line, or "plain", which has bank conflicts.
+    """
+
+    name = "mma"
+    elements = (dtypes.FLOAT16, dtypes.BFLOAT16)
+    oldest = 80
+
+    threadblock: Any = (128, 128, 64)
+    stages: int = 3
+    shared_layout: str = "swizzled"
+
+    def _check_rules(self) -> None:
+        self._set(stages=integers("stages", self.stages, 1)[0])
+        self._require(2 <= self.stages <= 16, f"there must be 2 to 16 stages, not {self.stages}")
+        self._require(self.shared_layout in _SHARED_LAYOUTS, f"shared_layout must be one of {_SHARED_LAYOUTS}")
+        self._require(min(self.warp) >= 16 and self.warp.k >= 32, "a warp must take at least 16×16×32")
+        self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a line of a tile in one pass")
+        self._require_registers(self.warp.m * self.warp.n // 32)
+
+    @classmethod
+    def default(cls, problem: Problem, device: Device) -> Self:
+        return cls()
+
+    def shared_bytes(self, problem: Problem) -> int:
+        m, n, k = self.threadblock
+        lines = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
+        return self.stages * (2 * (m + n) * k + lines * VECTOR_BYTES * (self.shared_layout == "padded"))
+
+    def macros(self, problem: Problem) -> dict[str, object]:
+        layout = {"SWIZZLED": self.shared_layout == "swizzled", "PADDED": self.shared_layout == "padded"}
+        return {**super().macros(problem), "STAGES": self.stages, **layout}
