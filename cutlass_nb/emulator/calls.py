@@ -37,7 +37,7 @@ class CallGraph:
         prototype = caller.directives[call.prototype or ""]
         if prototype.startswith(".calltargets"):
             return symbols(prototype)
-        results, _, parameters = re.split(r"(\s_\s*(?=\(|$))", re.sub(r"\.noreturn", "", prototype), maxsplit=1)
+        results, parameters = re.findall(r"callprototype\s*(\([^)]*\))?\s*_\s*(\([^)]*\))?", prototype)[0]
         wanted, functions = (signature(results), signature(parameters)), self.module.functions
         return [
             name
