@@ -1,18 +1,47 @@
-"""What importing cutlass_nb adds to a notebook: a layout that ends a cell is drawn."""
+"""What importing cutlass_nb adds to a notebook: `%%cuda`, brief errors, and pictures of layouts and profiles."""
 
+import linecache
 import sys
+import traceback
 from typing import Any
 
+from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout
+from cutlass_nb.runtime.cell import kernels_of
 from cutlass_nb.views.display import show
 
 
 def install() -> None:
-    """Does nothing outside a Jupyter kernel."""
+    """Does nothing outside IPython."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is None:
+        return
+
+    def cuda(line: str, cell: str) -> None:
+        """%%cuda [-D NAME=VALUE] [-I FOLDER] [--arch sm_80] [--backend emulator] [kernel<arguments>] ...
+
+        Defines each __global__ function of the cell as a cn.Kernel of that name. Other options go to NVRTC.
+        """
+        source = "\n" + cell  # so that lines are numbered as in the cell
+        shell.push(kernels_of(line, source, warn=lambda text: print(text, file=sys.stderr)))
+
+    shell.register_magic_function(cuda, "cell")
+    Error._render_traceback_ = _briefly  # type: ignore[attr-defined]
     if hasattr(shell, "kernel"):
-        shell.display_formatter.mimebundle_formatter.for_type(Layout, _drawn)  # type: ignore[union-attr]
+        for kind in (Layout, Profile):
+            shell.display_formatter.mimebundle_formatter.for_type(kind, _drawn)
+
+
+def _briefly(error: Error) -> list[str]:
+    """In place of a traceback: the message, and the lines of the notebook that led to it."""
+    lines = [f"\x1b[31m{type(error).__name__}\x1b[0m: {error}"]
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        code = linecache.getline(frame.f_code.co_filename, number).strip()
+        if frame.f_globals.get("__name__") == "__main__" and not code.startswith("get_ipython().run_cell_magic('cuda'"):
+            where = "the cell" if frame.f_code.co_name == "<module>" else f"the cell of {frame.f_code.co_name}"
+            lines.append(f"From line {number} of {where}: {code}")
+    return lines
 
 
 def _drawn(thing: Any) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Profiler:
 
     def enter(self, batch: "Batch", block: "BasicBlock", mask: np.ndarray) -> None:
         lanes = by_warp(mask, batch.threads)
-        self._runs[block].update(_totals(batch, executions=lanes.any(axis=-1), lane_executions=lanes))
+        self._runs[block].update(_totals(batch, executions=lanes.max(axis=-1), lane_executions=lanes))
 
     def count(self, batch: "Batch", access: Access, op: str, stored: np.ndarray | None = None) -> None:
         if access.region.space in ("shared", "global"):

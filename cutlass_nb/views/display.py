@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cutlass_nb.errors import Error
 from cutlass_nb.views.explorer import Explorer, default_view
+from cutlass_nb.views.profiles import Annotated
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
@@ -21,17 +22,16 @@ def show(thing: Any, **options: Any) -> "Widget":
 
     `options` are arguments of the thing's view, or else preset its controls.
     """
+    from cutlass_nb.views.listing_widget import AnnotatedView
     from cutlass_nb.views.widget import View
 
-    return View(*_prepare(thing, options))
+    explorer, settings = _prepare(thing, options)
+    return AnnotatedView(explorer, settings) if isinstance(explorer, Annotated) else View(explorer, settings)
 
 
 def plot(thing: Any, *, theme: str = "light", **options: Any) -> "Figure":
     """The same picture as a Matplotlib figure, in the "light" or the "dark" theme."""
-    from cutlass_nb.views.figure import draw
-
-    explorer, settings = _prepare(thing, options)
-    return draw(explorer.build(**settings), theme)
+    return _figure(*_prepare(thing, options), theme)
 
 
 def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, **options: Any) -> None:
@@ -45,11 +45,12 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
         raise Error(f"Cannot tell what to write to {path.name!r}. End its name with .{', .'.join(_FORMATS)}.")
     explorer, settings = _prepare(thing, options)
-    scene, content = explorer.build(**settings), io.BytesIO()
+    content = io.BytesIO()
     if kind == "html":
-        content.write(page.html(scene, theme).encode())
+        listing = explorer.encoded(theme) if isinstance(explorer, Annotated) else None
+        content.write(page.html(explorer.build(**settings), theme, listing).encode())
     else:
-        figure.draw(scene, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)
+        _figure(explorer, settings, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)
 
     draft = path.with_name(f".{os.getpid()}.draft")  # so that a failed write leaves an earlier file whole
     try:
@@ -59,6 +60,14 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
         if draft.exists():
             draft.unlink()
         raise Error(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _figure(explorer: Explorer, settings: dict[str, Any], theme: str) -> "Figure":
+    from cutlass_nb.views import figure, listing_figure
+
+    if isinstance(explorer, Annotated):
+        return listing_figure.draw(explorer.listing, theme)
+    return figure.draw(explorer.build(**settings), theme)
 
 
 def _prepare(thing: Any, options: dict[str, Any]) -> tuple[Explorer, dict[str, Any]]:

@@ -4,17 +4,20 @@ import base64
 import json
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from cutlass_nb.views import wire
 from cutlass_nb.views.colours import THEMES, theme_called
 from cutlass_nb.views.scene import Scene
 
 
-def html(scene: Scene, theme: str | None = None) -> str:
-    script, style = (Path(__file__).with_name(f"canvas.{kind}").read_text(encoding="utf-8") for kind in ("js", "css"))
+def html(scene: Scene, theme: str | None = None, listing: dict[str, Any] | None = None) -> str:
     themes = {name: theme_called(theme or name) for name in THEMES}
-    data = json.dumps(wire.encode(scene, themes), default=lambda array: base64.b64encode(array).decode())
-    data = data.replace("<", "\\u003c")  # a label may hold </script>
+    parts = []
+    if listing:
+        parts.append(_part("listing", "listing", listing, "new ListingView(document.body, data)"))
+    if scene.rows:
+        parts.append(_part("canvas", "scene", wire.encode(scene, themes), "new SceneView(document.body).show(data)"))
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -24,12 +27,22 @@ def html(scene: Scene, theme: str | None = None) -> str:
 <style>
 body {{ max-width: 940px; margin: 16px auto; background: {themes["light"].background}; }}
 @media (prefers-color-scheme: dark) {{ body {{ background: {themes["dark"].background}; }} }}
-{style}</style>
+</style>
 <body>
-<script type="application/json" id="scene">{data}</script>
+{"".join(parts)}</html>
+"""
+
+
+def _part(renderer: str, name: str, content: dict[str, Any], start: str) -> str:
+    script, style = (Path(__file__).with_name(f"{renderer}.{kind}").read_text("utf-8") for kind in ("js", "css"))
+    data = json.dumps(content, default=lambda array: base64.b64encode(array).decode())
+    data = data.replace("<", "\\u003c")  # a label may hold </script>
+    return f"""<style>
+{style}</style>
+<script type="application/json" id="{name}">{data}</script>
 <script type="module">
 {script}
-new SceneView(document.body).show(JSON.parse(document.getElementById("scene").textContent));
+const data = JSON.parse(document.getElementById("{name}").textContent);
+{start};
 </script>
-</html>
 """

@@ -1,0 +1,156 @@
+"""A profile as annotated source: rows of highlighted text, each with its counts, bars and findings."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cutlass_nb.emulator import LineProfile, Profile
+from cutlass_nb.views.scene import count
+
+HEADINGS = ("instructions", "lanes", "shared wavefronts", "global sectors")
+LEGEND = {"ideal": "the ideal", "excess": "the excess over it"}
+_BARS = {"ideal": "#77aadd", "excess": "#ee8866"}
+INKS = {
+    "light": {"comment": "#59636e", "keyword": "#7a3bb5", "cuda": "#0b62b0", "literal": "#12734f", "alarm": "#c2184f"}
+    | _BARS,
+    "dark": {"comment": "#a3abb4", "keyword": "#cfb0ff", "cuda": "#86c3ff", "literal": "#74d6ae", "alarm": "#ff8fae"}
+    | _BARS,
+}
+_UNFOLDED = 40  # rows; a longer listing keeps only those that matter, and their neighbours
+_TOKEN = re.compile(
+    r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<literal>"(?:\\.|[^"\\\n])*"|\b\d[\w.]*)
+    |(?P<cuda>\b(?:__\w+|threadIdx|blockIdx|blockDim|gridDim)\b)
+    |(?P<keyword>\#\w+|\b(?:asm|auto|bool|break|case|char|class|const|constexpr|continue|do|double|else|extern|false
+        |float|for|if|inline|int|long|namespace|return|short|sizeof|static|struct|switch|template|true|typename
+        |unsigned|using|void|volatile|while)\b)
+    |(?P<ink>\w+|\s+|.)""",
+    re.DOTALL | re.VERBOSE,
+)
+
+Tokens = Sequence[tuple[str, str]]  # text, and the name of its ink
+
+
+class Bar(NamedTuple):
+    """`ideal` and `excess` are shares of the longest bar in the column."""
+
+    label: str = ""
+    ideal: float = 0
+    excess: float = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    place: tuple[str, ...]  # its line, such as "kernel.cu:7", after those that called it
+    number: str
+    tokens: Tokens
+    counts: tuple[str, str] = ("", "")
+    bars: tuple[Bar, Bar] = (Bar(), Bar())
+    findings: Sequence[str] = ()
+    folded: bool = False
+
+    @property
+    def matters(self) -> bool:
+        return bool(self.findings) or any(bar.label for bar in self.bars)
+
+    @property
+    def heat(self) -> float:
+        return max(bar.excess for bar in self.bars)
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    summary: str
+    rows: Sequence[Row]
+
+    @staticmethod
+    def of(profile: Profile) -> "Listing":
+        spills = f"{count(profile.spill_bytes, 'byte')} of spill stores" if profile.spill_bytes else "no spills"
+        summary = (
+            f"{count(profile.registers, 'register')} a thread, {spills}, "
+            f"{count(profile.shared_bytes, 'byte')} of shared memory a block."
+        )
+        return Listing(_title(profile), summary, _folded(list(_rows(profile))))
+
+
+def _title(profile: Profile) -> str:
+    parts = [count(len(profile.findings), "finding")] if profile.findings else []
+    for noun, costs in zip(("shared wavefront", "global sector"), _columns(profile.lines), strict=False):
+        cost, ideal = map(sum, zip(*costs, strict=True))
+        if cost:
+            parts.append(count(cost, noun) + (f" where {ideal:,} would do" if cost > ideal else ", the ideal"))
+    return "; ".join(parts) or "No loads or stores in shared or global memory"
+
+
+def _costs(line: LineProfile) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (line.shared_wavefronts, line.ideal_wavefronts), (line.global_sectors, line.ideal_sectors)
+
+
+def _columns(lines: Sequence[LineProfile]) -> list[tuple[tuple[int, int], ...]]:
+    return list(zip(*map(_costs, lines), strict=True))
+
+
+def _rows(profile: Profile) -> Iterator[Row]:
+    longest = [max(column)[0] for column in _columns(profile.lines)] or [0, 0]
+
+    def annotated(row: Row, line: LineProfile, indent: str) -> Iterator[Row]:
+        shared, sectors = (_bar(*cost, most) for cost, most in zip(_costs(line), longest, strict=True))
+        yield replace(row, counts=(f"{line.executions:,}", f"{line.active_lanes:.3g}"), bars=(shared, sectors))
+        # A header's lines are shown where they divide their caller's cost.
+        place = row.place
+        while (
+            len(parts := [each for each in line.inlined if each.requests]) == 1 and parts[0].requests == line.requests
+        ):
+            line = parts[0]
+            place += (f"{line.file}:{line.line}",)
+        for part in parts:
+            name = f"{part.file}:{part.line}"
+            tokens = [(f"{indent}↳ {name} ", "comment"), *highlighted(part.text)[0]]
+            yield from annotated(Row((*place, name), "", tokens), part, indent + "  ")
+
+    for file, text in profile.sources.items():
+        lines = {line.line: line for line in profile.executed if line.file == file}
+        if len(profile.sources) > 1:
+            yield Row((), "", [(file, "comment")])
+        text = text.rstrip()
+        text += "\n" * (max(lines) - 1 - text.count("\n"))  # a #line directive can point at anything
+        for number, tokens in enumerate([[("(no line information)", "comment")], *highlighted(text)]):
+            found = [each for each in profile.findings if (each.file, each.line) == (file, number)]
+            row = Row((f"{file}:{number}",), str(number), tokens, findings=[f.message.split("\n")[0] for f in found])
+            if number in lines and (number or found or lines[number].requests):
+                yield from annotated(row, lines[number], " " * (_indent(row) + 2))
+            elif number > 1 or (number and tokens):
+                yield row
+
+
+def _bar(cost: int, ideal: int, longest: int) -> Bar:
+    if not cost:
+        return Bar()
+    label = f"{cost:,} ({ideal:,})" if cost > ideal else f"{cost:,}"
+    return Bar(label, ideal / longest, (cost - ideal) / longest)
+
+
+def _folded(rows: list[Row]) -> list[Row]:
+    if len(rows) <= _UNFOLDED:
+        return rows
+    kept = {i + step for i, row in enumerate(rows) if row.matters or not row.place for step in (-1, 0, 1)}
+    kept |= {i + 1 for i in kept if i + 2 in kept or i + 2 == len(rows)}  # a fold of one row saves nothing
+    return [replace(row, folded=i not in kept) for i, row in enumerate(rows)]
+
+
+def _indent(row: Row) -> int:
+    text = "".join(text for text, _ in row.tokens)
+    return len(text) - len(text.lstrip())
+
+
+def highlighted(source: str) -> list[Tokens]:
+    """The tokens of each line."""
+    lines: list[list[tuple[str, str]]] = [[]]
+    for token in _TOKEN.finditer(source.replace("\r", "").expandtabs(4)):
+        for i, text in enumerate(token[0].split("\n")):
+            lines += [[]] * (i > 0)
+            if lines[-1] and lines[-1][-1][1] == token.lastgroup:
+                text = lines[-1].pop()[0] + text
+            lines[-1] += [(text, str(token.lastgroup))] * bool(text)
+    return [*lines]

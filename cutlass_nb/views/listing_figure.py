@@ -1,0 +1,95 @@
+"""Draws a listing with Matplotlib."""
+
+import itertools
+from dataclasses import asdict
+
+from matplotlib.collections import PathCollection
+from matplotlib.patches import Rectangle
+from matplotlib.transforms import Affine2D
+
+from cutlass_nb.views.colours import theme_called
+from cutlass_nb.views.figure import _CHARACTER, _DPI, SceneFigure, _glyph, _Page
+from cutlass_nb.views.listing import HEADINGS, INKS, LEGEND, Listing, Row
+from cutlass_nb.views.scene import WIDTH, count
+
+_SIZE, _ROW, _BAR = 11.5, 17, 112
+_SOURCE, _COUNTS, _BARS = 36, (612, 652), (664, 788)  # where the columns are
+_LETTERS = 77  # of source, in a row
+_MOST_ROWS = 100
+
+
+def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
+    page = _Page(theme_called(theme_name))
+    inks = asdict(page.theme) | INKS[theme_name]
+    boxes: list[Rectangle] = []
+    letters: list[tuple[str, float, float, str]] = []
+
+    def box(x: float, width: float, ink: str, alpha: float = 1, inset: float = 0) -> None:
+        boxes.append(Rectangle((x, page.y + inset), width, _ROW - 2 * inset, fc=inks[ink], alpha=alpha, lw=0))
+
+    def write(text: str, x: float, ink: str = "muted", right: bool = False) -> float:
+        advance = _SIZE * _CHARACTER
+        x -= right * len(text) * advance
+        letters.extend((letter, x + i * advance, page.y + 12.5, inks[ink]) for i, letter in enumerate(text))
+        return x + len(text) * advance
+
+    def annotate(row: Row) -> None:
+        if row.heat or row.findings:
+            box(0, WIDTH, *(("alarm", 0.14) if row.findings else ("excess", 0.08 + 0.14 * row.heat)))
+        write(row.number, _SOURCE - 10, right=True)
+        inked = [(letter, ink) for text, ink in row.tokens for letter in text]
+        x: float = _SOURCE
+        for letter, ink in inked if len(inked) <= _LETTERS else [*inked[: _LETTERS - 1], ("…", "muted")]:
+            x = write(letter, x, ink)
+        for text, x in zip(row.counts, _COUNTS, strict=True):
+            write(text, x, right=True)
+        for bar, x in zip(row.bars, _BARS, strict=True):
+            box(x, bar.ideal * _BAR, "ideal", 0.6, inset=1.5)
+            box(x + bar.ideal * _BAR, bar.excess * _BAR, "excess", 0.6, inset=1.5)
+            write(bar.label, x + _BAR - 2, "ink", right=True)
+        page.y += _ROW
+        for finding in row.findings:
+            page.y = page.paragraph(finding, _SOURCE + 16, WIDTH - _SOURCE - 16, 12) + 2
+
+    page.y = page.paragraph(listing.title, 0, WIDTH, size=15, weight="bold")
+    page.y = page.paragraph(listing.summary, 0, WIDTH, size=12) + 4
+    for heading, x in zip(HEADINGS, [*_COUNTS, *(x + _BAR for x in _BARS)], strict=True):
+        page.text(heading, x, page.y + 11, ha="right", va="baseline")
+    page.y += _ROW
+    ranked = sorted(
+        (row for row in listing.rows if not row.folded), key=lambda row: (not row.findings, -row.heat, not row.matters)
+    )
+    shown = set(map(id, ranked[:_MOST_ROWS]))
+    for is_shown, rows in itertools.groupby(listing.rows, key=lambda row: id(row) in shown):
+        if is_shown:
+            for row in rows:
+                annotate(row)
+        else:
+            box(0, WIDTH, "empty", inset=1)
+            write(f"… {count(len(list(rows)), 'line')}", _SOURCE)
+            page.y += _ROW
+
+    page.y += 8
+    for x, (ink, meaning) in zip((0, 84), LEGEND.items(), strict=True):
+        box(x, 12, ink, 0.6, inset=2.5)
+        page.text(meaning, x + 17, page.y + 12.5, va="baseline")
+    page.text("Where there is an excess, the ideal is in brackets.", 230, page.y + 12.5, va="baseline")
+    page.y += _ROW
+
+    axes = page.axes(0, 0, WIDTH, page.y)
+    axes.set(xlim=(0, WIDTH), ylim=(page.y, 0))
+    for each in boxes:
+        if each.get_width():
+            axes.add_artist(each)
+    text = PathCollection(
+        [_glyph(letter) for letter, *_ in letters],
+        offsets=[(x, y) for _, x, y, _ in letters] or None,
+        offset_transform=axes.transData,
+        facecolors=[ink for *_, ink in letters],
+        linewidths=0,
+        snap=False,
+        zorder=3,
+    )
+    text.set_transform(Affine2D().scale(_SIZE / _DPI) + page.figure.dpi_scale_trans)
+    axes.add_collection(text, autolim=False)
+    return page.finish()

@@ -1,0 +1,85 @@
+"""A profile: its annotated source, and under that one traced request in the bank or the sector view."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from cutlass_nb.emulator import Profile, Trace, WarpAccess
+from cutlass_nb.errors import Error
+from cutlass_nb.views.banks import bank_scene, sector_scene
+from cutlass_nb.views.colours import THEMES, Palette, theme_called
+from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.listing import HEADINGS, INKS, LEGEND, Listing
+from cutlass_nb.views.scene import Scene
+
+
+@dataclass(frozen=True, kw_only=True)
+class Annotated(Explorer):
+    """An explorer under a listing. `opens` has, for each row, the values of the `access` control that it stands for."""
+
+    listing: Listing
+    opens: list[list[str]] = field(default_factory=list)
+
+    def encoded(self, theme: str | None = None) -> dict[str, Any]:
+        """As listing.js takes it."""
+        rows = zip(self.listing.rows, self.opens, strict=True)
+        return {
+            "title": self.listing.title,
+            "summary": self.listing.summary,
+            "rows": [{**vars(row), "heat": row.heat, "opens": opens} for row, opens in rows],
+            "headings": HEADINGS,
+            "legend": LEGEND,
+            "themes": {name: asdict(theme_called(theme or name)) | INKS[theme or name] for name in THEMES},
+        }
+
+
+@default_view.register(Profile)
+def _profile_view(profile: Profile, line: int | None = None) -> Annotated:
+    """It opens at the worst request of `line`, or of the whole kernel."""
+    listing = Listing.of(profile)
+    places = {row.place: number for number, row in enumerate(listing.rows)}
+    grouped: defaultdict[tuple[int, str], list[WarpAccess]] = defaultdict(list)
+    for access in profile.accesses:
+        place = (f"{access.file}:{access.line}", *access.inlined)
+        while place not in places:
+            place = place[:-1]
+        where = place[0] if len(profile.sources) > 1 else f"line {access.line}"
+        name = " → ".join([where, *place[1:]]) + f", {access.space} {access.op}"
+        grouped[places[place], name].append(access)
+    homes = {name: listing.rows[row].place for row, name in grouped}
+    traces = {name: Trace(grouped[row, name]) for row, name in sorted(grouped, key=lambda key: key[0])}
+    worst = {name: trace.worst for name, trace in traces.items()}
+    ranked = sorted(traces, key=lambda name: worst[name].ideal - worst[name].cost)
+    opens = [
+        [name for name in ranked if row.matters and homes[name][: len(row.place)] == row.place] for row in listing.rows
+    ]
+
+    if not (candidates := [name for name in ranked if line is None or worst[name].line == line]) and line is not None:
+        known = ", ".join(str(each.line) for each in profile.lines) or "none"
+        raise Error(f"Line {line!r} has no access to shared or global memory. The lines that do are: {known}.")
+    if not candidates:
+        return Annotated(lambda: Scene(listing.title, [], Palette("", 0)), listing=listing, opens=opens)
+
+    def build(access: str, warp: int | str, step: int) -> Scene:
+        trace = traces[access] if warp == "all" else traces[access].where(warp=warp)
+        if not trace:
+            raise Error(f"The trace has no request by warp {warp} at {access}. Choose another warp.")
+        ordered = sorted(trace, key=lambda each: (each.iteration, each.warp))
+        scene = _scene(access, [trace.worst, *ordered][min(step, len(ordered))])
+        note = f"Step 0 is the worst request; steps 1 to {len(ordered):,} go through the traced warps and iterations."
+        note += "" if profile.accesses.complete else " The trace is too short to hold them all."
+        return replace(scene, notes=[*scene.notes, note], steps=len(ordered) + 1)
+
+    warps = ["all", *sorted({each.warp for each in profile.accesses})]
+    controls = {"access": Control(list(traces), candidates[0]), "warp": Control(warps, "all")}
+    return Annotated(build, controls, playable=True, listing=listing, opens=opens)
+
+
+def _scene(name: str, access: WarpAccess) -> Scene:
+    if access.space == "shared":
+        scene = bank_scene(access.addresses, access.width, access.op)
+    else:
+        scene = sector_scene(access.addresses, access.width)
+        name += f" in {access.array}"
+    who = f"block {access.block}, warp {access.warp}, iteration {access.iteration}"
+    return replace(scene, title=f"{name}: {who} — {scene.title}")
