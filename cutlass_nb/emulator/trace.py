@@ -36,7 +36,7 @@ class WarpAccess:
     ideal: int
     array: str  # what the addresses count from, such as "argument 1" or "shared memory"
     addresses: np.ndarray = field(repr=False)  # 32, in bytes; -1 for an idle lane
-    values: np.ndarray | None = field(repr=False)  # [32, width] bytes; None for a store that ptxas merges from several
+    values: np.ndarray | None = field(repr=False)  # [32, width] bytes; None for a store that ptxas merges or splits
     inlined: tuple[str, ...]  # the lines of headers that `line` called, outermost first, such as "tile.cuh:12"
 
 
