@@ -61,6 +61,7 @@ class Launch:
     memory: DeviceMemory
     profiler: Profiler | None
     printed: int = field(default=0, init=False)  # characters
+    printed_hash: int = field(default=0, init=False)
     clock: int = field(default=0, init=False)
     unwritten_reads: dict[tuple[str, frozenset[Location]], Finding] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)  # by file name
@@ -95,6 +96,7 @@ class Batch:
         self.block_ids = np.array(blocks)[:, None]
         self.thread_ids = np.arange(self.threads)[None]
         self.registers: dict[int, np.ndarray] = {}
+        self.matrices: dict[tuple[object, ...], tuple[np.ndarray, list[np.ndarray]]] = {}  # unpacked for `mma`
         self.live = compact(self.thread_ids < math.prod(launch.block))
 
         # The scheduler sets these for each instruction.

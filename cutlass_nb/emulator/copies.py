@@ -18,7 +18,8 @@ class CommitGroups:
     def commit(self, mask: np.ndarray) -> None:
         shifted = [np.full((1, 1), self._clocks.tick()), *self._times]
         if not mask.all():
-            shifted = [compact(np.where(mask, new, old)) for new, old in zip(shifted, [*self._times, 0], strict=True)]
+            unshifted = [*self._times, np.zeros((1, 1), int)]
+            shifted = [compact(np.where(mask, new, old)) for new, old in zip(shifted, unshifted, strict=True)]
         self._times = shifted[:MOST_GROUPS]
 
     def wait(self, mask: np.ndarray, in_flight: int) -> None:

@@ -47,10 +47,8 @@ class Handovers:
         word = spread(access.offsets, batch.shape)[block, thread] // _WORD_BYTES
         now, own = self._keep_time(batch), batch.block_ids[block, 0]
 
-        hazard = None
-        for verb, records in (
-            {"writes": writes}.items() if values is None else {"reads": reads, "writes": writes}.items()
-        ):
+        hazard, conflicts = None, {"writes": writes} if values is None else {"reads": reads, "writes": writes}
+        for verb, records in conflicts.items():
             time, other_block, other_thread, site = records[word].T
             if not (racing := (time > 0) & (other_block != own)).any():
                 continue

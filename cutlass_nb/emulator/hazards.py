@@ -1,6 +1,9 @@
 """What the checks of shared and global memory found, put into words."""
 
+import re
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from cutlass_nb.emulator.lanes import first, value_at
 from cutlass_nb.emulator.profile import Finding
@@ -39,6 +42,25 @@ def report(batch: "Batch", hazard: Hazard) -> None:
         launch.profiler.findings.setdefault(key, finding)
     elif not launch.trial_filling:
         raise LaunchError(message)
+
+
+def check_exit(batch: "Batch", mask: np.ndarray) -> None:
+    """Lanes may `return` before a `__syncthreads()`, but not skip it and work on while the rest of the block waits.
+
+    PTX does not tell the two apart, so any `return;` above the barrier in the source gets the benefit of the doubt.
+    """
+    for number, sites in batch.barrier_sites.items():
+        if (waiting := batch.barriers.waiting_for_all(number) & mask.any(axis=1, keepdims=True)).any():
+            waiter = first(waiting)
+            where = batch.launch.instructions[value_at(sites, waiter)].location
+            above = batch.launch.sources.get(where.file, "").split("\n")[: where.line]
+            if above and not re.search(r"\breturn\s*;", "\n".join(above)):
+                skipper = (waiter[0], int(mask[waiter[0] % len(mask)].argmax()))
+                raise LaunchError(
+                    f"At {where}, {batch.describe(waiter)} waits at a divergent barrier, which "
+                    f"{batch.describe(skipper)} skips. Move the __syncthreads() out of the branch or loop that only "
+                    f"some threads take.{where.quoted()}"
+                )
 
 
 def describe_waits(batch: "Batch") -> str:

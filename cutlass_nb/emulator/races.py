@@ -1,10 +1,12 @@
 """Finds races and uninitialised reads in shared memory by happens-before, whatever order the lanes ran in.
 
-Each cell of shared memory remembers its last write and its last two readers. Cells are as wide as the narrowest access
-so far, and one row of them serves all the blocks until these first behave differently.
+Each cell of shared memory remembers its last write and its last two readers; a log of recent reads has any others.
+Cells are as wide as the narrowest access so far, and one row of them serves all the blocks until these first behave
+differently.
 """
 
 import functools
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -21,6 +23,8 @@ _STRONG = 1 << 10
 _SITE_SHIFT = 11
 _TIME_SHIFT = 32
 _COPY = 1 << 62
+
+_LOGGED_READS = 1 << 17  # of a cell by a lane
 
 
 class Hazard(NamedTuple):
@@ -60,6 +64,8 @@ class RaceDetector:
         self._report = report
         self._cell_bytes = WIDEST_ACCESS
         self._shadow = np.zeros((3, 1, -(-size // WIDEST_ACCESS)), np.int64)
+        self._log: deque[tuple[np.ndarray, np.ndarray]] = deque()  # cells, and the records of their reads
+        self._logged = 0
 
     def read(self, access: Access, site: int, strong: bool) -> None:
         touch = self._touch(access, site, strong, "reads")
@@ -76,6 +82,11 @@ class RaceDetector:
         rival = np.where(latest == touch.record, previous, touch.record)
         kept = np.flatnonzero((rival ^ latest) & (_THREAD | _STRONG))[::-1]
         other_reads[touch.cell[kept]] = rival[kept]
+        if not strong:
+            self._log.append((touch.cell, touch.record))
+            self._logged += len(touch.cell)
+            while self._logged > _LOGGED_READS:
+                self._logged -= len(self._log.popleft()[0])
 
     def write(self, access: Access, site: int, strong: bool, values: np.ndarray | None, copy: bool = False) -> None:
         """Checks a store of `values` before it is made. Without them, it is an atomic update."""
@@ -84,7 +95,9 @@ class RaceDetector:
             touch = touch._replace(record=touch.record | _COPY)
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         self._check(touch, reads[touch.cell], "reads")
-        self._check(touch, other_reads[touch.cell], "reads")
+        if (crowded := other_reads[touch.cell] >= touch.floor).any():
+            self._check(touch, other_reads[touch.cell], "reads")
+            self._check_log(touch, np.flatnonzero(crowded))
         previous = writes[touch.cell]
         writes[touch.cell] = touch.record
         if values is None:
@@ -103,6 +116,24 @@ class RaceDetector:
 
         self._check(touch, previous, "writes", changes_memory)
         self._check(touch, writes[touch.cell], "writes", differs_from_winner)
+
+    def _check_log(self, touch: _Touch, crowded: np.ndarray) -> None:
+        """Checks the elements of a write whose cells have had several readers since the last barrier."""
+        if not self._log:
+            return
+        cells, records = map(np.concatenate, zip(*self._log, strict=True))
+        writers = np.full(self._shadow[0].size, -1)
+        writers[touch.cell[crowded]] = crowded
+        hits = np.flatnonzero(writers[cells] >= 0)
+        i = writers[cells[hits]]
+        floor = spread(touch.floor, touch.cell.shape)[i]
+        pairs = _Touch(touch.block[i], touch.thread[i], touch.cell[i], touch.record[i], floor, touch.verb)
+        self._check(pairs, records[hits], "reads")
+
+    def _reshape(self, repeats: int, axis: int) -> None:
+        self._shadow = self._shadow.repeat(repeats, axis)
+        self._log.clear()
+        self._logged = 0
 
     def _check(
         self, touch: _Touch, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
@@ -126,11 +157,11 @@ class RaceDetector:
     def _touch(self, access: Access, site: int, strong: bool, verb: str) -> _Touch:
         clocks, offsets = self._clocks, compact(access.offsets)
         if access.width < self._cell_bytes:
-            self._shadow = self._shadow.repeat(self._cell_bytes // access.width, axis=2)
+            self._reshape(self._cell_bytes // access.width, axis=2)
             self._cell_bytes = access.width
         blocks = max(len(offsets), len(access.mask), clocks.blocks, self._shadow.shape[1])
         if blocks > self._shadow.shape[1]:
-            self._shadow = self._shadow.repeat(blocks, axis=1)
+            self._reshape(blocks, axis=1)
 
         shape = (blocks, clocks.threads)
         block, thread = _every_lane(shape)

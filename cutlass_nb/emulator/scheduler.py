@@ -4,7 +4,7 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Batch, Instruction
 from cutlass_nb.emulator.flow import BasicBlock
-from cutlass_nb.emulator.hazards import describe_waits
+from cutlass_nb.emulator.hazards import check_exit, describe_waits
 from cutlass_nb.emulator.lanes import compact, first
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.register_sets import members, union
@@ -14,6 +14,7 @@ from cutlass_nb.errors import LaunchError
 OVERHEAD_LANES = 4096  # calling NumPy at all takes about as long as adding this many lanes
 _TRIPS_PER_TURN = 64
 _EVERY_REGISTER = -1
+_LONGEST_TIMEOUT_BITS = 42  # in nanoseconds, over an hour
 
 
 class Scheduler:
@@ -24,6 +25,7 @@ class Scheduler:
         self.stuck = False  # the last turn changed nothing, so the next will not unless another batch does
         self.endless = False  # some lane is in a loop that it can never leave
         self._lanes = batch.shape[0] * batch.shape[1] + OVERHEAD_LANES
+        self._clock = self._idle_turns = 0
         self._resting: set[BasicBlock] = set()
         self._state: dict[object, np.ndarray] = {}
 
@@ -123,6 +125,7 @@ class Scheduler:
     def _branch(self, block: BasicBlock, mask: np.ndarray) -> set[BasicBlock]:
         """Sends lanes on from the end of a block, and returns where to."""
         if not block.successors:
+            check_exit(self.batch, mask)
             self.batch.live = compact(self.batch.live & ~mask)
             return set()
         ways = [mask]
@@ -144,6 +147,14 @@ class Scheduler:
         }
         state.update(self.groups.items())
         state.update(memory=np.array(batch.launch.memory.changes), released=batch.barriers.released)
-        state.update(clock=np.array(batch.launch.clock))
         before, self._state = self._state, state
-        return state.keys() == before.keys() and all((state[key] == before[key]).all() for key in state)
+        if state.keys() != before.keys() or any((state[key] != before[key]).any() for key in state):
+            self._idle_turns = 0
+            return False
+        if batch.launch.clock == self._clock:
+            return True
+        # Threads only watch the clock, so hurry it on until any timeout would have passed.
+        self._idle_turns += 1
+        batch.launch.clock += 1 << min(self._idle_turns, _LONGEST_TIMEOUT_BITS)
+        self._clock = batch.launch.clock
+        return self._idle_turns > _LONGEST_TIMEOUT_BITS

@@ -35,6 +35,8 @@ def _differs(entry: BasicBlock, launch: Launch, memory: DeviceMemory, filling: b
         dispatch(entry, trial)
     except LaunchError:
         return True
+    if trial.printed_hash != launch.printed_hash:
+        return True
     pairs = zip(launch.memory.regions.values(), memory.regions.values(), strict=True)
     return any((one.data != other.data)[:, : one.size].any() for one, other in pairs)
 

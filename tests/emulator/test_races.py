@@ -23,6 +23,7 @@ def launch(method, blocks=3):
         "if (t == 1) s[0] = 1;\nif (t == 2) ((volatile int*)s)[0] = blockIdx.x + 1;",
         "if (i == 130) s[5] = 1;\nout[i] = s[t];",
         "if (t == 1) ((char*)s)[13] = 1;\nif (t == 2) ((int4*)out)[blockIdx.x] = *(int4*)s;",
+        "if (t < 32) { out[i] = s[0]; if (t == 0 || t == 31) {\n__syncwarp(0x80000001); if (t == 0) s[0] = 1; } }",
         "atomicAdd(s, 1);\nout[i] = s[0];",
         'if (t < 32) { s[t] = i; asm volatile("bar.sync 1, 32;" ::: "memory"); }\nout[i] = s[t % 32];',
     ],
@@ -62,3 +63,81 @@ def test_uninitialised_reads(emulated):
     with pytest.raises(cn.LaunchError, match=r"Uninitialised.*\(57, 0, 0\) of block \(1, 0, 0\) reads byte 24"):
         launch(kernel)
     assert [(finding.kind, finding.line) for finding in launch(kernel.profile).findings] == [("uninitialised", 3)]
+
+
+@pytest.mark.parametrize("use", ["s[t]", "s[t] != 0", "s[t] > 0", "fmaxf(((float*)s)[t], 1)", "out[s[t]]"])
+def test_uninitialised_values_that_matter(emulated, use):
+    with pytest.raises(cn.LaunchError, match=r"Uninitialised.*byte 4 of the shared variable s \(element \[1\]\)"):
+        launch(emulated("int* out", f"__shared__ int s[64]; if (t != 1) s[t] = 1; __syncthreads(); out[i] = {use};"))
+
+
+def test_printing_an_uninitialised_value_matters_and_prints_once(emulated, capsys):
+    kernel = emulated("", '__shared__ int s[2]; s[t] = 1; printf("%d\\n", s[1 - t]);')
+    assert [finding.kind for finding in kernel.profile(1, 1, ()).findings] == ["uninitialised"]
+    assert capsys.readouterr().out.count("\n") == 1
+
+
+def test_padding_may_be_read_if_it_is_never_used(emulated):
+    kernel = emulated(
+        "int* out",
+        """__shared__ int4 s[64]; int4 v; s[t].x = s[t].y = s[t].z = t; __syncthreads();
+        asm volatile("ld.v4.s32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(s + 63 - t));
+        out[i] = v.x + v.y + v.z + (blockIdx.y ? v.w : 0);""",
+    )
+    assert launch(kernel.profile).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("store", "place"),
+    [
+        ("a[t / 8][t % 8 + 2] = 1;", r"byte 288 of the shared variable a \(element \[8\]\[0\]\)"),
+        ("b[t - 1] = 1;", r"byte -4 of the shared variable b \(element \[-1\]\)"),
+    ],
+)
+def test_an_overrun_into_the_next_array(emulated, store, place):
+    body = f"__shared__ volatile int a[N][N + 1], b[64];\n{store} a[0][0] = b[0] = 1;"
+    with pytest.raises(cn.LaunchError, match=f"{place}, which is out of bounds"):
+        launch(emulated("int* out", body, "constexpr int N = 8;"))
+
+
+@pytest.mark.parametrize("body", ["if (t < 32) __syncthreads();", "for (int n = 0; n < t / 32; ++n) __syncthreads();"])
+def test_a_barrier_that_a_branch_skips(emulated, body):
+    with pytest.raises(cn.LaunchError, match=r"At kernel.cu:2, .*divergent barrier, which thread .* skips"):
+        launch(emulated("int* out", f"{body}\nout[i] = t;"))
+
+
+@pytest.mark.parametrize("leave", ["if (t >= 40) return;", "if (t >= 40) { out[i] = -1; return; }", "if (t < 40)"])
+def test_threads_may_leave_before_a_barrier(emulated, leave):
+    body = f"__shared__ int s[40]; {leave} {{\ns[t] = t; __syncthreads(); out[i] = s[39 - t]; }}"
+    assert launch(emulated("int* out", body).profile).findings == ()
+
+
+LAST_BLOCK_SUMS = """__shared__ bool last; out[1 + i] = 1;
+__threadfence(); __syncthreads();
+if (t == 0) last = atomicAdd(out, 1) == gridDim.x - 1;
+__syncthreads();
+if (last && t == 0) for (int j = 1; j < 64 * gridDim.x; ++j) out[1] += out[1 + j];"""
+
+
+def test_blocks_may_hand_over_data_with_a_fence_and_an_atomic(emulated):
+    out = np.zeros(193, np.int32)
+    emulated("int* out", LAST_BLOCK_SUMS)(3, 64, (out,))
+    assert out[1] == 192
+
+
+def test_a_fence_does_not_cover_other_threads_stores(emulated):
+    kernel = emulated(
+        "int* out", LAST_BLOCK_SUMS.replace("__threadfence(); __syncthreads();", "if (!t) __threadfence();")
+    )
+    with pytest.raises(cn.LaunchError, match=r"Global-memory race at kernel.cu:6: .* byte 8 of .*kernel.cu:2"):
+        kernel(3, 64, (np.zeros(193, np.int32),))
+
+
+def test_a_lock_in_global_memory_is_not_flagged(emulated):
+    body = """if (t % 32) return;
+        while (atomicCAS(out, 0, 1)) {}
+        __threadfence(); ++out[1]; __threadfence(); atomicExch(out, 0);"""
+    out = np.zeros(2, np.int32)
+    emulated("int* out", body)(5, 64, (out,))
+    assert out.tolist() == [0, 10]

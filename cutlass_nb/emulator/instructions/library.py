@@ -99,7 +99,9 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
     if text := "".join(lines[lane] for lane in sorted(lines)):
         launch.printed += len(text)
         notice = f"\n[printf stops here: a launch may print {PRINTED_CHARACTERS:,} characters]\n"
-        sys.stdout.write(_readable(text[:room]) + notice * (len(text) > room))
+        launch.printed_hash = hash((launch.printed_hash, text))
+        if not launch.trial_filling:
+            sys.stdout.write(_readable(text[:room]) + notice * (len(text) > room))
 
 
 def _render(

@@ -1,0 +1,66 @@
+"""Each barrier and wait of our kernels is deleted in turn, and the emulator must object."""
+
+import re
+
+import numpy as np
+import pytest
+
+import cutlass_nb as cn
+from cutlass_nb.kernels import configuration
+from cutlass_nb.kernels.mma import MmaGemm
+
+SLICED = {"threadblock": (32, 64, 64), "warp": (16, 32, 32)}
+SMALL = {"threadblock": (32, 32, 32), "warp": (16, 16, 32)}
+
+# The files to mutate, the operands' type, and configurations that between them reach every line.
+KERNELS = [
+    ("interleaved.cu", "int8", [cn.kernels.DefaultGemm(**SLICED, split_k_serial=True, split_k_slices=2)]),
+    ("mma.cu", "float16", [MmaGemm(**SMALL)]),
+    ("split_k.cuh", "float16", [MmaGemm(**SMALL, split_k_slices=2, split_k_serial=serial) for serial in (True, False)]),
+]
+
+SYNCHRONISATION = re.compile(
+    r"__sync(threads|warp)\(\);|\bsync\(false\);|wait_for_copies<.*>\(\);|[sS]emaphore(\{\w+\})?\.(wait|pass_to)\(.*\);"
+)
+# Only a precaution: nothing touches the last copies, which are of tiles beyond the end of K.
+NOT_NEEDED = {("mma.cu", "wait_for_copies<0>();")}
+
+
+def read(file):
+    return (configuration.CUDA_DIRECTORY / file).read_text()
+
+
+def mutants():
+    for file, dtype, kernels in KERNELS:
+        text = read(file)
+        for match in SYNCHRONISATION.finditer(text):
+            if (file, match[0]) not in NOT_NEEDED:
+                line = text.count("\n", 0, match.start()) + 1
+                yield pytest.param(file, match.span(), dtype, kernels, id=f"{file}:{line}")
+
+
+def multiply(kernels, dtype):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(32, 512), (512, 64)])
+    for kernel in kernels:
+        np.testing.assert_array_equal(cn.gemm(a, b, kernel=kernel, backend="emulator"), a.astype(int) @ b.astype(int))
+
+
+@pytest.mark.parametrize(("file", "dtype", "kernels"), KERNELS, ids=[file for file, *_ in KERNELS])
+def test_the_kernels_pass_as_they_are(file, dtype, kernels):
+    assert SYNCHRONISATION.search(read(file))
+    multiply(kernels, dtype)
+
+
+@pytest.mark.parametrize(("file", "span", "dtype", "kernels"), list(mutants()))
+def test_a_deleted_barrier_or_wait_is_caught(monkeypatch, file, span, dtype, kernels):
+    mutant = read(file)[: span[0]] + ";" + read(file)[span[1] :]
+
+    def compile_mutant(name, options, arch, backend):
+        source = mutant if file == f"{name}.cu" else read(f"{name}.cu").replace(f'#include "{file}"', mutant)
+        options = (f"-I{configuration.CUDA_DIRECTORY}", *options)
+        return cn.Kernel(source, f"{name}_gemm", options, str(arch), backend)
+
+    monkeypatch.setattr(configuration, "_compile", compile_mutant)
+    with pytest.raises(cn.LaunchError, match=r"^(Shared-memory race|Global-memory race|Missing wait|Deadlock)"):
+        multiply(kernels, dtype)
