@@ -30,7 +30,7 @@ __global__ void sgemm(const float* a, const float* b, float* c, int n) {
 
 
 @cuda.jit
-def numba_sgemm(a, b, c, n):  # type: ignore[no-untyped-def]
+def numba_sgemm(a: np.ndarray, b: np.ndarray, c: np.ndarray, n: int) -> None:
     a_tile = cuda.shared.array((TILE, TILE), float32)
     b_tile = cuda.shared.array((TILE, TILE), float32)
     x, y = cuda.threadIdx.x, cuda.threadIdx.y

@@ -68,7 +68,8 @@ class CallGraph:
 
 def names_across(function: Function, position: int) -> list[str]:
     """The names that may be set before the token at `position` and used after it."""
-    tokens, labels = function.tokens, {}
+    tokens = function.tokens
+    labels: dict[str, int] = {}
     first = last = position
     back_edges = []
     for i, token in enumerate(tokens):

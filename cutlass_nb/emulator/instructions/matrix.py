@@ -7,7 +7,7 @@ import numpy as np
 
 from cutlass_nb import dtypes, hardware
 from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, read_vector, write_vector
+from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, read_vector
 from cutlass_nb.emulator.instructions.integers import saturate
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
 from cutlass_nb.emulator.instructions.warp import whole_warp
@@ -19,6 +19,7 @@ from cutlass_nb.emulator.types import DTYPES
 from cutlass_nb.hardware import WARP_SIZE
 
 Unpack = Callable[[np.ndarray], np.ndarray]
+_REMEMBERED_LANES = 1 << 19
 
 
 def _elements(dtype: type, wide: type) -> Unpack:
@@ -78,19 +79,40 @@ def register_type(type: str) -> str:
     return "b64" if type == "f64" else "b32"
 
 
-def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int) -> Reader:
+def _kind(type: str, fragment: np.ndarray, transposed: bool) -> bytes:
+    return f"{type} {transposed}".encode() + fragment.tobytes()
+
+
+def _remember(batch: Batch, kind: bytes, words: list[np.ndarray], matrix: np.ndarray) -> None:
+    """A fragment goes into many products, and one product's result into the next, so each is unpacked only once.
+
+    Registers' arrays are never changed, and an entry keeps them alive, so their identities make a sound key.
+    """
+    if len(batch.matrices) * batch.shape[0] * batch.threads > _REMEMBERED_LANES:
+        batch.matrices.clear()
+    batch.matrices[kind, *map(id, words)] = matrix, words
+
+
+def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int, transposed: bool) -> Reader:
     """Reads a fragment as [block, product, row, column]. Registers that only repeat its values are left unread."""
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
     registers, unpack = form.sources(operand, register_type(type))[:count], _UNPACK[type]
     positions, columns = _positions(fragment), fragment[..., 1].max() + 1
     order = None if positions is None else np.argsort(positions)
+    kind = _kind(type, fragment, transposed)
 
     def read(batch: Batch) -> np.ndarray:
+        words = [register(batch) for register in registers]
+        if known := batch.matrices.get((kind, *map(id, words))):
+            return known[0]
         vector = read_vector(batch, registers)
         if vector.shape[1] == 1:
             vector = vector.repeat(batch.threads, axis=1)
-        values = reorder(unpack(np.ascontiguousarray(vector)), order)
-        return values.reshape(len(vector), -1, rows, columns)
+        matrix = reorder(unpack(np.ascontiguousarray(vector)), order).reshape(len(vector), -1, rows, columns)
+        if transposed:
+            matrix = np.ascontiguousarray(matrix.swapaxes(2, 3))
+        _remember(batch, kind, words, matrix)
+        return matrix
 
     return read
 
@@ -104,16 +126,17 @@ def multiply_accumulate(
     m, n, k = shape
     form.instruction.cost = 4 * MEMORY_COST + m * n * k // 256
 
-    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
+    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), (False, True, False), strict=True)
     read_a, read_b, read_c = (_matrix_reader(form, *source) for source in sources)
     register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
     writes = form.destinations(form.operands[0], register)
+    kind = _kind(types[0], fragments[0], transposed=False)
     if saturates and dtype.kind == "f":
         raise Unsupported
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
-        a, b, d = read_a(batch), read_b(batch).swapaxes(2, 3), read_c(batch)
+        a, b, d = read_a(batch), read_b(batch), read_c(batch)
         if dtype == np.float64:
             for step in range(k):
                 d = fma(*np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d), mode)
@@ -122,8 +145,12 @@ def multiply_accumulate(
         else:
             product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
             d = saturate(product.astype(np.int64) + d, dtype) if saturates else product.astype(dtype) + d
-        values = reorder(d, order).reshape(len(d), batch.threads, -1)
-        write_vector(batch, writes, values.view(DTYPES[register]))
+        values = reorder(d, order).reshape(len(d), batch.threads, -1).view(DTYPES[register])
+        words = [values[..., i] for i in range(len(writes))]
+        for write, word in zip(writes, words, strict=True):
+            write(batch, word)
+        if dtype == np.int32:  # which, unlike a float, is unpacked as it is
+            _remember(batch, kind, words, d)
 
     return run
 
