@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -102,7 +103,7 @@ def from_cpp(
 
 
 def _numbers(what: str, value: Any, least: int) -> tuple[int, ...]:
-    count = len(value) if np.iterable(value) and hasattr(value, "__len__") else 1
+    count = len(value) if isinstance(value, Sized) and np.iterable(value) else 1
     numbers = () if value is None else integers(f"The {what}", value, min(max(count, 1), _MAX_RANK), least)
     if any(number >= 2**31 for number in numbers):
         raise Error(f"C++ layouts may keep the {what} in an `int`, so its parts must be below 2^31, not {numbers}.")

@@ -13,8 +13,10 @@ def matrix(memory, type, rows, columns, order):
     else:
         weights = 2 ** np.arange(bits) * np.where((np.arange(bits) == bits - 1) & (type[0] == "s"), -1, 1)
         values = np.unpackbits(memory.view(np.uint8), bitorder="little").reshape(-1, bits) @ weights
-    row, column = np.indices((rows, columns))
-    return values[row * (columns + 128 // bits) + column if order == "row" else column * (rows + 128 // bits) + row]
+    lines, length = (rows, columns) if order == "row" else (columns, rows)
+    stride = ((length * bits + 127) // 128 + 1) * 128 // bits
+    stored = values[: lines * stride].reshape(lines, stride)[:, :length]
+    return stored if order == "row" else stored.T
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case.name in PRODUCTS], ids=list(PRODUCTS))
@@ -52,3 +54,13 @@ def test_warps_and_blocks_have_their_own_tiles_and_stay_in_bounds():
     assert (d == 2 * (a @ b + 1)).all()
     with pytest.raises(cn.LaunchError, match="out of bounds"):
         kernel(4, 64, (a, b, d))
+
+
+def test_warps_may_load_from_different_arrays(kernel):
+    body = """fragment<accumulator, 16, 16, 16, float> z;
+              load_matrix_sync(z, t < 32 ? a : b, 16, mem_row_major);
+              store_matrix_sync(d + 256 * (t / 32), z, 16, mem_col_major);"""
+    x, d = np.arange(512, dtype=np.float32).reshape(2, 16, 16), np.zeros((2, 16, 16), np.float32)
+    prelude = "#include <mma.h>\nusing namespace nvcuda::wmma;"
+    kernel("const float* a, const float* b, float* d", body, prelude)(1, 64, (x[0].copy(), x[1].copy(), d))
+    assert (d == x.swapaxes(1, 2)).all()

@@ -139,7 +139,8 @@ def multiply_accumulate(
         a, b, d = read_a(batch), read_b(batch), read_c(batch)
         if dtype == np.float64:
             for step in range(k):
-                d = fma(*np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d), mode)
+                left, right, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
+                d = fma(left, right, d, mode)
         elif dtype.kind == "f":
             d = (a @ b + d).astype(dtype)
         else:

@@ -19,8 +19,7 @@ from cutlass_nb.emulator.instructions.matrix import (
     warp_wide,
 )
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
-from cutlass_nb.emulator.lanes import spread
-from cutlass_nb.emulator.memory import Access, Fault
+from cutlass_nb.emulator.memory import Access
 from cutlass_nb.emulator.types import DTYPES
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.hardware.fragments import tiled
@@ -85,20 +84,20 @@ class _Tile:
 
         steps = np.diff(moved[0], axis=0)
         self.run = 1 + int(np.argmax(np.append((steps != (0, 1)).any(axis=1), True)))
+        self.count = moved.shape[1]
         self._starts = moved[:, :: self.run].swapaxes(0, 1)
         form.instruction.cost = len(self._starts) * MEMORY_COST
         form.instruction.orders_memory = True
 
-    def accesses(self, batch: Batch) -> Iterator[Access]:
+    def accesses(self, batch: Batch) -> Iterator[tuple[slice, Access]]:
+        """Each access, after the values that it moves."""
         require_every_lane(batch)
         base, stride = self._address.read(batch), self._stride(batch).astype(np.int64) // self._packing
-        for starts in self._starts:
+        for i, starts in enumerate(self._starts):
             line, place = np.tile(starts, (batch.threads // WARP_SIZE, 1)).T
             addresses = base + (line * stride + place) * self.dtype.itemsize
-            access, *others = batch.accesses(self.space, addresses, batch.active, self.dtype, self.run)
-            if others:
-                raise Fault(others[0].mask, "points wmma at another array than the rest of its block does")
-            yield access
+            for access in batch.accesses(self.space, addresses, batch.active, self.dtype, self.run):
+                yield slice(i * self.run, (i + 1) * self.run), access
 
 
 def _load(form: Form, shape: Shape) -> Action:
@@ -106,9 +105,10 @@ def _load(form: Form, shape: Shape) -> Action:
     writes = form.destinations(form.operands[0], tile.register)
 
     def run(batch: Batch) -> None:
-        runs = [spread(batch.load(access), (*batch.shape, tile.run)) for access in tile.accesses(batch)]
-        values = reorder(np.concatenate(runs, axis=2), tile.order).reshape(*batch.shape, -1)
-        words = values.view(DTYPES[tile.register])
+        values = np.zeros((*batch.shape, tile.count), tile.dtype)
+        for part, access in tile.accesses(batch):
+            np.copyto(values[..., part], batch.load(access), where=access.mask[..., None])
+        words = reorder(values, tile.order).reshape(values.shape).view(DTYPES[tile.register])
         write_vector(batch, writes, np.tile(words, len(writes) // words.shape[2]))  # f16 operands fill 8 registers
 
     return run
@@ -120,7 +120,7 @@ def _store(form: Form, shape: Shape) -> Action:
 
     def run(batch: Batch) -> None:
         values = np.ascontiguousarray(read_vector(batch, reads)).view(tile.dtype)
-        for i, access in enumerate(tile.accesses(batch)):
-            batch.store(access, values[..., i * tile.run : (i + 1) * tile.run])
+        for part, access in tile.accesses(batch):
+            batch.store(access, values[..., part])
 
     return run

@@ -112,6 +112,7 @@ CASES = [
     mma_case("f64_rounding", with_option(named("f64"), "rn", "rz", "rm", "rp"), fractions=True),
     # Each of at most 17 terms below 1 may lose 2**-23 of a sum below 16.
     mma_case("f32_sums", named("f16", "bf16", "tf32", sums="f32"), fractions=True, compare=within(np.float32, 2**-16)),
+    # One step of a half below 16.
     mma_case("f16_sums", named("f16", sums="f16"), fractions=True, compare=within(np.float16, 2**-7)),
     Case("moves", MOVES, "k", 1, 32, move_arguments, counted=True),
 ]

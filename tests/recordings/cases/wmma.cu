@@ -30,7 +30,9 @@ __device__ void multiply(C& d, const fragment<matrix_a, 8, 8, 128, b1, row_major
   bmma_sync(d, a, b, d, experimental::bmmaBitOpAND);
 }
 
-// Each line of a matrix is followed by 16 bytes of padding.
+// Each line of a matrix is made up to a multiple of 16 bytes, and then has 16 more.
+__device__ constexpr int padded(int length, int bits) { return ((length * bits + 127) / 128 + 1) * 128 / bits; }
+
 template <int M, int N, int K, class T, int Bits, class Sum, class OrderA, class OrderB, class OrderC>
 __device__ void product(const Inputs& in, Outputs& out, Registers* registers) {
   fragment<matrix_a, M, N, K, T, OrderA> a;
@@ -38,9 +40,9 @@ __device__ void product(const Inputs& in, Outputs& out, Registers* registers) {
   fragment<accumulator, M, N, K, Sum> c, d;
   using Stored = typename decltype(a)::storage_element_type;
   constexpr layout_t order = by_rows<OrderC> ? mem_row_major : mem_col_major;
-  constexpr int stride = (by_rows<OrderC> ? N : M) + 16 / sizeof(Sum);
-  load_matrix_sync(a, (const Stored*)in.matrix[0], (by_rows<OrderA> ? K : M) + 128 / Bits);
-  load_matrix_sync(b, (const Stored*)in.matrix[1], (by_rows<OrderB> ? N : K) + 128 / Bits);
+  constexpr int stride = padded(by_rows<OrderC> ? N : M, 8 * sizeof(Sum));
+  load_matrix_sync(a, (const Stored*)in.matrix[0], padded(by_rows<OrderA> ? K : M, Bits));
+  load_matrix_sync(b, (const Stored*)in.matrix[1], padded(by_rows<OrderB> ? N : K, Bits));
   load_matrix_sync(c, (const Sum*)in.matrix[2], stride, order);
   multiply(d, a, b, c);
   store_matrix_sync((Sum*)out.d, d, stride, order);
