@@ -82,7 +82,7 @@ def peak_mib(run: Callable[[], object]) -> float:
 
 ours = cn.Kernel(SOURCE, "sgemm", backend="emulator")
 peer = sgemm(lambda grid, block, args: numba_sgemm[grid, block](*args), NUMBA_SIDE, NUMBA_SIDE)
-peer_time, *times = best_seconds(peer, sgemm(ours, SIDE), tensor_cores(SIDE), rounds=5)
+peer_time, *times = best_seconds(peer, sgemm(ours, SIDE), tensor_cores(SIDE), rounds=9)
 peer_rate = NUMBA_SIDE**3 / peer_time
 print(f"Numba's simulator, tiled SGEMM at {NUMBA_SIDE}³: {peer_rate:,.0f} multiply-adds a second")
 for name, time in zip(["Tiled SGEMM", "int8 tensor-core GEMM"], times, strict=True):

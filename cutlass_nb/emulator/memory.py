@@ -135,8 +135,13 @@ class Access:
 
     def store(self, values: np.ndarray) -> None:
         self.begin_write()
-        index, values = self.select(values)
         whole = f"V{self.width}"
+        if self.region.space == "shared" and len(self._within_copy) == 1 and self.mask.size == 1:  # as in `load`
+            copies = self.elements.view(whole).reshape(len(self.region.data), -1)
+            places = spread(self._within_copy[0], (max(self._within_copy.shape[1], values.shape[1]),))
+            copies[:, places] = np.ascontiguousarray(values).view(whole)[..., 0]
+            return
+        index, values = self.select(values)
         self.elements.view(whole)[index, 0] = np.ascontiguousarray(values).view(whole)[:, 0]
 
     def select(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -145,6 +145,8 @@ class RaceDetector:
             return
         others = (earlier & _THREAD) + (earlier >= _COPY) * self._clocks.threads
         suspects = np.flatnonzero(recent & (others != touch.thread) & (earlier & touch.record & _STRONG == 0))
+        if not len(suspects):
+            return
         times = earlier[suspects] % _COPY >> _TIME_SHIFT
         suspects = suspects[~self._clocks.knows(touch.block[suspects], touch.thread[suspects], others[suspects], times)]
         if harmful and len(suspects):
