@@ -100,10 +100,12 @@ def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, ro
     positions, columns = _positions(fragment), fragment[..., 1].max() + 1
     order = None if positions is None else np.argsort(positions)
     kind = _kind(type, fragment, transposed)
+    summed = type == "s32"  # an accumulator is read once, and its memory is best reused while it is in the cache
 
     def read(batch: Batch) -> np.ndarray:
         words = [register(batch) for register in registers]
-        if known := batch.matrices.get((kind, *map(id, words))):
+        key = kind, *map(id, words)
+        if known := batch.matrices.pop(key, None) if summed else batch.matrices.get(key):
             return known[0]
         vector = read_vector(batch, registers)
         if vector.shape[1] == 1:
@@ -137,7 +139,7 @@ def multiply_accumulate(
     def run(batch: Batch) -> None:
         require_every_lane(batch)
         a, b, d = read_a(batch), read_b(batch), read_c(batch)
-        if dtype == np.float64:
+        if types[0] == "f64":
             for step in range(k):
                 left, right, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
                 d = fma(left, right, d, mode)
@@ -150,7 +152,7 @@ def multiply_accumulate(
         words = [values[..., i] for i in range(len(writes))]
         for write, word in zip(writes, words, strict=True):
             write(batch, word)
-        if dtype == np.int32:  # which, unlike a float, is unpacked as it is
+        if types[0] == "s32":  # which, unlike a float, is unpacked as it is
             _remember(batch, kind, words, d)
 
     return run
