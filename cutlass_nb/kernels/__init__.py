@@ -5,11 +5,13 @@ from cutlass_nb.kernels.default_gemm import DefaultGemm
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
 from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.packed import reorder_column
+from cutlass_nb.kernels.wgmma import WgmmaGemm
 
 __all__ = [
     "DefaultGemm",
     "InterleavedSm90",
     "MmaGemm",
+    "WgmmaGemm",
     "names",
     "reorder_column",
 ]

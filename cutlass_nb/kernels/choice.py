@@ -6,15 +6,18 @@ import math
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.default_gemm import DefaultGemm
+from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
 from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.wgmma import WgmmaGemm
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime.device import Device
 
 MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 
 _FASTEST_FIRST: tuple[type[Configuration], ...] = (
+    WgmmaGemm,
     InterleavedSm90,
     DefaultGemm,
     MmaGemm,
@@ -32,7 +35,7 @@ def choose(kernel: Configuration | str | None, problem: Problem, backend: str, d
     if isinstance(kernel, Configuration):
         kernel.check(problem, backend, device)
         return kernel
-    families = _FASTEST_FIRST if kernel is None else (_family(kernel),)
+    families = _candidates(problem, backend) if kernel is None else (_family(kernel),)
     taken = ", ".join(dict.fromkeys(str(element) for family in families for element in family.elements))
     refusal = Error(
         f"A and B hold {problem.element}, but {kernel or 'gemm'} multiplies only {taken}. "
@@ -45,6 +48,14 @@ def choose(kernel: Configuration | str | None, problem: Problem, backend: str, d
             except Error as error:
                 refusal = error
     raise refusal
+
+
+def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
+    """Interleaved data goes to a kernel that need not repack it. The emulator passes over Hopper's kernels, since a
+    profile sees nothing of what TMA and wgmma move.
+    """
+    families = [each for each in _FASTEST_FIRST if backend == "gpu" or each not in (WgmmaGemm, InterleavedSm90)]
+    return sorted(families, key=lambda family: problem.interleaved and not issubclass(family, InterleavedFamily))
 
 
 def _family(name: object) -> type[Configuration]:

@@ -175,6 +175,8 @@ def _prepare(
         wanted = Format.of((problem.m, problem.n), problem.element_d, out_layout)
         if isinstance(wanted.layout, ColumnMajor):
             problem = replace(problem, column_major=problem.column_major | {"D"})
+        elif hasattr(wanted.layout, "interleave"):
+            problem = replace(problem, interleaved=True)
     backend = device.choose_backend(backend)
     configuration = choice.choose(kernel, problem, backend, device.current(backend))
     if backend == "emulator":

@@ -80,18 +80,3 @@ def strides(lines: Array) -> tuple[int, int]:
 
 def element_strides(lines: Array) -> list[int]:
     return [step // lines.itemsize for step in strides(lines)]
-
-
-def span(lines: Array) -> Array:
-    """All the memory from the first element to the end of the last line's padding, as a flat array."""
-    module = arrays.module_of(lines)
-    if not lines.size:
-        return module.empty(0, lines.dtype)
-    line, batch = strides(lines)
-    size = (
-        (len(lines) - 1) * batch
-        + (lines.shape[-2] - 1) * line
-        + round_up(lines.shape[-1] * lines.itemsize, VECTOR_BYTES)
-    )
-    flat = module.lib.stride_tricks.as_strided(arrays.as_unsigned(lines), (size // lines.itemsize,), (lines.itemsize,))
-    return flat.view(lines.dtype)

@@ -26,6 +26,7 @@ class Problem:
     beta: float
     batch: int | None = None  # how many such products, if any operand has three dimensions
     column_major: frozenset[str] = frozenset("B")  # which of "A", "B" and "D" are
+    interleaved: bool = False  # whether any of them is
 
     @classmethod
     def of(cls, a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, out_dtype: Any) -> "Problem":
@@ -65,8 +66,10 @@ class Problem:
         if c is None and beta != 0:
             raise Error(f"beta is {beta:g}, but there is no C to scale. Pass c, or leave beta out.")
         element_c = dtypes.resolve(c.dtype) if beta != 0 else None
-        orders = {"A": is_column_major(a, False), "B": is_column_major(b, True), "D": is_column_major(out, False)}
-        return cls(m, n, k, element, element_c, element_d, alpha, beta, batch, frozenset(filter(orders.get, orders)))
+        stored = {"A": a, "B": b, "D": out}
+        column_major = frozenset(name for name, matrix in stored.items() if is_column_major(matrix, name == "B"))
+        interleaved = any(hasattr(getattr(matrix, "layout", None), "interleave") for matrix in stored.values())
+        return cls(m, n, k, element, element_c, element_d, alpha, beta, batch, column_major, interleaved)
 
     @property
     def count(self) -> int:

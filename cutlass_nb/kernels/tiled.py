@@ -58,8 +58,7 @@ class TiledGemm(Configuration):
         if not isinstance(self.swizzle, ThreadblockSwizzle):
             raise Error(f"swizzle must be one like cn.tiling.GemmIdentityThreadblockSwizzle(4), not {self.swizzle!r}.")
         self._require(slices <= MAX_SLICES, f"K can be split into at most {MAX_SLICES} slices")
-        self._require(all(size.bit_count() == 1 for size in (*tile, *warp)), "each size must be a power of two")
-        self._require(warp.m <= tile.m and warp.n <= tile.n, "the warp shape must divide the threadblock shape")
+        self._check_sizes()
         self._require(warp.k == tile.k, "a warp must take the threadblock's whole K")
         self._require(
             self.threads <= chips.MAX_THREADS_PER_BLOCK, f"{self.threads} threads are more than a block's 1024"
@@ -72,6 +71,11 @@ class TiledGemm(Configuration):
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (min(tile.m, 64), min(tile.n, 64), tile.k)
+
+    def _check_sizes(self) -> None:
+        tile, warp = self.threadblock, self.warp
+        self._require(all(size.bit_count() == 1 for size in (*tile, *warp)), "each size must be a power of two")
+        self._require(warp.m <= tile.m and warp.n <= tile.n, "the warp shape must divide the threadblock shape")
 
     @abstractmethod
     def _check_rules(self) -> None:
@@ -167,7 +171,7 @@ class TiledGemm(Configuration):
     def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:
         """`matrices` are A, B, C and D as arrays of lines."""
         grid, log_tile = self._grid(problem, device)
-        pointers = [None if each is None else lines.span(each) for each in matrices]
+        pointers = [None if each is None else arrays.span(each, lines.VECTOR_BYTES) for each in matrices]
         strides = [step for each in matrices for step in ((0, 0) if each is None else lines.element_strides(each))]
         code, scalar = ("i", int) if problem.is_exact else ("f", float)
         sizes = (problem.m, problem.n, problem.k, log_tile)

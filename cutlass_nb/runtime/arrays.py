@@ -110,6 +110,24 @@ def address(array: Array) -> int:
     return int(array.data.ptr if on_gpu(array) else array.ctypes.data)
 
 
+def span(array: Array, multiple: int = 1) -> Array:
+    """The memory from an array's first element to its last, as a flat array. No stride may be negative.
+
+    It runs on to a whole `multiple` of bytes, so the caller must know that the memory does.
+    """
+    reach = array.itemsize + sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    length = (reach + -reach % multiple) // array.itemsize if array.size else 0
+    return strided(array, (length,), (array.itemsize,))
+
+
+def strided(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
+    """Another view of the memory that starts where `array` does."""
+    if not all(shape):
+        return module_of(array).empty(shape, array.dtype)
+    bits = array.view(f"u{array.itemsize}")
+    return module_of(array).lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
+
+
 def raw_bytes(array: Array) -> Array:
     """The memory of a contiguous array, as a flat view of bytes."""
     return (array if array.flags.c_contiguous else array.T).reshape(-1).view(np.uint8)

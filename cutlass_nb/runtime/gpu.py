@@ -9,10 +9,12 @@ import numpy as np
 
 from cutlass_nb.errors import LaunchError
 from cutlass_nb.hardware.chips import Architecture
+from cutlass_nb.hardware.tensor_maps import Boxing
 from cutlass_nb.runtime import arrays, device
 from cutlass_nb.runtime.compiler import Compiled
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
+from cutlass_nb.runtime.tensor_map import encode
 
 
 class OnGpu:
@@ -55,7 +57,11 @@ class OnGpu:
         """All that can be prepared is prepared here, so that a launch costs little more than the driver's call."""
         from cuda.bindings import driver
 
-        cuda, parameters, function = self._cuda, _ParameterBlock(arguments), driver.CUfunction(self._function.ptr)
+        cuda, parameters, function = (
+            self._cuda,
+            _ParameterBlock(arguments, launch.boxings),
+            driver.CUfunction(self._function.ptr),
+        )
 
         @functools.lru_cache(maxsize=16)
         def configuration(stream: int) -> Any:
@@ -82,11 +88,12 @@ class OnGpu:
 class _ParameterBlock:
     """Arguments as the driver takes them: an array of pointers to their bytes."""
 
-    def __init__(self, arguments: dict[str, Any]) -> None:
+    def __init__(self, arguments: dict[str, Any], boxings: dict[str, Boxing]) -> None:
         self._arguments = arguments  # keeps the arrays alive
+        maps = {name: encode(boxing, arrays.address(arguments[name])) for name, boxing in boxings.items()}
         self._values = [
             ctypes.create_string_buffer(value) if isinstance(value, bytes) else ctypes.c_void_p(arrays.address(value))
-            for value in arguments.values()
+            for value in (arguments | maps).values()
         ]
         self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
         self.address = ctypes.addressof(self._pointers)

@@ -15,6 +15,7 @@ from cutlass_nb.runtime.compiler import Compiled, compile_kernel
 from cutlass_nb.runtime.emulated import Emulated
 from cutlass_nb.runtime.gpu import OnGpu
 from cutlass_nb.runtime.launch import Dim3, Launch
+from cutlass_nb.runtime.tensor_map import TensorMap
 
 Dimensions = int | Sequence[int]
 
@@ -117,7 +118,9 @@ class Kernel:
             declared = ", ".join(map(str, parameters))
             raise LaunchError(f"{self.name}({declared}) takes a tuple of {len(parameters)} arguments, not {given}.")
         arguments = {parameter.name: parameter.convert(arg) for parameter, arg in zip(parameters, args, strict=True)}
-        return Launch(grid, block, arguments, operator.index(shared_mem))
+        maps = {name: value for name, value in arguments.items() if isinstance(value, TensorMap)}
+        arguments |= {name: value.memory for name, value in maps.items()}
+        return Launch(grid, block, arguments, operator.index(shared_mem), {n: m.boxing for n, m in maps.items()})
 
     def _check_block(self, block: Dim3, compiled: Compiled) -> None:
         threads, limits = math.prod(block), compiled.block_limits

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cutlass_nb.hardware.tensor_maps import Boxing
 from cutlass_nb.runtime.arrays import Array
 
 Dim3 = tuple[int, int, int]
@@ -14,6 +15,7 @@ class Launch:
     block: Dim3
     arguments: dict[str, Any]  # by name: the bytes of a value, or the array behind a pointer
     shared_mem: int
+    boxings: dict[str, Boxing]  # for the arrays that are behind a tensor map, and not a pointer
 
     @property
     def arrays(self) -> dict[str, Array]:

@@ -13,7 +13,9 @@ import ml_dtypes
 import numpy as np
 
 from cutlass_nb.errors import LaunchError
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
 from cutlass_nb.runtime import arrays
+from cutlass_nb.runtime.tensor_map import TensorMap
 
 # The C++ types that have a dtype. A pointer to any other type (void, char, uint4, a struct) takes any array.
 _DTYPES = {
@@ -89,6 +91,10 @@ class Parameter:
 
     def convert(self, value: Any) -> Any:
         """The array that a pointer is to point to, or the bytes of a value."""
+        if isinstance(value, TensorMap):
+            if self.size != TENSOR_MAP_BYTES:
+                raise self._refuse("got a tensor map. Declare it as `const __grid_constant__ CUtensorMap`.")
+            return value
         if not self.is_pointer:
             return self._value(value)
         return bytes(self.size) if value is None else self._array(value)

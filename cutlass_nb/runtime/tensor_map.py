@@ -1,30 +1,69 @@
-"""Tensor maps: the descriptions of arrays in global memory from which Hopper's TMA unit copies boxes."""
+"""Tensor maps: the kernel arguments from which Hopper's TMA unit copies boxes of an array."""
 
 import ctypes
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from cutlass_nb.errors import Error
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, Boxing
+from cutlass_nb.layout.base import integers, round_up
+from cutlass_nb.runtime import arrays
+from cutlass_nb.runtime.arrays import Array
 
-TENSOR_MAP_BYTES = 128
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """Made by `tensor_map`. It refers to the array's memory, which a launch reads or writes as it is then."""
+
+    boxing: Boxing
+    memory: Array = field(repr=False)
 
 
-def encode_tensor_map(address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]) -> bytes:
-    """A map of bytes, innermost dimension first. Boxes are swizzled to their width, and zero outside the shape."""
+def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
+    """The argument for a kernel's `CUtensorMap` parameter, on either back end.
+
+    `box` is the shape of one copy, in the array's own order of axes; a kernel's coordinates go the other way, last axis
+    first. `swizzle` is 0, 32, 64 or 128 bytes. Beyond the array, a load gives zeros and a store does nothing.
+    """
+    if not arrays.is_array(array):
+        raise Error(f"A tensor map describes a NumPy, CuPy or DLPack array, not a {type(array).__name__}.")
+    array = arrays.view(array)
+    if array.dtype.hasobject or not array.dtype.isnative:
+        raise Error(f"A kernel cannot read dtype {array.dtype}. Convert the array with .astype().")
+
+    # The stride of an axis of size 1 means nothing, so it may be anything; TMA wants it valid all the same.
+    strides, below = [], array.itemsize
+    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
+        strides.append(stride if size > 1 else below)
+        below = round_up(size * strides[-1], 16)
+    box = integers("The box, with a size for each axis of the array,", box, array.ndim)
+    boxing = Boxing(array.shape, tuple(strides[::-1]), array.itemsize, box, swizzle or 0)
+    if arrays.address(array) % 16:
+        raise Error("TMA needs an array that starts on a 16-byte boundary. Pass its .copy().")
+    return TensorMap(boxing, arrays.span(array))
+
+
+def encode(boxing: Boxing, address: int) -> bytes:
+    """The map as a GPU's driver encodes it."""
     from cuda.bindings import driver
 
-    status, tensor_map = driver.cuTensorMapEncodeTiled(
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        len(shape),
+    element = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}[boxing.itemsize]
+    status, encoded = driver.cuTensorMapEncodeTiled(
+        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
+        len(boxing.shape),
         address,
-        [driver.cuuint64_t(size) for size in shape],
-        [driver.cuuint64_t(stride) for stride in strides],
-        [driver.cuuint32_t(size) for size in box],
-        [driver.cuuint32_t(1)] * len(shape),
+        [driver.cuuint64_t(size) for size in boxing.shape[::-1]],
+        [driver.cuuint64_t(stride) for stride in boxing.strides[-2::-1] or (0,)],
+        [driver.cuuint32_t(size) for size in boxing.box[::-1]],
+        [driver.cuuint32_t(1)] * len(boxing.shape),
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{box[0]}B"),
+        getattr(
+            driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{f'{boxing.swizzle}B' if boxing.swizzle else 'NONE'}"
+        ),
         driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise Error(f"The driver refused a tensor map of shape {shape}, strides {strides}, box {box}: {status.name}.")
-    return ctypes.string_at(tensor_map.getPtr(), TENSOR_MAP_BYTES)
+        raise Error(f"The driver refused the tensor map {boxing}: {status.name}.")
+    return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)

@@ -8,6 +8,7 @@ import cutlass_nb as cn
 @pytest.fixture(
     params=[
         pytest.param(("interleaved", "emulator"), id="emulated"),
+        pytest.param(("interleaved_sm90", "emulator"), id="emulated sm90"),
         pytest.param(("interleaved", "gpu"), id="gpu", marks=pytest.mark.gpu),
         pytest.param(("interleaved_sm90", "gpu"), id="sm90", marks=pytest.mark.hopper),
     ]

@@ -16,11 +16,13 @@ EPILOGUES = {"scaled int8": (None, INT8, 0.5, 0.0), "exact int32 with C": (INT32
     ("kernel", "arch"),
     [
         *((InterleavedSm90(width), "sm_90a") for width in (64, 128, 256)),
-        *((DefaultGemm(), arch) for arch in ("sm_75", "sm_86", "sm_90a")),
+        (InterleavedSm90(element="int4"), "sm_90a"),
+        *((DefaultGemm(), arch) for arch in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_120")),
     ],
 )
 def test_compiles_without_spills_or_warnings(kernel, arch, epilogue):
-    log = kernel.compile(Problem(1, 1, 1, INT8, *EPILOGUES[epilogue]), "emulator", Architecture.parse(arch)).log
+    problem = Problem(1, 1, 1, kernel.element, *EPILOGUES[epilogue])
+    log = kernel.compile(problem, "emulator", Architecture.parse(arch)).log
     assert "0 bytes stack frame, 0 bytes spill stores" in log.partition("_gemm' for")[2][:200]
     assert "warning" not in log
     assert "Performance Loss" not in log

@@ -23,7 +23,7 @@ HUGE = np.broadcast_to(np.int8(1), (100_000, 100_000))
         ((A, [[1], [1, 2]]), {}, "B is not a matrix"),
         ((np.ma.masked_equal(A, 0), B), {}, "masked"),
         ((A, B, A), {}, r"C has shape \(8, 96\), but A @ B has shape \(8, 100\)"),
-        ((A.astype(complex), B.astype(complex)), {}, "complex128.*only int8, int4.*astype"),
+        ((A.astype(complex), B.astype(complex)), {}, "complex128.*only .*int8, int4.*astype"),
         ((A.astype(np.uint8), B), {}, "A holds uint8 but B holds int8"),
         ((A, B, np.zeros((8, 100))), {}, "C cannot be float64"),
         ((A, B), {"out_dtype": "int16"}, "D cannot be int16"),
@@ -36,7 +36,7 @@ HUGE = np.broadcast_to(np.int8(1), (100_000, 100_000))
         ((A, B), {"out": np.broadcast_to(np.int32(0), (8, 100))}, "can be written"),
         ((A, B), {"out": np.zeros((8, 100), np.int32), "out_layout": "RowMajor"}, "only one of the two"),
         ((A, B), {"kernel": "interleave"}, "Did you mean 'interleaved'"),
-        ((A, B), {"kernel": "interleaved_sm90"}, "needs a Hopper GPU.*kernel='interleaved'"),
+        ((A[None], B), {"kernel": "interleaved"}, "one matrix at a time"),
         ((A, B), {"kernel": cn.kernels.DefaultGemm("int4")}, "multiplies int4, but A and B hold int8"),
         ((A, B, np.zeros((8, 100), np.int32)), {"kernel": cn.kernels.DefaultGemm(is_beta_zero=True)}, "never reads C"),
         ((A, B), {"backend": "cuda"}, "'gpu' or 'emulator'"),
@@ -49,18 +49,31 @@ def test_refusals_say_what_to_do(args, options, message):
 
 
 @pytest.mark.parametrize(
-    ("arch", "backend", "element", "name"),
+    ("arch", "backend", "element", "interleaved", "name"),
     [
-        ("sm_90a", "gpu", "int8", "interleaved_sm90"),
-        ("sm_90a", "gpu", "int4", "interleaved"),
-        ("sm_90a", "emulator", "int8", "interleaved"),
-        ("sm_86", "gpu", "int8", "interleaved"),
-        ("sm_120", "gpu", "int8", "interleaved"),
+        ("sm_90a", "gpu", "int8", True, "interleaved_sm90"),
+        ("sm_90a", "gpu", "int8", False, "wgmma"),
+        ("sm_90a", "gpu", "int4", False, "interleaved_sm90"),
+        ("sm_90a", "gpu", "bfloat16", False, "wgmma"),
+        ("sm_90a", "emulator", "int8", True, "interleaved"),
+        ("sm_90a", "emulator", "float16", False, "mma"),
+        ("sm_86", "gpu", "int8", False, "interleaved"),
+        ("sm_120", "gpu", "int8", True, "interleaved"),
+        ("sm_120", "gpu", "bfloat16", False, "mma"),
+        ("sm_75", "gpu", "float16", False, "volta"),
+        ("sm_75", "gpu", "float32", False, "sgemm"),
     ],
 )
-def test_the_fastest_kernel_that_fits_is_chosen(arch, backend, element, name):
-    problem = Problem(4096, 4096, 4096, np.dtype(element), None, np.dtype("int32"), 1.0, 0.0)
+def test_the_fastest_kernel_that_fits_is_chosen(arch, backend, element, interleaved, name):
+    element = np.dtype(element)
+    problem = Problem(4096, 4096, 4096, element, None, element, 1.0, 0.0, interleaved=interleaved)
     assert choice.choose(None, problem, backend, Device(Architecture.parse(arch), 132)).name == name
+
+
+def test_a_hopper_kernel_is_refused_elsewhere():
+    problem = Problem(64, 64, 64, np.dtype("int8"), None, np.dtype("int32"), 1.0, 0.0)
+    with pytest.raises(cn.Error, match=r"needs a Hopper GPU.*kernel='interleaved'"):
+        choice.choose("interleaved_sm90", problem, "gpu", Device(Architecture.parse("sm_86"), 82))
 
 
 def test_a_plan_says_what_it_does():

@@ -52,7 +52,7 @@ def test_packed_operands_need_no_copies(cupy, kernel):
     assert_same(second.run().unpack().get(), expected(hidden, b, alpha=1 / 1024, out_dtype="int8"))
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, pytest.param("wgmma", marks=pytest.mark.hopper)])
 @pytest.mark.parametrize("out_dtype", ["int8", "int32"])
 def test_an_output_of_more_than_two_billion_elements(cupy, kernel, out_dtype):
     a, b = operands(66_001, 33_001, 40)
@@ -73,6 +73,18 @@ def test_pytorch_tensors(place):
     d = cn.gemm(torch.tensor(a, device=place), torch.tensor(b.T.copy(), device=place).T, out_dtype=torch.int32)
     assert d.device.type == place
     assert_same(d.cpu().numpy(), expected(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("k", [64, 45])
+def test_batches_of_pytorch_floats_replayed(dtype, k):
+    torch = pytest.importorskip("torch")
+    a, b = (torch.randint(-2, 3, (3, size, k), device="cuda").to(getattr(torch, dtype)) for size in (50, 24))
+    plan = cn.plan(a, b.mT)
+    assert bool(plan.notes) == (k == 45)
+    for _ in range(3):
+        a.neg_()
+        assert torch.equal(plan.run(), a @ b.mT)
 
 
 def test_gpu_arrays_can_be_emulated_and_profiled(cupy):

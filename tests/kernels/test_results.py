@@ -21,10 +21,10 @@ def test_any_size(gemm, size):
 
 @pytest.mark.parametrize("size", [(0, 3, 3), (3, 3, 0), (1, 1, 1), (8, 8, 16), (67, 131, 129), (129, 63, 255)], ids=str)
 @pytest.mark.parametrize(("out_dtype", "alpha"), [("int32", 1), ("int4", 1 / 64)])
-def test_int4(backend, size, out_dtype, alpha):
+def test_int4(gemm, size, out_dtype, alpha):
     a, b = operands(*size, "int4")
     c = random_matrix(size[:2], out_dtype)
-    d = cn.gemm(a, b, c, alpha=alpha, out_dtype=out_dtype, backend=backend)
+    d = gemm(a, b, c, alpha=alpha, out_dtype=out_dtype)
     assert_same(d, expected(a, b, c, alpha, 1, out_dtype))
 
 

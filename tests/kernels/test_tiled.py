@@ -11,6 +11,7 @@ from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import choice
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
+from cutlass_nb.runtime import device as device_module
 from cutlass_nb.runtime.device import Device
 from tests.kernels.oracle import assert_same, check_exact, check_rounding, small_integers
 
@@ -30,6 +31,15 @@ def is_float(dtype):
 each_family = cases()
 each_type = cases(lambda family: family.elements)
 each_float_type = cases(lambda family: family.elements, is_float)
+
+
+@pytest.fixture(autouse=True)
+def only_where_the_instructions_exist(request):
+    chosen = getattr(request.node, "callspec", None)
+    if chosen and chosen.params.get("backend") == "gpu" and (name := chosen.params.get("name")):
+        arch = device_module.current("gpu").arch
+        if not choice._BY_NAME[name].runs_on(arch):
+            pytest.skip(f"{name} does not run on {arch}")
 
 
 def default(name, dtype, size=256, device=None):

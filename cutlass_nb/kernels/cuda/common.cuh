@@ -33,7 +33,9 @@ __device__ inline u32 shared_address(const void* pointer) { return __cvta_generi
 // moves a use of them further up.
 template <class T, int kCount> __device__ void pin(T (&registers)[kCount]) {
   #pragma unroll
-  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(registers[i]) :: "memory");
+  for (int i = 0; i < kCount; ++i)
+    if constexpr (is_same<T, float>) asm volatile("" : "+f"(registers[i]) :: "memory");
+    else asm volatile("" : "+r"(registers[i]) :: "memory");
 }
 
 // On Hopper and later, a kernel that calls this may be started while the one before it is still running, which hides

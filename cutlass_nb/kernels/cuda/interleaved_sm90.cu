@@ -1,18 +1,19 @@
-// The interleaved int8 GEMM on Hopper, over the very same bytes.
+// The interleaved int8 and int4 GEMM on Hopper, over the very same bytes.
 //
 // A chunk of an interleaved operand is lines of 32 bytes, which is just what one wgmma reads under its 32-byte swizzle.
 // TMA is slow on rows so short, so it is told that four lines make one row of 128 bytes. It then applies its 128-byte
 // swizzle, which XORs address bits 7, 8 and 9 into bits 4, 5 and 6. The first XOR is the 32-byte swizzle; the other two
 // only move whole lines about, and the epilogue allows for that.
 //
-// One thread starts the copies while two warpgroups multiply. Blocks are persistent: each works through many tiles,
-// and the copies for the next run during this one's epilogue.
+// Hopper has no int4 tensor cores, so for int4 the producer's threads do the copying, and widen each element to a byte.
 #include "clamp_epilogue.cuh"
+#include "persistent.cuh"
 #include "tma.cuh"
 #include "wgmma.cuh"
 
 constexpr int kConsumers = 2, kTileM = 64 * kConsumers;
-constexpr int kStageChunks = 4;
+constexpr bool kWidens = OPERAND_BITS == 4;
+constexpr int kStageChunks = 4, kChunksPerStep = kStageChunks * OPERAND_BITS / 8;  // in shared and in global memory
 constexpr int kLinesPerRow = 128 / kChunkBytes;
 
 struct Shared {
@@ -20,43 +21,89 @@ struct Shared {
     u8 a[kStageChunks][kTileM][kChunkBytes];
     u8 b[kStageChunks][TILE_N][kChunkBytes];
   } stages[STAGES];
-  Mbarrier full[STAGES], empty[STAGES];
+  Ring<CLUSTER> ring;
 };
 
-// Calls `visit(row, column)` for each of this block's tiles. A cluster takes tiles one above the other. Clusters are
-// dealt back and forth across bands of rows, so that those running at one time cover a square of D and share operands
-// in the L2 cache.
-template <class Visit> __device__ void for_each_tile(const Problem& problem, Visit visit) {
-  const u32 down = ceil_div(problem.m, CLUSTER * kTileM), across = ceil_div(problem.n, TILE_N);
-  const u32 band_tiles = across << problem.log_tile;
-  for (u32 tile = blockIdx.x / CLUSTER; tile < down * across; tile += gridDim.x / CLUSTER) {
-    const u32 band = tile / band_tiles, within = tile % band_tiles;
-    const u32 top = band << problem.log_tile, height = min(1 << problem.log_tile, down - top);
-    const u32 m = top + within % height, n = band % 2 ? across - 1 - within / height : within / height;
-    visit((m * CLUSTER + blockIdx.x % CLUSTER) * kTileM, n * TILE_N);
-  }
+// Calls `visit(row, column)` for each of this block's tiles. A cluster takes tiles one above the other.
+template <class Visit> __device__ void for_each_corner(const Problem& problem, Visit visit) {
+  for_each_tile<CLUSTER, 1>(ceil_div(problem.m, kTileM), ceil_div(problem.n, TILE_N), 1, problem.log_tile,
+                            [&](u32 m, u32 n, u32) { visit(m * kTileM, n * TILE_N); });
 }
 
 // Each block of a cluster fetches its own A, and a share of B for all of them. Beyond the matrices, TMA gives zeros.
 __device__ void produce(Shared& shared, const Problem& problem, const TensorMap& a, const TensorMap& b) {
   const u32 share = blockIdx.x % CLUSTER * (TILE_N / CLUSTER);
   const int steps = ceil_div(problem.chunks, kStageChunks);
-  Cursor<STAGES> at;
+  Cursor at;
   bool backward = true;
-  for_each_tile(problem, [&](u32 row, u32 column) {
+  for_each_corner(problem, [&](u32 row, u32 column) {
     // Integers may be summed in any order, so each tile starts at the end of K that is still in the L2 cache.
     backward = !backward;
     #pragma unroll 1
     for (int step = 0; step < steps; ++step, at.advance()) {
       const int first = (backward ? steps - 1 - step : step) * kStageChunks;
       Shared::Stage& stage = shared.stages[at.stage];
-      Mbarrier& full = shared.full[at.stage];
-      shared.empty[at.stage].wait(at.parity ^ 1);  // on the first lap, this passes at once
+      Mbarrier& full = shared.ring.full[at.stage];
+      shared.ring.wait_until_empty(at);
       full.arrive_expecting(sizeof stage);
       a.load(stage.a, full, 0, row / kLinesPerRow, first);
       #pragma unroll
       for (int i = 0; i < kStageChunks; ++i)
-        b.load<CLUSTER>(stage.b[i][share], full, 0, (column + share) / kLinesPerRow, first + i);
+        b.load<(CLUSTER > 1)>(stage.b[i][share], full, 0, (column + share) / kLinesPerRow, first + i, (1 << CLUSTER) - 1);
+    }
+  });
+}
+
+// A producer thread's share of one step of an int4 operand. A chunk's low halves of bytes become one chunk of int8, and
+// its high halves another. That shuffles K, but in the same way for A and B.
+template <int kLines> struct Widener {
+  static constexpr int kPassLines = kWarpgroupSize / 2, kPasses = kLines / kPassLines;
+  uint4 held[kChunksPerStep][kPasses];
+
+  __device__ void load(const u8* chunk, i64 stride, int chunks_left, int lines_left) {
+    #pragma unroll
+    for (int i = 0; i < kChunksPerStep; ++i)
+      #pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const bool inside = i < chunks_left && pass * kPassLines + int(threadIdx.x / 2) < lines_left;
+        const uint4* source = reinterpret_cast<const uint4*>(chunk + i * stride) + pass * kWarpgroupSize + threadIdx.x;
+        held[i][pass] = inside ? __ldg(source) : uint4{};
+      }
+  }
+
+  // Copies each sign bit into the four bits above it: 8 * 30 is 0xf0.
+  __device__ static u32 widen(u32 word) { return (word & 0x08080808) * 30 + (word & 0x0f0f0f0f); }
+
+  // Each vector goes where TMA would have put it.
+  __device__ void store(u8 (&chunks)[kStageChunks][kLines][kChunkBytes]) const {
+    #pragma unroll
+    for (int i = 0; i < kStageChunks; ++i)
+      #pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const auto [x, y, z, w] = held[i / 2][pass];
+        const int shift = i % 2 * 4;
+        *reinterpret_cast<uint4*>(chunks[i][pass * kPassLines] + swizzled<128>(threadIdx.x * kVectorBytes)) =
+            {widen(x >> shift), widen(y >> shift), widen(z >> shift), widen(w >> shift)};
+      }
+  }
+};
+
+__device__ void produce(Shared& shared, const Problem& problem, const u8* a, const u8* b) {
+  Widener<kTileM> next_a;
+  Widener<TILE_N> next_b;
+  Cursor at;
+  for_each_corner(problem, [&](u32 row, u32 column) {
+    #pragma unroll 1
+    for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
+      const int chunks_left = problem.chunks - first;
+      next_a.load(a + first * problem.stride_a + i64(row) * kChunkBytes, problem.stride_a, chunks_left, problem.m - row);
+      next_b.load(b + first * problem.stride_b + i64(column) * kChunkBytes, problem.stride_b, chunks_left,
+                  problem.n - column);
+      shared.ring.wait_until_empty(at);
+      next_a.store(shared.stages[at.stage].a);
+      next_b.store(shared.stages[at.stage].b);
+      publish_to_async();
+      shared.ring.full[at.stage].arrive();
     }
   });
 }
@@ -81,19 +128,13 @@ __device__ void store_tile(const Problem& problem, const u8* c, u8* d, u32 row, 
 __device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8* d, int first_row) {
   const Descriptor<kChunkBytes> a(shared.stages[0].a[0][first_row]), b(shared.stages[0].b);
   int accumulators[TILE_N / 2] = {};
-  Cursor<STAGES> at;
-
-  // Every block of the cluster writes to a stage, so each must hear that it is free.
-  const auto release_previous_stage = [&] {
-    if (lane_id() < CLUSTER) shared.empty[at.previous_stage()].arrive_in<CLUSTER>(lane_id());
-  };
-
-  for_each_tile(problem, [&](u32 row, u32 column) {
+  Cursor at;
+  for_each_corner(problem, [&](u32 row, u32 column) {
     // One stage's batch of wgmma is always in flight; the stage before it can be handed back.
     #pragma unroll 1
-    for (int first = 0; first < problem.chunks; first += kStageChunks, at.advance()) {
+    for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
       const u32 stage = at.stage * sizeof(Shared::Stage);
-      shared.full[at.stage].wait(at.parity);
+      shared.ring.wait_until_full(at);
       wgmma_begin();
       #pragma unroll
       for (int i = 0; i < kStageChunks; ++i)
@@ -101,38 +142,36 @@ __device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8*
               first + i > 0);
       wgmma_commit();
       wgmma_wait<1>();
-      if (first > 0) release_previous_stage();
+      if (first > 0) shared.ring.release(at.previous_stage());
     }
     wgmma_wait<0>();
-    if (problem.chunks > 0) release_previous_stage();
+    if (problem.chunks > 0) shared.ring.release(at.previous_stage());
     pin(accumulators);
     store_tile(problem, c, d, row + first_row, column, accumulators);
   });
 }
 
+#if OPERAND_BITS == 4
+using Source = const u8*;
+#else
+using Source = TensorMap;
+#endif
+
 extern "C" __global__ __launch_bounds__((1 + kConsumers) * kWarpgroupSize, 1) __cluster_dims__(CLUSTER, 1, 1)
-void interleaved_sm90_gemm(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, const u8* c, u8* d,
+void interleaved_sm90_gemm(const __grid_constant__ Source a, const __grid_constant__ Source b, const u8* c, u8* d,
                            const __grid_constant__ Problem problem) {
   extern __shared__ __align__(1024) Shared storage[];
   Shared& shared = storage[0];
-
-  if (threadIdx.x < STAGES) {
-    shared.full[threadIdx.x].init(1);
-    shared.empty[threadIdx.x].init(CLUSTER * kConsumers * kWarpgroupSize / kWarpSize);  // every consumer warp
-  }
-  cluster_sync();
+  constexpr int kProducers = kWidens ? kWarpgroupSize : 1;
+  shared.ring.init(kProducers, kConsumers * kWarpgroupSize / kWarpSize);
   follow_previous_kernel();
 
-  // The shuffle tells the compiler that a whole warp agrees, so that descriptors can live in uniform registers.
-  const int warpgroup = __shfl_sync(~0u, threadIdx.x / kWarpgroupSize, 0);
-  if (warpgroup == 0) {
-    shrink_registers<40>();
-    if (threadIdx.x == 0) produce(shared, problem, a, b);
+  if (const int warpgroup = warpgroup_id(); warpgroup == 0) {
+    shrink_registers<kWidens ? 104 : 40>();
+    if (threadIdx.x < kProducers) produce(shared, problem, a, b);
   } else {
-    grow_registers<232>();
+    grow_registers<kWidens ? 200 : 232>();
     consume(shared, problem, c, d, (warpgroup - 1) * 64);
   }
-
-  // No block may leave while another might still arrive at its barriers.
-  cluster_sync();
+  shared.ring.leave();
 }

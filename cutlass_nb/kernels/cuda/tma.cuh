@@ -1,4 +1,4 @@
-// Hopper's tensor memory accelerator: one thread asks for a whole box of an array, and an mbarrier counts its bytes in.
+// Hopper's tensor memory accelerator: one thread asks for a whole box of an array to be copied, in or out.
 #pragma once
 #include "pipeline.cuh"
 
@@ -6,14 +6,30 @@
 struct alignas(64) TensorMap {
   u64 opaque[16];
 
-  // Copies the box at (x, y, z) to the same place in every block of a cluster of `kBlocks`.
-  template <int kBlocks = 1> __device__ void load(void* to, Mbarrier& barrier, int x, int y, int z) const {
-#define LOAD(multicast, mask)                                                                                  \
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast         \
+  __device__ void prefetch() const { asm volatile("prefetch.tensormap [%0];" :: "l"(this) : "memory"); }
+
+  // Copies the box at (x, y, z), with zeros for what lies beyond the array, and `barrier` counts its bytes in. With
+  // `kMulticast`, that happens at the same places in each block of the cluster that has a bit in `blocks`.
+  template <bool kMulticast = false>
+  __device__ void load(void* to, Mbarrier& barrier, int x, int y, int z, short blocks = 0) const {
+#define LOAD(multicast, mask)                                                                                    \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast           \
                " [%0], [%1, {%2, %3, %4}], [%5]" mask ";" :: "r"(shared_address(to)), "l"(this), "r"(x), "r"(y), \
-               "r"(z), "r"(shared_address(&barrier)), "h"(short((1 << kBlocks) - 1)) : "memory")
-    if constexpr (kBlocks == 1) LOAD("", "");
-    else LOAD(".multicast::cluster", ", %6");
+               "r"(z), "r"(shared_address(&barrier)), "h"(blocks) : "memory")
+    if constexpr (kMulticast) LOAD(".multicast::cluster", ", %6");
+    else LOAD("", "");
 #undef LOAD
   }
+
+  // Copies a box out, but for what lies beyond the array.
+  __device__ void store(const void* from, int x, int y, int z) const {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];"
+                 "cp.async.bulk.commit_group;"
+                 :: "l"(this), "r"(shared_address(from)), "r"(x), "r"(y), "r"(z) : "memory");
+  }
 };
+
+// Waits until at most `kPending` of this thread's stores are still reading shared memory.
+template <int kPending> __device__ void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(kPending) : "memory");
+}

@@ -4,50 +4,72 @@
 
 constexpr int kWarpgroupSize = 4 * kWarpSize;
 
-// Describes a K-major operand whose lines are `kLineBytes` long (32, 64 or 128) and swizzled to match.
-template <int kLineBytes> struct Descriptor {
-  static constexpr u32 kLeadingOffset = 1;                   // unused when swizzled
-  static constexpr u64 kStrideOffset = 8 * kLineBytes / 16;  // from eight lines to the next; fields count 16 bytes
-  static constexpr u64 kSwizzle = kLineBytes == 128 ? 1 : kLineBytes == 64 ? 2 : 3;
+// The swizzle that TMA and wgmma know, for lines of `kWidth` bytes: 16 (which is none), 32, 64 or 128. It XORs the
+// number of each 128 bytes into that of the vector, so the same vector of eight lines lies in eight different places.
+template <int kWidth> __device__ u32 swizzled(u32 offset) { return offset ^ offset / 128 % (kWidth / 16) * 16; }
+
+// Tells wgmma where an operand is. It lies in panels, `kPanelBytes` apart, of lines that are `kWidth` bytes long.
+template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descriptor {
+  // Two fields hold distances, in vectors: to the next panel, and to the next eight lines.
+  static constexpr u32 kToPanel = kKMajor && kWidth > 16 ? 1 : kPanelBytes / 16, kToLines = 8 * kWidth / 16;
+  static constexpr bool kSwapped = !kKMajor && kWidth == 16;
+  static constexpr u64 kLeading = kSwapped ? kToLines : kToPanel, kStride = kSwapped ? kToPanel : kToLines;
+  static constexpr u64 kSwizzle = kWidth == 128 ? 1 : kWidth == 64 ? 2 : kWidth == 32 ? 3 : 0;
   u32 low_word;
 
   __device__ explicit Descriptor(const void* operand)
-      : low_word(shared_address(operand) / 16 % (1 << 14) | kLeadingOffset << 16) {}
+      : low_word(shared_address(operand) / 16 % (1 << 14) | kLeading << 16) {}
 
   // The descriptor of a like operand, `bytes` further on.
-  __device__ u64 plus(u32 bytes) const { return (low_word + bytes / 16) | kStrideOffset << 32 | kSwizzle << 62; }
+  __device__ u64 plus(u32 bytes) const { return (low_word + bytes / 16) | kStride << 32 | kSwizzle << 62; }
 };
 
-// Inline PTX has no arrays, so each accumulator is spelled out.
-#define NAMES_32                                                                                         \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
-  "%22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define NAMES_64                                                                                     \
-  NAMES_32                                                                                           \
-      ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, " \
-      "%50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define NAMES_128                                                                                        \
-  NAMES_64                                                                                               \
-      ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, "     \
-      "%82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99, %100, " \
-      "%101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113, %114, %115, %116, " \
-      "%117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define VALUES_4(i) "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3])
-#define VALUES_16(i) VALUES_4(i), VALUES_4(i + 4), VALUES_4(i + 8), VALUES_4(i + 12)
-#define VALUES_32(i) VALUES_16(i), VALUES_16(i + 16)
-#define VALUES_64(i) VALUES_32(i), VALUES_32(i + 32)
-#define VALUES_128(i) VALUES_64(i), VALUES_64(i + 64)
+// Inline PTX has no arrays, so a thread's N / 2 sums are spelled out, for each N.
+#define NAMES_32 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18"
+#define NAMES_64 NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
+#define NAMES_96 NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
+#define NAMES_128 NAMES_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
+#define NAMES_160 NAMES_128 ",%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82"
+#define NAMES_192 NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
+#define NAMES_224 NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114"
+#define NAMES_256 NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
+#define FOUR(i) SUM(d[i]), SUM(d[i + 1]), SUM(d[i + 2]), SUM(d[i + 3])
+#define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
+#define SUMS_32 SIXTEEN(0)
+#define SUMS_64 SUMS_32, SIXTEEN(16)
+#define SUMS_96 SUMS_64, SIXTEEN(32)
+#define SUMS_128 SUMS_96, SIXTEEN(48)
+#define SUMS_160 SUMS_128, SIXTEEN(64)
+#define SUMS_192 SUMS_160, SIXTEEN(80)
+#define SUMS_224 SUMS_192, SIXTEEN(96)
+#define SUMS_256 SUMS_224, SIXTEEN(112)
+#define WGMMA(...) WGMMA_OF_WIDTH(__VA_ARGS__)
+#define WGMMA_OF_WIDTH(n, k_and_types, options)                                                           \
+  asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                                \
+               "  wgmma.mma_async.sync.aligned.m64n" #n k_and_types " {" NAMES_##n "}, %0, %1, add" options "; }" \
+               : "+l"(a), "+l"(b), "+r"(accumulate), SUMS_##n)
 
-// d (64 x N) = a (64 x 32 int8) times b (32 x N int8), plus d if `accumulate`. A thread holds N / 2 of d.
-#define DEFINE_WGMMA(n, count, descriptors, flag)                                                             \
-  __device__ inline void wgmma(int (&d)[count], u64 a, u64 b, bool accumulate) {                             \
-    asm volatile("{ .reg .pred add; setp.ne.u32 add, " flag ", 0; "                                          \
-                 "wgmma.mma_async.sync.aligned.m64n" #n "k32.s32.s8.s8 {" NAMES_##count "}, " descriptors ", add; }" \
-                 : VALUES_##count(0) : "l"(a), "l"(b), "r"(u32(accumulate)));                                \
-  }
-DEFINE_WGMMA(64, 32, "%32, %33", "%34")
-DEFINE_WGMMA(128, 64, "%64, %65", "%66")
-DEFINE_WGMMA(256, 128, "%128, %129", "%130")
+// d (64 x TILE_N) = a (64 x 32 bytes) times b (32 bytes x TILE_N), plus d if `accumulate`. This one is for int8.
+template <class = i8, bool = true, bool = true> __device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
+#define SUM "+r"
+  WGMMA(TILE_N, "k32.s32.s8.s8", "");
+#undef SUM
+}
+
+// And this one for fp16 and bf16, which it can also read transposed.
+struct __half;
+template <class Input, bool kAKMajor, bool kBKMajor>
+__device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
+#define SUM "+f"
+#define IN_ANY_ORDER(k_and_types)                                                     \
+  if constexpr (kAKMajor && kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 0");     \
+  else if constexpr (kAKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 1");            \
+  else if constexpr (kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 0");            \
+  else WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 1")
+  if constexpr (is_same<Input, __half>) { IN_ANY_ORDER("k16.f32.f16.f16"); }
+  else { IN_ANY_ORDER("k16.f32.bf16.bf16"); }
+#undef SUM
+}
 
 // Comes before a batch of wgmma, after anything else that touched their registers.
 __device__ inline void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -58,6 +80,10 @@ __device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.al
 template <int kPending> __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(kPending) : "memory");
 }
+
+// This thread's warpgroup. The shuffle tells the compiler that a whole warp agrees, so that what is computed from it can
+// live in uniform registers, where wgmma wants its descriptors.
+__device__ inline int warpgroup_id() { return __shfl_sync(~0u, threadIdx.x / kWarpgroupSize, 0); }
 
 // Warpgroups trade registers: a producer needs few, a consumer many.
 template <int kCount> __device__ void shrink_registers() {

@@ -1,0 +1,224 @@
+// fp16, bf16 and int8 on Hopper.
+//
+// wgmma reads its operands straight from shared memory, so no thread ever holds them. All that is left is to keep the
+// tensor cores from waiting, and each of the options in capitals removes one cause of that:
+//   TMA          one thread asks for a whole tile, in place of every thread copying its vectors
+//   WIDTH        lines of 128 bytes, swizzled, in place of 16
+//   STAGES       tiles are fetched ahead
+//   SPECIALISED  a warpgroup of its own does the fetching, and the others only multiply
+//   CLUSTER_M/N  neighbouring blocks fetch their common operand once, and multicast it
+//   BOXES        D leaves through shared memory and TMA
+// With fewer blocks than tiles, the fetching for one tile also overlaps the epilogue of the one before.
+#include "persistent.cuh"
+#include "split_k.cuh"
+#include "staged_epilogue.cuh"
+#include "tile_reader.cuh"
+
+using Sum = SUM_TYPE;
+constexpr int kConsumerThreads = TILE_M / WARP_M * kWarpgroupSize, kConsumerWarps = kConsumerThreads / kWarpSize;
+constexpr int kThreads = kConsumerThreads + SPECIALISED * kWarpgroupSize;
+constexpr int kCopiers = TMA ? 1 : SPECIALISED ? kWarpgroupSize : kThreads;  // the first so many threads
+constexpr int kBlocks = CLUSTER_M * CLUSTER_N;
+constexpr int kMmas = WARP_M / 64, kStepBytes = 32, kSteps = TILE_K * sizeof(Element) / kStepBytes;
+
+// A tile of A or B in shared memory: its lines, cut into panels as wide as the swizzle. `kSharers` blocks need it.
+template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
+  static constexpr int kLines = kKMajor ? kSize : TILE_K, kPanelLength = kWidth / sizeof(Element);
+  static constexpr int kPanels = (kKMajor ? TILE_K : kSize) / kPanelLength;
+  using Where = Descriptor<kWidth, kKMajor, kLines * kWidth>;
+
+  u8 panels[kPanels][kLines][kWidth];
+
+  // The bytes to where one instruction's operand starts: at row or column `first`, and `step` times 32 bytes along K.
+  __device__ static u32 offset(u32 first, u32 step) {
+    const u32 k = step * kStepBytes / sizeof(Element), line = kKMajor ? first : k, element = kKMajor ? k : first;
+    return (element / kPanelLength * kLines + line) * kWidth + element % kPanelLength * sizeof(Element);
+  }
+
+  // Each of the sharers fetches its share of the lines, for all of them.
+  __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers) {
+    const int share = sharer * (kLines / kSharers), line = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
+    #pragma unroll
+    for (int p = 0; p < kPanels; ++p)
+      map.load<(kSharers > 1)>(panels[p][share], full, element + p * kPanelLength, line, batch, sharers);
+  }
+
+  // Without TMA, the threads work out each vector's place themselves.
+  __device__ void copy(const Element* matrix, Strides strides, const Work& work, int first, int size) {
+    const TileReader<kSize, kKMajor, kCopiers> reader(matrix, strides, work, first, size);
+    #pragma unroll
+    for (int pass = 0; pass < reader.kPasses; ++pass) {
+      const u32 place = reader.line(pass) * kWidth + reader.start() % kPanelLength * sizeof(Element);
+      reader.copy_async(pass, shared_address(panels[reader.start() / kPanelLength]) + swizzled<kWidth>(place));
+    }
+  }
+};
+
+using TileA = Tile<TILE_M, A_IS_K_MAJOR, WIDTH_A, CLUSTER_N>;
+using TileB = Tile<TILE_N, B_IS_K_MAJOR, WIDTH_B, CLUSTER_M>;
+
+struct Shared {
+  struct Stage {
+    TileA a;
+    TileB b;
+  } stages[STAGES];
+#if BOXES
+  StagedEpilogue<BOXES>::Boxes boxes[kConsumerWarps];
+#endif
+  Ring<kBlocks> ring;
+};
+
+struct Producer {
+  Shared& shared;
+  const Problem& problem;
+  const Element *a, *b;
+  const TensorMap &map_a, &map_b;
+  Cursor at;
+
+  // Fills the next stage with the tiles that are `k` into this slice of K.
+  __device__ void fill(Work work, int k) {
+    Shared::Stage& stage = shared.stages[at.stage];
+    Mbarrier& full = shared.ring.full[at.stage];
+    work.first_k += k, work.k -= k;
+    shared.ring.wait_until_empty(at);
+#if TMA
+    // A cluster's blocks are numbered down its columns. Those in a row share A, and those in a column share B.
+    const u32 m = blockIdx.x % CLUSTER_M, n = blockIdx.x % kBlocks / CLUSTER_M;
+    constexpr u32 kColumn = (1 << CLUSTER_M) - 1, kRow = ((1 << kBlocks) - 1) / kColumn;
+    full.arrive_expecting(sizeof stage);
+    stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m);
+    stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M);
+#else
+    stage.a.copy(a, problem.a, work, work.row, problem.m);
+    stage.b.copy(b, problem.b, work, work.column, problem.n);
+    commit_copies();
+    wait_for_copies<0>();
+    publish_to_async();
+    full.arrive();
+#endif
+    at.advance();
+  }
+};
+
+struct Consumer {
+  Shared& shared;
+  const u32 first_row;  // of this warpgroup, in the tile
+  Cursor at;
+  Sum sums[kMmas][TILE_N / 2] = {};
+
+  // Starts multiplying the next stage, as soon as it is full.
+  __device__ void multiply(bool accumulate) {
+    const TileA::Where a(&shared.stages[0].a);
+    const TileB::Where b(&shared.stages[0].b);
+    const u32 stage = at.stage * sizeof(Shared::Stage);
+    shared.ring.wait_until_full(at);
+    wgmma_begin();
+    #pragma unroll
+    for (int step = 0; step < kSteps; ++step)
+      #pragma unroll
+      for (int i = 0; i < kMmas; ++i)
+        wgmma<Element, A_IS_K_MAJOR, B_IS_K_MAJOR>(sums[i], a.plus(stage + TileA::offset(first_row + 64 * i, step)),
+                                                   b.plus(stage + TileB::offset(0, step)), accumulate || step > 0);
+    wgmma_commit();
+  }
+
+  __device__ void sum_tile(const Work& work, Producer& producer) {
+    if (SLICES > 1 && work.k == 0) memset(sums, 0, sizeof sums);
+    #pragma unroll 1
+    for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
+      if constexpr (SPECIALISED) {
+        // One stage's batch of wgmma is always in flight, and the stage before it can be handed back.
+        multiply(k > 0);
+        wgmma_wait<1>();
+        if (k > 0) shared.ring.release(at.previous_stage());
+      } else {
+        // With nobody else to do it, a consumer stops to fill the stages that are free.
+        for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
+          if (threadIdx.x < kCopiers) producer.fill(work, fetched);
+        __syncwarp();
+        multiply(k > 0);
+        wgmma_wait<0>();
+        shared.ring.release(at.stage);
+      }
+    }
+    wgmma_wait<0>();
+    if (SPECIALISED && work.k > 0) shared.ring.release(at.previous_stage());
+    #pragma unroll
+    for (int i = 0; i < kMmas; ++i) pin(sums[i]);
+  }
+};
+
+template <class Visit> __device__ void for_each_work(const Problem& problem, int batches, Visit visit) {
+  for_each_tile<CLUSTER_M, CLUSTER_N>(
+      ceil_div(problem.m, TILE_M), ceil_div(problem.n, TILE_N), batches * SLICES, problem.log_tile,
+      [&](u32 m, u32 n, u32 layer) { visit(Work(problem, m, n, layer / SLICES, layer % SLICES)); });
+}
+
+// A barrier for the consumers alone, which tells them whether any voted true.
+__device__ bool sync_consumers(bool vote) {
+  u32 any;
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
+               : "=r"(any) : "r"(u32(vote)), "n"(kConsumerThreads) : "memory");
+  return any;
+}
+
+extern "C" __global__ __launch_bounds__(kThreads, 1)
+#if CLUSTER_M * CLUSTER_N > 1
+__cluster_dims__(kBlocks, 1, 1)
+#endif
+void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD* d,
+                const __grid_constant__ Problem problem, void* partial_sums, int* counters, int batches,
+                const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
+                const __grid_constant__ TensorMap map_d) {
+  extern __shared__ __align__(1024) Shared storage[];
+  Shared& shared = storage[0];
+  if (TMA && threadIdx.x == kWarpSize && problem.k > 0) map_a.prefetch(), map_b.prefetch();
+  shared.ring.init(kCopiers, kConsumerWarps);
+  follow_previous_kernel();
+
+  Producer producer{shared, problem, a, b, map_a, map_b};
+  constexpr bool kTradesRegisters = SPECIALISED && TMA && kThreads > 256;
+
+  if (const int warpgroup = warpgroup_id(); SPECIALISED && warpgroup == 0) {
+    if constexpr (kTradesRegisters) shrink_registers<40>();
+    bool backward = true;
+    if (threadIdx.x < kCopiers) for_each_work(problem, batches, [&](const Work& work) {
+      // Each tile starts at the end of K that is still in the L2 cache.
+      backward = !backward;
+      const int last = (work.k - 1) / TILE_K * TILE_K;
+      #pragma unroll 1
+      for (int k = 0; k < work.k; k += TILE_K) producer.fill(work, backward ? last - k : k);
+    });
+  } else {
+    if constexpr (kTradesRegisters) grow_registers<232>();
+    const u32 thread = threadIdx.x - SPECIALISED * kWarpgroupSize, warp = thread / kWarpSize;
+    Consumer consumer{shared, u32(warpgroup - SPECIALISED) * WARP_M};
+#if BOXES
+    StagedEpilogue<BOXES> staged{shared.boxes[warp], map_d};
+#endif
+    for_each_work(problem, batches, [&](const Work& work) {
+      consumer.sum_tile(work, producer);
+      if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
+      auto& sums = reinterpret_cast<Sum(&)[kMmas * TILE_N / 2]>(consumer.sums);
+      if (!sum_slices<kConsumerThreads>(sums, problem, work, {partial_sums, counters}, thread, sync_consumers)) return;
+
+      // Of each instruction's 64 rows, a warp holds 16.
+      const Epilogue epilogue(problem, work, c, d);
+      #pragma unroll
+      for (int i = 0; i < kMmas; ++i) {
+        const int row = consumer.first_row + 64 * i + warp % 4 * 16;
+#if BOXES
+        if (row < epilogue.rows) staged.store(epilogue, work, row, consumer.sums[i]);
+#else
+        #pragma unroll
+        for (int j = 0; j < TILE_N / 4; ++j)
+          epilogue.store<2>(row + j % 2 * 8 + lane_id() / 4, j / 2 * 8 + lane_id() % 4 * 2, consumer.sums[i] + 2 * j);
+#endif
+      }
+    });
+#if BOXES
+    staged.finish();
+#endif
+  }
+  shared.ring.leave();
+}

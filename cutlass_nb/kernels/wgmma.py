@@ -1,0 +1,207 @@
+"""The configuration of cuda/wgmma.cu."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.chips import HOPPER, Architecture
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
+from cutlass_nb.kernels import lines
+from cutlass_nb.kernels.configuration import Call
+from cutlass_nb.kernels.persistent import log_band, persistent_blocks, resident_blocks
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.tiled import TiledGemm
+from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.runtime.arrays import Array
+from cutlass_nb.runtime.device import Device
+from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
+from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
+
+_WARPGROUP, _WARP_ROWS, _MOST_STAGES = 128, 16, 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class WgmmaGemm(TiledGemm):
+    """fp16, bf16 and int8 on Hopper's `wgmma`. `warp` is the shape of a warpgroup's part of the tile.
+
+    The options are explained at the top of the source, and `steps` turns them on one at a time. `stages=None` is as
+    many as shared memory holds. The swizzle's width is the number of rows of tiles in a band.
+    """
+
+    name = "wgmma"
+    elements = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.INT8)
+    oldest = 90
+
+    threadblock: Any = (128, 256, 64)
+    swizzle: ThreadblockSwizzle = GemmIdentityThreadblockSwizzle(16)  # noqa: RUF009 - it is immutable
+    tma: bool = True
+    swizzle_bytes: int = 128
+    stages: int | None = None
+    specialised: bool = True
+    persistent: bool = True
+    cluster: tuple[int, ...] = (2, 1)
+    tma_store: bool = True
+
+    @classmethod
+    def steps(cls) -> dict[str, Self]:
+        """From bare `wgmma` to the full kernel, for 16-bit elements. Each adds one option to the one before."""
+        options: dict[str, tuple[str, Any, Any]] = {
+            "swizzle": ("swizzle_bytes", 0, 128),
+            "TMA": ("tma", False, True),
+            "stages": ("stages", 1, 4),
+            "producer warpgroup": ("specialised", False, True),
+            "persistent": ("persistent", False, True),
+            "cluster": ("cluster", (1, 1), (2, 1)),
+            "TMA store": ("tma_store", False, True),
+        }
+        kernel = cls(**{name: off for name, off, _ in options.values()})
+        ladder = {"wgmma": kernel}
+        for label, (name, _, on) in options.items():
+            ladder[f"+ {label}"] = kernel = replace(kernel, **{name: on})
+        return ladder
+
+    @classmethod
+    def runs_on(cls, arch: Architecture) -> bool:
+        return arch == HOPPER
+
+    @classmethod
+    def default(cls, problem: Problem, device: Device) -> Self:
+        """Of some tiles, clusters and splits of K, the one whose `_estimate` is least."""
+        problem = problem.with_row_major_d()
+        return min(_choices(cls, problem.element.itemsize), key=lambda kernel: kernel._estimate(problem, device))
+
+    def _estimate(self, problem: Problem, device: Device) -> float:
+        """Clock cycles. A step along K takes as long as the tensor cores or its traffic from the L2 cache need."""
+        (m, n, k), (down, across), slices = self.threadblock, self.cluster, self.split_k_slices
+        tiles, resident = self._tiles(problem), resident_blocks(down * across, device)
+        multiply = m / 64 * max(2 * n, 64 + 1.25 * n)
+        fetched = 128 * (min(m, problem.m) / across + min(n, problem.n) / down)
+        step = max(multiply, fetched / min(55, 3200 / min(max(tiles, 1), resident)), 200)
+        finish = m * n / 16 + (slices > 1) * (3000 + slices * m * n / 12) + (down * across > 1) * 200
+        return ceil_div(tiles, resident) * (ceil_div(problem.k, k * slices) * step + finish)
+
+    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+        return (max(64, tile.m // 2), tile.n, tile.k)
+
+    def _check_sizes(self) -> None:
+        (m, n, k), warp = self.threadblock, self.warp
+        self._require(
+            warp.m in (64, 128) and m in (warp.m, 2 * warp.m), "one or two warpgroups take 64 or 128 rows each"
+        )
+        self._require(n == warp.n and n in range(32, 257, 32), "they take the whole width, a multiple of 32 up to 256")
+        self._require(k in (32, 64, 128, 256), "K must be 32, 64, 128 or 256")
+
+    def _check_rules(self) -> None:
+        self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
+        self._set(**{name: bool(getattr(self, name)) for name in ("tma", "specialised", "persistent", "tma_store")})
+        self._require(self.warp.m * self.warp.n <= 128 * _WARPGROUP, "a thread has registers for at most 128 sums")
+        self._require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
+        self._require(
+            self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
+        )
+        self._require(math.prod(self.cluster) in (1, 2, 4), "a cluster has 1, 2 or 4 blocks")
+        self._require(
+            self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)"
+        )
+        self._require(self.tma or self.threadblock.n.bit_count() == 1, "without TMA, N must be a power of two")
+        self._require(not self.swizzle._horizontal, "it takes its tiles in bands, so it needs an identity swizzle")
+
+    def check(self, problem: Problem, backend: str, device: Device) -> None:
+        super().check(problem, backend, device)
+        if self.threadblock.k * problem.element.itemsize > 256:
+            raise Error(
+                f"A threadblock's K may be at most 256 bytes, and {self.threadblock.k} {problem.element} are more."
+            )
+
+    @property
+    def _consumers(self) -> int:
+        return self.threadblock.m // self.warp.m
+
+    @property
+    def threads(self) -> int:
+        return _WARPGROUP * (self._consumers + bool(self.specialised))
+
+    def _needs_k_major(self, problem: Problem) -> bool:
+        return problem.element == dtypes.INT8  # wgmma transposes only 16-bit elements
+
+    # Shared memory.
+
+    def _widths(self, problem: Problem) -> list[int]:
+        """The bytes in a line of a panel of A, of B, and of a box of D."""
+        m, n, k = self.threadblock
+        lengths = [k if k_major else size for size, k_major in zip((m, n), self._k_major(problem), strict=True)]
+        operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
+        return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
+
+    def _plan_memory(self, problem: Problem) -> tuple[int, int, int]:
+        """The stages, each warp's boxes of D, and the bytes of it all. Two boxes come first, then stages, then more."""
+        m, n, k = self.threadblock
+        width = self._widths(problem)[2]
+        stage = (m + n) * k * problem.element.itemsize + 16  # with its two mbarriers
+        box, wanted = 4 * self._consumers * _WARP_ROWS * width, self.tma_store * n * problem.element_d.itemsize // width
+        stages = self.stages or max(2, min(_MOST_STAGES, (HOPPER.shared_bytes - min(wanted, 2) * box) // stage))
+        boxes = min(wanted, max(1, (HOPPER.shared_bytes - stages * stage) // box))
+        return stages, boxes, stages * stage + boxes * box
+
+    def shared_bytes(self, problem: Problem) -> int:
+        return self._plan_memory(problem)[2]
+
+    def macros(self, problem: Problem) -> dict[str, object]:
+        stages, boxes, _ = self._plan_memory(problem.with_row_major_d())
+        return {
+            **super().macros(problem),
+            **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), self._widths(problem.with_row_major_d()), strict=True)),
+            **dict(zip(("CLUSTER_M", "CLUSTER_N"), self.cluster, strict=True)),
+            "SUM_TYPE": "int" if problem.element == dtypes.INT8 else "float",
+            "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
+            "TMA": self.tma,
+            "SPECIALISED": self.specialised,
+            "STAGES": stages,
+            "BOXES": boxes,
+        }
+
+    # The launch.
+
+    def _tiles(self, problem: Problem) -> int:
+        """Counting each slice of K, and those that only fill up a cluster."""
+        sheet = map(round_up, map(ceil_div, (problem.m, problem.n), self.threadblock), self.cluster)
+        return problem.count * self.split_k_slices * math.prod(sheet)
+
+    def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
+        tiles = self._tiles(problem)
+        blocks = persistent_blocks(tiles, math.prod(self.cluster), device) if self.persistent else tiles
+        return (blocks, 1, 1), log_band(getattr(self.swizzle, "width", 1), self.cluster[0])
+
+    def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:
+        a, b, _, d = matrices
+        (m, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
+        maps = [
+            _map(a if self.tma else None, (m if a_k_major else k) // self.cluster[1], widths[0]),
+            _map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
+            _map(d if self.tma_store else None, _WARP_ROWS, widths[2]),
+        ]
+        call = super()._call(problem, device, *matrices)
+        return replace(call, args=(*call.args, problem.count, *maps))
+
+
+@functools.cache
+def _choices(family: type[WgmmaGemm], itemsize: int) -> list[Any]:
+    return [
+        family(threadblock=(m, n, 128 // itemsize), cluster=cluster, split_k_slices=slices)
+        for m, n, slices in itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8))
+        for cluster in ((1, 1), (2, 1), (1, 2))
+    ]
+
+
+def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
+    """Boxes of `height` lines of `width` bytes. A matrix that the whole batch shares is a batch of one."""
+    if matrix is None or not matrix.size:
+        return bytes(TENSOR_MAP_BYTES)
+    batch = matrix[np.newaxis] if matrix.ndim == 2 else matrix if lines.strides(matrix)[1] else matrix[:1]
+    return tensor_map(batch, (1, height, width // matrix.itemsize), width if width > 16 else 0)

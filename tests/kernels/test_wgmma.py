@@ -1,0 +1,119 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+import cutlass_nb as cn
+from cutlass_nb.kernels import WgmmaGemm
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.runtime import device
+from tests.kernels.oracle import assert_same, check_exact, check_rounding, expected, operands, random_matrix
+
+STEPS = WgmmaGemm.steps()
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.hopper)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def four_multiprocessors(monkeypatch):
+    """So that a persistent block gets several tiles of a small problem."""
+    current = device.current
+    monkeypatch.setattr(device, "current", lambda backend: dataclasses.replace(current(backend), multiprocessors=4))
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize("step", STEPS)
+def test_each_step_of_the_lesson(step, backend):
+    check_exact(STEPS[step], "bfloat16", 300, 520, 330, backend=backend)
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize(
+    ("options", "dtype", "orders"),
+    [
+        ({"threadblock": (256, 128, 64), "cluster": (1, 2)}, "float16", "crr"),
+        ({"threadblock": (128, 96, 64), "cluster": (2, 2), "stages": 2}, "float16", "crr"),
+        ({"threadblock": (64, 32, 128), "cluster": (1, 4)}, "int8", "rcr"),
+        ({"threadblock": (128, 160, 128), "split_k_slices": 4}, "int8", "rcc"),
+        ({"threadblock": (64, 64, 32), "swizzle_bytes": 32}, "float16", "crr"),
+        ({"threadblock": (64, 64, 128), "swizzle_bytes": 0}, "float16", "crr"),
+        ({"threadblock": (128, 64, 64), "swizzle_bytes": 64, "tma": False, "cluster": (1, 1)}, "float16", "crr"),
+    ],
+    ids=str,
+)
+def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
+    check_exact(WgmmaGemm(**options), dtype, 270, 200, 300, orders, backend, beta=1)
+
+
+def test_sixteen_bit_operands_need_no_copy_in_any_order():
+    for orders in ("rrr", "ccr", "crc"):
+        assert check_exact("wgmma", "float16", 64, 64, 64, orders).notes == []
+
+
+@pytest.mark.parametrize("out_dtype", ["int8", "float32"])
+def test_scaled_integers(out_dtype, backend):
+    (a, b), c = operands(130, 300, 200), random_matrix((130, 300))
+    options = {"alpha": 1 / 700, "beta": 0.5, "out_dtype": out_dtype}
+    assert_same(cn.gemm(a, b, c, kernel="wgmma", backend=backend, **options), expected(a, b, c, **options))
+
+
+def test_sums_in_float32_can_be_kept(backend):
+    check_rounding("wgmma", "bfloat16", 70, 90, 200, backend, out_dtype="float32")
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (16, 4096, 4096), (128, 4096, 14336), (100352, 64, 576), (8192,) * 3])
+def test_the_default_spreads_the_work_and_builds_cleanly(shape):
+    problem = Problem(*shape, np.dtype("float16"), None, np.dtype("float16"), 1.0, 0.0)
+    kernel = WgmmaGemm.default(problem, device.EMULATED)
+    assert kernel._tiles(problem) >= (64 if max(shape) > 1 else 1)
+    log = kernel.compile(problem, "emulator", device.EMULATED.arch).log
+    assert "Performance Loss" not in log
+    assert " 0 bytes spill stores" in log.partition("_gemm' for")[2][:200]
+
+
+@pytest.mark.parametrize(
+    ("options", "rule"),
+    [
+        ({"threadblock": (192, 128, 64)}, "64 or 128 rows"),
+        ({"threadblock": (128, 100, 64)}, "multiple of 32"),
+        ({"threadblock": (256, 256, 64)}, "128 sums"),
+        ({"stages": 1}, "2 to 32 stages"),
+        ({"tma": False}, "multicasts"),
+        ({"cluster": (3, 1)}, "1, 2 or 4"),
+        ({"swizzle_bytes": 16}, "swizzle_bytes"),
+    ],
+)
+def test_an_impossible_configuration_names_its_rule(options, rule):
+    with pytest.raises(cn.Error, match=rule):
+        WgmmaGemm(**options)
+
+
+@pytest.mark.hopper
+def test_a_thousand_launches_of_random_shapes_on_two_streams():
+    import cupy
+
+    random = np.random.default_rng(0)
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+    kernels = [
+        WgmmaGemm(),
+        WgmmaGemm(threadblock=(64, 64, 64), cluster=(1, 2), split_k_slices=4),
+        WgmmaGemm(threadblock=(128, 96, 128), cluster=(1, 1)),
+        "interleaved_sm90",
+    ]
+    values = cupy.asarray(random.integers(-2, 3, (2, 2048, 2048), dtype=np.int8))
+    floats = values.astype(np.float32)
+    cupy.cuda.Device().synchronize()
+    verdicts = []
+    for launch in range(1000):
+        which, (m, n, k) = random.integers(len(kernels)), random.integers(2, 2 ** random.integers(3, 12, 3))
+        with streams[launch % 2]:
+            a, b = values[0, :m, :k], values[1, :n, :k].T
+            if which < 2:
+                a, b = a.astype(np.float16), b.astype(np.float16)
+            d = cn.gemm(a, b, out_dtype="float32" if which < 2 else "int32", kernel=kernels[which], backend="gpu")
+            verdicts.append((d == floats[0, :m, :k] @ floats[1, :n, :k].T).all())
+    cupy.cuda.Device().synchronize()
+    assert [launch for launch, right in enumerate(verdicts) if not right] == []
