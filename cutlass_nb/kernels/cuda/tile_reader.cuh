@@ -40,11 +40,13 @@ template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / si
     k_left -= TILE_K;
   }
 
-  // Reads the current tile into registers, and moves on. There must be one.
-  __device__ void fetch(Access (&held)[kPasses]) {
+  // Reads the current tile into registers, and moves on. There must be one. Hold elements narrower than a register as
+  // a vector of words, or the compiler gives each a register of its own.
+  template <class Held> __device__ void fetch(Held (&held)[kPasses]) {
+    static_assert(sizeof(Held) == sizeof(Access));
     #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass)
-      held[pass] = has_share(pass) && is_inside(pass) ? *address(pass) : Access{};
+      held[pass] = has_share(pass) && is_inside(pass) ? *reinterpret_cast<const Held*>(address(pass)) : Held{};
     advance();
   }
 
