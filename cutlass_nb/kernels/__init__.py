@@ -1,16 +1,22 @@
 """The GEMM kernels: a frozen configuration class for each family."""
 
+from cutlass_nb.kernels.binary import BinaryGemm
 from cutlass_nb.kernels.choice import names
 from cutlass_nb.kernels.default_gemm import DefaultGemm
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
 from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.packed import reorder_column
+from cutlass_nb.kernels.sgemm import Sgemm
+from cutlass_nb.kernels.volta import VoltaGemm
 from cutlass_nb.kernels.wgmma import WgmmaGemm
 
 __all__ = [
+    "BinaryGemm",
     "DefaultGemm",
     "InterleavedSm90",
     "MmaGemm",
+    "Sgemm",
+    "VoltaGemm",
     "WgmmaGemm",
     "names",
     "reorder_column",

@@ -4,12 +4,15 @@ import difflib
 import math
 
 from cutlass_nb.errors import Error
+from cutlass_nb.kernels.binary import BinaryGemm
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.default_gemm import DefaultGemm
 from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
 from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.sgemm import Sgemm
+from cutlass_nb.kernels.volta import VoltaGemm
 from cutlass_nb.kernels.wgmma import WgmmaGemm
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime.device import Device
@@ -21,6 +24,9 @@ _FASTEST_FIRST: tuple[type[Configuration], ...] = (
     InterleavedSm90,
     DefaultGemm,
     MmaGemm,
+    Sgemm,
+    VoltaGemm,
+    BinaryGemm,
 )
 _BY_NAME = {family.name: family for family in _FASTEST_FIRST}
 

@@ -1,0 +1,93 @@
+"""The configuration of cuda/sgemm.cu."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.tiled import TiledGemm
+from cutlass_nb.runtime.device import Device
+from cutlass_nb.tiling.threadblock_swizzles import GemmShape
+
+
+class _Rung(NamedTuple):
+    lanes: tuple[int, int]  # the grid that a warp's lanes form
+    thread: tuple[int, int]  # the usual shapes
+    threadblock: tuple[int, int, int]
+    stages: int  # of shared memory
+    access: int  # the values in one load or store
+
+
+_RUNGS = {
+    "naive": _Rung((32, 1), (1, 1), (32, 32, 32), stages=0, access=1),
+    "coalesced": _Rung((1, 32), (1, 1), (32, 32, 32), stages=0, access=1),
+    "shared": _Rung((1, 32), (1, 1), (32, 32, 32), stages=1, access=1),
+    "registers": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=1),
+    "vectorised": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=4),
+    "double_buffered": _Rung((4, 8), (16, 8), (128, 128, 8), stages=2, access=4),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sgemm(TiledGemm):
+    """float32 on the ordinary cores. Each of the `rungs` adds one idea to the one before, and has its own shapes."""
+
+    name = "sgemm"
+    elements = (dtypes.FLOAT32,)
+    rungs: ClassVar[tuple[str, ...]] = tuple(_RUNGS)
+
+    rung: str = "double_buffered"
+    threadblock: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rung, str) or self.rung not in _RUNGS:
+            raise Error(f"rung is {self.rung!r}. Use one of {', '.join(map(repr, _RUNGS))}.")
+        if self.threadblock is None:
+            self._set(threadblock=self._rung.threadblock)
+        super().__post_init__()
+
+    @property
+    def _rung(self) -> _Rung:
+        return _RUNGS[self.rung]
+
+    @property
+    def thread(self) -> tuple[int, int]:
+        """The rows and columns of D that a thread computes."""
+        return self.warp.m // self._rung.lanes[0], self.warp.n // self._rung.lanes[1]
+
+    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+        lanes, thread = self._rung.lanes, self._rung.thread
+        return min(tile.m, lanes[0] * thread[0]), min(tile.n, lanes[1] * thread[1]), tile.k
+
+    def _check_rules(self) -> None:
+        (down, across), access = self._rung.lanes, self._rung.access
+        if self._rung.thread == (1, 1):
+            self._require(self.thread == (1, 1), f"a {self.rung} warp takes {down}×{across}, an element for each lane")
+        self._require(min(self.thread) >= access, f"a {self.rung} warp takes {down * access}×{across * access} or more")
+        self._require(4 <= self.threadblock.k <= 32, "K must be from 4 to 32")
+        self._require(
+            max(self.threadblock) <= access * self.threads, "the threads must cover a line of a tile in one pass"
+        )
+        self._require_registers(self.thread[0] * self.thread[1])
+
+    @classmethod
+    def default(cls, problem: Problem, device: Device) -> Self:
+        return cls()
+
+    def shared_bytes(self, problem: Problem) -> int:
+        m, n, k = self.threadblock
+        transposed = sum(self._k_major(problem)) if self._rung.access > 1 else 0
+        return self._rung.stages * ((m + n) * k + transposed * WARP_SIZE) * dtypes.FLOAT32.itemsize
+
+    def macros(self, problem: Problem) -> dict[str, object]:
+        return {
+            **super().macros(problem),
+            "RUNG": self.rungs.index(self.rung),
+            "LANES_M": self._rung.lanes[0],
+            "SHARED_BYTES": self.shared_bytes(problem.with_row_major_d()),
+            "BLOCKS_PER_SM": max(1, 2**15 // (self.threadblock.m * self.threadblock.n))
+            if self._rung.thread != (1, 1)
+            else 2,
+        }
