@@ -44,8 +44,8 @@ def resolve(spelling: Any) -> np.dtype:
 
 
 def bits(dtype: np.dtype) -> int:
-    """The width of an element in a packed buffer. (In a NumPy array, an int4 takes a whole byte.)"""
-    return 4 if dtype in (INT4, UINT4) else dtype.itemsize * 8
+    """The width of an element in a packed buffer. (In a NumPy array, an int4 or a bool takes a whole byte.)"""
+    return {BIT: 1, INT4: 4, UINT4: 4}.get(dtype, dtype.itemsize * 8)
 
 
 def widened(dtype: np.dtype) -> np.dtype:
@@ -85,5 +85,5 @@ def width(element: Any) -> int:
         return width(int(match[1]))
     with suppress(Error):
         if (dtype := resolve({"char": "s8"}.get(name, name))).kind in "biufc":
-            return bits(dtype)
+            return dtype.itemsize * 8
     raise Error(f"{element!r} is not an element type. Use a dtype, a name such as 'half_t', or a width in bits.")

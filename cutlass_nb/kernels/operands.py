@@ -28,13 +28,13 @@ def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
 
 
 def require_values_fit(matrix: Array, dtype: np.dtype) -> None:
-    """Refuses a conversion to an integer type that would change any value."""
-    if matrix.size == 0 or matrix.dtype == dtype or not dtypes.is_integer(dtype):
+    """Refuses a conversion to an integer type, or to bool, that would change any value."""
+    if matrix.size == 0 or matrix.dtype == dtype or not (dtypes.is_integer(dtype) or dtype == dtypes.BIT):
         return
     values = matrix.astype(dtypes.widened(matrix.dtype), copy=False)
     if values.dtype.kind not in "biu" and (values.dtype.kind == "c" or (values != values.round()).any()):
         raise Error(f"The matrix holds values that are not whole numbers, so it cannot become {dtype}. Round it first.")
-    low, high = dtypes.limits(dtype)
+    low, high = (0, 1) if dtype == dtypes.BIT else dtypes.limits(dtype)
     least, greatest = values.min().item(), values.max().item()
     if least < low or greatest > high:
         raise Error(

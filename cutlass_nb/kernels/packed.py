@@ -16,6 +16,7 @@ from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.tiling.packing import pack_bits, unpack_bits
 
 CHUNK_BITS = 256  # the interleaved kernels take K in chunks of 32 bytes
+VECTOR_BITS = 128
 _SLACK = 128  # items allocated past a buffer's end, since TMA reads whole rows of 128 bytes
 _GROUPS_OF_COLUMNS = (ColumnMajor, ColumnMajorInterleaved)
 _GROUPS_OF_ROWS = (RowMajor, RowMajorInterleaved)
@@ -44,7 +45,10 @@ class Format:
                 f"Only a B in RowMajorInterleaved<8, 16, 32, ...> can have its columns reordered, not {layout}."
             )
         extent = (shape[0], round_up(shape[1], interleave)) if reorder else shape
-        return cls(shape, dtype, _with_extent(layout, extent), bool(reorder))
+        layout = _with_extent(layout, extent)
+        if dtype == dtypes.BIT and isinstance(layout, RowMajor | ColumnMajor):
+            layout = _in_whole_vectors(layout)
+        return cls(shape, dtype, layout, bool(reorder))
 
     def __str__(self) -> str:
         return f"{self.dtype} in {self.layout}" + (" with reordered columns" if self.reordered else "")
@@ -59,13 +63,13 @@ class Format:
         if not isinstance(matrix, Packed):
             return None
         given, stride = matrix._format, getattr(matrix.layout, "stride", None)
-        if given.is_grouped and stride and not stride[0] * dtypes.bits(given.dtype) % 128:
+        if given.is_grouped and stride and not stride[0] * dtypes.bits(given.dtype) % VECTOR_BITS:
             given = dataclasses.replace(given, layout=dataclasses.replace(given.layout, stride=None))  # type: ignore[type-var]
         return matrix if given == self else None
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> "Packed":
-        narrow = dtypes.bits(self.dtype) < 8
-        length, dtype = (ceil_div(self.layout.capacity, 2), np.uint8) if narrow else (self.layout.capacity, self.dtype)
+        capacity, bits = self.layout.capacity, dtypes.bits(self.dtype)
+        length, dtype = (ceil_div(capacity * bits, 8), np.uint8) if bits < 8 else (capacity, self.dtype)
         memory = (kind.module.zeros if zeroed else kind.module.empty)(length + _SLACK, dtype)
         return Packed(memory[:length], self, kind)
 
@@ -86,11 +90,18 @@ def _with_extent(layout: Layout, extent: tuple[int, int]) -> Layout:
     return layout
 
 
+def _in_whole_vectors(layout: RowMajor | ColumnMajor) -> Layout:
+    """Rounds up the packed stride of a matrix of bits, as the 1-bit kernel needs. A chosen stride stays."""
+    if layout.stride != layout._packed_stride(*layout.extent):
+        return layout
+    return dataclasses.replace(layout, stride=(round_up(layout.stride[0], VECTOR_BITS),))
+
+
 class Packed:
     """A matrix in a flat `buffer`, arranged by a `layout`. Made by `pack`, or by `gemm` with `out_layout`.
 
-    Element (row, column) is `buffer[layout(row, column)]`, with two exceptions: 4-bit elements lie two to a byte, low
-    half first, and if `reordered`, the column is where `reorder_column` put it. Padding holds zeros.
+    Element (row, column) is `buffer[layout(row, column)]`, with two exceptions: 4-bit and bool elements share bytes,
+    lowest bits first, and if `reordered`, the column is where `reorder_column` put it. Padding holds zeros.
     """
 
     def __init__(self, buffer: Array, format: Format, kind: Kind) -> None:
@@ -127,7 +138,7 @@ class Packed:
         """The buffer with an item for each element: itself, or a widened copy."""
         if dtypes.bits(self.dtype) >= 8:
             return self.buffer
-        return unpack_bits(self.buffer, 4, signed=self.dtype == dtypes.INT4)
+        return unpack_bits(self.buffer, dtypes.bits(self.dtype), signed=self.dtype == dtypes.INT4)
 
     def _cells(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
         """A view of `elements` that reshapes to the padded matrix, its shape, and whether it is transposed."""
@@ -157,7 +168,7 @@ class Packed:
         else:
             elements[module.asarray(self.layout.offsets())] = matrix
         if elements is not self.buffer:
-            self.buffer[...] = pack_bits(elements, 4)
+            self.buffer[...] = pack_bits(elements, dtypes.bits(self.dtype))
 
     def _read(self, matrix: Array) -> None:
         if not self._format.is_grouped:
@@ -217,7 +228,7 @@ def _moved(matrix: Packed | Array, to_gpu: bool) -> Packed | Array:
     if arrays.on_gpu(memory_of(matrix)) == to_gpu:
         return matrix
     if isinstance(matrix, Packed):
-        return Packed(arrays.move(matrix.buffer, to_gpu), matrix._format, Kind(to_gpu))
+        return type(matrix)(arrays.move(matrix.buffer, to_gpu), matrix._format, Kind(to_gpu))
     return arrays.move(matrix.astype(dtypes.widened(dtypes.resolve(matrix.dtype)), copy=False), to_gpu)
 
 
