@@ -1,6 +1,6 @@
 """Learn and inspect how CUTLASS-style GEMM kernels move data, with or without a GPU."""
 
-from cutlass_nb import analysis, hardware, kernels, layout, tiling, views
+from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
 from cutlass_nb.hardware import wavefronts
@@ -21,6 +21,7 @@ __all__ = [
     "Plan",
     "Profile",
     "analysis",
+    "bench",
     "cutlass_options",
     "from_cpp",
     "gemm",

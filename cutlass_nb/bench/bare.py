@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.problem import Operands
+from cutlass_nb.bench.operands import Operands
 
 _SOURCE = 'extern "C" __global__ void nothing(const char* a, const char* b, char* d) {}'
 
@@ -16,8 +16,9 @@ class BareLaunch(Contender):
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         cupy = operands.xp
-        d = cupy.empty_like(operands.a)
-        run = partial(cupy.RawKernel(_SOURCE, "nothing"), (1,), (32,), (operands.a, operands.b, d))
+        a, b = (matrix.lines for matrix in operands.plain(self.orders))
+        d = cupy.empty_like(a)
+        run = partial(cupy.RawKernel(_SOURCE, "nothing"), (1,), (32,), (a, b, d))
         yield Variant("empty kernel", run, d, d.view)
 
     def check(self, variant: Variant, operands: Operands) -> None:

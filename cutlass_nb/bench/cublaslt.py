@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.problem import Operands
+from cutlass_nb.bench.operands import Matrix, Operands
 from cutlass_nb.errors import Error
 
 _WORKSPACE_BYTES = 128 << 20
 _MAX_ALGORITHMS = 16
 
 # Enumerators of library_types.h, cublas_api.h and cublasLt.h.
-_DATA_TYPES = {"float32": 0, "int8": 3, "int32": 10}
-_COMPUTE_32I = 72
-_OP_T = 1
-_DESC_TRANSA = 3
+_DATA_TYPES = {"float32": 0, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}
+_COMPUTE_32F, _COMPUTE_32I = 68, 72
+_OPERATIONS = {"r": 0, "c": 1}  # N and T
+_DESC_TRANSA, _DESC_TRANSB = 3, 4
 _PREF_MAX_WORKSPACE_BYTES = 1
 
 
@@ -36,28 +36,31 @@ class _HeuristicResult(ctypes.Structure):
 
 @dataclass(frozen=True, kw_only=True)
 class CublasLt(Contender):
-    """`cublasLtMatmul` with K contiguous in both operands ("TN")."""
+    """`cublasLtMatmul` into a row-major D. Floats are summed in true float32, not TF32."""
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem, cupy = operands.problem, operands.xp
-        out_dtype = self.out_dtype or problem.dtype
+        a, b = operands.plain(self.orders)
+        d = operands.output(self.output_type(problem), "r")
         scale_dtype, alpha, beta = (
-            ("int32", c_int(1), c_int(0)) if out_dtype == "int32" else ("float32", c_float(problem.alpha), c_float(0))
+            ("int32", c_int(1), c_int(0))
+            if d.dtype == "int32"
+            else ("float32", c_float(self.alpha(problem)), c_float(0))
         )
 
         # cuBLASLt is column-major, so a row-major D is its n×m product of B's transpose and A's.
-        a, b, d = operands.a, cupy.ascontiguousarray(operands.b.T), cupy.empty((problem.m, problem.n), out_dtype)
         a_layout, b_layout, d_layout = _layout(a), _layout(b), _layout(d)
-        matmul = _create("MatmulDesc", _COMPUTE_32I, _DATA_TYPES[scale_dtype])
-        _set("MatmulDesc", matmul, _DESC_TRANSA, c_int(_OP_T))
+        matmul = _create("MatmulDesc", _COMPUTE_32F if problem.is_float else _COMPUTE_32I, _DATA_TYPES[scale_dtype])
+        _set("MatmulDesc", matmul, _DESC_TRANSA, c_int(_OPERATIONS[b.order]))
+        _set("MatmulDesc", matmul, _DESC_TRANSB, c_int(_OPERATIONS[a.order]))
 
-        handle, workspace = _create(""), cupy.empty(_WORKSPACE_BYTES, np.uint8)
-        inputs = byref(alpha), _address(b), b_layout, _address(a), a_layout, byref(beta), _address(d), d_layout
-        output = _address(d), d_layout
+        handle, workspace = _handle(), cupy.empty(_WORKSPACE_BYTES, np.uint8)
+        output = _address(d.lines), d_layout
+        inputs = byref(alpha), _address(b.lines), b_layout, _address(a.lines), a_layout, byref(beta), *output
         resources = _address(workspace), c_size_t(_WORKSPACE_BYTES), c_void_p(cupy.cuda.get_current_stream().ptr)
         for rank, result in enumerate(_heuristic(handle, matmul, b_layout, a_layout, d_layout, d_layout), start=1):
             run = partial(_call, "Matmul", handle, matmul, *inputs, *output, byref(result), *resources)
-            yield Variant(f"heuristic's choice {rank}", run, d, d.view, inputs=(a, b, workspace))
+            yield Variant(f"heuristic's choice {rank}", run, d.lines, d.read, inputs=(a, b, workspace))
 
 
 def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_HeuristicResult]:
@@ -68,10 +71,10 @@ def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_
     return [result for result in results[: count.value] if result.status == 0]
 
 
-def _layout(array: Any) -> c_void_p:
-    """A row-major array, described as its column-major transpose."""
-    columns, rows = array.shape
-    return _create("MatrixLayout", _DATA_TYPES[array.dtype.name], c_uint64(rows), c_uint64(columns), c_int64(rows))
+def _layout(matrix: Matrix) -> c_void_p:
+    """A matrix whose columns are the lines."""
+    columns, rows = matrix.lines.shape
+    return _create("MatrixLayout", _DATA_TYPES[matrix.dtype], c_uint64(rows), c_uint64(columns), c_int64(rows))
 
 
 def _address(array: Any) -> c_void_p:
@@ -79,7 +82,7 @@ def _address(array: Any) -> c_void_p:
 
 
 def _create(kind: str, *arguments: object) -> c_void_p:
-    """A new cuBLASLt object. It lasts as long as the process, which measures one problem and ends."""
+    """A new cuBLASLt object. It lasts as long as the process, which ends with the benchmark."""
     created = c_void_p()
     _call(f"{kind}Create", byref(created), *arguments)
     return created
@@ -93,6 +96,11 @@ def _call(name: str, *arguments: object) -> None:
     """Calls cublasLt<name>. A Python int is passed as a C int, so anything wider has to be a ctypes value."""
     if status := getattr(_library(), f"cublasLt{name}")(*arguments):
         raise Error(f"cublasLt{name} failed: {_library().cublasLtGetStatusString(status).decode()}")
+
+
+@cache
+def _handle() -> c_void_p:
+    return _create("")
 
 
 @cache

@@ -1,21 +1,24 @@
-"""CUTLASS's own interleaved kernels, built from the headers in its wheel."""
+"""CUTLASS's own kernels, built from the headers in its wheel."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.problem import Operands, Problem
-from cutlass_nb.kernels.packed import pack
-from cutlass_nb.runtime import Kernel, cutlass_options
+from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
+from cutlass_nb.bench.operands import Operands
+from cutlass_nb.bench.problem import Problem
+from cutlass_nb.runtime import Kernel, arrays, cutlass_options
+from cutlass_nb.runtime.device import Device
+
+Shape = tuple[int, int, int]
 
 _SOURCE = Path(__file__).with_name("cutlass_peer.cu")
-_TILES = [(128, 128), (256, 128), (128, 256)]
-_ELEMENTS = {"int8": "int8_t", "int4": "cutlass::int4b_t"}
+_ENTRIES = ("gemm", "describe")
+_ELEMENTS = {"int8": "int8_t", "int4": "int4b_t", "float16": "half_t", "float32": "float"}
+_ORDERS = {"r": "RowMajor", "c": "ColumnMajor"}
 _LAUNCH = np.dtype(
     [("grid", "i4", 3), ("threads", "i4"), ("shared_bytes", "i4"), ("params_bytes", "i4"), ("params", "u1", 1000)]
 )
@@ -23,48 +26,63 @@ _LAUNCH = np.dtype(
 
 @dataclass(frozen=True, kw_only=True)
 class Cutlass(Contender):
-    """`kernel::DefaultGemm` on interleaved operands, with one variant for each threadblock tile."""
+    """`kernel::DefaultGemm`, with one variant for each of `tiles`, which are pairs of threadblock and warp shapes."""
 
     arch_tag: str
-    mma_m: int
-    mma_k: int
-    stages: int
+    instruction: Shape
+    tiles: tuple[tuple[Shape, Shape], ...]
+    stages: int = 2
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem = operands.problem
-        a, b = operands.interleaved()
-        zeros = operands.xp.zeros((problem.m, problem.n), np.int8)
-        d = pack(zeros, f"ColumnMajorInterleaved<{problem.interleave}>", dtype=problem.dtype)
+        if self.orders == INTERLEAVED:
+            packed = operands.interleaved()
+            buffers, read = [each.buffer for each in packed], packed[2].unpack
+        else:
+            plain = *operands.plain(self.orders), operands.output(self.output_type(problem), self.orders[2])
+            buffers, read = [each.lines for each in plain], plain[2].read
 
-        for tile in _TILES:
-            describe, gemm = (self.kernel(problem, tile, name) for name in ("describe", "gemm"))
+        for tile, warp in self.tiles:
+            gemm, describe = (self.kernel(problem, tile, warp, entry, operands.backend) for entry in _ENTRIES)
             memory = operands.xp.zeros(_LAUNCH.itemsize, np.uint8)
-            describe(1, 1, (memory, a.buffer, b.buffer, d.buffer, problem.m, problem.n, problem.k, problem.alpha))
-            (launch,) = memory.get().view(_LAUNCH)
+            describe(1, 1, (memory, *buffers, problem.m, problem.n, problem.k, self.alpha(problem)))
+            (launch,) = arrays.move(memory, to_gpu=False).view(_LAUNCH)
             params = launch["params"][: launch["params_bytes"]].tobytes()
             run = gemm.bind(launch["grid"], launch["threads"], (params,), launch["shared_bytes"])
-            yield Variant(f"{tile[0]}×{tile[1]} tile", run, d.buffer, d.unpack, inputs=(a, b))
+            yield Variant(f"{tile[0]}×{tile[1]} tile", run, buffers[2], read, inputs=buffers)
 
-    def slow_builds(self, problem: Problem) -> Sequence[Callable[[], object]]:
-        return [partial(self.kernel, problem, tile, name) for tile, name in product(_TILES, ("gemm", "describe"))]
+    def builds(self, problem: Problem, device: Device) -> Builds:
+        builds = [(tile, warp, entry, "emulator", str(device.arch)) for entry in _ENTRIES for tile, warp in self.tiles]
+        return {(self, problem.dtype, *build): partial(self.kernel, problem, *build) for build in builds}
 
-    def kernel(self, problem: Problem, tile: tuple[int, int], name: str, backend: str = "gpu") -> Kernel:
-        element, interleave = _ELEMENTS[problem.dtype], problem.interleave
+    def kernel(
+        self, problem: Problem, tile: Shape, warp: Shape, entry: str, backend: str, arch: str | None = None
+    ) -> Kernel:
+        element, simt = _ELEMENTS[problem.dtype], self.instruction[0] == 1
+        if self.orders == INTERLEAVED:
+            layouts = [f"{_ORDERS[order]}Interleaved<{problem.interleave}>" for order in "crc"]
+        else:
+            layouts = [_ORDERS[order] for order in self.orders]
+        if problem.is_float:
+            vector, sums = 8, _ELEMENTS[self.sum_dtype]  # elements in 16 bytes
+            epilogue = f"LinearCombination<{element}, {1 if simt else vector}, {sums}, {sums}>"
+        else:
+            vector = problem.interleave // 2
+            epilogue = f"LinearCombinationClamp<{element}, {1 if simt else vector // 2}, int, float>"
         macros = {
             "ELEMENT": element,
-            "LAYOUT_A": f"ColumnMajorInterleaved<{interleave}>",
-            "LAYOUT_B": f"RowMajorInterleaved<{interleave}>",
-            "LAYOUT_D": f"ColumnMajorInterleaved<{interleave}>",
-            "ALIGNMENT": interleave // 2,  # 16 bytes
-            "OP_CLASS": "OpClassTensorOp",
+            **dict(zip(("LAYOUT_A", "LAYOUT_B", "LAYOUT_D"), layouts, strict=True)),
+            "ALIGNMENT": self.instruction[2] if simt else vector,
+            "OP_CLASS": "OpClassSimt" if simt else "OpClassTensorOp",
             "ARCH": self.arch_tag,
-            "TILE": f"{tile[0]}, {tile[1]}, {2 * interleave}",
-            "WARP_TILE": f"64, 64, {2 * interleave}",
-            "INSTRUCTION": f"{self.mma_m}, 8, {self.mma_k}",
-            "EPILOGUE": f"LinearCombinationClamp<{element}, {interleave // 4}, int, float>",
+            "TILE": str(tile).strip("()"),
+            "WARP_TILE": str(warp).strip("()"),
+            "INSTRUCTION": str(self.instruction).strip("()"),
+            "EPILOGUE": epilogue,
             "STAGES": self.stages,
-            "OPERATOR": "OpMultiplyAddSaturate",
+            "OPERATOR": "OpMultiplyAdd" if simt or problem.is_float else "OpMultiplyAddSaturate",
             "SWIZZLE": 8,
+            "DESCRIBE": int(entry == "describe"),
         }
         defines = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
-        return Kernel(defines + _SOURCE.read_text(), name, options=cutlass_options(), backend=backend)
+        return Kernel(defines + _SOURCE.read_text(), entry, cutlass_options(), arch, backend)

@@ -16,6 +16,8 @@ struct Launch {
 };
 static_assert(sizeof(Params) <= sizeof(Launch::params) && alignof(Params) <= 8, "Params has to fit in a Launch");
 
+#if DESCRIBE  // built apart, so that the GEMM itself is compiled only once
+
 // One thread does, once, what CUTLASS does on the host before a launch.
 extern "C" __global__ void describe(void* out, void* a, void* b, void* d, int m, int n, int k, float alpha) {
   Params params{cutlass_gemm::make_params(a, b, d, m, n, k, alpha)};
@@ -25,7 +27,11 @@ extern "C" __global__ void describe(void* out, void* a, void* b, void* d, int m,
   memcpy(launch.params, &params, sizeof(Params));
 }
 
+#else
+
 extern "C" __global__ void gemm(Params params) {
   extern __shared__ __align__(16) char shared[];
   Gemm()(params.fields, *reinterpret_cast<Gemm::SharedStorage*>(shared));
 }
+
+#endif

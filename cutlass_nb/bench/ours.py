@@ -1,28 +1,58 @@
 """Our own kernels, called as a user would call them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.problem import Operands
+from cutlass_nb import dtypes, kernels
+from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
+from cutlass_nb.bench.operands import Operands
+from cutlass_nb.bench.problem import Problem
+from cutlass_nb.kernels.choice import choose
+from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.frontend import plan
+from cutlass_nb.kernels.problem import Problem as Gemm
+from cutlass_nb.runtime.device import Device
+
+
+def configured(family: str, **options: Any) -> Callable[[], Configuration]:
+    """`cn.kernels.<family>(**options)`, made only when it is raced, so that a refusal costs only its own row."""
+    return partial(_configure, family, options)
+
+
+def _configure(family: str, options: dict[str, Any]) -> Configuration:
+    return getattr(kernels, family)(**options)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ours(Contender):
-    """The kernel that `cn.plan` knows by this name, in its default configuration."""
+    """A `kernel` as `cn.plan` takes it, or a function that makes one. By default it is the contender's name."""
+
+    is_ours = True
+
+    kernel: Configuration | str | Callable[[], Configuration] | None = None
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem = operands.problem
-        a, b = operands.interleaved()
-        prepared = plan(
-            a,
-            b,
-            alpha=problem.alpha,
-            out_dtype=problem.dtype,
-            out_layout=f"ColumnMajorInterleaved<{problem.interleave}>",
-            kernel=self.name,
-            backend="gpu",
-        )
-        d = prepared.run()
-        yield Variant("default", prepared.run, d.buffer, d.unpack)
+        prepare = partial(plan, alpha=self.alpha(problem), kernel=self._kernel(), backend=operands.backend)
+        if self.orders == INTERLEAVED:
+            *inputs, packed = operands.interleaved()
+            prepared, output, read = prepare(*inputs, out=packed), packed.buffer, packed.unpack
+        else:
+            a, b = operands.plain(self.orders)
+            d = operands.output(self.output_type(problem), self.orders[2])
+            prepared, output, read = prepare(a.array, b.array, out=d.array), d.lines, d.read
+        label = "×".join(map(str, prepared.kernel.tile)) + " tile" + ", with copies" * bool(prepared.notes)
+        yield Variant(label, prepared.run, output, read)
+
+    def builds(self, problem: Problem, device: Device) -> Builds:
+        orders = "rcr" if self.orders == INTERLEAVED else self.orders
+        by_columns = frozenset(name for name, order in zip("ABD", orders, strict=True) if order == "c")
+        element, output = map(dtypes.resolve, (problem.dtype, self.output_type(problem)))
+        gemm = Gemm(problem.m, problem.n, problem.k, element, None, output, self.alpha(problem), 0.0, None, by_columns)
+        kernel = choose(self._kernel(), gemm, "gpu", device)
+        return {(kernel.name, str(kernel.macros(gemm))): partial(kernel.compile, gemm, "emulator", device.arch)}
+
+    def _kernel(self) -> Configuration | str:
+        return self.kernel() if callable(self.kernel) else self.kernel or self.name

@@ -1,19 +1,29 @@
-"""Rewrites a Markdown page's tables, and its plot, from the result file of the same name."""
+"""Rewrites a Markdown page's tables, and the plot beside it, from a result file."""
 
 import argparse
 import re
 import sys
 from pathlib import Path
 
-from cutlass_nb.bench.results import Results, Row, Table
+from cutlass_nb.bench import results
+from cutlass_nb.bench.results import Recording, Row, Table, rounded
+from cutlass_nb.bench.suites import SUITES
 from cutlass_nb.errors import Error
 
 _START, _END = "<!-- generated: start -->", "<!-- generated: end -->"
 
 
-def heading(results: Results) -> str:
-    versions = ", ".join(f"{package} {version}" for package, version in results.versions.items())
-    return f"Measured on {results.date}: {results.card}, driver {results.driver}; {versions}."
+def markdown(recordings: dict[str, Recording]) -> str:
+    """A section for each suite. A setting is spelt out wherever it differs from the one before."""
+    parts, last = [], None
+    for name in sorted(recordings, key=lambda name: [*SUITES, name].index(name)):
+        recording = recordings[name]
+        versions = ", ".join(f"{package} {version}" for package, version in recording.versions.items())
+        setting = f"Measured on {recording.date}: {recording.card}, driver {recording.driver}; {versions}."
+        parts += [f"### {name}", "Measured as above." if setting == last else setting]
+        parts += [_layers(recording)] if recording.is_of_layers else map(markdown_table, recording.tables)
+        last = setting
+    return "\n\n".join(parts)
 
 
 def markdown_table(table: Table) -> str:
@@ -22,11 +32,45 @@ def markdown_table(table: Table) -> str:
         title, columns = str(table.problem), ["TOP/s", f"Speed ÷ `{baseline.name}`"]
     else:
         title, columns = f"Host time of a warm launch ({table.problem})", [f"Time ÷ `{baseline.name}`"]
-    header = ["Contender", "Variant", "Median, µs", "Range, µs", *columns]
+    header = [title, "Variant", "Median, µs", "Range, µs", *columns]
+    return _grid(header, [[_name(row), *_cells(table, row)] for row in table.rows], _failures(table, ""))
+
+
+def _layers(recording: Recording) -> str:
+    tables = recording.tables
+    header = [
+        f"Layer, in {tables[0].problem.dtype}",
+        "M×N×K",
+        *(f"{_name(row)}, µs" for row in tables[0].rows),
+        "Speed ratio",
+    ]
+    body = [
+        [
+            table.problem.name,
+            table.problem.shape,
+            *(f"{row.median:.1f}" if row.median else "failed" for row in table.rows),
+            _times(table.ratio),
+        ]
+        for table in tables
+    ]
+    if mean := recording.mean_ratio:
+        worst, blanks = min(table.ratio or 0 for table in tables), [""] * (len(header) - 2)
+        body += [["**Geometric mean**", *blanks, _times(mean)], ["**Worst**", *blanks, _times(worst)]]
+    return _grid(header, body, [line for table in tables for line in _failures(table, f"{table.problem.name}: ")])
+
+
+def _grid(header: list[str], body: list[list[str]], failures: list[str]) -> str:
     rule = ["---", "---", *["---:"] * (len(header) - 2)]
-    body = [[f"`{row.name}`", *_cells(table, row)] for row in table.rows]
     lines = ["| " + " | ".join(cells) + " |" for cells in [header, rule, *body]]
-    return "\n".join([f"### {title}", "", *lines, *_failures(table)])
+    return "\n".join([*lines, "", *failures]).strip()
+
+
+def _name(row: Row) -> str:
+    return f"`{row.name}` ({row.note})" if row.note else f"`{row.name}`"
+
+
+def _times(ratio: float | None) -> str:
+    return f"{ratio:.2f}×" if ratio else ""
 
 
 def _cells(table: Table, row: Row) -> list[str]:
@@ -35,23 +79,20 @@ def _cells(table: Table, row: Row) -> list[str]:
     baseline = table.rows[0].median
     cells = [row.variant, f"{row.median:.1f}", f"{row.fastest:.1f}–{row.slowest:.1f}"]
     if table.clock == "host":
-        return [*cells, f"{row.median / baseline:.2f}×" if baseline else ""]
-    return [*cells, f"{table.problem.rate(row.median):.0f}", f"{baseline / row.median:.2f}×" if baseline else ""]
+        return [*cells, _times(baseline and row.median / baseline)]
+    return [*cells, rounded(table.problem.rate(row.median)), _times(baseline and baseline / row.median)]
 
 
-def _failures(table: Table) -> list[str]:
-    notes = [f"- `{row.name}` failed. {row.error}" for row in table.rows if row.error]
-    notes += [
-        f"- `{row.name}`, {label}, is left out. {why}" for row in table.rows for label, why in row.rejected.items()
-    ]
-    return ["", *notes] if notes else []
+def _failures(table: Table, prefix: str) -> list[str]:
+    notes = [f"`{row.name}` failed. {row.error}" for row in table.rows if row.error]
+    notes += [f"`{row.name}`, {label}, is left out. {why}" for row in table.rows for label, why in row.rejected.items()]
+    return [f"- {prefix}{' '.join(note.split())}" for note in notes]
 
 
-def updated_page(path: Path) -> str:
-    """The page beside the result file at `path`, with its generated section brought up to date."""
-    results, page = Results.load(path), path.with_suffix(".md")
-    plot = f"![Each contender's speed, as in the tables below]({path.with_suffix('.png').name})"
-    section = "\n\n".join([_START, heading(results), plot, *map(markdown_table, results.tables), _END])
+def updated_page(page: Path, recordings: dict[str, Recording]) -> str:
+    """The page's text, with its generated section brought up to date."""
+    plot = f"![Our speed over the fastest peer's, as in the tables below]({page.with_suffix('.png').name})"
+    section = "\n\n".join([_START, plot, markdown(recordings), _END])
     old = page.read_text(encoding="utf-8") if page.exists() else ""
     new, found = re.subn(f"{_START}.*{_END}", lambda _: section, old, flags=re.DOTALL)
     if not found:
@@ -60,13 +101,15 @@ def updated_page(path: Path) -> str:
 
 
 def main(argv: list[str] | None = None) -> None:
-    from cutlass_nb.bench.plot import plot
+    from cutlass_nb.bench.plot import headlines
 
     parser = argparse.ArgumentParser(prog="python -m cutlass_nb.bench.report", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="?", default=Path("docs/performance.json"))
-    path = parser.parse_args(argv).results
-    path.with_suffix(".md").write_text(updated_page(path), encoding="utf-8")
-    plot(Results.load(path)).savefig(path.with_suffix(".png"), dpi=120)
+    parser.add_argument("results", type=Path, nargs="?", default=results.RECORDED)
+    parser.add_argument("--page", type=Path, default=Path("docs/performance.md"), help="default: %(default)s")
+    options = parser.parse_args(argv)
+    recordings = results.load(options.results)
+    options.page.write_text(updated_page(options.page, recordings), encoding="utf-8")
+    headlines(recordings).savefig(options.page.with_suffix(".png"), dpi=120)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""The result file."""
+"""The result file, which holds a recording for each suite."""
 
 import json
 import statistics
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,6 +10,7 @@ from cutlass_nb.bench.problem import Problem
 from cutlass_nb.errors import Error
 
 FORMAT = 1
+RECORDED = Path(__file__).with_name("recorded.json")
 
 ClockName = Literal["device", "host"]
 
@@ -25,11 +26,12 @@ class Row:
     slowest: float | None = None
     error: str | None = None
     rejected: dict[str, str] = field(default_factory=dict)  # variants that failed, and why
+    ours: bool = False
+    note: str = ""  # goes wherever the timing does
 
-    @classmethod
-    def timed(cls, name: str, variant: str, samples: list[float], rejected: dict[str, str]) -> Self:
+    def timed(self, variant: str, samples: list[float]) -> Self:
         median, fastest, slowest = (round(of(samples), 3) for of in (statistics.median, min, max))
-        return cls(name, variant, median, fastest, slowest, rejected=rejected)
+        return replace(self, variant=variant, median=median, fastest=fastest, slowest=slowest)
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,22 @@ class Table:
     clock: ClockName
     rows: list[Row]
 
+    def best(self, ours: bool) -> Row | None:
+        """Our fastest row, or the peers'."""
+        timed = [row for row in self.rows if row.median and row.ours == ours]
+        return min(timed, key=lambda row: row.median or 0, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        """Our best speed over the peers' best."""
+        ours, peer = self.best(ours=True), self.best(ours=False)
+        return peer.median / ours.median if ours and peer and ours.median and peer.median else None
+
 
 @dataclass(frozen=True)
-class Results:
+class Recording:
+    """One suite's tables, and when, where and how they were measured."""
+
     date: str
     card: str
     driver: str
@@ -50,22 +65,42 @@ class Results:
     method: dict[str, Any]
     tables: list[Table] = field(default_factory=list)
 
-    def save(self, path: Path) -> None:
-        """Replaces the file in one step, so that an interrupted run leaves a whole one."""
-        draft = path.with_name(f".{path.name}.draft")
-        draft.write_text(json.dumps({"format": FORMAT, **asdict(self)}, indent=1) + "\n")
-        draft.replace(path)
+    @property
+    def is_of_layers(self) -> bool:
+        """Whether it is a list of named shapes, to be shown as one table of ratios."""
+        return all(table.problem.name for table in self.tables)
 
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            fields = json.loads(path.read_text())
-            if (found := fields.pop("format")) != FORMAT:
-                raise Error(f"{path} has format {found}, and this version reads {FORMAT}. Run `make bench` again.")
-            tables = [
-                Table(Problem(**table["problem"]), table["clock"], [Row(**row) for row in table["rows"]])
-                for table in fields.pop("tables")
-            ]
-            return cls(**fields, tables=tables)
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise Error(f"Cannot read results from {path} ({error!r}). `make bench` writes such a file.") from None
+    @property
+    def mean_ratio(self) -> float | None:
+        """The geometric mean. There is none if any shape failed, since leaving that out would flatter."""
+        ratios = [table.ratio for table in self.tables if table.ratio]
+        return statistics.geometric_mean(ratios) if len(ratios) == len(self.tables) else None
+
+
+def save(recordings: dict[str, Recording], path: Path) -> None:
+    """Replaces the file in one step, so that an interrupted run leaves a whole one."""
+    suites = {name: asdict(recording) for name, recording in recordings.items()}
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(json.dumps({"format": FORMAT, "suites": suites}, indent=1) + "\n")
+    draft.replace(path)
+
+
+def load(path: Path) -> dict[str, Recording]:
+    try:
+        fields = json.loads(path.read_text())
+        if (found := fields["format"]) != FORMAT:
+            raise Error(f"{path} has format {found}, and this version reads {FORMAT}. Run `make bench` again.")
+        return {
+            name: Recording(**{**suite, "tables": [_table(**table) for table in suite["tables"]]})
+            for name, suite in fields["suites"].items()
+        }
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Error(f"Cannot read results from {path} ({error!r}). `make bench` writes such a file.") from None
+
+
+def _table(problem: dict[str, Any], clock: ClockName, rows: list[dict[str, Any]]) -> Table:
+    return Table(Problem(**problem), clock, [Row(**row) for row in rows])
+
+
+def rounded(value: float) -> str:
+    return f"{value:.{int(value < 100)}f}"

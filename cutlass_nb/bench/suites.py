@@ -1,55 +1,196 @@
 """Who is timed against whom, and on what."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, NamedTuple, Self
 
 from cutlass_nb.bench.bare import BareLaunch
-from cutlass_nb.bench.contender import Contender
+from cutlass_nb.bench.contender import INTERLEAVED, Contender
 from cutlass_nb.bench.cublaslt import CublasLt
-from cutlass_nb.bench.cutlass import Cutlass
-from cutlass_nb.bench.ours import Ours
+from cutlass_nb.bench.cutlass import Cutlass, Shape
+from cutlass_nb.bench.ours import Ours, configured
 from cutlass_nb.bench.problem import Problem
 from cutlass_nb.bench.results import ClockName
+from cutlass_nb.errors import Error
+from cutlass_nb.kernels.sgemm import Sgemm
+from cutlass_nb.kernels.wgmma import WgmmaGemm
+from cutlass_nb.layout.base import integers
+from cutlass_nb.tiling.threadblock_swizzles import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle
+
+LARGEST_SIZE = 32768
+
+
+class Heat(NamedTuple):
+    """Contenders that take turns on one problem. Speeds are also given as multiples of the first one's."""
+
+    problem: Problem
+    contenders: tuple[Contender, ...]
 
 
 @dataclass(frozen=True)
 class Suite:
-    """Square problems of one type. Speeds are also given as multiples of the first contender's."""
-
     name: str
-    dtype: str
-    sizes: tuple[int, ...]
-    contenders: tuple[Contender, ...]
+    heats: list[Heat]
     clock: ClockName = "device"
 
-    @property
-    def problems(self) -> list[Problem]:
-        return [Problem(self.dtype, size, size, size) for size in self.sizes]
+    def resized(self, sizes: int | Sequence[int] | None) -> Self:
+        """With n×n×n for each of `sizes` in place of its square problems. Host time keeps its tiny one."""
+        if sizes is None:
+            return self
+        sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)  # type: ignore[arg-type]
+        if not sizes or any(size not in range(128, LARGEST_SIZE + 1, 128) for size in sizes):
+            raise Error(f"Each size must be a multiple of 128 up to {LARGEST_SIZE}, such as 4096, not {list(sizes)}.")
+        heats: dict[Problem, Heat] = {}
+        for problem, contenders in self.heats:
+            square = problem.m == problem.n == problem.k and not problem.name and self.clock == "device"
+            for each in [Problem(problem.dtype, size, size, size) for size in sizes] if square else [problem]:
+                heats[each] = Heat(each, contenders)
+        return replace(self, heats=list(heats.values()))
 
 
-_INTERLEAVED = Ours(name="interleaved")
-_INTERLEAVED_SM90 = Ours(name="interleaved_sm90", capabilities=range(90, 91))
+def called(name: str) -> Suite:
+    if suite := SUITES.get(str(name).strip().lower()):
+        return suite
+    raise Error(f"There is no suite {name!r}. Use one of {', '.join(SUITES)}.")
 
-SUITES = (
-    Suite(
-        "int8",
-        "int8",
-        (4096, 8192),
-        (
-            Cutlass(name="cutlass_sm75", arch_tag="Sm75", mma_m=8, mma_k=16, stages=2),
-            Cutlass(name="cutlass_sm80", arch_tag="Sm80", mma_m=16, mma_k=32, stages=4, capabilities=range(80, 1000)),
-            CublasLt(name="cublaslt"),
-            CublasLt(name="cublaslt_int32", out_dtype="int32"),
-            _INTERLEAVED,
-            _INTERLEAVED_SM90,
+
+def select(suites: Iterable[Suite], capability: int, names: Collection[str] | None = None) -> list[Suite]:
+    """The suites with only the contenders that such a GPU can run and, if there are `names`, that have one."""
+
+    def enters(contender: Contender) -> bool:
+        return capability in contender.capabilities and (names is None or contender.name in names)
+
+    selected = []
+    for suite in suites:
+        heats = [Heat(problem, tuple(filter(enters, contenders))) for problem, contenders in suite.heats]
+        if heats := [heat for heat in heats if heat.contenders]:
+            selected.append(replace(suite, heats=heats))
+    if not selected:
+        raise Error(f"None of those contenders is in those suites and runs on this GPU (sm_{capability}). Try others.")
+    return selected
+
+
+def _square(dtype: str, *contenders: Contender, sizes: Iterable[int] = (4096,)) -> list[Heat]:
+    return [Heat(Problem(dtype, size, size, size), contenders) for size in sizes]
+
+
+def _tiles(k: int, count: int = 3) -> tuple[tuple[Shape, Shape], ...]:
+    return tuple(((m, n, k), (64, 64, k)) for m, n in [(128, 128), (256, 128), (128, 256)][:count])
+
+
+def _mma(name: str, **options: Any) -> Ours:
+    return Ours(name=name, kernel=configured("MmaGemm", **options), capabilities=_AMPERE)
+
+
+def _b1(operation: str, **fields: Any) -> Ours:
+    kernel = configured("BinaryGemm", operation=operation)
+    return Ours(name=f"b1 {operation}", kernel=kernel, out_dtype="int32", xor=operation == "xor", **fields)
+
+
+_AMPERE, _HOPPER = range(80, 1000), range(90, 91)
+_NOT_NATIVE = "not native on Hopper"
+
+_CUBLASLT = CublasLt(name="cublaslt")
+_MMA = Ours(name="mma", capabilities=_AMPERE)
+_WGMMA = Ours(name="wgmma", capabilities=_HOPPER)
+_INTERLEAVED = Ours(name="interleaved", orders=INTERLEAVED)
+_INTERLEAVED_SM90 = Ours(name="interleaved_sm90", orders=INTERLEAVED, capabilities=_HOPPER)
+_SM75 = Cutlass(name="cutlass_sm75", arch_tag="Sm75", instruction=(8, 8, 16), tiles=_tiles(64), orders=INTERLEAVED)
+_SM80 = Cutlass(
+    name="cutlass_sm80", arch_tag="Sm80", instruction=(16, 8, 16), tiles=_tiles(64), stages=3, capabilities=_AMPERE
+)
+_SM60 = Cutlass(
+    name="cutlass_sm60", arch_tag="Sm60", instruction=(1, 1, 1), tiles=_tiles(8, 2), orders="crr", sum_dtype="float16"
+)
+_SM61 = Cutlass(
+    name="cutlass_dp4a",
+    arch_tag="Sm61",
+    instruction=(1, 1, 4),
+    tiles=(((128, 128, 32), (32, 64, 32)), ((256, 128, 32), (64, 64, 32))),
+)
+
+# (m, n, k), where m counts tokens or pixels. The convolutions are for 32 images, as im2col lays them out.
+_LLAMA = {"QKV": (6144, 4096), "up": (14336, 4096), "down": (4096, 14336)}
+LAYERS = {
+    **{
+        f"Llama 3 8B {name}, {tokens} tokens": (tokens, n, k)
+        for tokens in (16, 128, 2048, 8192)
+        for name, (n, k) in _LLAMA.items()
+    },
+    "BERT-base QKV, 512 tokens": (512, 2304, 768),
+    "BERT-large up, 4096 tokens": (4096, 4096, 1024),
+    "BERT-large down, 4096 tokens": (4096, 1024, 4096),
+    "ResNet-50 conv2, 3×3": (32 * 56 * 56, 64, 9 * 64),
+    "ResNet-50 conv3, 3×3": (32 * 28 * 28, 128, 9 * 128),
+    "ResNet-50 conv4, 1×1": (32 * 14 * 14, 1024, 256),
+    "ResNet-50 conv5, 3×3": (32 * 7 * 7, 512, 9 * 512),
+}
+
+_HEATS = {
+    "sgemm": _square(
+        "float32",
+        CublasLt(name="cublaslt", orders="rrr"),
+        *(Ours(name=rung, kernel=configured("Sgemm", rung=rung), orders="rrr") for rung in Sgemm.rungs),
+    ),
+    "hfma2": _square(
+        "float16",
+        _SM60,
+        *(
+            Ours(name=f"hfma2 {orders}", kernel="hfma2", orders=orders, sum_dtype="float16")
+            for orders in map("".join, product("rc", repeat=3))
         ),
     ),
-    Suite(
-        "int4",
-        "int4",
-        (4096,),
-        (Cutlass(name="cutlass_sm75", arch_tag="Sm75", mma_m=8, mma_k=32, stages=2), _INTERLEAVED),
+    "igemm": _square("int8", _SM61, Ours(name="igemm")),
+    "mma": _square(
+        "float16",
+        _SM80,
+        _MMA,
+        _mma("mma padded", shared_layout="padded"),
+        _mma("mma plain", shared_layout="plain"),
+        Ours(name="volta", note=_NOT_NATIVE),
     ),
-    Suite(
-        "launch", "int8", (128,), (BareLaunch(name="cupy_raw_kernel"), _INTERLEAVED, _INTERLEAVED_SM90), clock="host"
+    "b1": _square("bool", _b1("and", capabilities=_AMPERE), _b1("xor", note=_NOT_NATIVE)),
+    "int8": _square(
+        "int8",
+        _SM75,
+        replace(_SM80, instruction=(16, 8, 32), stages=4, orders=INTERLEAVED),
+        _CUBLASLT,
+        CublasLt(name="cublaslt_int32", out_dtype="int32"),
+        _INTERLEAVED,
+        _INTERLEAVED_SM90,
+        sizes=(4096, 8192),
     ),
-)
+    "int4": _square("int4", replace(_SM75, instruction=(8, 8, 32), tiles=_tiles(128)), _INTERLEAVED, _INTERLEAVED_SM90),
+    "scheduling": [
+        *_square(
+            "float16",
+            *(_mma(f"identity, width {width}", swizzle=GemmIdentityThreadblockSwizzle(width)) for width in (1, 8)),
+            _mma("horizontal", swizzle=GemmHorizontalThreadblockSwizzle()),
+            sizes=[8192],
+        ),
+        Heat(
+            Problem("float16", 128, 256, 65536),
+            (
+                _mma("1 slice"),
+                *(
+                    _mma(f"{slices} slices, {kind}", split_k_slices=slices, split_k_serial=kind == "serial")
+                    for slices, kind in product((4, 16), ("serial", "parallel"))
+                ),
+            ),
+        ),
+    ],
+    "wgmma": [
+        heat for dtype in ("bfloat16", "float16") for heat in _square(dtype, _CUBLASLT, _WGMMA, sizes=(4096, 8192))
+    ],
+    "wgmma_steps": _square(
+        "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())
+    ),
+    **{
+        f"layers_{short}": [Heat(Problem(dtype, *shape, name), (_CUBLASLT, _WGMMA)) for name, shape in LAYERS.items()]
+        for short, dtype in [("bf16", "bfloat16"), ("int8", "int8")]
+    },
+}
+_LAUNCH = _square("int8", BareLaunch(name="cupy_raw_kernel"), _INTERLEAVED, _INTERLEAVED_SM90, sizes=[128])
+
+SUITES = {name: Suite(name, heats) for name, heats in _HEATS.items()} | {"launch": Suite("launch", _LAUNCH, "host")}

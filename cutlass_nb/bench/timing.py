@@ -2,56 +2,98 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
 
 Launch = Callable[[], object]
-Clock = Callable[[Launch], float]
+Clock = Callable[[Launch, int], float]  # microseconds a launch, in a burst of so many
 
-ROUNDS = 15
-QUALIFYING_ROUNDS = 3
+ROUNDS = 9
 REST_SECONDS = 0.04
-DEVICE_BURST = 5
 HOST_BURST = 200  # far fewer than the driver can queue, so that no launch waits for the GPU
 
 METHOD = {
-    "operands": "uniformly random over the whole type",
-    "check": "every element equals a float64 product, before any timing",
+    "operands": "uniformly random over the whole type, or over (-1, 1)",
+    "check": "every element against a float64 product, before any timing; floats also exactly, on sparse ±1s",
     "order": "alternating, rotated each round",
-    "rounds": ROUNDS,
-    "qualifying_rounds": QUALIFYING_ROUNDS,
-    "rest_seconds": REST_SECONDS,
-    "launches_per_burst": {"device": DEVICE_BURST, "host": HOST_BURST},
-    "clocks": {"device": "CUDA events", "host": "time.perf_counter"},
+    "rounds": f"{ROUNDS}, or 3 from 20 ms",
+    "rest": "40 ms, or 500 launches' time if that is less",
+    "launches_per_burst": {"device": "20 below 25 µs, 5 below 2 ms, else 1", "host": HOST_BURST},
+    "clocks": {"device": "CUDA events, behind a spinning kernel", "host": "time.perf_counter"},
     "unit": "microseconds per launch",
 }
 
+_SPIN = """extern "C" __global__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {}
+}"""
+_SPIN_CYCLES = 100_000  # for each launch to be queued: about 50 µs
 
-def alternate(launches: Sequence[Launch], clock: Clock, rounds: int) -> list[list[float]]:
-    """One reading of `clock` for each launch in each round. Every round starts one launch further on."""
+
+class Pace(NamedTuple):
+    burst: int
+    rest_seconds: float
+    rounds: int
+
+
+def paces(microseconds: Sequence[float]) -> list[Pace]:
+    """How to time launches that take about so long. All within three times the fastest get its pace, to be fair."""
+    fastest = min(microseconds, default=0)
+    lengths = [fastest if each < 3 * fastest else each for each in microseconds]
+    return [
+        Pace(
+            20 if each < 25 else 5 if each < 2000 else 1,
+            min(REST_SECONDS, 500e-6 * each),
+            ROUNDS if each < 20_000 else 3,
+        )
+        for each in lengths
+    ]
+
+
+def alternate(
+    launches: Sequence[Launch], clock: Clock, paces: Sequence[Pace], rounds: int = ROUNDS
+) -> list[list[float]]:
+    """One reading of `clock` for each launch in each of its rounds. Every round starts one launch further on."""
     samples: list[list[float]] = [[] for _ in launches]
     for first in range(rounds):
         for step in range(len(launches)):
             turn = (first + step) % len(launches)
-            time.sleep(REST_SECONDS)
-            samples[turn].append(clock(launches[turn]))
+            if first < paces[turn].rounds:
+                time.sleep(paces[turn].rest_seconds)
+                samples[turn].append(clock(launches[turn], paces[turn].burst))
     return samples
 
 
-def device_microseconds(launch: Launch) -> float:
-    """The GPU's time for one launch, from CUDA events around a burst."""
+def device_microseconds(launch: Launch, burst: int) -> float:
+    """The GPU's time for one launch, from CUDA events around a burst that is queued whole before it starts."""
     from cupy import cuda
 
-    start, end = cuda.Event(), cuda.Event()
-    launch()  # Untimed: it keeps the GPU busy while the host queues the burst.
-    start.record()
-    for _ in range(DEVICE_BURST):
-        launch()
-    end.record()
-    end.synchronize()
-    return cuda.get_elapsed_time(start, end) * 1e3 / DEVICE_BURST
+    for patience in (1, 4, 16):
+        start, end = cuda.Event(), cuda.Event()
+        _spin()((1,), (1,), (np.int64(patience * (burst + 4) * _SPIN_CYCLES),))
+        if burst > 1:
+            launch()  # untimed, to warm the caches
+        start.record()
+        for _ in range(burst):
+            launch()
+        end.record()
+        overtaken = start.done
+        end.synchronize()
+        if not overtaken:
+            break
+    return cuda.get_elapsed_time(start, end) * 1e3 / burst
 
 
-def host_microseconds(launch: Launch) -> float:
-    """The host's time to queue one launch."""
+@cache
+def _spin() -> Any:
+    import cupy
+
+    return cupy.RawKernel(_SPIN, "spin")
+
+
+def host_microseconds(launch: Launch, burst: int) -> float:
+    """The host's time to queue one launch. Its bursts are always HOST_BURST long."""
     from cupy import cuda
 
     launch()

@@ -1,11 +1,11 @@
 """A profile as annotated source: rows of highlighted text, each with its counts, bars and findings."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cutlass_nb.emulator import LineProfile, Profile
+from cutlass_nb.syntax import Tokens, highlighted
 from cutlass_nb.views.scene import count
 
 HEADINGS = ("instructions", "lanes", "shared wavefronts", "global sectors")
@@ -18,17 +18,6 @@ INKS = {
     | _BARS,
 }
 _UNFOLDED = 40  # rows; a longer listing keeps only those that matter, and their neighbours
-_TOKEN = re.compile(
-    r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<literal>"(?:\\.|[^"\\\n])*"|\b\d[\w.]*)
-    |(?P<cuda>\b(?:__\w+|threadIdx|blockIdx|blockDim|gridDim)\b)
-    |(?P<keyword>\#\w+|\b(?:asm|auto|bool|break|case|char|class|const|constexpr|continue|do|double|else|extern|false
-        |float|for|if|inline|int|long|namespace|return|short|sizeof|static|struct|switch|template|true|typename
-        |unsigned|using|void|volatile|while)\b)
-    |(?P<ink>\w+|\s+|.)""",
-    re.DOTALL | re.VERBOSE,
-)
-
-Tokens = Sequence[tuple[str, str]]  # text, and the name of its ink
 
 
 class Bar(NamedTuple):
@@ -142,15 +131,3 @@ def _folded(rows: list[Row]) -> list[Row]:
 def _indent(row: Row) -> int:
     text = "".join(text for text, _ in row.tokens)
     return len(text) - len(text.lstrip())
-
-
-def highlighted(source: str) -> list[Tokens]:
-    """The tokens of each line."""
-    lines: list[list[tuple[str, str]]] = [[]]
-    for token in _TOKEN.finditer(source.replace("\r", "").expandtabs(4)):
-        for i, text in enumerate(token[0].split("\n")):
-            lines += [[]] * (i > 0)
-            if lines[-1] and lines[-1][-1][1] == token.lastgroup:
-                text = lines[-1].pop()[0] + text
-            lines[-1] += [(text, str(token.lastgroup))] * bool(text)
-    return [*lines]
