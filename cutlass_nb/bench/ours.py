@@ -12,6 +12,7 @@ from cutlass_nb.bench.problem import Problem
 from cutlass_nb.kernels.choice import choose
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.frontend import plan
+from cutlass_nb.kernels.packed import pack
 from cutlass_nb.kernels.problem import Problem as Gemm
 from cutlass_nb.runtime.device import Device
 
@@ -40,9 +41,11 @@ class Ours(Contender):
             *inputs, packed = operands.interleaved()
             prepared, output, read = prepare(*inputs, out=packed), packed.buffer, packed.unpack
         else:
-            a, b = operands.plain(self.orders)
+            a, b = (matrix.array for matrix in operands.plain(self.orders))
+            if problem.dtype == "bool":  # or every run would pack the bits again
+                a, b = pack(a, "RowMajor"), pack(b, "ColumnMajor")
             d = operands.output(self.output_type(problem), self.orders[2])
-            prepared, output, read = prepare(a.array, b.array, out=d.array), d.lines, d.read
+            prepared, output, read = prepare(a, b, out=d.array), d.lines, d.read
         label = "×".join(map(str, prepared.kernel.tile)) + " tile" + ", with copies" * bool(prepared.notes)
         yield Variant(label, prepared.run, output, read)
 

@@ -8,15 +8,17 @@ import pytest
 
 from cutlass_nb.bench import timing
 from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.problem import Operands, Problem
-from cutlass_nb.bench.race import Crash, race
+from cutlass_nb.bench.operands import Operands
+from cutlass_nb.bench.problem import Problem
+from cutlass_nb.bench.race import race
 from cutlass_nb.bench.results import Row
 
 OPERANDS = Operands(Problem("int8", 8, 16, 32), np)
 
 
 def right(d):
-    d[:] = OPERANDS.a.astype(int) @ OPERANDS.b.astype(int)
+    a, b = OPERANDS.plain("rc")
+    d[:] = a.array.astype(int) @ b.array.astype(int)
 
 
 def one_wrong(d):
@@ -52,9 +54,9 @@ class Scripted(Contender):
         return microseconds
 
 
-def run(device_works=lambda: True, **scripts):
+def run(device_works=lambda: True, announce=len, **scripts):
     contenders = [Scripted(name=name, script=script) for name, script in scripts.items()]
-    return race(OPERANDS, contenders, lambda launch: launch(), device_works)
+    return race(OPERANDS, contenders, lambda launch, burst: launch(), device_works, announce)
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +65,7 @@ def no_rests(monkeypatch):
 
 
 def test_the_fastest_correct_variant_stands_for_its_contender():
-    (row,) = run(mixed=[(right, 9), (idle, 1), (one_wrong, 2), (broken, 3), (right, 5), (right, 7)])
+    (row,) = run(mixed=[(right, 9), (idle, 1), (one_wrong, 2), (broken, 3), (right, 8), (right, 5), (right, 7)])
     assert (row.variant, row.median, row.error) == ("right 5", 5, None)
     assert list(row.rejected) == ["idle 1", "one_wrong 2", "broken 3"]
     assert "1 of 128 elements" in row.rejected["one_wrong 2"]
@@ -78,25 +80,20 @@ def test_failures_leave_the_others_standing():
 
 
 def test_a_ruined_device_is_blamed_on_the_contender_that_ruined_it():
-    with pytest.raises(Crash) as crash:
-        run(device_works=lambda: False, good=[(right, 1)], bad=[(broken, 1)])
-    assert crash.value.args == ("bad", "RuntimeError: out of luck")
+    names = []
+    with pytest.raises(RuntimeError, match="out of luck"):
+        run(lambda: False, names.append, good=[(right, 1)], bad=[(broken, 1)], later=[(right, 1)])
+    assert names[-1] == "bad"
 
 
 def test_each_round_starts_one_launch_further_on():
-    order = []
-    samples = timing.alternate("abc", lambda launch: order.append(launch) or launch, rounds=3)
-    assert "".join(order) == "abcbcacab"
-    assert samples == [["a"] * 3, ["b"] * 3, ["c"] * 3]
+    order, paces = [], [timing.Pace(burst, 0, rounds) for burst, rounds in [(5, 3), (6, 3), (7, 2)]]
+    samples = timing.alternate("abc", lambda launch, burst: order.append(launch) or burst, paces)
+    assert "".join(order) == "abcbcaab"
+    assert samples == [[5] * 3, [6] * 3, [7] * 2]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int4"])
-@pytest.mark.parametrize("k", [128, 4096, 8192])
-def test_the_expected_result_fills_its_type_and_seldom_saturates(dtype, k):
-    problem = Problem(dtype, 64, 64, k)
-    operands = Operands(problem, np)
-    product = operands.a.astype(int) @ operands.b.astype(int)
-    expected = operands.expected(dtype)
-    np.testing.assert_array_equal(expected, np.rint(product * problem.alpha).clip(-problem.limit, problem.limit - 1))
-    assert expected.std() > problem.limit / 5
-    assert np.isin(expected, [-problem.limit, problem.limit - 1]).mean() < 0.2
+def test_close_rivals_share_a_pace_and_slow_kernels_run_less():
+    fastest, rival, slow = timing.paces([1900, 2100, 270_000])
+    assert fastest == rival
+    assert (slow.burst, slow.rounds) == (1, 3)
