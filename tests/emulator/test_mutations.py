@@ -15,7 +15,12 @@ SMALL = {"threadblock": (32, 32, 32), "warp": (16, 16, 32)}
 # The files to mutate, the operands' type, and configurations that between them reach every line.
 KERNELS = [
     ("interleaved.cu", "int8", [cn.kernels.DefaultGemm(**SLICED, split_k_serial=True, split_k_slices=2)]),
+    ("igemm.cu", "int8", [cn.kernels.Igemm(threadblock=(32, 64, 32), warp=(16, 32, 32))]),
+    ("igemm_epilogue.cuh", "int8", [cn.kernels.Igemm(threadblock=(32, 64, 32), warp=(16, 32, 32))]),
+    ("sgemm.cu", "float32", [cn.kernels.Sgemm(rung="shared"), cn.kernels.Sgemm(threadblock=(32, 128, 8))]),
     ("mma.cu", "float16", [MmaGemm(**SMALL)]),
+    ("volta.cu", "float16", [cn.kernels.VoltaGemm(threadblock=(64, 64, 32))]),
+    ("b1.cu", "bool", [cn.kernels.BinaryGemm(threadblock=(64, 64, 128))]),
     ("split_k.cuh", "float16", [MmaGemm(**SMALL, split_k_slices=2, split_k_serial=serial) for serial in (True, False)]),
 ]
 

@@ -189,8 +189,10 @@ extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void sgemm_gemm
   if (work.is_idle(problem)) return;
 
   const int warp = threadIdx.x / kWarpSize;
-  const Share<kThreadM, LANES_M> rows(warp / kWarpsN * WARP_M, lane_place().x);
-  const Share<kThreadN, kLanesN> columns(warp % kWarpsN * WARP_N, lane_place().y);
+  int place[] = {lane_place().x, lane_place().y};
+  pin(place);
+  const Share<kThreadM, LANES_M> rows(warp / kWarpsN * WARP_M, place[0]);
+  const Share<kThreadN, kLanesN> columns(warp % kWarpsN * WARP_N, place[1]);
   const Matrix<A_IS_K_MAJOR> a{a_values, problem.a, work.row, problem.m};
   const Matrix<B_IS_K_MAJOR> b{b_values, problem.b, work.column, problem.n};
   Sums sums = {};
