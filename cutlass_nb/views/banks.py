@@ -303,7 +303,7 @@ def _solution_view(solution: Solution) -> Explorer:
     def build(step: int, access: str, request: int = 0) -> Scene:
         result = results[access]
         scene = _conflict_frame(result, min(request, len(result.addresses) - 1), step)
-        return replace(scene, notes=[*scene.notes, solution.cpp])
+        return replace(scene, notes=[*scene.notes, f"  {solution.cpp}"])
 
     shown = max(reversed(results), key=lambda name: results[name].ways)
     requests = request_control(max(len(each.addresses) for each in results.values()), results[shown].worst)

@@ -202,7 +202,7 @@ class GridView {
       if (!this.empty(row, column)) labels.push([row, column, this.text(grid.label, row, column).split("\n")]);
     });
     const longest = labels.reduce((most, [, , lines]) => Math.max(most, ...lines.map((line) => line.length)), 1);
-    const size = Math.min(LABEL_SIZES[1], (across * 0.86) / (0.602 * longest), (down - 2) / grid.label.split("\n").length);
+    const size = Math.min(LABEL_SIZES[1], (across * 0.8) / (0.602 * longest), (down - 2) / grid.label.split("\n").length);
     if (size < LABEL_SIZES[0]) return;
     Object.assign(base, { font: `${size}px ui-monospace, monospace`, textAlign: "center", textBaseline: "middle" });
     for (const [row, column, lines] of labels) {

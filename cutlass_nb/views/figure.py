@@ -20,8 +20,8 @@ from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
 from cutlass_nb.views.scene import GAP, WIDTH, Grid, Scene, cell_sizes
 
 SAVED_DPI = 150
-_DPI, _PAD, _LINE = 100, 12, 18
-_CHARACTER = 0.602  # the width of a monospaced character, over the font's size
+DPI, _PAD, _LINE = 100, 12, 18
+CHARACTER = 0.602  # the width of a monospaced character, over the font's size
 _SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
 _MOST_LINES = 8  # of one paragraph
 _PROSE, _CODE = "DejaVu Sans", "DejaVu Sans Mono"  # both come with Matplotlib
@@ -37,7 +37,7 @@ class SceneFigure(Figure):
 
 
 def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
-    page = _Page(theme_called(theme_name))
+    page = Page(theme_called(theme_name))
     page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
     for row in scene.rows:
         sizes = cell_sizes(row)
@@ -54,12 +54,12 @@ def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
     return page.finish()
 
 
-class _Page:
+class Page:
     """A figure that is filled from the top down; `y` is how far."""
 
     def __init__(self, theme: Theme) -> None:
         self.theme, self.y = theme, 0.0
-        self.figure = SceneFigure(dpi=_DPI, facecolor=theme.background)
+        self.figure = SceneFigure(dpi=DPI, facecolor=theme.background)
         self.figure.set_layout_engine("none")
         self._inches = Affine2D()  # from scene pixels; set once the height is known
         self._boxes: list[tuple[Axes, tuple[float, float, float, float]]] = []
@@ -69,7 +69,7 @@ class _Page:
         style.setdefault("va", "top")
         style.setdefault("family", _PROSE)
         style["transform"] = self._inches + self.figure.dpi_scale_trans
-        self.figure.text(x, y, text, fontsize=size * 72 / _DPI, parse_math=False, usetex=False, **style)
+        self.figure.text(x, y, text, fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
 
     def paragraph(self, text: str, left: float, width: float, size: float, **font: str) -> float:
         lines = _wrap(text, width / size, **font)
@@ -124,8 +124,8 @@ class _Page:
 
     def finish(self) -> SceneFigure:
         width, height = WIDTH + 2 * _PAD, self.y + 2 * _PAD
-        self.figure.set_size_inches(width / _DPI, height / _DPI)
-        self._inches.translate(_PAD, _PAD - height).scale(1 / _DPI, -1 / _DPI)
+        self.figure.set_size_inches(width / DPI, height / DPI)
+        self._inches.translate(_PAD, _PAD - height).scale(1 / DPI, -1 / DPI)
         for axes, (x, y, across, down) in self._boxes:
             axes.set_position(((x + _PAD) / width, 1 - (y + down + _PAD) / height, across / width, down / height))
         return self.figure
@@ -178,8 +178,7 @@ def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
 def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
     """Cells smaller than a pixel are averaged. Picking one of them would show patterns that are not there."""
     width, height = (
-        max(1, int(count * min(1, size * SAVED_DPI / _DPI)))
-        for count, size in zip(fill.shape[1::-1], cell, strict=True)
+        max(1, int(count * min(1, size * SAVED_DPI / DPI))) for count, size in zip(fill.shape[1::-1], cell, strict=True)
     )
     return np.asarray(Image.fromarray(fill).resize((width, height), Image.Resampling.BILINEAR))
 
@@ -212,7 +211,7 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
         return
     labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
     longest = max(1, *(len(line) for label in labels for line in label))
-    size = min(_LARGEST_LABEL, (cell[0] * 0.86) / (_CHARACTER * longest), (cell[1] - 2) / len(labels[0]))
+    size = min(_LARGEST_LABEL, (cell[0] * 0.8) / (CHARACTER * longest), (cell[1] - 2) / len(labels[0]))
     if size < _SMALLEST_LABEL:
         return
     glyphs, places, colours = [], [], []
@@ -220,11 +219,11 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
         ink = 0.07 if fill[row, column] @ [0.299, 0.587, 0.114] > 135 else 1
         for number, line in enumerate(label):
             for position, character in enumerate(line):
-                x, y = (position - len(line) / 2) * _CHARACTER, number - len(label) / 2 + 0.86
-                glyphs.append(_glyph(character))
+                x, y = (position - len(line) / 2) * CHARACTER, number - len(label) / 2 + 0.86
+                glyphs.append(glyph(character))
                 places.append((column + 0.5 + x * size / cell[0], row + 0.5 + y * size / cell[1]))
                 colours.append((ink, ink, ink, 0.45 if grid.mask("faded")[row, column] else 1))
-    scale = Affine2D().scale(size / _DPI) + axes.figure.dpi_scale_trans
+    scale = Affine2D().scale(size / DPI) + axes.figure.dpi_scale_trans
     text = PathCollection(glyphs, offsets=places, offset_transform=axes.transData, facecolors=colours, linewidths=0)
     text.set_transform(scale)
     text.set_snap(False)
@@ -233,7 +232,7 @@ def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.nda
 
 
 @functools.cache
-def _glyph(character: str) -> Path:
+def glyph(character: str) -> Path:
     if character.isspace():
         return Path(np.empty((0, 2)))
     return TextPath((0, 0), character, size=1, prop=FontProperties(family=_CODE))

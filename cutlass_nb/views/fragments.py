@@ -23,6 +23,7 @@ _AXES = {"a": (0, 2), "b": (2, 1), "c": (0, 1), "d": (0, 1)}  # which of m, n an
 _QUAD_PAIR = CuteLayout((4, 2), (1, 16))  # the lanes of one of Volta's products
 _WARPGROUP, _MAX_THREADS = 128, 1024
 _TWO_LINE_ROWS = 24  # in a taller matrix, a label has room for only one line
+_OTHERS = Control(["faded", "bright"], "faded")  # what the threads that are not chosen hold
 
 
 @default_view.register(Mma)
@@ -38,14 +39,15 @@ def fragments(
     copies = integers("atoms (m, n, k)", atoms, 3, least=1)
     extent = None if tile is None else integers("tile (m, n, k)", tile, 3, least=1)
 
-    def build(colour: str, thread: int, instruction: str = "") -> Scene:
-        return _mma_scene(given or hardware.mma(instruction), copies, extent, colour, thread)
+    def build(colour: str, thread: int, others: str, instruction: str = "") -> Scene:
+        return _singled_out(_mma_scene(given or hardware.mma(instruction), copies, extent, colour, thread), others)
 
     threads = int(_threads(given, copies).max()) + 1 if given else min(_WARPGROUP * math.prod(copies), _MAX_THREADS)
     controls = {} if given else {"instruction": Control(hardware.mma_names(), _DEFAULT_MMA)}
     several_warps = given is not None and threads > WARP_SIZE
     controls["colour"] = Control(["thread", "register", "warp"], "warp" if several_warps else "thread")
-    return Explorer(build, controls | {"thread": Control(range(threads), 0)})
+    others = replace(_OTHERS, value="bright") if several_warps else _OTHERS  # there, the warps are the point
+    return Explorer(build, controls | {"thread": Control(range(threads), 0), "others": others})
 
 
 def _threads(mma: Mma, atoms: Sequence[int]) -> np.ndarray:
@@ -129,7 +131,7 @@ def thread_values(layout: Layout | str | None = None, extent: Sequence[int] | No
         )
     threads, values = np.arange(len(index)), np.arange(index.shape[1])
 
-    def build(colour: str, link: str, thread: int, rows: int = given[0] if given else 0) -> Scene:
+    def build(colour: str, link: str, thread: int, others: str, rows: int = given[0] if given else 0) -> Scene:
         shape, (column, row) = (rows, size // rows), divmod(index, rows)
         matrix = _holders(shape, [Axis("row"), Axis("column")], threads, np.stack([row, column], axis=-1), thread)
         fields = {**matrix.fields, "element": np.arange(size).reshape(shape, order="F")}
@@ -152,12 +154,13 @@ def thread_values(layout: Layout | str | None = None, extent: Sequence[int] | No
         title = f"{layout}: {count(len(threads), 'thread')} × {count(len(values), 'value')} on a {_times(shape)} matrix"
         grids = [matrix, table]
         arranged = [grids] if shape[1] + len(threads) <= 32 else [[matrix], [table]]
-        return Scene(title, arranged, _palette(colour, grids), notes)
+        return _singled_out(Scene(title, arranged, _palette(colour, grids), notes), others)
 
     controls = {
         "colour": Control(["thread", "value", "warp"], "thread"),
         "link": Control(["thread", "element"], "thread"),
         "thread": Control(range(len(threads)), 0),
+        "others": _OTHERS,
     }
     if given is None:
         divisors = (np.flatnonzero(size % np.arange(1, size + 1) == 0) + 1).tolist()
@@ -184,6 +187,13 @@ def _holders(shape: tuple[int, int], axes: list[Axis], threads: np.ndarray, poin
     marks: dict[str, Any] = {"empty": holder < 0, "marked": holder == chosen}
     label = "T{thread}" + "\nv{value}" * (shape[0] <= _TWO_LINE_ROWS)
     return Grid("", axes[0], axes[1], holder, fields, label, tooltip, "thread", **marks)
+
+
+def _singled_out(scene: Scene, others: str) -> Scene:
+    """An outline alone is lost among eight colours."""
+    if others == "bright":
+        return scene
+    return replace(scene, rows=[[replace(grid, faded=~grid.mask("marked")) for grid in row] for row in scene.rows])
 
 
 def _thread_notes(chosen: int, threads: np.ndarray, grids: Sequence[Grid]) -> list[str]:

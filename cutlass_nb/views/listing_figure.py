@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D
 
 from cutlass_nb.views.colours import theme_called
-from cutlass_nb.views.figure import _CHARACTER, _DPI, SceneFigure, _glyph, _Page
+from cutlass_nb.views.figure import CHARACTER, DPI, Page, SceneFigure, glyph
 from cutlass_nb.views.listing import HEADINGS, INKS, LEGEND, Listing, Row
 from cutlass_nb.views.scene import WIDTH, count
 
@@ -19,7 +19,7 @@ _MOST_ROWS = 100
 
 
 def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
-    page = _Page(theme_called(theme_name))
+    page = Page(theme_called(theme_name))
     inks = asdict(page.theme) | INKS[theme_name]
     boxes: list[Rectangle] = []
     letters: list[tuple[str, float, float, str]] = []
@@ -28,7 +28,7 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         boxes.append(Rectangle((x, page.y + inset), width, _ROW - 2 * inset, fc=inks[ink], alpha=alpha, lw=0))
 
     def write(text: str, x: float, ink: str = "muted", right: bool = False) -> float:
-        advance = _SIZE * _CHARACTER
+        advance = _SIZE * CHARACTER
         x -= right * len(text) * advance
         letters.extend((letter, x + i * advance, page.y + 12.5, inks[ink]) for i, letter in enumerate(text))
         return x + len(text) * advance
@@ -82,7 +82,7 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         if each.get_width():
             axes.add_artist(each)
     text = PathCollection(
-        [_glyph(letter) for letter, *_ in letters],
+        [glyph(letter) for letter, *_ in letters],
         offsets=[(x, y) for _, x, y, _ in letters] or None,
         offset_transform=axes.transData,
         facecolors=[ink for *_, ink in letters],
@@ -90,6 +90,6 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         snap=False,
         zorder=3,
     )
-    text.set_transform(Affine2D().scale(_SIZE / _DPI) + page.figure.dpi_scale_trans)
+    text.set_transform(Affine2D().scale(_SIZE / DPI) + page.figure.dpi_scale_trans)
     axes.add_collection(text, autolim=False)
     return page.finish()

@@ -10,7 +10,7 @@ import traitlets
 
 from cutlass_nb.views import listing_figure
 from cutlass_nb.views.profiles import Annotated
-from cutlass_nb.views.widget import View, _close
+from cutlass_nb.views.widget import View, close_widget
 
 
 class Source(anywidget.AnyWidget):
@@ -29,7 +29,7 @@ class AnnotatedView(View):
         self.source = Source(listing=explorer.encoded(), access=settings.get("access", ""))
         if not explorer.controls:
             for part in self.children:
-                _close(part)
+                close_widget(part)
             self.children = [self.source]
             return
         self.children = [self.source, *self.children]

@@ -53,7 +53,7 @@ def swizzle(
             notes.append(f"This swizzle reaches offset {last:,}, outside the tile's {plain.size:,} elements.")
         if not solution.solved:
             notes.append("No single swizzle clears every access. The solver offers the one with the fewest wavefronts.")
-        return replace(scene, notes=[*notes, Solution(layout if B else plain, chosen, 0, ()).cpp])
+        return replace(scene, notes=[*notes, f"  {Solution(layout if B else plain, chosen, 0, ()).cpp}"])
 
     places = range(max(plain.size.bit_length(), 4))
     controls = {

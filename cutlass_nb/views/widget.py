@@ -83,7 +83,7 @@ class View(ipywidgets.VBox):
         """Closes its parts too, which ipywidgets would keep alive."""
         if self.comm is not None:
             for part in [*([self._link] if self._explorer.playable else []), *self.children, self.layout]:
-                _close(part)
+                close_widget(part)
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
@@ -92,10 +92,10 @@ class View(ipywidgets.VBox):
         return {**super()._repr_mimebundle_(**options), "image/png": picture, "text/plain": self.scene.title}
 
 
-def _close(widget: ipywidgets.Widget) -> None:
+def close_widget(widget: ipywidgets.Widget) -> None:
     widget.close()
     for part in getattr(widget, "children", ()):
-        _close(part)
+        close_widget(part)
     for name in ("layout", "style"):
         if widget.has_trait(name):
             getattr(widget, name).close()

@@ -104,3 +104,10 @@ def test_every_setting_of_a_thread_value_view_covers_the_matrix():
 def test_what_cannot_be_drawn_is_refused(make, message):
     with pytest.raises(cn.Error, match=message):
         scene_of(make())
+
+
+@pytest.mark.parametrize("view", [cn.views.fragments, cn.views.thread_values])
+def test_the_chosen_thread_alone_is_bright(view):
+    for grid in cn.show(view(), thread=5).scene.grids:
+        assert np.array_equal(grid.mask("faded"), np.broadcast_to(grid.fields["thread"] != 5, grid.shape))
+    assert not any(grid.mask("faded").any() for grid in cn.show(view(), others="bright").scene.grids)
