@@ -35,6 +35,13 @@ def test_identity_times_identity(gemm):
         assert_same(gemm(cn.pack(identity, INTERLEAVED), b), np.eye(64, dtype=np.int32))
 
 
+def test_row_major_operands_work_and_the_plan_says_that_b_is_repacked(where):
+    a, b = map(np.ascontiguousarray, operands(40, 72, 96))
+    plan = cn.plan(a, b, **where)
+    assert_same(plan.run(), expected(a, b))
+    assert any(note.startswith("B is repacked") and "RowMajorInterleaved<32>" in note for note in plan.notes)
+
+
 VIEWS = {
     "transposed": lambda x: np.ascontiguousarray(x.T).T,
     "sliced": lambda x: np.repeat(np.repeat(x, 2, axis=0), 3, axis=1)[1::2, 2::3],
