@@ -7,6 +7,8 @@ from cutlass_nb.errors import Error
 from cutlass_nb.kernels.binary import BinaryGemm
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.default_gemm import DefaultGemm
+from cutlass_nb.kernels.hfma2 import Hgemm
+from cutlass_nb.kernels.igemm import Igemm
 from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
 from cutlass_nb.kernels.mma import MmaGemm
@@ -23,10 +25,12 @@ _FASTEST_FIRST: tuple[type[Configuration], ...] = (
     WgmmaGemm,
     InterleavedSm90,
     DefaultGemm,
+    Igemm,
     MmaGemm,
     Sgemm,
     VoltaGemm,
     BinaryGemm,
+    Hgemm,  # last whatever its speed: its fp16 sums must be asked for
 )
 _BY_NAME = {family.name: family for family in _FASTEST_FIRST}
 

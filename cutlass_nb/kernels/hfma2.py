@@ -5,14 +5,13 @@ from typing import Any, Self
 
 from cutlass_nb import dtypes
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.kernels.half_mma import FORMS
 from cutlass_nb.kernels.lines import VECTOR_BYTES
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
-
-FORMS = ("outer", "inner", "scalar", "doubled", "diagonal")
 
 
 @dataclass(frozen=True, kw_only=True)

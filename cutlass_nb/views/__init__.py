@@ -2,8 +2,11 @@
 
 from cutlass_nb.views.banks import banks, conflicts, sectors
 from cutlass_nb.views.fragments import fragments, thread_values
+from cutlass_nb.views.half_mma import half_mma
+from cutlass_nb.views.igemm_epilogue import igemm_epilogue
 from cutlass_nb.views.inspector import inspector
 from cutlass_nb.views.interleaving import channels, interleaving, reordering
+from cutlass_nb.views.journey import journey
 from cutlass_nb.views.layouts import compare, layout
 from cutlass_nb.views.swizzles import swizzle
 from cutlass_nb.views.threadblocks import threadblocks
@@ -15,8 +18,11 @@ __all__ = [
     "compare",
     "conflicts",
     "fragments",
+    "half_mma",
+    "igemm_epilogue",
     "inspector",
     "interleaving",
+    "journey",
     "layout",
     "reordering",
     "sectors",

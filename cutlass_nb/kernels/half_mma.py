@@ -1,0 +1,217 @@
+"""One thread's product of small fp16 matrices, instruction by instruction: CUTLASS's `gemm::thread::Mma` for Sm60."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import integers
+from cutlass_nb.tiling.threadblock_swizzles import GemmShape
+
+FORMS = ("outer", "inner", "scalar", "doubled", "diagonal")
+LAYOUTS = ROW_MAJOR, COLUMN_MAJOR = ("RowMajor", "ColumnMajor")
+MAX_PRODUCTS = 2**16
+
+
+class Halves(NamedTuple):
+    """An operand: where in a fragment its low half lies, and its high half. Place p is half p % 2 of register p // 2."""
+
+    fragment: str
+    places: tuple[int, ...]
+
+    @property
+    def needs_permute(self) -> bool:
+        """Whether a PRMT must build it first. HFMA2 can take a register as it is, or either half of one twice."""
+        low, high = self.places[0], self.places[-1]
+        return not (low == high or (low % 2 == 0 and high == low + 1))
+
+    def __str__(self) -> str:
+        halves = [f"{self.fragment}{place // 2}.H{place % 2}" for place in self.places]
+        if self.needs_permute:
+            return f"pack({', '.join(halves)})"
+        if len(halves) == 1:
+            return halves[0]
+        return f"{halves[0]}_{halves[0][-2:]}" if halves[0] == halves[1] else halves[0][:-3]
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    target: Halves
+    sources: tuple[Halves, ...]
+
+    def __str__(self) -> str:
+        return f"{self.opcode} {', '.join(map(str, (self.target, *self.sources)))}"
+
+
+# In float64, which is wide enough that rounding the result to a half is as good as rounding the exact value.
+_OPERATIONS: dict[str, Any] = {
+    "HFMA2": lambda a, b, c: a * b + c,
+    "HFMA": lambda a, b, c: a * b + c,
+    "HMUL": np.multiply,
+    "HADD": np.add,
+    "MOV": lambda low: np.concatenate([low, np.zeros_like(low)], axis=-1),
+}
+
+
+@dataclass(frozen=True)
+class HalfMma:
+    """D = A @ B + C for a `shape` (m, n, k), on fragments that lie in a thread's registers, two halves to each.
+
+    Each layout is "RowMajor" or "ColumnMajor". With no `form`, CUTLASS's rule chooses one. CUTLASS writes the scalar
+    form as a product and a sum, which the assembler makes one instruction; `fused=False` keeps them apart.
+    """
+
+    shape: Any = (4, 4, 2)
+    layout_a: Any = COLUMN_MAJOR
+    layout_b: Any = ROW_MAJOR
+    layout_c: Any = ROW_MAJOR
+    _: KW_ONLY
+    form: Any = None
+    fused: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", GemmShape(*integers("shape (m, n, k)", self.shape, 3, least=1)))
+        if math.prod(self.shape) > MAX_PRODUCTS:
+            raise Error(f"Shape {self.shape} has more than {MAX_PRODUCTS:,} products. For so many, use cn.gemm.")
+        for name in ("layout_a", "layout_b", "layout_c"):
+            object.__setattr__(self, name, _layout_name(name, getattr(self, name)))
+
+        needs = self._needs()
+        if self.form is None:
+            object.__setattr__(self, "form", next(form for form in FORMS if needs[form][0]))
+        elif not isinstance(self.form, str) or self.form not in FORMS:
+            raise Error(f"form is {self.form!r}. Choose from {list(FORMS)}, or leave it out.")
+        elif not needs[self.form][0]:
+            raise Error(
+                f"The {self.form} form needs {needs[self.form][1]}. Change that, or let the rule choose a form."
+            )
+
+    def _needs(self) -> dict[str, tuple[bool, str]]:
+        """Whether each form is possible, and what that takes. CUTLASS's rule is to take the first that is."""
+        m, n, k = self.shape
+        name, size = ("n", n) if self.layout_c == ROW_MAJOR else ("m", m)
+        pairs_in_c = size % 2 == 0, f"an even {name} when C is {self.layout_c}"
+        along_k = (self.layout_a, self.layout_b) == (ROW_MAJOR, COLUMN_MAJOR) or m == n == 1
+        return {
+            "outer": pairs_in_c,
+            "inner": (along_k and k % 2 == 0, "an even k, with A RowMajor and B ColumnMajor unless m = n = 1"),
+            "scalar": (True, ""),
+            "doubled": pairs_in_c,
+            "diagonal": (m % 2 == n % 2 == 0, "an even m and an even n"),
+        }
+
+    @cached_property
+    def fragments(self) -> dict[str, np.ndarray]:
+        """For "A", "B" and "D": the (row, column) of the element in each place. D starts as a copy of C."""
+        m, n, k = self.shape
+        operands = {"A": ((m, k), self.layout_a), "B": ((k, n), self.layout_b), "D": ((m, n), self.layout_c)}
+        held = {
+            name: np.stack(np.unravel_index(np.arange(math.prod(size)), size, "C" if layout == ROW_MAJOR else "F"), -1)
+            for name, (size, layout) in operands.items()
+        }
+        shared = int(self.layout_c == COLUMN_MAJOR)  # the axis on which the two sums in a register of D agree
+        if self.form == "doubled":
+            held["AB"[shared]] = held["AB"[shared]].repeat(2, axis=0)
+        if self.form == "diagonal":
+            held["D"][1::2, shared] ^= 1
+        return held
+
+    @cached_property
+    def instructions(self) -> tuple[Instruction, ...]:
+        """In CUTLASS's order. T is a scratch register."""
+        return tuple({"inner": self._inner, "scalar": self._scalar}.get(self.form, self._outer)())
+
+    @property
+    def permutes(self) -> int:
+        """How many different pairs must be packed by a PRMT, beside the `instructions`."""
+        return len({source for each in self.instructions for source in each.sources if source.needs_permute})
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, int, int], list[int]]:
+        places: dict[tuple[str, int, int], list[int]] = {}
+        for name, held in self.fragments.items():
+            for place, (row, column) in enumerate(held.tolist()):
+                places.setdefault((name, row, column), []).append(place)
+        return places
+
+    def _halves(self, name: str, *elements: tuple[int, int]) -> Halves:
+        """Where those elements lie. Of one that is held twice, each half of an instruction takes its own copy."""
+        return Halves(name, tuple(self._places[name, *element][-half] for half, element in enumerate(elements)))
+
+    def _outer(self) -> Iterator[Instruction]:
+        """For each k, every register of D gains the two products that belong to its two sums."""
+        pairs = self.fragments["D"].reshape(-1, 2, 2).tolist()
+        pairs.sort(key=lambda pair: pair[0][::-1] if self.layout_c == ROW_MAJOR else pair[0])
+        for k, ((m0, n0), (m1, n1)) in product(range(self.shape.k), pairs):
+            d = self._halves("D", (m0, n0), (m1, n1))
+            yield Instruction("HFMA2", d, (self._halves("A", (m0, k), (m1, k)), self._halves("B", (k, n0), (k, n1)), d))
+
+    def _inner(self) -> Iterator[Instruction]:
+        """For each element of D, the low half of T sums the even k and the high half the odd. Then the two are added."""
+        t = Halves("T", (0, 1))
+        for n, m in product(range(self.shape.n), range(self.shape.m)):
+            d = self._halves("D", (m, n))
+            yield Instruction("MOV", t, (d,))
+            for k in range(0, self.shape.k, 2):
+                a, b = self._halves("A", (m, k), (m, k + 1)), self._halves("B", (k, n), (k + 1, n))
+                yield Instruction("HFMA2", t, (a, b, t))
+            yield Instruction("HADD", d, (Halves("T", (0,)), Halves("T", (1,))))
+
+    def _scalar(self) -> Iterator[Instruction]:
+        """One product at a time, down one column and up the next."""
+        t = Halves("T", (0,))
+        for k, n, i in product(*map(range, self.shape[::-1])):
+            m = self.shape.m - 1 - i if n % 2 else i
+            a, b, d = self._halves("A", (m, k)), self._halves("B", (k, n)), self._halves("D", (m, n))
+            if self.fused:
+                yield Instruction("HFMA", d, (a, b, d))
+            else:
+                yield from (Instruction("HMUL", t, (a, b)), Instruction("HADD", d, (t, d)))
+
+    def __call__(self, a: Any, b: Any, c: Any = None) -> np.ndarray:
+        """Runs the instructions, on matrices that are first rounded to float16. Leading axes are further threads."""
+        m, n, k = self.shape
+        with np.errstate(over="ignore", invalid="ignore"):
+            given = {"A": _matrix("A", a, m, k), "B": _matrix("B", b, k, n)}
+            given["D"] = _matrix("C", np.zeros((m, n)) if c is None else c, m, n)
+            try:
+                threads = np.broadcast_shapes(*(each.shape[:-2] for each in given.values()))
+            except ValueError:
+                shapes = [each.shape for each in given.values()]
+                raise Error(f"A, B and C have shapes {shapes}. Make their leading axes broadcast together.") from None
+
+            registers = {"T": np.zeros((*threads, 2), np.float16)}
+            for name, held in self.fragments.items():
+                registers[name] = np.broadcast_to(given[name][..., *held.T], (*threads, len(held))).copy()
+            for opcode, target, sources in self.instructions:
+                values = (registers[name][..., places].astype(np.float64) for name, places in sources)
+                registers[target.fragment][..., target.places] = _OPERATIONS[opcode](*values)
+
+        d = np.empty((*threads, m, n), np.float16)
+        d[..., *self.fragments["D"].T] = registers["D"]
+        return d
+
+
+def _layout_name(what: str, layout: Any) -> str:
+    """From a class of cn.layout, one of its layouts, or a name such as "layout::RowMajor", "column-major" or "r"."""
+    text = layout if isinstance(layout, str) else getattr(layout, "__name__", type(layout).__name__)
+    word = "".join(filter(str.isalnum, text.rpartition("::")[2])).lower()
+    for name in LAYOUTS:
+        if word and name.lower().startswith(word):
+            return name
+    raise Error(f'{what} is {layout!r}. Use "RowMajor" or "ColumnMajor".')
+
+
+def _matrix(name: str, values: Any, rows: int, columns: int) -> np.ndarray:
+    try:
+        matrix = np.asarray(values).astype(np.float16, casting="same_kind")
+    except (TypeError, ValueError):
+        raise Error(f"{name} must be a NumPy array or nested lists of real numbers.") from None
+    if matrix.shape[-2:] != (rows, columns):
+        raise Error(f"{name} has shape {matrix.shape}, but this MMA takes it as {rows}×{columns}. Change one of them.")
+    return matrix

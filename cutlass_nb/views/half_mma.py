@@ -1,0 +1,137 @@
+"""A thread's fp16 product, one instruction at a time: which halves of which registers each reads and writes."""
+
+import functools
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfMma, Instruction
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.scene import Axis, Grid, Scene
+
+_LARGEST, _REGISTERS_IN_A_ROW, _LISTED = 16, 20, 5
+_BY_RULE = "by CUTLASS's rule"
+_AXES = {"A": "mk", "B": "kn", "D": "mn"}
+_LOW, _HIGH, _BOTH, _UNUSED = range(4)
+_PALETTE = Palette("used by", _UNUSED, categorical=True, names=["the low half", "the high half", "both", "neither"])
+_IDEAS = {
+    "outer": "A register holds two neighbours of D. They share one factor, which the instruction takes twice.",
+    "inner": "T sums the even k in its low half and the odd k in its high half. An HADD then adds the two.",
+    "scalar": "One product at a time: half of each instruction is wasted.",
+    "doubled": "The shared factor is held twice, so that the instruction can take it as a whole register.",
+    "diagonal": "A register holds a diagonal of a 2×2 block of D, so no factor is shared: pairs multiply pairs.",
+}
+
+
+@default_view.register(HalfMma)
+def half_mma(mma: HalfMma | None = None) -> Explorer:
+    """Steps through the instructions of a `cn.kernels.HalfMma`, whose shape, layouts and form the controls change."""
+    start = HalfMma() if mma is None else mma
+    if not isinstance(start, HalfMma):
+        raise Error(f"Pass a cn.kernels.HalfMma, such as HalfMma((4, 4, 2)), not {mma!r}.")
+    if max(start.shape) > _LARGEST:
+        raise Error(f"The shape is {start.shape}, and this view draws at most {_LARGEST} each way. Show a smaller one.")
+    model = functools.lru_cache(maxsize=1)(HalfMma)
+
+    def build(m: int, n: int, k: int, form: str, step: int, A: str, B: str, C: str) -> Scene:  # noqa: N803
+        return _scene(model((m, n, k), A, B, C, form=None if form == _BY_RULE else form, fused=start.fused), step)
+
+    layouts = (start.layout_a, start.layout_b, start.layout_c)
+    controls = {name: Control(LAYOUTS, layout) for name, layout in zip("ABC", layouts, strict=True)}
+    controls["form"] = Control([_BY_RULE, *FORMS], _BY_RULE if replace(start, form=None) == start else start.form)
+    controls |= {name: Control(range(1, _LARGEST + 1), size) for name, size in zip("mnk", start.shape, strict=True)}
+    return Explorer(build, controls, playable=True)
+
+
+def _scene(mma: HalfMma, step: int) -> Scene:
+    steps = len(mma.instructions)
+    step = min(step, steps - 1)
+    now = mma.instructions[step]
+    matrices, files = zip(*(_fragment(mma, name, now) for name in _AXES), strict=True)
+    if any(each.target.fragment == "T" for each in mma.instructions):
+        marks = _marks(_uses(now, "T", 2)[:, None], now.target.fragment == "T")
+        files += (
+            Grid("T", Axis(names=["H0", "H1"]), Axis(names=[""]), tooltip="{y} of the scratch register", **marks),
+        )
+    together = sum(grid.shape[1] for grid in files) <= _REGISTERS_IN_A_ROW
+
+    first = max(0, min(step - _LISTED // 2, steps - _LISTED))
+    listed = enumerate(mma.instructions[first : first + _LISTED], first)
+    listing = "\n".join(f" {'>' if at == step else ' '} {at:<4} {each}" for at, each in listed)
+    notes = [listing, f"Step {step}: {_meaning(mma, now)}. Outlined: what it writes.", _IDEAS[mma.form]]
+    if mma.permutes:
+        notes.append("pack( ) is a pair that no register holds in that order. One PRMT builds it, for all its uses.")
+
+    counts = Counter(each.opcode for each in mma.instructions) + Counter(PRMT=mma.permutes)
+    cost = ", ".join(f"{number} {opcode}" for opcode, number in counts.items())
+    title = f"{'×'.join(map(str, mma.shape))} in the {mma.form} form takes {cost}"
+    return Scene(title, [matrices, *([files] if together else ([grid] for grid in files))], _PALETTE, notes, steps)
+
+
+def _uses(instruction: Instruction, name: str, size: int) -> np.ndarray:
+    """For each place of a fragment, which half of the instruction uses it."""
+    uses = np.full(size, _UNUSED)
+    for fragment, places in (*instruction.sources, instruction.target):
+        if fragment == name:
+            uses[list(places)] = _BOTH if len(set(places)) < len(places) else [_LOW, _HIGH][: len(places)]
+    return uses
+
+
+def _marks(uses: np.ndarray, written: bool) -> dict[str, Any]:
+    return {"colour": uses, "faded": uses == _UNUSED, "marked": (uses != _UNUSED) & written}
+
+
+def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
+    """As a matrix, and as registers."""
+    held, (down, across) = mma.fragments[name], _AXES[name]
+    uses, shape, written = _uses(now, name, len(held)), held.max(axis=0) + 1, now.target.fragment == name
+    register, half = divmod(np.arange(len(held)), 2)
+    element = np.ravel_multi_index(held.T, shape) + "ABD".index(name) * _LARGEST**2
+    fields = {"register": register, "half": half, "row": held[:, 0], "column": held[:, 1], "element": element}
+    tooltip = f"{name}[{{row}}, {{column}}] is in half {{half}} of register {name}{{register}}"
+
+    _, firsts, copies = np.unique(element, return_index=True, return_counts=True)
+    place, doubled = firsts.reshape(shape), copies.max() > 1
+    matrix = Grid(
+        f"{name}: {getattr(mma, f'layout_{name.lower()}', mma.layout_c)}",
+        Axis(down),
+        Axis(across),
+        fields={key: values[place] for key, values in fields.items()},
+        label=f"{name}{{register}}" + "\nH{half}" * (not doubled),
+        tooltip=tooltip.replace("half {half}", "both halves") if doubled else tooltip,
+        link="element",
+        **_marks(np.where(doubled & (uses[place] != _UNUSED), _BOTH, uses[place]), written),
+    )
+
+    place = np.arange(len(held) + len(held) % 2).reshape(-1, 2).T
+    spare, place = place == len(held), place % len(held)
+    registers = Grid(
+        f"{name}'s registers: {down},{across}",
+        Axis(names=["H0", "H1"]),
+        Axis("register", rule=1),
+        fields={key: np.where(spare, -1, values[place]) for key, values in fields.items()},
+        label="{row},{column}",
+        tooltip=tooltip,
+        link="element",
+        empty=spare,
+        **_marks(np.where(spare, _UNUSED, uses[place]), written),
+    )
+    return matrix, registers
+
+
+def _meaning(mma: HalfMma, instruction: Instruction) -> str:
+    """What each half computes, in terms of the matrices."""
+
+    def element(name: str, place: int) -> str:
+        return f"T.H{place}" if name == "T" else "{}[{},{}]".format(name, *mma.fragments[name][place])
+
+    opcode, target, sources = instruction
+    forms = {"HMUL": ["{} = {} × {}"], "HADD": ["{} = {} + {}"], "MOV": ["{} = {}", "{} = 0"]}
+    return " and ".join(
+        text.format(*(element(name, places[-half]) for name, places in (target, *sources)))
+        for half, text in enumerate(forms.get(opcode, ["{} += {} × {}"] * len(target.places)))
+    )
