@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutlass_nb.emulator.clocks import Clocks
+from cutlass_nb.emulator.clusters import Cluster
 from cutlass_nb.emulator.lanes import NONE, ballot, by_warp, compact, spread
 from cutlass_nb.hardware import WARP_SIZE
 
@@ -21,12 +22,16 @@ class _Barrier:
 
 
 class Barriers:
-    """A lane is `parked` from when it arrives to wait until it leaves, which it may once it is `released`."""
+    """A lane is `parked` from when it arrives to wait until it leaves, which it may once it is `released`.
 
-    def __init__(self, clocks: Clocks) -> None:
+    The barriers of a cluster are numbered straight through its blocks.
+    """
+
+    def __init__(self, clocks: Clocks, cluster: Cluster) -> None:
         self.parked = self.released = NONE
         self.ayes = self.voters = np.zeros((1, 1), np.int64)  # the tally of the last barrier that each lane passed
         self._clocks = clocks
+        self._cluster = cluster
         self._threads = clocks.threads
         self._open: dict[int, _Barrier] = {}
         self._at_syncwarp = NONE
@@ -37,7 +42,7 @@ class Barriers:
         barrier = self._open.setdefault(number, _Barrier(NONE, NONE, NONE, zero, zero))
         barrier.arrived = barrier.arrived | mask
         barrier.ayes = barrier.ayes | mask & votes
-        if expected.any():
+        if expected.any() or self._cluster.size > 1:
             barrier.expected = np.maximum(barrier.expected, (expected * mask).max(axis=1, keepdims=True))
             barrier.clock = np.maximum(barrier.clock, self._clocks.release(mask))
         if wait:
@@ -47,14 +52,14 @@ class Barriers:
     def settle(self, live: np.ndarray) -> None:
         """Releases the lanes of every barrier that is complete. Threads that have exited are not waited for."""
         for number, barrier in list(self._open.items()):
-            complete = self._complete(barrier, live)
+            complete = self._complete(barrier, live & self.users(number))
             if not complete.any():
                 continue
             leaving = compact(barrier.waiting & complete)
-            if (whole := complete & (barrier.expected == 0)).any():
+            if (whole := complete & (barrier.expected == 0) & (self._cluster.size == 1)).any():
                 self._clocks.sync_blocks(whole)
             if (counted := leaving & ~whole).any():
-                self._clocks.acquire(counted, barrier.clock)
+                self._clocks.acquire(counted, np.maximum(barrier.clock, self._cluster.departed[number // BARRIERS]))
             self.released = self.released | leaving
             self.ayes = compact(np.where(leaving, self._count(barrier.ayes), self.ayes))
             self.voters = compact(np.where(leaving, self._count(barrier.arrived), self.voters))
@@ -79,6 +84,10 @@ class Barriers:
         leaving = mask & self.released
         self.parked, self.released = compact(self.parked & ~leaving), compact(self.released & ~leaving)
         return leaving
+
+    def users(self, number: int) -> np.ndarray:
+        """The lanes of the block that has a barrier."""
+        return self._cluster.ranks == number // BARRIERS
 
     def waiting_for_all(self, number: int) -> np.ndarray:
         """The lanes that wait at a barrier for the whole of their block."""

@@ -5,12 +5,14 @@ import math
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from cutlass_nb.emulator.barriers import Barriers
 from cutlass_nb.emulator.clocks import Clocks
-from cutlass_nb.emulator.copies import CommitGroups
+from cutlass_nb.emulator.clusters import Cluster
+from cutlass_nb.emulator.copies import AgentGroups, CommitGroups
 from cutlass_nb.emulator.handovers import Handovers
 from cutlass_nb.emulator.hazards import report
 from cutlass_nb.emulator.lanes import compact
@@ -45,6 +47,7 @@ class Instruction:
     polls: bool = False  # its result may be what another thread is about to write
     orders_memory: bool = False  # no load or store may be moved across it
     asynchronous: bool = False  # it starts, or waits for, accesses that outlast an instruction
+    bulk: bool = False  # the same, for those of TMA and wgmma
     between_blocks: bool = False  # it may order memory between blocks
 
 
@@ -67,25 +70,58 @@ class Launch:
     sources: Mapping[str, str] = field(default_factory=dict)  # by file name
     shared_parts: Sequence[Part] = ()
     trial_filling: bytes = b""  # in a repeat that reports nothing, what shared memory starts with
+    cluster: Dim3 = (1, 1, 1)
 
     @functools.cached_property
     def has_copies(self) -> bool:
         return any(instruction.asynchronous for instruction in self.instructions)
 
     @functools.cached_property
-    def handovers(self) -> Handovers | None:
-        blocks = math.prod(self.grid)
-        possible = blocks > 1 and any(instruction.between_blocks for instruction in self.instructions)
-        return Handovers(blocks, self.threads) if possible else None
+    def has_bulk(self) -> bool:
+        return any(instruction.bulk for instruction in self.instructions)
 
-    def describe(self, block: int | None, thread: int) -> str:
-        where = "" if block is None else f" of block {_coordinates(block, self.grid)}"
+    @functools.cached_property
+    def maps_addresses(self) -> bool:
+        return any(instruction.opcode.startswith("mapa") for instruction in self.instructions)
+
+    @functools.cached_property
+    def handovers(self) -> Handovers | None:
+        possible = self.clusters > 1 and any(instruction.between_blocks for instruction in self.instructions)
+        return Handovers(self.clusters, self.threads) if possible else None
+
+    def describe(self, cluster: int | None, lane: int) -> str:
+        rank, thread = divmod(lane, self.block_lanes)
+        where = "" if cluster is None else f" of block {_coordinates(int(self.block_id(cluster, rank)), self.grid)}"
         return f"thread {_coordinates(thread, self.block)}{where}"
+
+    def block_id(self, cluster: Any, rank: Any) -> Any:
+        """A block's number in the grid, given its cluster's number and its own in that. They may be arrays."""
+        corner, within = _coordinates(cluster, self.cluster_grid), _coordinates(rank, self.cluster)
+        x, y, z = (first * size + step for first, size, step in zip(corner, self.cluster, within, strict=True))
+        return x + self.grid[0] * (y + self.grid[1] * z)
+
+    @property
+    def cluster_size(self) -> int:
+        return math.prod(self.cluster)
+
+    @property
+    def cluster_grid(self) -> Dim3:
+        x, y, z = (size // each for size, each in zip(self.grid, self.cluster, strict=True))
+        return x, y, z
+
+    @property
+    def clusters(self) -> int:
+        return math.prod(self.cluster_grid)
+
+    @property
+    def block_lanes(self) -> int:
+        """A block's threads, made up to whole warps."""
+        return round_up(math.prod(self.block), WARP_SIZE)
 
     @property
     def threads(self) -> int:
-        """The lanes of a block: its threads, made up to whole warps."""
-        return round_up(math.prod(self.block), WARP_SIZE)
+        """The lanes in a row of a batch: those of a block, or of all the blocks of a cluster."""
+        return self.block_lanes * self.cluster_size
 
 
 class Batch:
@@ -93,8 +129,13 @@ class Batch:
         self.launch = launch
         self.threads = launch.threads
         self.shape = (len(blocks), self.threads)
-        self.block_ids = np.array(blocks)[:, None]
-        self.thread_ids = np.arange(self.threads)[None]
+        self.clocks = Clocks(self.threads, launch.has_copies, launch.has_bulk)
+        # Blocks lie a gap apart, and so that banks and swizzles are the same in each.
+        size, stride = launch.cluster_size, round_up(launch.shared_bytes, 1024) + 1024
+        self.cluster = Cluster(self.clocks, size, stride)
+        self.cluster_ids = np.array(blocks)[:, None]
+        self.block_ids = launch.block_id(self.cluster_ids, self.cluster.ranks)
+        self.thread_ids = np.arange(self.threads)[None] % launch.block_lanes
         self.registers: dict[int, np.ndarray] = {}
         self.matrices: dict[tuple[object, ...], tuple[np.ndarray, list[np.ndarray]]] = {}  # unpacked for `mma`
         self.live = compact(self.thread_ids < math.prod(launch.block))
@@ -104,21 +145,29 @@ class Batch:
         self.active = self.live
         self.preserved = 0  # the registers in which idle lanes have values that they still need
 
-        self.clocks = Clocks(self.threads, launch.has_copies)
-        self.barriers = Barriers(self.clocks)
+        self.barriers = Barriers(self.clocks, self.cluster)
         self.barrier_sites: dict[int, np.ndarray] = {}  # where each lane last came to each barrier
         self.copies = CommitGroups(self.clocks)
+        lanes = np.arange(self.threads)
+        self.stores = AgentGroups(self.clocks, self.clocks.store_agents + lanes)
+        self.products = AgentGroups(self.clocks, self.clocks.wgmma_agent(lanes - self.thread_ids[0] % (4 * WARP_SIZE)))
         self.mbarriers: dict[int, Mbarrier] = {}  # by address
-        self.races = RaceDetector(launch.shared_bytes, self.clocks, functools.partial(report, weakref.proxy(self)))
+        shared_bytes = (size - 1) * stride + launch.shared_bytes
+        self.races = RaceDetector(shared_bytes, self.clocks, functools.partial(report, weakref.proxy(self)))
         self._regions = dict(launch.memory.regions)
-        for space, size, owners in (
-            ("shared", launch.shared_bytes, np.arange(len(blocks))[:, None]),
+        for space, length, owners in (
+            ("shared", shared_bytes, np.arange(len(blocks))[:, None]),
             ("local", launch.local_bytes, np.arange(math.prod(self.shape)).reshape(self.shape)),
         ):
-            contents = np.full(size, POISON, np.uint8)
+            contents = np.full(length, POISON, np.uint8)
             self._regions[WINDOWS[space] >> SLOT_BITS] = Region(f"{space} memory", space, contents, owners)
         self.shared = self._regions[WINDOWS["shared"] >> SLOT_BITS]
-        self.shared.parts = launch.shared_parts
+        self.shared.parts = [
+            part._replace(name=part.name + f" of rank {rank}" * (size > 1), start=rank * stride + part.start)
+            for rank in range(size)
+            for part in launch.shared_parts
+        ]
+        self._maps_addresses = size > 1 or launch.maps_addresses
         if launch.trial_filling:
             self.shared.data[:] = np.resize(np.frombuffer(launch.trial_filling, np.uint8), self.shared.stride)
 
@@ -138,6 +187,8 @@ class Batch:
         reach: np.ndarray | None = None,
     ) -> Iterator[Access]:
         for region, offsets, lanes in locate(self._regions, space, addresses, mask):
+            if self._maps_addresses and region is self.shared:
+                offsets = self.cluster.resolve(offsets, lanes, self.live, self.instruction.site)
             yield Access(region, offsets, lanes, dtype, count, reach)
 
     def load(self, access: Access, op: str = "load", strong: bool = False) -> np.ndarray:
@@ -172,7 +223,7 @@ class Batch:
             handovers.release(self, released)
 
     def describe(self, lane: tuple[int, int]) -> str:
-        return self.launch.describe(int(self.block_ids[lane[0], 0]), lane[1])
+        return self.launch.describe(int(self.cluster_ids[lane[0], 0]), lane[1])
 
     def _check_handover(self, access: Access, strong: bool, values: np.ndarray | None) -> None:
         if access.region.space != "global" or not (handovers := self.launch.handovers):

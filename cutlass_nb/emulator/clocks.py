@@ -4,22 +4,31 @@ A clock has an entry for each thread of the block: the time up to which that thr
 Every kind of synchronisation is a `release`, which gives a clock, and a later `acquire` of that clock.
 
 Asynchronous work is done by agents with entries of their own, after those of the threads. An agent finishes its work
-in the order of issue; agent `threads + t` makes the copies of thread `t`. The last entry is the time of the latest
-known acquire from outside the block.
+in the order of issue; agent `threads + t` makes the copies of thread `t`. On Hopper, further agents make each thread's
+bulk stores, each warpgroup's products, and the bulk copies that complete at each mbarrier. The last entry is the time
+of the latest known acquire from outside the block.
 """
+
+from typing import TypeVar
 
 import numpy as np
 
 from cutlass_nb.emulator.lanes import compact, spread
 from cutlass_nb.hardware import WARP_SIZE
 
+Thread = TypeVar("Thread", int, np.ndarray)
+
+_MBARRIER_AGENTS = 512  # any more mbarriers share them, which can only hide a race
+
 
 class Clocks:
     """Threads that synchronised together know the same things, so they share one row of a table."""
 
-    def __init__(self, threads: int, copies: bool) -> None:
+    def __init__(self, threads: int, copies: bool, bulk: bool = False) -> None:
         self.threads = threads
-        self.width = threads * (1 + copies) + 1
+        self.store_agents = 2 * threads  # the first of them
+        self._mbarrier_agents: dict[int, int] = {}
+        self.width = (self.wgmma_agent(threads) + _MBARRIER_AGENTS if bulk else threads * (1 + copies)) + 1
         self.now = 1
         self.floor = np.ones((1, 1), np.int64)  # each block's last barrier of all its threads
         self.waited = np.zeros((1, 1), np.int32)  # each lane has seen its own copies from before this time complete
@@ -29,7 +38,24 @@ class Clocks:
         self._carries_agents = False  # whether a clock may know more of an agent than `waited` does
         self._table = np.zeros((1, self.width), np.int32)
         self._rows = np.zeros((1, threads), np.int64)
-        self._fenced = np.zeros((1, self.width), np.int32)
+        self.fenced = np.zeros((1, self.width), np.int32)  # what fences have released
+        self.proxied = np.zeros(
+            (1, threads), np.int64
+        )  # each thread's stores from before this time reach TMA and wgmma
+
+    def wgmma_agent(self, leader: Thread) -> Thread:
+        """That of the warpgroup whose first thread is `leader`."""
+        return 3 * self.threads + leader // WARP_SIZE
+
+    def mbarrier_agent(self, offset: int) -> int:
+        number = self._mbarrier_agents.setdefault(offset, len(self._mbarrier_agents) % _MBARRIER_AGENTS)
+        return self.wgmma_agent(self.threads) + number
+
+    def owner(self, agent: int) -> int | None:
+        """The thread for which an agent works. An mbarrier's has none."""
+        if agent < self.wgmma_agent(0):
+            return agent % self.threads
+        return (agent - self.wgmma_agent(0)) * WARP_SIZE if agent < self.wgmma_agent(self.threads) else None
 
     def knows(self, block: np.ndarray, thread: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:
         """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now."""
@@ -50,7 +76,7 @@ class Clocks:
     @property
     def blocks(self) -> int:
         """1 for as long as all the blocks have synchronised alike."""
-        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled))
+        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.proxied))
 
     def sync_blocks(self, blocks: np.ndarray) -> None:
         """Orders everything so far in each of `blocks`, a column, before everything to come."""
@@ -74,6 +100,27 @@ class Clocks:
         """For each block, a clock in which the copies that the lanes in `mask` have issued are complete."""
         self._carries_agents = True
         return self._copies_clock(self.tick() * mask)
+
+    def finish(self, mask: np.ndarray, agents: np.ndarray, times: np.ndarray) -> None:
+        """Each lane in `mask` sees what its entry of `agents` began before its time complete."""
+        self._carries_agents = True
+        block, thread = self._lanes(mask, len(times))
+        teams, team = np.unique(block * self.width + agents[thread], return_inverse=True)
+        clocks = np.zeros((len(teams), self.width), np.int32)
+        clocks[team, agents[thread]] = spread(times, self._rows.shape)[block, thread]
+        self._learn(block, thread, team, clocks)
+
+    def release_agent(self, blocks: np.ndarray, agent: int) -> np.ndarray:
+        """A clock in which all that an agent has begun in `blocks`, a column, is complete."""
+        self._carries_agents = True
+        clock = np.zeros((len(blocks), self.width), np.int32)
+        clock[:, agent] = self.tick() * blocks[:, 0]
+        return clock
+
+    def fence_proxy(self, mask: np.ndarray) -> None:
+        """The stores that the lanes in `mask` know of become visible to TMA and wgmma."""
+        known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
+        self.proxied = compact(np.maximum(self.proxied, known))
 
     def acquire_from_outside(self, mask: np.ndarray) -> None:
         """The lanes in `mask` may have heard from another block."""
@@ -103,8 +150,8 @@ class Clocks:
     def fence(self, mask: np.ndarray) -> np.ndarray:
         """Orders the lanes in `mask` after every earlier fence of their block, and returns what they release."""
         released = self.release(mask)
-        self.acquire(mask, self._fenced)
-        self._fenced = np.maximum(self._fenced, released)
+        self.acquire(mask, self.fenced)
+        self.fenced = np.maximum(self.fenced, released)
         return released
 
     def _entries(self, block: np.ndarray, thread: np.ndarray, column: np.ndarray | int) -> np.ndarray:
@@ -113,7 +160,7 @@ class Clocks:
 
     def _copies_clock(self, times: np.ndarray) -> np.ndarray:
         clock = np.zeros((len(times), self.width), np.int32)
-        clock[:, self.threads : -1] = times
+        clock[:, self.threads : 2 * self.threads] = times
         return clock
 
     def _lanes(self, mask: np.ndarray, blocks: int) -> tuple[np.ndarray, ...]:

@@ -19,8 +19,8 @@ LAUNCH_WORK = 10**11
 
 
 def dispatch(entry: BasicBlock, launch: Launch) -> None:
-    blocks = math.prod(launch.grid)
-    block_bytes = launch.shared_bytes + launch.local_bytes * launch.threads
+    blocks = launch.clusters  # a cluster runs as one large block
+    block_bytes = launch.shared_bytes * launch.cluster_size + launch.local_bytes * launch.threads
     size = max(1, min(BATCH_LANES // launch.threads, BATCH_BYTES // max(1, block_bytes)))
     _check_size(launch, blocks * launch.threads * len(launch.instructions))
 
@@ -34,7 +34,7 @@ def dispatch(entry: BasicBlock, launch: Launch) -> None:
             started += batch.shape[0]
             quiet_turns = stuck_turns = 0
         elif stuck:
-            raise _deadlock(resident[0], unstarted=blocks - started)
+            raise _deadlock(resident[0], unstarted=(blocks - started) * launch.cluster_size)
 
         scheduler, changes = resident.popleft(), launch.memory.changes
         scheduler.take_turn()

@@ -28,7 +28,7 @@ class Handovers:
 
     def release(self, batch: "Batch", clock: np.ndarray) -> None:
         """`clock` is what the active lanes know."""
-        blocks, clocks = batch.block_ids[:, 0], batch.clocks
+        blocks, clocks = batch.cluster_ids[:, 0], batch.clocks
         known = np.maximum(clock[:, : batch.threads], clocks.floor) * batch.active.any(axis=1, keepdims=True)
         self._released[blocks] = np.maximum(self._released[blocks], known)
 
@@ -45,7 +45,7 @@ class Handovers:
         writes, reads = self._shadows[access.region]
         block, thread = np.nonzero(spread(access.mask, batch.shape))
         word = spread(access.offsets, batch.shape)[block, thread] // _WORD_BYTES
-        now, own = self._keep_time(batch), batch.block_ids[block, 0]
+        now, own = self._keep_time(batch), batch.cluster_ids[block, 0]
 
         hazard, conflicts = None, {"writes": writes} if values is None else {"reads": reads, "writes": writes}
         for verb, records in conflicts.items():

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cutlass_nb.emulator.clusters import STAY
 from cutlass_nb.emulator.lanes import first, value_at
+from cutlass_nb.emulator.parser import Location
 from cutlass_nb.emulator.profile import Finding
 from cutlass_nb.emulator.races import Hazard
 from cutlass_nb.errors import LaunchError
 
 if TYPE_CHECKING:
-    from cutlass_nb.emulator.batch import Batch
+    from cutlass_nb.emulator.batch import Batch, Instruction, Launch
 
 
 def report(batch: "Batch", hazard: Hazard) -> None:
@@ -25,18 +27,35 @@ def report(batch: "Batch", hazard: Hazard) -> None:
     else:
         other = launch.instructions[hazard.other_site]
         lines.insert(0, other.location)
-        who = launch.describe(hazard.other_block, hazard.other_thread)
-        if other.asynchronous:
+        thread, cluster = batch.clocks.owner(hazard.other_thread), hazard.other_block
+        if cluster is None and batch.cluster.size > 1:
+            cluster = int(batch.cluster_ids[hazard.lane[0], 0])
+        who = "" if thread is None else launch.describe(cluster, thread)
+        if hazard.unfenced:
+            kind, title = "race", "Missing proxy fence"
+            problem = f"{who} writes at {other.location}. {_PROXY_FENCE}"
+        elif other.bulk and hazard.other_thread >= batch.threads:
+            kind, title = "missing wait", "Missing wait"
+            problem = _unfinished_bulk(other, who, hazard.other_verb)
+        elif other.asynchronous and hazard.other_thread >= batch.threads:
+            hazard = hazard._replace(other_thread=thread)
             kind, title = "missing wait", "Missing wait"
             problem = f"the cp.async of {who} at {other.location} may still be writing. {_missing_wait(batch, hazard)}"
         else:
             kind, title = "race", "Global-memory race" if hazard.region else "Shared-memory race"
             remedy = _BETWEEN_BLOCKS if hazard.region else _WITHIN_BLOCK
+            if not hazard.region and (thread or 0) // launch.block_lanes != hazard.lane[1] // launch.block_lanes:
+                remedy = "Synchronise the cluster between them."
             problem = f"{who} {hazard.other_verb} at {other.location}, and nothing orders the two. {remedy}"
 
-    message = f"{title} at {here}: {deed}, which {problem}" + "".join(line.quoted() for line in dict.fromkeys(lines))
-    finding, key = Finding(kind, here.file, here.line, message), (kind, frozenset(lines))
-    if hazard.other_thread is None:
+    _announce(launch, kind, f"{title} at {here}: {deed}, which {problem}", lines)
+
+
+def _announce(launch: "Launch", kind: str, message: str, lines: list[Location]) -> None:
+    """The finding is at the last of `lines`."""
+    message += "".join(line.quoted() for line in dict.fromkeys(lines))
+    finding, key = Finding(kind, lines[-1].file, lines[-1].line, message), (kind, frozenset(lines))
+    if kind == "uninitialised":
         launch.unwritten_reads.setdefault(key, finding)
     elif launch.profiler:
         launch.profiler.findings.setdefault(key, finding)
@@ -44,18 +63,42 @@ def report(batch: "Batch", hazard: Hazard) -> None:
         raise LaunchError(message)
 
 
+def check_sums(batch: "Batch") -> None:
+    """The instruction reads a register that a wgmma writes. Compilers move such registers about, which is harmless."""
+    instruction = batch.instruction
+    if instruction.opcode.startswith(("mov.", "wgmma.")):
+        return
+    for registers, (site, times) in batch.products.results.items():
+        if instruction.reads & registers and (early := batch.active & batch.products.under_way(times)).any():
+            here, there = instruction.location, batch.launch.instructions[site].location
+            message = (
+                f"Missing wait at {here}: {batch.describe(first(early))} reads an accumulator, which the wgmma at "
+                f"{there} may still be writing. Run wgmma.commit_group and wgmma.wait_group first."
+            )
+            _announce(batch.launch, "missing wait", message, [there, here])
+
+
 def check_exit(batch: "Batch", mask: np.ndarray) -> None:
     """Lanes may `return` before a `__syncthreads()`, but not skip it and work on while the rest of the block waits.
 
     PTX does not tell the two apart, so any `return;` above the barrier in the source gets the benefit of the doubt.
     """
+    if batch.cluster.size > 1 and (visit := batch.cluster.exit(mask, batch.live)):
+        lane, rank, site = visit
+        where = batch.launch.instructions[site].location
+        message = (
+            f"Shared-memory race at {where}: {batch.describe(lane)} accesses the shared memory of the block of rank "
+            f"{rank}, which may have exited{STAY}."
+        )
+        _announce(batch.launch, "race", message, [where])
     for number, sites in batch.barrier_sites.items():
-        if (waiting := batch.barriers.waiting_for_all(number) & mask.any(axis=1, keepdims=True)).any():
+        leaving = mask & batch.barriers.users(number)
+        if (waiting := batch.barriers.waiting_for_all(number) & leaving.any(axis=1, keepdims=True)).any():
             waiter = first(waiting)
             where = batch.launch.instructions[value_at(sites, waiter)].location
             above = batch.launch.sources.get(where.file, "").split("\n")[: where.line]
             if above and not re.search(r"\breturn\s*;", "\n".join(above)):
-                skipper = (waiter[0], int(mask[waiter[0] % len(mask)].argmax()))
+                skipper = (waiter[0], int(leaving[waiter[0] % len(leaving)].argmax()))
                 raise LaunchError(
                     f"At {where}, {batch.describe(waiter)} waits at a divergent barrier, which "
                     f"{batch.describe(skipper)} skips. Move the __syncthreads() out of the branch or loop that only "
@@ -78,10 +121,22 @@ def describe_waits(batch: "Batch") -> str:
 
 
 _WITHIN_BLOCK = "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
+_PROXY_FENCE = "TMA and wgmma see a store only after a fence.proxy.async. Put one after it, before the barrier."
 _BETWEEN_BLOCKS = (
     "One block must synchronise its threads, then fence and raise a flag; the other must see the flag, then "
     "synchronise its threads."
 )
+
+
+def _unfinished_bulk(other: "Instruction", who: str, verb: str) -> str:
+    doing = f"at {other.location} may still be {verb.removesuffix('s').removesuffix('e')}ing"
+    if not who:
+        return f"the bulk copy {doing}. Wait for its mbarrier first; check the parity, and the bytes that it expects."
+    what, wait = ("wgmma", "wgmma") if other.opcode.startswith("wgmma") else ("bulk copy", "cp.async.bulk")
+    return (
+        f"the {what} of {who} {doing}. That thread must first run {wait}.commit_group and {wait}.wait_group, and only "
+        "then pass a barrier or arrive at an mbarrier that this one waits for."
+    )
 
 
 def _missing_wait(batch: "Batch", hazard: Hazard) -> str:

@@ -46,6 +46,7 @@ _WORD = "%call.word"
 class Entry:
     """A kernel. `variables` has its parameters first, in order, and then only what it may refer to."""
 
+    cluster: tuple[int, int, int]
     statements: list[Statement] = field(default_factory=list)
     variables: list[Variable] = field(default_factory=list)
 
@@ -70,8 +71,6 @@ def link(ptx: str, name: str, sources: Mapping[str, str]) -> Entry:
     if name not in module.functions or not module.functions[name].is_kernel:
         known = ", ".join(each.name for each in module.functions.values() if each.is_kernel) or "none"
         raise LaunchError(f"The PTX has no kernel called {name}. Its kernels are: {known}.")
-    if module.functions[name].in_clusters:
-        raise LaunchError("The emulator does not support clusters of blocks. Remove __cluster_dims__, or use a GPU.")
     return _Linker(module, module.functions[name]).entry
 
 
@@ -79,7 +78,7 @@ class _Linker:
     def __init__(self, module: Module, kernel: Function) -> None:
         self.module, self.locator = module, module.locator
         self.graph = CallGraph(module, kernel.name)
-        self.entry = Entry()
+        self.entry = Entry(kernel.cluster)
         self.scope: Scope = ChainMap()
         self.root = self.scope.maps[0]
         self.registers: dict[object, Register] = {}  # copies of a function share theirs, since no lane is in two

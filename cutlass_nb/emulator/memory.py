@@ -39,11 +39,15 @@ _ADDRESS = re.compile(
 
 @dataclass(frozen=True, eq=False)
 class Pointer:
-    """A kernel argument that points `offset` bytes into `buffer`, a 1-D uint8 array. `name` is for messages."""
+    """A kernel argument that points `offset` bytes into `buffer`, a 1-D uint8 array. `name` is for messages.
+
+    In a tensor map, the `trailer` follows the address.
+    """
 
     buffer: np.ndarray
     offset: int
     name: str
+    trailer: bytes = b""
 
 
 class Fault(Exception):
@@ -231,7 +235,7 @@ class DeviceMemory:
             raise LaunchError(f"The kernel takes {len(placement.parameters)} arguments but was given {len(args)}.")
         parameters = bytearray(placement.sizes["param"])
         for number, (parameter, arg) in enumerate(zip(placement.parameters, args, strict=True), 1):
-            value = self._map(arg).to_bytes(8, "little") if isinstance(arg, Pointer) else arg
+            value = self._map(arg).to_bytes(8, "little") + arg.trailer if isinstance(arg, Pointer) else arg
             if len(value) != parameter.size:
                 raise LaunchError(f"Argument {number} has {len(value)} bytes, but the kernel takes {parameter.size}.")
             start = placement.addresses[parameter]

@@ -125,7 +125,9 @@ class Function:
         self.name = header["name"]
         self.is_kernel = header["kind"] == "entry"
         self.results, self.parameters = header["results"] or "", header["parameters"] or ""
-        self.in_clusters = bool(re.search(r"\.reqnctapercluster(?!\s+1, 1, 1\b)", header[0]))
+        declared = re.search(r"\.reqnctapercluster\s+([\d, ]+)", header[0])
+        x, y, z, *_ = *map(int, declared[1].split(",") if declared else ()), 1, 1, 1
+        self.cluster = x, y, z
         self._header = header
 
     @functools.cached_property

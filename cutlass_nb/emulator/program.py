@@ -25,6 +25,7 @@ class Program:
     def __init__(self, ptx: str, entry: str, sources: Mapping[str, str]) -> None:
         kernel = link(ptx, entry, sources)
         self._sources = sources
+        self._cluster = kernel.cluster
         self._placement = Placement(kernel.variables)
         self._static_parts = self._placement.static_parts("\n".join(sources.values()))
         self._statements = kernel.statements
@@ -62,7 +63,7 @@ class Program:
         launch = Launch(
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
-        launch.shared_parts, launch.sources = parts, self._sources
+        launch.shared_parts, launch.sources, launch.cluster = parts, self._sources, self._cluster
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()

@@ -16,12 +16,12 @@ from cutlass_nb.emulator.clocks import Clocks
 from cutlass_nb.emulator.lanes import compact, spread
 from cutlass_nb.emulator.memory import WIDEST_ACCESS, Access, Region
 
-# An access is remembered as one integer. From the top: whether it is an asynchronous copy, time of issue, instruction,
-# whether it is atomic or volatile, thread.
-_THREAD = (1 << 10) - 1
-_STRONG = 1 << 10
-_SITE_SHIFT = 11
-_TIME_SHIFT = 32
+# An access is remembered as one integer. From the top: whether it is asynchronous, time of issue, instruction,
+# whether it is atomic or volatile, thread or agent.
+_THREAD = (1 << 15) - 1
+_STRONG = 1 << 15
+_SITE_SHIFT = 16
+_TIME_SHIFT = 35
 _COPY = 1 << 62
 
 _LOGGED_READS = 1 << 17  # of a cell by a lane
@@ -33,12 +33,13 @@ class Hazard(NamedTuple):
     lane: tuple[int, int]
     offset: int
     verb: str
-    other_thread: int | None = None
+    other_thread: int | None = None  # or agent
     other_site: int = 0
     other_verb: str = ""
     other_time: int = 0
     other_block: int | None = None  # in the grid, if it is another
     region: Region | None = None  # if it is not shared memory
+    unfenced: bool = False  # the two are ordered, but with no proxy fence between them
 
 
 class _Touch(NamedTuple):
@@ -68,7 +69,30 @@ class RaceDetector:
         self._logged = 0
 
     def read(self, access: Access, site: int, strong: bool) -> None:
-        touch = self._touch(access, site, strong, "reads")
+        self._read(self._touch(access, site, strong, "reads"), strong)
+
+    def read_vectors(
+        self, blocks: np.ndarray, threads: np.ndarray | int, agent: int, offsets: np.ndarray, site: int
+    ) -> None:
+        """An agent starts to read whole vectors for some threads, at the same `offsets` in each of `blocks`."""
+        touch = self._touch_alike(blocks, threads, offsets, WIDEST_ACCESS, site, agent | _COPY, "reads")
+        self._read(touch, strong=False)
+        written, proxied = self._shadow[0].ravel()[touch.cell], self._clocks.proxied
+        if len(plain := np.flatnonzero((written > 0) & (written < _COPY))):
+            fenced = proxied[touch.block[plain] % len(proxied), written[plain] & _THREAD]
+            if len(unfenced := plain[written[plain] >> _TIME_SHIFT >= fenced]):
+                self._report(self._conflict(touch, unfenced[0], written, "writes")._replace(unfenced=True))
+
+    def write_vectors(self, blocks: np.ndarray, thread: int, agent: int, offsets: np.ndarray, site: int) -> None:
+        touch = self._touch_alike(blocks, thread, offsets, WIDEST_ACCESS, site, agent | _COPY, "writes")
+        self._check(touch, self._overwrite(touch), "writes")
+
+    def signal(self, blocks: np.ndarray, thread: int, offset: int, site: int) -> None:
+        """A thread names the mbarrier at `offset` in a bulk copy."""
+        touch = self._touch_alike(blocks, thread, np.array([offset]), 8, site, thread | _STRONG, "reads")
+        self._read(touch, strong=True)
+
+    def _read(self, touch: _Touch, strong: bool) -> None:
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         written = writes[touch.cell]
         if not written.all():
@@ -92,14 +116,8 @@ class RaceDetector:
         """Checks a store of `values` before it is made. Without them, it is an atomic update."""
         touch = self._touch(access, site, strong, "writes")
         if copy:
-            touch = touch._replace(record=touch.record | _COPY)
-        writes, reads, other_reads = self._shadow.reshape(3, -1)
-        self._check(touch, reads[touch.cell], "reads")
-        if (crowded := other_reads[touch.cell] >= touch.floor).any():
-            self._check(touch, other_reads[touch.cell], "reads")
-            self._check_log(touch, np.flatnonzero(crowded))
-        previous = writes[touch.cell]
-        writes[touch.cell] = touch.record
+            touch = touch._replace(record=touch.record + self._clocks.threads | _COPY)
+        previous, writes = self._overwrite(touch), self._shadow[0].ravel()
         if values is None:
             return
 
@@ -116,6 +134,17 @@ class RaceDetector:
 
         self._check(touch, previous, "writes", changes_memory)
         self._check(touch, writes[touch.cell], "writes", differs_from_winner)
+
+    def _overwrite(self, touch: _Touch) -> np.ndarray:
+        """Checks a write against earlier reads and records it. Returns the writes that it replaces."""
+        writes, reads, other_reads = self._shadow.reshape(3, -1)
+        self._check(touch, reads[touch.cell], "reads")
+        if (crowded := other_reads[touch.cell] >= touch.floor).any():
+            self._check(touch, other_reads[touch.cell], "reads")
+            self._check_log(touch, np.flatnonzero(crowded))
+        previous = writes[touch.cell]
+        writes[touch.cell] = touch.record
+        return previous
 
     def _check_log(self, touch: _Touch, crowded: np.ndarray) -> None:
         """Checks the elements of a write whose cells have had several readers since the last barrier."""
@@ -143,7 +172,7 @@ class RaceDetector:
             recent &= earlier ^ _COPY >= self._clocks.landed << _TIME_SHIFT
         if not recent.any():
             return
-        others = (earlier & _THREAD) + (earlier >= _COPY) * self._clocks.threads
+        others = earlier & _THREAD
         suspects = np.flatnonzero(recent & (others != touch.thread) & (earlier & touch.record & _STRONG == 0))
         if not len(suspects):
             return
@@ -152,20 +181,44 @@ class RaceDetector:
         if harmful and len(suspects):
             suspects = suspects[harmful(suspects)]
         if len(suspects):
-            i = suspects[0]
-            time, rest = divmod(int(earlier[i]) % _COPY, 1 << _TIME_SHIFT)
-            self._report(Hazard(*self._hazard(touch, i)[:3], rest & _THREAD, rest >> _SITE_SHIFT, verb, time))
+            self._report(self._conflict(touch, suspects[0], earlier, verb))
+
+    def _conflict(self, touch: _Touch, i: int, earlier: np.ndarray, verb: str) -> Hazard:
+        time, rest = divmod(int(earlier[i]) % _COPY, 1 << _TIME_SHIFT)
+        return Hazard(*self._hazard(touch, i)[:3], rest & _THREAD, rest >> _SITE_SHIFT, verb, time)
+
+    def _refine(self, width: int, blocks: int) -> int:
+        """Makes cells no wider than `width`, and gives blocks their own rows if they differ. Returns how many rows."""
+        if width < self._cell_bytes:
+            self._reshape(self._cell_bytes // width, axis=2)
+            self._cell_bytes = width
+        blocks = max(blocks, self._clocks.blocks, self._shadow.shape[1])
+        if blocks > self._shadow.shape[1]:
+            self._reshape(blocks, axis=1)
+        return blocks
+
+    def _touch_alike(
+        self,
+        blocks: np.ndarray,
+        threads: np.ndarray | int,
+        offsets: np.ndarray,
+        width: int,
+        site: int,
+        who: int,
+        verb: str,
+    ) -> _Touch:
+        rows = np.flatnonzero(spread(blocks, (self._refine(width, len(blocks)), 1)))
+        clocks, span = self._clocks, width // self._cell_bytes
+        within = (offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
+        block, cell = rows.repeat(len(within)), (rows[:, None] * self._shadow.shape[2] + within).ravel()
+        thread = np.tile(np.broadcast_to(threads, offsets.shape).repeat(span), len(rows))
+        record = np.full(len(cell), clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | who)
+        floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
+        return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
 
     def _touch(self, access: Access, site: int, strong: bool, verb: str) -> _Touch:
         clocks, offsets = self._clocks, compact(access.offsets)
-        if access.width < self._cell_bytes:
-            self._reshape(self._cell_bytes // access.width, axis=2)
-            self._cell_bytes = access.width
-        blocks = max(len(offsets), len(access.mask), clocks.blocks, self._shadow.shape[1])
-        if blocks > self._shadow.shape[1]:
-            self._reshape(blocks, axis=1)
-
-        shape = (blocks, clocks.threads)
+        shape = (self._refine(access.width, max(len(offsets), len(access.mask))), clocks.threads)
         block, thread = _every_lane(shape)
         cell = block * self._shadow.shape[2] + spread(offsets // self._cell_bytes, shape).ravel()
         if access.mask.size > 1:

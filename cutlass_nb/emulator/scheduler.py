@@ -4,7 +4,7 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Batch, Instruction
 from cutlass_nb.emulator.flow import BasicBlock
-from cutlass_nb.emulator.hazards import check_exit, describe_waits
+from cutlass_nb.emulator.hazards import check_exit, check_sums, describe_waits
 from cutlass_nb.emulator.lanes import compact, first
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.register_sets import members, union
@@ -116,6 +116,8 @@ class Scheduler:
         for instruction, dying in zip(block.instructions[met:], block.dying[met:], strict=True):
             batch.preserved = needed_elsewhere
             if instruction.target is None and self._activate(instruction, mask):
+                if instruction.reads & batch.products.registers:
+                    check_sums(batch)
                 instruction.run(batch)
             for number in dying:
                 if not needed_elsewhere >> number & 1:

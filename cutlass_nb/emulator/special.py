@@ -35,11 +35,10 @@ def _along(axis: int, name: str) -> dict[str, Reader]:
         f"%ctaid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
         f"%ntid.{name}": lambda batch: np.full((1, 1), batch.launch.block[axis]),
         f"%nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
-        # Each block is a cluster of its own.
-        f"%clusterid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
-        f"%nclusterid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
-        f"%cluster_ctaid.{name}": _constant(0),
-        f"%cluster_nctaid.{name}": _constant(1),
+        f"%clusterid.{name}": lambda batch: coordinate(batch.cluster_ids, batch.launch.cluster_grid),
+        f"%nclusterid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster_grid[axis]),
+        f"%cluster_ctaid.{name}": lambda batch: coordinate(batch.cluster.ranks, batch.launch.cluster),
+        f"%cluster_nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster[axis]),
     }
 
 
@@ -65,9 +64,9 @@ SPECIAL_REGISTERS: dict[str, Reader] = {
     "%nsmid": _constant(MULTIPROCESSORS),
     "%nwarpid": _constant(64),
     "%gridid": _constant(1),
-    "%cluster_ctarank": _constant(0),
-    "%cluster_nctarank": _constant(1),
-    "%is_explicit_cluster": _constant(0),
+    "%cluster_ctarank": lambda batch: batch.cluster.ranks,
+    "%cluster_nctarank": lambda batch: np.full((1, 1), batch.cluster.size),
+    "%is_explicit_cluster": lambda batch: np.full((1, 1), batch.cluster.size > 1),
     **{f"%envreg{i}": _constant(0) for i in range(32)},  # so cooperative groups see that the grid cannot synchronise
     **CLOCKS,
     "WARP_SZ": _constant(WARP_SIZE),

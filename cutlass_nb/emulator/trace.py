@@ -8,10 +8,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cutlass_nb.emulator.lanes import by_warp, value_at
+from cutlass_nb.emulator.lanes import by_warp, first, value_at
 from cutlass_nb.emulator.memory import Access
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware import IDLE
+from cutlass_nb.hardware import IDLE, WARP_SIZE
 
 if TYPE_CHECKING:
     from cutlass_nb.emulator.batch import Batch
@@ -117,11 +117,12 @@ class Tracer:
         made[key] = iterations + requests.active
 
         kept = {}
-        if 0 <= (row := self._block - int(batch.block_ids[0, 0])) < batch.shape[0]:
-            warps = np.flatnonzero(_of_block(requests.active, row)).tolist()
+        if (traced := batch.block_ids[:, ::WARP_SIZE] == self._block).any():
+            row = first(traced)[0]
+            warps = np.flatnonzero(_of_block(requests.active, row) & traced[row]).tolist()
             if self._kept_at[site] + len(warps) <= PER_INSTRUCTION and len(self._kept) + len(warps) <= IN_ALL:
                 accesses = _accesses(batch, requests, iterations, row, warps)
-                kept = {(row, each.warp): each for each in accesses}
+                kept = {(row, warp): each for warp, each in zip(warps, accesses, strict=True)}
                 self._kept += accesses
                 self._kept_at[site] += len(warps)
             else:
@@ -154,11 +155,14 @@ def _accesses(
     at, region = batch.instruction.location, requests.access.region
     addresses = _of_block(requests.addresses, row)[warps].astype(np.int64)
     values = _values(requests, row, warps, addresses, batch.threads)
-    common = (at.file, at.line, region.space, requests.op, requests.width, int(batch.block_ids[row, 0]))
+    common = (at.file, at.line, region.space, requests.op, requests.width)
+    if region.space == "shared":  # a cluster's memories lie end to end
+        addresses = np.where(addresses == IDLE, IDLE, addresses % batch.cluster.stride)
     return [
         WarpAccess(
             *common,
-            warp=warp,
+            block=value_at(batch.block_ids, (row, warp * WARP_SIZE)),
+            warp=value_at(batch.thread_ids, (row, warp * WARP_SIZE)) // WARP_SIZE,
             iteration=value_at(iterations, (row, warp)),
             cost=value_at(requests.cost, (row, warp)),
             ideal=value_at(requests.ideal, (row, warp)),

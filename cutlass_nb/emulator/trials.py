@@ -20,7 +20,7 @@ def run_checked(entry: BasicBlock, launch: Launch, fresh_memory: Callable[[], De
     try:
         dispatch(entry, launch)
     except LaunchError as error:
-        if launch.unwritten_reads and not str(error).startswith(("Shared-memory race", "Missing wait")):
+        if launch.unwritten_reads and not str(error).startswith(("Shared-memory race", "Missing ")):
             raise LaunchError(f"{error}\nThis may be the cause. {_messages(launch)}") from None
         raise
     if launch.unwritten_reads and any(_differs(entry, launch, fresh_memory(), filling) for filling in _FILLINGS):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cutlass_nb.errors import Error
 
+MAX_BLOCKS_PER_CLUSTER = 8
 MAX_THREADS_PER_BLOCK = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)

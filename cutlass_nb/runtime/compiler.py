@@ -46,9 +46,9 @@ class Compiled:
 
     @functools.cached_property
     def block_limits(self) -> dict[str, tuple[int, ...]]:
-        """The block that the kernel declares as its largest, "maxntid", or as its only one, "reqntid"."""
+        """What the kernel declares: its largest block, "maxntid", its only one, "reqntid", and its cluster."""
         header = self.ptx.partition(f".entry {self.entry}(")[2].partition("{")[0]
-        limits = re.findall(r"\.(maxntid|reqntid)\s+([\d, ]+)", header)
+        limits = re.findall(r"\.(maxntid|reqntid|reqnctapercluster)\s+([\d, ]+)", header)
         return {name: (*map(int, sizes.split(",")), 1, 1)[:3] for name, sizes in limits}
 
     def reported(self, what: str) -> int:

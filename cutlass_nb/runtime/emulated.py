@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from cutlass_nb import emulator
+from cutlass_nb.emulator.tensor_maps import encode_boxing
 from cutlass_nb.runtime.compiler import SOURCE_NAME, Compiled
 from cutlass_nb.runtime.headers import user_headers
 from cutlass_nb.runtime.launch import Launch
@@ -32,5 +33,6 @@ class Emulated:
     @staticmethod
     def _execute(method: Callable[..., Result], launch: Launch) -> Result:
         with staged(launch.arrays, to_gpu=False) as places:
-            pointers = {name: emulator.Pointer(buffer, offset, name) for name, (buffer, offset) in places.items()}
+            trailers = {name: encode_boxing(boxing) for name, boxing in launch.boxings.items()}
+            pointers = {name: emulator.Pointer(*place, name, trailers.get(name, b"")) for name, place in places.items()}
             return method(launch.grid, launch.block, list((launch.arguments | pointers).values()), launch.shared_mem)

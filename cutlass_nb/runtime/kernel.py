@@ -104,6 +104,7 @@ class Kernel:
                 f"block {block} has {math.prod(block)} threads; use at most {chips.MAX_THREADS_PER_BLOCK}."
             )
         self._check_block(block, compiled)
+        self._check_cluster(grid, compiled.block_limits.get("reqnctapercluster", (1, 1, 1)))
 
         room = arch.shared_bytes - compiled.static_shared_bytes
         if not hasattr(shared_mem, "__index__") or not 0 <= shared_mem <= room:
@@ -121,6 +122,14 @@ class Kernel:
         maps = {name: value for name, value in arguments.items() if isinstance(value, TensorMap)}
         arguments |= {name: value.memory for name, value in maps.items()}
         return Launch(grid, block, arguments, operator.index(shared_mem), {n: m.boxing for n, m in maps.items()})
+
+    def _check_cluster(self, grid: Dim3, cluster: tuple[int, ...]) -> None:
+        if math.prod(cluster) > chips.MAX_BLOCKS_PER_CLUSTER:
+            raise LaunchError(f"The __cluster_dims__ are {cluster}; use at most {chips.MAX_BLOCKS_PER_CLUSTER} blocks.")
+        if any(size % each for size, each in zip(grid, cluster, strict=True)):
+            raise LaunchError(
+                f"grid is {grid}, but must be a multiple of the __cluster_dims__ of {self.name}, {cluster}."
+            )
 
     def _check_block(self, block: Dim3, compiled: Compiled) -> None:
         threads, limits = math.prod(block), compiled.block_limits

@@ -4,6 +4,7 @@ from cutlass_nb.emulator.instructions import (
     asynchronous,
     atomics,
     bits,
+    cluster,
     compare,
     control,
     convert,
@@ -14,6 +15,7 @@ from cutlass_nb.emulator.instructions import (
     matrix,
     moves,
     warp,
+    wgmma,
     wmma,
 )
 
@@ -21,6 +23,7 @@ __all__ = [
     "asynchronous",
     "atomics",
     "bits",
+    "cluster",
     "compare",
     "control",
     "convert",
@@ -31,5 +34,6 @@ __all__ = [
     "matrix",
     "moves",
     "warp",
+    "wgmma",
     "wmma",
 ]

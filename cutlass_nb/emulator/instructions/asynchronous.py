@@ -7,6 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch
 from cutlass_nb.emulator.copies import MOST_GROUPS
 from cutlass_nb.emulator.decoder import Form, Unsupported, decodes
+from cutlass_nb.emulator.instructions.bulk import bulk_copy
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
 from cutlass_nb.emulator.lanes import compact, first, value_at
 from cutlass_nb.emulator.mbarriers import LARGEST_COUNT, Mbarrier
@@ -22,7 +23,10 @@ _PHASE_SHIFT = 32  # an arrival's token has the phase above the pending count
 @decodes("cp")
 def _asynchronous_copy(form: Form) -> Action:
     form.choice("async")
-    form.instruction.orders_memory = form.instruction.asynchronous = True
+    form.instruction.orders_memory = True
+    if form.flag("bulk"):
+        return bulk_copy(form)
+    form.instruction.asynchronous = True
     kind = form.choice("ca", "cg", "commit_group", "wait_group", "wait_all", "mbarrier")
     if kind in ("ca", "cg"):
         return _copy(form)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.decoder import Form, Function, decodes, read_vector, write_vector
+from cutlass_nb.emulator.decoder import Form, Function, decodes, nothing, read_vector, write_vector
 from cutlass_nb.emulator.instructions.compare import select
 from cutlass_nb.emulator.instructions.floats import canonical, flush, lesser_or_greater
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
@@ -83,7 +83,12 @@ def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, argument
 
 @decodes("fence", "membar")
 def _fence(form: Form) -> Action:
-    form.ignore("sc", "gl")
-    memory_order(form)
     form.instruction.orders_memory = True
+    if form.flag("proxy"):
+        form.choice("async")
+        if state_space(form) == "global":
+            return nothing
+        return lambda batch: batch.clocks.fence_proxy(batch.active)
+    form.ignore("sc", "gl", "mbarrier_init", "sync_restrict")
+    memory_order(form)
     return Batch.fence

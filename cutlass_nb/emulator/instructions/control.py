@@ -5,6 +5,7 @@ import numpy as np
 from cutlass_nb.emulator.barriers import BARRIERS
 from cutlass_nb.emulator.batch import Action, Batch, Reader
 from cutlass_nb.emulator.decoder import Form, decodes, nothing
+from cutlass_nb.emulator.instructions.cluster import cluster_barrier
 from cutlass_nb.emulator.instructions.warp import member_mask
 from cutlass_nb.emulator.lanes import compact, first, value_at
 from cutlass_nb.emulator.memory import Fault
@@ -49,6 +50,8 @@ def _barrier(form: Form) -> Action:
     form.instruction.orders_memory = True
     if form.flag("warp"):
         return _sync_warp(form)
+    if form.flag("cluster"):
+        return cluster_barrier(form)
     form.flag("cta")
     aligned = form.flag("aligned") or form.name == "bar"
     kind, operands, vote, action = form.choice("sync", "arrive", "red"), form.operands, "0", nothing
@@ -86,8 +89,10 @@ def _by_barrier(batch: Batch, numbers: Reader) -> list[tuple[int, np.ndarray]]:
         number = value_at(values, first(lanes))
         if number >= BARRIERS:
             raise Fault(lanes, f"uses barrier {number}, but a block has only barriers 0 to {BARRIERS - 1}")
-        groups.append((number, compact(lanes & (values == number))))
-        lanes = lanes & (values != number)
+        rank = value_at(batch.cluster.ranks, first(lanes))
+        alike = (values == number) & (batch.cluster.ranks == rank)
+        groups.append((rank * BARRIERS + number, compact(lanes & alike)))
+        lanes = lanes & ~alike
     return groups
 
 

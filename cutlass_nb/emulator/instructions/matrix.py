@@ -34,7 +34,7 @@ def _fields(bits: int, signed: bool) -> Unpack:
 
 
 # Integers are multiplied as float32, which is far quicker in NumPy, and exact: no sum of products reaches 2**24.
-_UNPACK: dict[str, Unpack] = {
+UNPACK: dict[str, Unpack] = {
     "b1": _fields(1, signed=False),
     "u4": _fields(4, signed=False),
     "s4": _fields(4, signed=True),
@@ -96,7 +96,7 @@ def _remember(batch: Batch, kind: bytes, words: list[np.ndarray], matrix: np.nda
 def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int, transposed: bool) -> Reader:
     """Reads a fragment as [block, product, row, column]. Registers that only repeat its values are left unread."""
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
-    registers, unpack = form.sources(operand, register_type(type))[:count], _UNPACK[type]
+    registers, unpack = form.sources(operand, register_type(type))[:count], UNPACK[type]
     positions, columns = _positions(fragment), fragment[..., 1].max() + 1
     order = None if positions is None else np.argsort(positions)
     kind = _kind(type, fragment, transposed)

@@ -12,7 +12,7 @@ MEMORY_COST = 8
 
 def state_space(form: Form) -> str | None:
     """Claims the space that an address is in. None is the generic space."""
-    space = form.option("global", "shared", "shared::cta", "local", "const", "param", "param::entry")
+    space = form.option("global", "shared", "shared::cta", "shared::cluster", "local", "const", "param", "param::entry")
     return space and space.partition("::")[0]
 
 
@@ -53,7 +53,15 @@ def _convert_address(form: Form) -> Action:
 
 @decodes("isspacep")
 def _is_in_space(form: Form) -> Action:
-    space = state_space(form)
+    whole_cluster, space = "shared::cluster" in form.modifiers, state_space(form)
+    if space == "shared" and not whole_cluster:
+        write, read = form.destination(form.operands[0], "pred"), form.source(form.operands[1], "s64")
+
+        def run(batch: Batch) -> None:
+            offsets, cluster = read(batch) - WINDOWS["shared"], batch.cluster
+            write(batch, (abs(offsets) < 1 << SLOT_BITS - 1) & (cluster.rank_of(offsets) == cluster.ranks))
+
+        return run
     if space in WINDOWS:
         return form.apply(lambda address: address >> SLOT_BITS == WINDOWS[space] >> SLOT_BITS, "pred", "s64")
     if space != "global":
@@ -112,7 +120,7 @@ def _store(form: Form) -> Action:
 
 @decodes("prefetch", "prefetchu")
 def _prefetch(form: Form) -> Action:
-    form.ignore("global", "local", "L1", "L2")
+    form.ignore("global", "local", "L1", "L2", "tensormap", "param", "const")
     return nothing
 
 

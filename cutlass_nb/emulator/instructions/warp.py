@@ -82,7 +82,7 @@ def _shuffle(form: Form) -> Action:
         bound = lane & segment | c(batch) & 31 & ~segment
         source = _SHUFFLES[mode](lane, b(batch) & 31, segment)
         valid = source >= bound if mode == "up" else source <= bound
-        threads = batch.thread_ids + np.where(valid, source - lane, 0)
+        threads = np.arange(batch.threads) + np.where(valid, source - lane, 0)
         values = spread(a(batch), (len(a(batch)), batch.threads))
         write(batch, np.take_along_axis(values, threads, axis=1))
         write_in_range(batch, valid)

@@ -1,0 +1,222 @@
+"""`cp.async.bulk`, the TMA unit's copies. One does its work at once, but is under way until it is seen complete."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator.batch import Action, Batch, Reader
+from cutlass_nb.emulator.clusters import RANK_SHIFT
+from cutlass_nb.emulator.copies import MOST_GROUPS
+from cutlass_nb.emulator.decoder import Form, Unsupported, nothing
+from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
+from cutlass_nb.emulator.memory import SLOT_BITS, Region, slot_base
+from cutlass_nb.emulator.requests import VECTOR, Request, requests
+from cutlass_nb.emulator.tensor_maps import decode_boxing
+from cutlass_nb.emulator.types import integer
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, Boxing
+
+
+class _Elements(NamedTuple):
+    """The side of a copy that is in global memory. `index` and `inside` are [block, element]."""
+
+    region: Region
+    dtype: np.dtype
+    index: np.ndarray
+    inside: np.ndarray
+
+    def load(self) -> np.ndarray:
+        return (self.region.data.view(self.dtype).take(self.index, mode="clip") * self.inside).view(VECTOR)
+
+    def store(self, request: Request, vectors: np.ndarray) -> None:
+        request.require(self.region.writable, f"writes to {self.region.name}, which is read-only")
+        self.region.written = True
+        self.region.data.view(self.dtype).put(self.index[self.inside], vectors.view(self.dtype)[self.inside])
+
+
+# Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
+_Plan = Callable[[Request, int, int], tuple[_Elements, np.ndarray]]
+
+
+def bulk_copy(form: Form) -> Action:
+    form.instruction.bulk = True
+    if form.flag("commit_group"):
+        return lambda batch: batch.stores.commit(batch.active)
+    if form.flag("wait_group"):
+        form.flag("read")
+        if (in_flight := integer(form.operands[0])) >= MOST_GROUPS:
+            raise Unsupported
+        return lambda batch: batch.stores.wait(batch.active, in_flight)
+
+    form.ignore("L2", "tile")
+    axes = int(form.choice("1d", "2d", "3d", "4d", "5d")[0]) if form.flag("tensor") else 0
+    if form.flag("prefetch"):
+        form.choice("global")
+        return nothing
+    form.instruction.cost = 16 * MEMORY_COST
+    spaces = state_space(form), state_space(form)
+    if spaces == ("global", "shared"):
+        form.choice("bulk_group")
+        return _store(form, *(_box(form, 0, axes, storing=True) if axes else _run(form, 0)))
+    form.choice("mbarrier::complete_tx::bytes")
+    if spaces == ("shared", "global"):
+        return _load(form, form.operands[2 if axes else 3 :], *(_box(form, 1, axes) if axes else _run(form, 1)))
+    if spaces != ("shared", "shared") or axes:
+        raise Unsupported
+    return _between_blocks(form)
+
+
+def _load(form: Form, rest: list[str], common: Reader, plan: _Plan) -> Action:
+    multicast = form.flag("multicast::cluster")
+    reads = [form.address(each, "shared").read for each in (form.operands[0], rest[0])]
+    reads += [common, form.source(rest[1] if multicast else "0", "u16")]
+
+    def run(batch: Batch) -> None:
+        for request, (target, barrier, value, mask) in requests(batch, batch.active, *(read(batch) for read in reads)):
+            size = batch.cluster.size
+            request.require(
+                not multicast or 0 < mask < 1 << size, f"multicasts to the blocks {mask:#b} of a cluster of {size}"
+            )
+            own = target % (1 << RANK_SHIFT)
+            elements, places = plan(request, value, own)
+            vectors = elements.load()
+            for rank in [rank for rank in range(size) if mask >> rank & 1] if multicast else [None]:
+                to, at = (each if rank is None else _in_block(each, rank) for each in (target, barrier))
+                _deliver(request, request.resolve(to) - own + places, request.resolve(at), vectors)
+        batch.launch.memory.changes += 1
+
+    return run
+
+
+def _store(form: Form, common: Reader, plan: _Plan) -> Action:
+    sources = form.address(form.operands[1], "shared").read
+
+    def run(batch: Batch) -> None:
+        for request, (source, value) in requests(batch, batch.active, sources(batch), common(batch)):
+            own = source % (1 << RANK_SHIFT)
+            elements, places = plan(request, value, own)
+            agent = batch.clocks.store_agents + request.thread
+            elements.store(request, request.read(request.resolve(source) - own + places, agent))
+        batch.stores.issue(batch.active)
+        batch.launch.memory.changes += 1
+
+    return run
+
+
+def _between_blocks(form: Form) -> Action:
+    reads = [*(form.address(form.operands[i], "shared").read for i in (0, 1, 3)), form.source(form.operands[2], "u32")]
+
+    def run(batch: Batch) -> None:
+        for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
+            target, source, barrier = map(request.resolve, addresses)
+            vectors = request.read(_vectors(request, source, size), batch.clocks.mbarrier_agent(barrier))
+            _deliver(request, _vectors(request, target, size), barrier, vectors)
+        batch.launch.memory.changes += 1
+
+    return run
+
+
+def _in_block(address: int, rank: int) -> int:
+    return address % (1 << RANK_SHIFT) | rank + 1 << RANK_SHIFT
+
+
+def _deliver(request: Request, places: np.ndarray, offset: int, vectors: np.ndarray) -> None:
+    """Writes to shared memory, and counts the bytes in at the mbarrier at `offset`."""
+    batch, barrier = request.batch, request.batch.mbarriers.get(offset)
+    request.require(
+        barrier and request.values(barrier.valid).all(),
+        f"copies to an uninitialised mbarrier at {batch.shared.describe(offset)}. Initialise it, then synchronise",
+    )
+    request.require(
+        offset // batch.cluster.stride == places[0] // batch.cluster.stride,
+        "copies to one block and signals an mbarrier of another. They must be in the same",
+    )
+    assert barrier
+    agent, site = batch.clocks.mbarrier_agent(offset), batch.instruction.site
+    batch.races.signal(request.blocks, request.thread, offset, site)
+    request.write(places, agent, vectors)
+    barrier.include(batch.clocks.release_agent(request.blocks, agent))
+    barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
+
+
+def _vectors(request: Request, start: int, size: int) -> np.ndarray:
+    request.require(
+        0 < size <= request.batch.cluster.stride and size % VECTOR_BYTES == 0,
+        f"copies {size} bytes in bulk, but that must be a positive multiple of 16 that fits in shared memory",
+    )
+    request.require(start % VECTOR_BYTES == 0, "gives a bulk copy a misaligned address: it must be a multiple of 16")
+    return np.arange(start, start + size, VECTOR_BYTES)
+
+
+def _global(request: Request, addresses: np.ndarray, size: int, spaces: tuple[str, ...]) -> tuple[Region, np.ndarray]:
+    """The region that holds `size` bytes at each of some generic addresses, and their offsets into it."""
+    slot = int(addresses[0]) >> SLOT_BITS
+    region, offsets = request.batch.launch.memory.regions.get(slot), addresses - slot_base(slot)
+    request.require(
+        region and region.space in spaces,
+        f"gives a bulk copy the address {int(addresses[0]) % 2**64:#x}, which is not in global memory"
+        + ". Declare a tensor map as `const __grid_constant__ CUtensorMap`" * ("param" in spaces),
+    )
+    assert region
+    for offset in (int(offsets.min()), int(offsets.max())):
+        request.require(
+            0 <= offset <= region.size - size,
+            f"accesses {size} bytes at {region.describe(offset)}, which is out of bounds: it has {region.size} bytes",
+        )
+    return region, offsets
+
+
+def _run(form: Form, position: int) -> tuple[Reader, _Plan]:
+    """Adjacent bytes. Blocks go together if they agree on the size and on the array."""
+    addresses, sizes = form.address(form.operands[position], "global").read, form.source(form.operands[2], "u32")
+
+    def plan(request: Request, common: int, shared: int) -> tuple[_Elements, np.ndarray]:
+        places = _vectors(request, shared, size := common % 2**32)
+        region, starts = _global(request, request.values(addresses(request.batch)), size, ("global",))
+        _vectors(request, int(np.bitwise_or.reduce(starts)), size)
+        index = starts[:, None] // 8 + np.arange(size // 8)
+        return _Elements(region, np.dtype(np.uint64), index, np.ones(index.shape, bool)), places
+
+    return lambda batch: addresses(batch) >> SLOT_BITS << 32 | sizes(batch), plan
+
+
+def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[Reader, _Plan]:
+    """A box of a tensor map. Blocks go together if they use the same map."""
+    pointer, _, coordinates = form.operands[position].strip("[]").partition(",")
+    corner = form.sources(coordinates, "s32")[::-1]
+
+    def plan(request: Request, address: int, shared: int) -> tuple[_Elements, np.ndarray]:
+        region, start, boxing = _tensor_map(request, address)
+        request.require(len(boxing.shape) == axes, f"gives {axes} coordinates to a map of {len(boxing.shape)} axes")
+        request.require(shared % 128 == 0, "gives TMA a misaligned shared address: it must be a multiple of 128")
+        firsts = [request.values(read(request.batch)).astype(np.int64) for read in corner]
+        request.require(
+            not (firsts[-1] * boxing.itemsize % VECTOR_BYTES).any(),
+            "gives TMA a misaligned box: its first coordinate must come to a multiple of 16 bytes",
+        )
+        request.require(not storing or np.min(firsts) >= 0, "stores a box at a negative coordinate, as only loads may")
+        index, inside = np.full((1, 1), start // boxing.itemsize), np.ones((1, 1), bool)
+        for first, length, size, stride in zip(firsts, boxing.box, boxing.shape, boxing.strides, strict=True):
+            along = first[:, None, None] + np.arange(length)
+            index = (index[..., None] + along * (stride // boxing.itemsize)).reshape(len(first), -1)
+            inside = (inside[..., None] & ((along >= 0) & (along < size))).reshape(len(first), -1)
+        return _Elements(region, np.dtype(f"u{boxing.itemsize}"), index, inside), _places(boxing, shared)
+
+    return form.address(pointer, None).read, plan
+
+
+def _tensor_map(request: Request, address: int) -> tuple[Region, int, Boxing]:
+    holder, (offset,) = _global(request, np.array([address]), TENSOR_MAP_BYTES, ("param", "const", "global"))
+    request.require(offset % 64 == 0, "uses a misaligned tensor map: its address must be a multiple of 64")
+    encoded = holder.data[0, offset : offset + TENSOR_MAP_BYTES]
+    boxing = decode_boxing(encoded[8:].tobytes())
+    request.require(boxing, f"finds no tensor map at {holder.describe(offset)}. Pass one made by cn.tensor_map")
+    assert boxing
+    region, (start,) = _global(request, encoded[:8].view(np.int64), boxing.itemsize, ("global",))
+    return region, int(start), boxing
+
+
+@functools.lru_cache(maxsize=256)
+def _places(boxing: Boxing, start: int) -> np.ndarray:
+    return boxing.addresses(start).ravel()[:: VECTOR_BYTES // boxing.itemsize].copy()

@@ -1,0 +1,60 @@
+"""The 64 bits that tell `wgmma` where an operand lies in shared memory."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES, swizzled, whole_number
+
+_STEP_BYTES = 32  # of K, in one instruction
+_MODES = (0, 128, 64, 32)
+_REACH = 1 << 18
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    """An operand is made of lines as wide as the `swizzle` (16 bytes without one), in groups of eight adjacent lines.
+
+    `start`, `leading` and `stride` are bytes. `stride` leads to the next eight lines and `leading` to what continues a
+    line, except that they trade places in an MN-major operand with no swizzle. The swizzle's pattern starts
+    `base_offset` times 128 bytes after a multiple of 1,024.
+    """
+
+    start: int = 0
+    leading: int = 0
+    stride: int = 0
+    swizzle: int = 0
+    base_offset: int = 0
+
+    def __post_init__(self) -> None:
+        distances = range(0, _REACH, VECTOR_BYTES), f"a multiple of 16 bytes below {_REACH:,}"
+        rules = dict.fromkeys(("start", "leading", "stride"), distances)
+        others = {"swizzle": (SWIZZLES, "0, 32, 64 or 128 bytes"), "base_offset": (range(8), "0 to 7")}
+        for name, (allowed, rule) in (*rules.items(), *others.items()):
+            object.__setattr__(self, name, whole_number(f"A descriptor's {name}", getattr(self, name), allowed, rule))
+
+    @classmethod
+    def decode(cls, bits: int) -> Self:
+        """Bits outside the five fields are ignored."""
+        bits = whole_number("A descriptor", bits, range(2**64), "an unsigned integer of 64 bits")
+        start, leading, stride = ((bits >> shift) * VECTOR_BYTES % _REACH for shift in (0, 16, 32))
+        return cls(start, leading, stride, _MODES[bits >> 62], bits >> 49 & 7)
+
+    def encode(self) -> int:
+        distances = (self.start | self.leading << 16 | self.stride << 32) // VECTOR_BYTES
+        return distances | self.base_offset << 49 | _MODES.index(self.swizzle) << 62
+
+    def addresses(self, rows: int = 64, itemsize: int = 2, k_major: bool = True) -> np.ndarray:
+        """The byte address of each element that one instruction reads, as [row, k]. For B, a row is one of its N."""
+        rows = whole_number("rows", rows, range(8, 257, 8), "a multiple of 8 up to 256")
+        itemsize = whole_number("itemsize", itemsize, (1, 2, 4), "1, 2 or 4 bytes")
+        if not k_major and itemsize != 2:
+            raise Error("wgmma reads an MN-major operand only if its elements have 2 bytes. Use k_major=True.")
+        row, k = np.indices((rows, _STEP_BYTES // itemsize))
+        line, byte = (row, k * itemsize) if k_major else (k, row * itemsize)
+        width = self.swizzle or VECTOR_BYTES
+        onward, down = (self.leading, self.stride) if k_major or self.swizzle else (self.stride, self.leading)
+        plain = self.start + line // 8 * down + line % 8 * width + byte // width * onward + byte % width
+        return swizzled(plain - 128 * self.base_offset, self.swizzle) + 128 * self.base_offset
