@@ -23,10 +23,6 @@ def element_type(spelling: Any) -> np.dtype:
     return dtype
 
 
-def element_bits(dtype: np.dtype) -> int:
-    return 1 if dtype == BIT else dtypes.bits(dtype)
-
-
 def numbers(values: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(values)

@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout, PitchLinear, RowMajor, parse
 from cutlass_nb.layout.base import MAX_ENUMERATED, Index, ceil_div, checked_index, integers
-from cutlass_nb.tiling.fragments import as_elements, element_bits, element_type, numbers
+from cutlass_nb.tiling.fragments import as_elements, element_type, numbers
 from cutlass_nb.tiling.shapes import Coord, Shape
 
 MAX_BATCHES = 2**16
@@ -41,7 +42,7 @@ class TensorRef:
     @property
     def element_bits(self) -> int:
         """The width of an element on a GPU: 4 for int4 and 1 for bool, though NumPy gives each a byte."""
-        return element_bits(self.dtype)
+        return dtypes.bits(self.dtype)
 
     def offset(self, *coordinate: Index) -> Index:
         """Where a coordinate is in `data`. Its parts are integers, or arrays of them that broadcast together."""

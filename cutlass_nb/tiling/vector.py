@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import ceil_div, integers
-from cutlass_nb.tiling.fragments import as_elements, element_bits, element_type, numbers
+from cutlass_nb.tiling.fragments import as_elements, element_type, numbers
 from cutlass_nb.tiling.packing import pack_bits, unpack_bits
 
 REGISTER = np.dtype(np.uint32)
@@ -26,7 +26,7 @@ class Vector:
     def from_registers(cls, registers: ArrayLike, dtype: Any, lanes: int | None = None) -> "Vector":
         """The first `lanes` elements in some registers; by default, all of them."""
         dtype = element_type(dtype)
-        bits = element_bits(dtype)
+        bits = dtypes.bits(dtype)
         words = np.ascontiguousarray(as_elements(registers, REGISTER))
         held, left_over = divmod(words.shape[-1] * REGISTER_BITS, bits)
         (lanes,) = integers("lanes", held if lanes is None else lanes, 1)
@@ -49,12 +49,12 @@ class Vector:
     @property
     def nbytes(self) -> int:
         """The size of one vector."""
-        return ceil_div(self.lanes * element_bits(self.dtype), 8)
+        return ceil_div(self.lanes * dtypes.bits(self.dtype), 8)
 
     @property
     def registers(self) -> np.ndarray:
         """uint32 [..., register]. Bits that no element uses are 0."""
-        bits, leading = element_bits(self.dtype), self.values.shape[:-1]
+        bits, leading = dtypes.bits(self.dtype), self.values.shape[:-1]
         count = ceil_div(self.lanes * bits, REGISTER_BITS)
         padded = np.zeros((*leading, count * REGISTER_BITS // bits), self.dtype)
         padded[..., : self.lanes] = self.values
