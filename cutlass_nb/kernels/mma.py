@@ -43,7 +43,9 @@ class MmaGemm(TiledGemm):
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock
         lines = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
-        return self.stages * (2 * (m + n) * k + lines * VECTOR_BYTES * (self.shared_layout == "padded"))
+        stage = 2 * (m + n) * k + lines * VECTOR_BYTES * (self.shared_layout == "padded")
+        rows_of_d = self.threads // 32 * 16 * (self.warp.n + 8) * problem.element_d.itemsize
+        return max(self.stages * stage, rows_of_d)
 
     def macros(self, problem: Problem) -> dict[str, object]:
         layout = {"SWIZZLED": self.shared_layout == "swizzled", "PADDED": self.shared_layout == "padded"}

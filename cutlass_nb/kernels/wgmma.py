@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -31,7 +32,7 @@ class WgmmaGemm(TiledGemm):
     """fp16, bf16 and int8 on Hopper's `wgmma`. `warp` is the shape of a warpgroup's part of the tile.
 
     The options are explained at the top of the source, and `steps` turns them on one at a time. `stages=None` is as
-    many as shared memory holds. The swizzle's width is the number of rows of tiles in a band.
+    many as shared memory holds. The swizzle's width is the rows of tiles in a band; the horizontal one's is 1.
     """
 
     name = "wgmma"
@@ -72,19 +73,24 @@ class WgmmaGemm(TiledGemm):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """Of some tiles, clusters and splits of K, the one whose `_estimate` is least."""
+        """The tile and the split of K whose `_estimate` is least. Pairs of blocks share the larger operand."""
         problem = problem.with_row_major_d()
-        return min(_choices(cls, problem.element.itemsize), key=lambda kernel: kernel._estimate(problem, device))
+
+        def candidates() -> Iterator[Self]:
+            for m, n, slices in itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8)):
+                shares_a = problem.n > n and problem.m >= problem.n
+                cluster = (1, 2) if shares_a else (2, 1) if problem.m > m else (1, 1)
+                yield _member(cls, (m, n, 128 // problem.element.itemsize), cluster, slices)
+
+        return min(candidates(), key=lambda kernel: kernel._estimate(problem, device))
 
     def _estimate(self, problem: Problem, device: Device) -> float:
-        """Clock cycles. A step along K takes as long as the tensor cores or its traffic from the L2 cache need."""
-        (m, n, k), (down, across), slices = self.threadblock, self.cluster, self.split_k_slices
-        tiles, resident = self._tiles(problem), resident_blocks(down * across, device)
-        multiply = m / 64 * max(2 * n, 64 + 1.25 * n)
-        fetched = 128 * (min(m, problem.m) / across + min(n, problem.n) / down)
-        step = max(multiply, fetched / min(55, 3200 / min(max(tiles, 1), resident)), 200)
-        finish = m * n / 16 + (slices > 1) * (3000 + slices * m * n / 12) + (down * across > 1) * 200
-        return ceil_div(tiles, resident) * (ceil_div(problem.k, k * slices) * step + finish)
+        """Clock cycles. Shared memory sets the pace: it moves a line of 128 bytes in each."""
+        (m, n, k), slices = self.threadblock, self.split_k_slices
+        step = m + n + m // 64 * (64 + n)  # every line is written once, and each wgmma reads its own
+        finish = m * n / 16 + (slices > 1) * (4000 + slices * m * n / 4)
+        rounds = ceil_div(self._tiles(problem), resident_blocks(math.prod(self.cluster), device))
+        return rounds * (ceil_div(problem.k, k * slices) * step + finish)
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (max(64, tile.m // 2), tile.n, tile.k)
@@ -110,7 +116,6 @@ class WgmmaGemm(TiledGemm):
             self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)"
         )
         self._require(self.tma or self.threadblock.n.bit_count() == 1, "without TMA, N must be a power of two")
-        self._require(not self.swizzle._horizontal, "it takes its tiles in bands, so it needs an identity swizzle")
 
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         super().check(problem, backend, device)
@@ -191,12 +196,8 @@ class WgmmaGemm(TiledGemm):
 
 
 @functools.cache
-def _choices(family: type[WgmmaGemm], itemsize: int) -> list[Any]:
-    return [
-        family(threadblock=(m, n, 128 // itemsize), cluster=cluster, split_k_slices=slices)
-        for m, n, slices in itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8))
-        for cluster in ((1, 1), (2, 1), (1, 2))
-    ]
+def _member(family: Any, threadblock: tuple[int, ...], cluster: tuple[int, ...], slices: int) -> Any:
+    return family(threadblock=threadblock, cluster=cluster, split_k_slices=slices)
 
 
 def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:

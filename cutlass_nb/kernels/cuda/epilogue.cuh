@@ -36,15 +36,15 @@ struct Epilogue {
     return result;
   }
 
+  template <int kCount> __device__ void write(int row, int column, Vector<ElementD, kCount> finished) const {
+    if (is_inside(row, column)) *reinterpret_cast<Vector<ElementD, kCount>*>(d + row * problem.d.line + column) = finished;
+  }
+
   // Finishes `kCount` adjacent elements of the tile, from a column that is a multiple of `kCount`, a power of two.
   template <int kCount, class Sum> __device__ void store(int row, int column, const Sum* sums) const {
     constexpr int kWidest = sizeof(ElementC) > sizeof(ElementD) ? sizeof(ElementC) : sizeof(ElementD);
     constexpr int kAtOnce = kCount * kWidest < kVectorBytes ? kCount : kVectorBytes / kWidest;
     #pragma unroll
-    for (int i = 0; i < kCount; i += kAtOnce) {
-      const auto result = values<kAtOnce>(row, column + i, sums + i);
-      if (is_inside(row, column + i))
-        *reinterpret_cast<Vector<ElementD, kAtOnce>*>(d + row * problem.d.line + column + i) = result;
-    }
+    for (int i = 0; i < kCount; i += kAtOnce) write(row, column + i, values<kAtOnce>(row, column + i, sums + i));
   }
 };

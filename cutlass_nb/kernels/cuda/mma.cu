@@ -70,6 +70,27 @@ using OperandA = Operand<true, TILE_M, WARP_M, A_IS_K_MAJOR>;
 using OperandB = Operand<false, TILE_N, WARP_N, B_IS_K_MAJOR>;
 constexpr u32 kStageBytes = OperandA::kBytes + OperandB::kBytes;
 
+// Of each 16x8 result, a thread holds two adjacent columns of two rows. Stored from there, they would fill only half of
+// each sector, so they go through shared memory to become whole vectors. The padding keeps the rows in different banks.
+using Rows = ElementD[16][WARP_N + 8];
+
+__device__ void finish_rows(const Epilogue& epilogue, Rows& rows, int row, int column, const float (&sums)[kMmasN][4]) {
+  #pragma unroll
+  for (int i = 0; i < 2 * kMmasN; ++i) {
+    const int down = i % 2 * 8 + lane_id() / 4, across = i / 2 * 8 + lane_id() % 4 * 2;
+    reinterpret_cast<Vector<ElementD, 2>&>(rows[down][across]) =
+        epilogue.values<2>(row + down, column + across, sums[i / 2] + i % 2 * 2);
+  }
+  __syncwarp();
+  constexpr u32 kLength = kVectorBytes / sizeof(ElementD), kVectors = WARP_N / kLength;
+  #pragma unroll
+  for (u32 first = 0; first < 16 * kVectors; first += kWarpSize) {
+    const u32 down = (first + lane_id()) / kVectors, across = (first + lane_id()) % kVectors * kLength;
+    epilogue.write(row + down, column + across, reinterpret_cast<const Vector<ElementD>&>(rows[down][across]));
+  }
+  __syncwarp();
+}
+
 extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
     const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
     void* partial_sums, int* counters) {
@@ -131,11 +152,10 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
   wait_for_copies<0>();
   if (!sum_slices<kThreads, float>(sums, problem, work, {partial_sums, counters})) return;
 
-  // Of each 16x8 result, a thread holds two adjacent columns of two rows.
+  // The stages are free now, so each warp takes a piece of them to finish its rows in, sixteen at a time.
+  __syncthreads();
   const Epilogue epilogue(problem, work, c, d);
   #pragma unroll
-  for (int i = 0; i < 2 * kMmasM; ++i)
-    #pragma unroll
-    for (int n = 0; n < kMmasN; ++n)
-      epilogue.store<2>(warp_row + 8 * i + lane_id() / 4, warp_column + 8 * n + lane_id() % 4 * 2, sums[i / 2][n] + i % 2 * 2);
+  for (int m = 0; m < kMmasM; ++m)
+    finish_rows(epilogue, reinterpret_cast<Rows*>(shared)[warp], warp_row + 16 * m, warp_column, sums[m]);
 }
