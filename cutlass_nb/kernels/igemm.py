@@ -4,30 +4,36 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cutlass_nb import dtypes
-from cutlass_nb.hardware import chips
 from cutlass_nb.kernels.lines import VECTOR_BYTES
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.runtime.device import Device
-from cutlass_nb.tiling.threadblock_swizzles import GemmShape
+from cutlass_nb.tiling.igemm_epilogue import LANES, RUN, IgemmEpilogueTraits
+
+_SUMS_PER_SM = 2**15  # half of its registers
 
 
 @dataclass(frozen=True, kw_only=True)
 class Igemm(TiledGemm):
-    """int8 on `dp4a`, with the epilogue of CUTLASS 1.x's IGEMM."""
+    """int8 on `dp4a`, with the epilogue of CUTLASS 1.x's IGEMM. With a `skew` of 0, that has bank conflicts."""
 
     name = "igemm"
     elements = (dtypes.INT8,)
     element_accumulator = dtypes.INT32
 
     threadblock: Any = (128, 128, 64)
-
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
-        return min(tile.m, 64), min(tile.n, 64), tile.k
+    skew: int = 16
 
     def _check_rules(self) -> None:
         self._require(32 <= self.threadblock.k <= 128, "K must be from 32 to 128")
-        self._require_registers(self.warp.m * self.warp.n // 32)
+        self._require(self.warp.m >= 16 and self.warp.n >= 32, "a warp must take at least 16×32")
+        self._require_registers(self.warp.m * self.warp.n // LANES.count)
+        self._set(skew=self.epilogue().skew)
+
+    def epilogue(self, dtype: Any = "int8") -> IgemmEpilogueTraits:
+        """Where this kernel's sums go on their way to a D of `dtype`."""
+        accumulators = (self.warp.m // LANES.row, self.warp.n // LANES.column)
+        return IgemmEpilogueTraits(self.threadblock[:2], accumulators, dtype, self.skew)
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
@@ -38,13 +44,16 @@ class Igemm(TiledGemm):
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock
-        return max(2 * (m + n) * (k + VECTOR_BYTES // 4), 4 * (m // self.warp.m * 4 * n + 32))
+        stage = (m + n) * k + (m + n) // RUN * VECTOR_BYTES
+        return max(2 * stage, self.epilogue().shared_bytes)
 
     def macros(self, problem: Problem) -> dict[str, object]:
         return {
             **super().macros(problem),
-            "SKEW": 16,
-            "ACCESS": min(4, self.threadblock.n // 32) if problem.element_d == dtypes.INT8 else 1,
+            "SKEW": self.skew,
+            "ACCESS": self.epilogue(problem.element_d).elements_per_access,
             "SHARED_BYTES": self.shared_bytes(problem),
-            "BLOCKS_PER_SM": max(1, 2**15 // (self.threadblock.m * self.threadblock.n)),
+            "BLOCKS_PER_SM": max(
+                1, min(_SUMS_PER_SM // (self.threadblock.m * self.threadblock.n), 512 // self.threads)
+            ),
         }

@@ -2,6 +2,7 @@
 
 from cutlass_nb.layout.base import ceil_div, round_up
 from cutlass_nb.tiling.fragments import Convert, Copy
+from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
 from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
 from cutlass_nb.tiling.predicates import PredicateVector
 from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape
@@ -41,6 +42,7 @@ __all__ = [
     "GemmShape",
     "GemmSplitKHorizontalThreadblockSwizzle",
     "GemmSplitKIdentityThreadblockSwizzle",
+    "IgemmEpilogueTraits",
     "MatrixCoord",
     "PitchLinearStripminedThreadMap",
     "PitchLinearWarpRakedThreadMap",

@@ -13,8 +13,14 @@ using Words = Vector<int, kWords>;
 // those would lie in the same banks if each run of lines were not followed by a gap.
 __device__ constexpr u32 line_start(u32 line) { return line * TILE_K + line / kRun * kVectorBytes; }
 
+// Even registers lie in one bank and odd ones in another, and an instruction whose three operands share a bank is slow.
+// The words that dp4a pairs have the same place in their vectors, so one operand's are swapped with their neighbours.
+template <bool kSwapped> __device__ Words arranged(Words words) {
+  return kSwapped ? Words{words[1], words[0], words[3], words[2]} : words;
+}
+
 // A or B, from global memory through shared memory to a thread's registers.
-template <int kSize, int kGrid> struct Operand {
+template <int kSize, int kGrid, bool kSwapped> struct Operand {
   using Reader = TileReader<kSize, true, kThreads>;
   using Tile = i8[line_start(kSize)];
   static_assert(Reader::kDown % kRun == 0, "a pass must fill whole runs");
@@ -35,17 +41,18 @@ template <int kSize, int kGrid> struct Operand {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass)
       if (Reader::has_share(pass))
-        *reinterpret_cast<Words*>(tile + first[0] + line_start(pass * Reader::kDown)) = held[pass];
+        *reinterpret_cast<Words*>(tile + first[0] + line_start(pass * Reader::kDown)) = arranged<kSwapped>(held[pass]);
   }
 
   // The values from `k` on, of this thread's i-th line.
   __device__ Words load(const Tile& tile, int i, int k) const {
-    return *reinterpret_cast<const Words*>(tile + first[1] + k + line_start(in_tile<kGrid>(0, i)));
+    const i8* const line = tile + first[1] + line_start(in_tile<kGrid>(0, i));
+    return arranged<kSwapped>(*reinterpret_cast<const Words*>(line + k));
   }
 };
 
-using OperandA = Operand<TILE_M, kGridM>;
-using OperandB = Operand<TILE_N, kGridN>;
+using OperandA = Operand<TILE_M, kGridM, true>;
+using OperandB = Operand<TILE_N, kGridN, false>;
 
 struct Stage {
   OperandA::Tile a;
