@@ -120,7 +120,8 @@ class Clocks:
     def fence_proxy(self, mask: np.ndarray) -> None:
         """The stores that the lanes in `mask` know of become visible to TMA and wgmma."""
         known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
-        self.proxied = compact(np.maximum(self.proxied, known))
+        known = compact(np.maximum(self.proxied, known))
+        self.proxied = spread(known, (len(known), self.threads))
 
     def acquire_from_outside(self, mask: np.ndarray) -> None:
         """The lanes in `mask` may have heard from another block."""

@@ -112,10 +112,11 @@ def describe_waits(batch: "Batch") -> str:
     for offset, barrier in batch.mbarriers.items():
         if (waiting := barrier.waiting & batch.live).any():
             lane = first(waiting)
+            due = value_at(barrier.pending_bytes, lane)
             text += (
                 f"\n{batch.describe(lane)} waits for the mbarrier at {batch.shared.describe(offset)}, whose pending "
                 f"count is {value_at(barrier.pending, lane)} of {value_at(barrier.expected, lane)}, with "
-                f"{value_at(barrier.pending_bytes, lane)} bytes to come in phase {value_at(barrier.phase, lane)}."
+                f"{abs(due)} bytes {'too many' if due < 0 else 'to come'} in phase {value_at(barrier.phase, lane)}."
             )
     return text
 
@@ -135,7 +136,7 @@ def _unfinished_bulk(other: "Instruction", who: str, verb: str) -> str:
     what, wait = ("wgmma", "wgmma") if other.opcode.startswith("wgmma") else ("bulk copy", "cp.async.bulk")
     return (
         f"the {what} of {who} {doing}. That thread must first run {wait}.commit_group and {wait}.wait_group, and only "
-        "then pass a barrier or arrive at an mbarrier that this one waits for."
+        "then pass a barrier or arrive at an mbarrier that this one waits for. If it does, check each wait's parity."
     )
 
 

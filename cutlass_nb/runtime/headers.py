@@ -50,6 +50,11 @@ _C_LIBRARY = {
 STAND_INS = {
     spelling: "#pragma once\n" + text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")
 }
+# The driver's header is full of host functions, and a kernel needs only this of it.
+STAND_INS["cuda.h"] = (
+    "#pragma once\nstruct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };\n"
+    "typedef CUtensorMap_st CUtensorMap;\n"
+)
 
 _SEARCH_OPTION = re.compile(r"(?:^|\n)(?:-I|--include-path)[=\s]*([^\n]+)")
 _PREINCLUDE_OPTION = re.compile(r"(?:^|\n)(?:-include|--pre-include)[=\s]*([^\n]+)")

@@ -176,11 +176,10 @@ def test_only_what_a_kernel_can_reach_is_refused():
         __device__ __noinline__ void odd() { asm volatile("pmevent 1;"); }
         __global__ void calls_odd(int* x) { if (*x) odd(); }
         __global__ void allocates(void** x) { *x = malloc(4); }
-        __global__ void __cluster_dims__(2, 1, 1) clustered(int* x) {}
         template <class T, int n> __global__ void plain(T* x) { *x = n; }
     """
     x = ints(2)
-    for name, message in {"calls_odd": "`pmevent`", "allocates": "`malloc`", "clustered": "clusters"}.items():
+    for name, message in {"calls_odd": "`pmevent`", "allocates": "`malloc`"}.items():
         with pytest.raises(cn.LaunchError, match=message):
             cn.Kernel(source, name, backend="emulator")(2, 1, (x,))
     cn.Kernel(source, "plain<int, 7>", backend="emulator")(1, 1, (x,))

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import cutlass_nb as cn
+from cutlass_nb.runtime.tensor_map import TensorMap
 
 FOLDER = Path(__file__).parents[1] / "data" / "recordings"
 FAMILIES = sorted(path.stem for path in Path(__file__).with_name("cases").glob("[a-z]*.py"))
@@ -45,13 +46,20 @@ class Case:
         """Changes when the recording goes out of date."""
         digest = hashlib.sha256(repr((self.source, self.kernel, self.grid, self.block, self.shared_mem)).encode())
         for argument in self.fresh_arguments():
-            digest.update(argument.tobytes() if isinstance(argument, np.ndarray | np.generic) else b"")
+            digest.update(repr(argument.boxing).encode() if isinstance(argument, TensorMap) else b"")
+            value = contents(argument)
+            digest.update(value.tobytes() if isinstance(value, np.ndarray | np.generic) else b"")
         return digest.hexdigest()[:16]
 
     def changes(self, arguments):
         """The arrays among `arguments`, by position, that are no longer as they were made."""
-        pairs = enumerate(zip(arguments, self.fresh_arguments(), strict=True))
+        pairs = enumerate(zip(map(contents, arguments), map(contents, self.fresh_arguments()), strict=True))
         return {i: now for i, (now, was) in pairs if isinstance(now, np.ndarray) and now.tobytes() != was.tobytes()}
+
+
+def contents(argument):
+    """A tensor map stands for the memory that it describes."""
+    return argument.memory if isinstance(argument, TensorMap) else argument
 
 
 def cases(family):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.recordings.harness import FAMILIES, cases, recording
+from tests.recordings.harness import FAMILIES, cases, contents, recording
 
 EVERY_CASE = [pytest.param(family, case, id=f"{family}.{case.name}") for family in FAMILIES for case in cases(family)]
 
@@ -19,7 +19,7 @@ def test_results_equal_the_gpus(family, case):
     assert positions
     assert list(case.changes(arguments)) == positions
     for position in positions:
-        actual = arguments[position]
+        actual = contents(arguments[position])
         recorded = arrays[f"{case.name}.{position}"].view(actual.dtype).reshape(actual.shape)
         if case.compare:
             case.compare(actual, recorded, position)

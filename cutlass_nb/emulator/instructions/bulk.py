@@ -19,20 +19,20 @@ from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, Boxi
 
 
 class _Elements(NamedTuple):
-    """The side of a copy that is in global memory. `index` and `inside` are [block, element]."""
+    """The side of a copy that is in global memory. `positions` and `inside` are [block, element]."""
 
     region: Region
     dtype: np.dtype
-    index: np.ndarray
+    positions: np.ndarray
     inside: np.ndarray
 
     def load(self) -> np.ndarray:
-        return (self.region.data.view(self.dtype).take(self.index, mode="clip") * self.inside).view(VECTOR)
+        return (self.region.data.view(self.dtype).take(self.positions, mode="clip") * self.inside).view(VECTOR)
 
     def store(self, request: Request, vectors: np.ndarray) -> None:
         request.require(self.region.writable, f"writes to {self.region.name}, which is read-only")
         self.region.written = True
-        self.region.data.view(self.dtype).put(self.index[self.inside], vectors.view(self.dtype)[self.inside])
+        self.region.data.view(self.dtype).put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
 
 
 # Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
