@@ -26,7 +26,7 @@ _RUNGS = {
     "shared": _Rung((1, 32), (1, 1), (32, 32, 32), stages=1, access=1),
     "registers": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=1),
     "vectorised": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=4),
-    "double_buffered": _Rung((4, 8), (16, 8), (128, 128, 8), stages=2, access=4),
+    "double_buffered": _Rung((4, 8), (16, 8), (128, 256, 8), stages=2, access=4),
 }
 
 
@@ -87,7 +87,4 @@ class Sgemm(TiledGemm):
             "RUNG": self.rungs.index(self.rung),
             "LANES_M": self._rung.lanes[0],
             "SHARED_BYTES": self.shared_bytes(problem.with_row_major_d()),
-            "BLOCKS_PER_SM": max(1, 2**15 // (self.threadblock.m * self.threadblock.n))
-            if self._rung.thread != (1, 1)
-            else 2,
         }

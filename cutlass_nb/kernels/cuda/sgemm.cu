@@ -30,13 +30,16 @@ __device__ inline int2 lane_place() {
   return make_int2(square / across * 2 + lane / 2 % 2, square % across * 2 + lane % 2);
 }
 
+// The same value, by a route that the compiler cannot retrace. It would otherwise work it out again in the main loop.
+__device__ inline u32 kept(u32 value) { return __shfl_sync(~0u, value, lane_id()); }
+
 // The kCount rows or columns of the block's tile that a thread computes. Up to kRegisters they are adjacent. After
 // that the lanes take turns, a vector each, so that the vectors which they load together lie in different banks.
 template <int kCount, int kLanes> struct Share {
   static constexpr int kRun = kRung >= kVectorised ? kAccess : kCount;
   int first;
 
-  __device__ Share(int warp_start, int lane) : first(warp_start + lane * kRun) {}
+  __device__ Share(int warp_start, int lane) : first(kept(warp_start / kRun + lane) * kRun) {}
   __device__ static int from_first(int i) { return i / kRun * kLanes * kRun + i % kRun; }
   __device__ int operator[](int i) const { return first + from_first(i); }
 };
@@ -49,7 +52,8 @@ template <bool kKMajor> struct Matrix {
 
   __device__ float at(const Work& work, int index, int k) const {
     const i64 line = kKMajor ? first + index : work.first_k + k, place = kKMajor ? work.first_k + k : first + index;
-    return !RAGGED || first + index < size ? values[work.batch * strides.batch + line * strides.line + place] : 0;
+    if (RAGGED && first + index >= size) return 0;
+    return values[work.batch * strides.batch + line * strides.line + place];
   }
 };
 
@@ -66,6 +70,13 @@ template <int kSize, bool kKMajor> struct alignas(kVectorBytes) SharedTile {
   }
 };
 
+// A 16-byte load that does nothing unless it is wanted. An `if` would put a branch in the main loop, and ptxas schedules the
+// multiply-adds worse around one. It also asks the L2 cache for the whole line, since later tiles need the rest.
+__device__ inline void load_if(bool wanted, float* to, const void* from) {
+  asm volatile("{ .reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.L2::128B.v4.f32 {%0, %1, %2, %3}, [%4]; }"
+               : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3]) : "l"(from), "r"(int(wanted)) : "memory");
+}
+
 // A or B, from global memory through shared memory to a thread's registers.
 template <int kSize, bool kKMajor, int kCount, int kLanes> struct Operand {
   using Reader = TileReader<kSize, kKMajor, kThreads, kAccess>;
@@ -76,25 +87,38 @@ template <int kSize, bool kKMajor, int kCount, int kLanes> struct Operand {
   Reader reader;
   Share<kCount, kLanes> share;
   Access held[Reader::kPasses];
+  u32 destination = kept(offset(Reader::line(0), Reader::start()));  // of the first of those, in a tile
 
   __device__ Operand(const Matrix<kKMajor>& matrix, const Work& work, Share<kCount, kLanes> share)
       : reader(matrix.values, matrix.strides, work, matrix.first, matrix.size), share(share) {}
 
+  __device__ static int offset(u32 line, u32 i) { return kKMajor ? Tile::offset(line, i) : Tile::offset(i, line); }
+
   // This thread's part of the next tile, from global memory.
   __device__ void fetch() { reader.fetch(held); }
 
+  // The same for a loop that runs ahead, so that there may be no next tile.
+  __device__ void prefetch() {
+    #pragma unroll
+    for (int pass = 0; pass < Reader::kPasses; ++pass) {
+      if (RAGGED) held[pass] = {};
+      const bool exists = RAGGED ? reader.is_inside(pass) : reader.k_left > 0;
+      load_if(Reader::has_share(pass) && exists, held[pass].values, reader.address(pass));
+    }
+    reader.advance();
+  }
+
   // That part, into shared memory.
   __device__ void deposit(Tile& tile) const {
-    const auto offset = [](u32 line, u32 start) { return kKMajor ? Tile::offset(line, start) : Tile::offset(start, line); };
-    float* const mine = tile.values + offset(Reader::line(0), Reader::start());
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass) {
       if (!Reader::has_share(pass)) continue;
+      float* const target = tile.values + destination + offset(pass * Reader::kDown, 0);
       if constexpr (Tile::kTransposed) {
         #pragma unroll
-        for (int i = 0; i < kAccess; ++i) mine[offset(pass * Reader::kDown, i)] = held[pass][i];
+        for (int i = 0; i < kAccess; ++i) target[offset(0, i)] = held[pass][i];
       } else {
-        reinterpret_cast<Access&>(mine[offset(pass * Reader::kDown, 0)]) = held[pass];
+        *reinterpret_cast<Access*>(target) = held[pass];
       }
     }
   }
@@ -104,7 +128,8 @@ template <int kSize, bool kKMajor, int kCount, int kLanes> struct Operand {
     const float* const mine = tile.values + Tile::offset(share.first, 0);
     #pragma unroll
     for (int i = 0; i < kCount; i += kAccess) {
-      const Access access = reinterpret_cast<const Access&>(mine[Tile::offset(share.from_first(i), k)]);
+      const float* const source = mine + Tile::offset(share.from_first(i), k);
+      const Access access = *reinterpret_cast<const Access*>(source);
       #pragma unroll
       for (int j = 0; j < kAccess; ++j) fragment[i + j] = access[j];
     }
@@ -157,7 +182,7 @@ __device__ inline void multiply_double_buffered(Sums& sums, OperandA a, OperandB
 
   a.fetch(), b.fetch();
   a.deposit(stage->a), b.deposit(stage->b);
-  if (length > TILE_K) a.fetch(), b.fetch();
+  a.prefetch(), b.prefetch();
   __syncthreads();
   a.load(a_fragments[0], stage->a, 0), b.load(b_fragments[0], stage->b, 0);
 
@@ -169,7 +194,7 @@ __device__ inline void multiply_double_buffered(Sums& sums, OperandA a, OperandB
       // has a whole tile's multiplication in which to arrive.
       if (k == TILE_K - 1) {
         a.deposit(other->a), b.deposit(other->b);
-        if (left > 2 * TILE_K) a.fetch(), b.fetch();
+        a.prefetch(), b.prefetch();
         __syncthreads();
         Stage* const filled = other;
         other = stage, stage = filled;
@@ -181,7 +206,7 @@ __device__ inline void multiply_double_buffered(Sums& sums, OperandA a, OperandB
   }
 }
 
-extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void sgemm_gemm(
+extern "C" __global__ __launch_bounds__(kThreads) void sgemm_gemm(
     const float* a_values, const float* b_values, const ElementC* c, ElementD* d, const Problem problem,
     void* partial_sums, int* counters) {
   extern __shared__ Stage stages[];
@@ -189,10 +214,8 @@ extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void sgemm_gemm
   if (work.is_idle(problem)) return;
 
   const int warp = threadIdx.x / kWarpSize;
-  int place[] = {lane_place().x, lane_place().y};
-  pin(place);
-  const Share<kThreadM, LANES_M> rows(warp / kWarpsN * WARP_M, place[0]);
-  const Share<kThreadN, kLanesN> columns(warp % kWarpsN * WARP_N, place[1]);
+  const Share<kThreadM, LANES_M> rows(warp / kWarpsN * WARP_M, lane_place().x);
+  const Share<kThreadN, kLanesN> columns(warp % kWarpsN * WARP_N, lane_place().y);
   const Matrix<A_IS_K_MAJOR> a{a_values, problem.a, work.row, problem.m};
   const Matrix<B_IS_K_MAJOR> b{b_values, problem.b, work.column, problem.n};
   Sums sums = {};
@@ -216,5 +239,6 @@ extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void sgemm_gemm
   #pragma unroll
   for (int m = 0; m < kThreadM; ++m)
     #pragma unroll
-    for (int n = 0; n < kThreadN; n += kAccess) epilogue.store<kAccess>(rows[m], columns[n], sums[m] + n);
+    for (int n = 0; n < kThreadN; n += kAccess)
+      epilogue.store<kAccess>(rows[m], columns[n], sums[m] + n);
 }
