@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from tests.recordings.cases.hopper import CASES
+from tests.recordings.cases.hopper import CASES, F16, descriptor, product, products
 
 
 def case(name, *edits):
@@ -51,6 +51,17 @@ def test_the_librarys_barrier_and_copies_move_a_matrix():
     maps = [cn.tensor_map(each, (8, 16), 64) for each in (x, y[:22, :40])]
     cn.Kernel(source, "k", backend="emulator")((3, 3), 128, maps)
     np.testing.assert_array_equal(y, np.pad(np.pad(3 * x, ((0, 2), (0, 4))), ((0, 2), (0, 4)), constant_values=-1))
+
+
+def test_a_product_with_a_in_registers_is_numpys():
+    form = product(8, F16, ", -1, 1, 0", held=True, initial="0x3F800000")
+    image, *_, out = launch(products("held", np.float16, [(0, descriptor(4096, 0))], form))
+    thread, i = np.indices((128, 8))
+    row, column = thread // 32 * 16 + thread % 32 // 4 + i // 2 % 2 * 8, thread % 4 * 2 + i % 2 + i // 4 * 8
+    a = np.empty((64, 16))
+    a[row, column] = image[:1024].reshape(128, 8)
+    b = np.hstack([image[start // 2 :][:64].reshape(8, 8) for start in (4096, 4096 + 3072)])
+    np.testing.assert_array_equal(out[0].view(np.float32).T, (1 - a @ b.T)[row[:, :4], column[:, :4]])
 
 
 def test_blocks_of_a_cluster_reach_each_other():

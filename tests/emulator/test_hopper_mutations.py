@@ -82,7 +82,7 @@ def test_a_deleted_wait_or_fence_is_caught(multiply, file, span):
     ("file", "old", "new", "message"),
     [
         ("pipeline.cuh", "wait(at.parity ^ 1)", "wait(at.parity)", r"^Deadlock.*:\d+: shared.ring.wait_until_empty"),
-        ("pipeline.cuh", "wait(at.parity);", "wait(at.parity ^ 1);", r"^Missing wait at \S+:\d+.*check the parity"),
+        ("pipeline.cuh", "wait(at.parity);", "wait(at.parity ^ 1);", r"^Missing wait at \S+:\d+.*wait's parity"),
         ("pipeline.cuh", ", parity ^= 1;", ";", r"^Deadlock.*:\d+: shared.ring.wait_until_full"),
         ("wgmma.cu", "(sizeof stage)", "(sizeof stage + 16)", r"^Deadlock.*wait_until_full.* 16 bytes to come"),
         ("wgmma.cu", "(sizeof stage)", "(sizeof stage - 16)", r"^Deadlock.*wait_until_full.* 16 bytes too many"),
