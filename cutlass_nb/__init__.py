@@ -3,6 +3,7 @@
 from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import CompileError, Error, LaunchError
+from cutlass_nb.exercises import Verdict, check
 from cutlass_nb.hardware import wavefronts
 from cutlass_nb.ipython import install as _install
 from cutlass_nb.kernels.frontend import Plan, gemm, plan
@@ -20,8 +21,10 @@ __all__ = [
     "Packed",
     "Plan",
     "Profile",
+    "Verdict",
     "analysis",
     "bench",
+    "check",
     "cutlass_options",
     "from_cpp",
     "gemm",

@@ -1,0 +1,150 @@
+"""The kinds of exercise. Each judges what an answer does, and raises an `Error` for an answer of the wrong kind."""
+
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import analysis
+from cutlass_nb.errors import Error
+from cutlass_nb.exercises.verdict import Verdict
+from cutlass_nb.layout import Layout, parse
+from cutlass_nb.runtime import Kernel
+from cutlass_nb.runtime.cell import Template
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Explorer
+from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+_MATRIX = ("row", "column")
+_NARROW = 16  # columns; up to this many, the wanted values are drawn beside the reader's
+
+
+def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
+    """`answer`, if it is an instance of `kind`. `wanted` describes one."""
+    if not isinstance(answer, kind):
+        given = f"the class {answer.__name__} itself" if isinstance(answer, type) else f"a {type(answer).__name__}"
+        raise Error(f"The answer should be {wanted}, but it is {'None' if answer is None else given}.")
+    return answer
+
+
+def called(answer: Any, *arguments: Any) -> Any:
+    """What the reader's function returns."""
+    of_kind(answer, Callable, "a function, with no brackets after its name")
+    try:
+        result = answer(*arguments)
+    except Exception as error:
+        raise Error(f"Your function raised {type(error).__name__}: {error}") from None
+    if result is None:
+        raise Error("Your function returned None. Does it lack a `return`?")
+    return result
+
+
+def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        values = np.asarray(answer)
+    except (TypeError, ValueError):
+        values = np.asarray(None)
+    if values.dtype.kind not in "biuf":
+        raise Error(f"Expected numbers in an array of shape {shape}, but got something else.")
+    if values.shape != shape:
+        raise Error(f"Expected an array of shape {shape}, but got one of shape {values.shape}.")
+    return values
+
+
+def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
+    layout = of_kind(answer, Layout | str, 'a layout, or the text of one such as "(4,8):(8,1)"')
+    layout = parse(layout) if isinstance(layout, str) else layout
+    if extent not in (None, layout.extent):
+        raise Error(f"{layout} has extent {layout.extent}, but the question asks for {extent}.")
+    return layout
+
+
+def number(answer: Any, wanted: int, why: str, picture: Any = None, **options: Any) -> Verdict:
+    """A prediction. `why` is said of a right one, and the `picture` is shown for any guess."""
+    guess = of_kind(answer, numbers.Real, "a number")
+    if guess == wanted:
+        return Verdict(True, why, picture, options)
+    return Verdict(False, f"It is {'more' if guess < wanted else 'less'} than {guess}.", picture, options)
+
+
+def table(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, str] = _MATRIX) -> Verdict:
+    """A vector or a matrix that must equal `wanted` exactly. `noun` says what one of its numbers is."""
+    yours = array_of(answer, wanted.shape)
+    wrong = yours != wanted
+    if not wrong.any():
+        return Verdict(True, f"{'The' if wrong.size == 1 else 'All'} {count(wrong.size, noun)} came out as wanted.")
+    first = tuple(np.argwhere(wrong)[0])
+    where = ", ".join(f"{name} {index}" for name, index in zip(axes[-wrong.ndim :], first, strict=True))
+    title = f"{wrong.sum():,} of {count(wrong.size, noun)} {'is' if wrong.sum() == 1 else 'are'} wrong"
+    scene = _differences(title, np.atleast_2d(yours), np.atleast_2d(wanted), axes if wrong.ndim > 1 else ("", axes[1]))
+    message = f"{title}. The first is at {where}: it is {yours[first]:.10g}, and should be {wanted[first]:.10g}."
+    return Verdict(False, message, Explorer(lambda: scene))
+
+
+def _differences(title: str, yours: np.ndarray, wanted: np.ndarray, axes: tuple[str, str]) -> Scene:
+    wrong = yours != wanted
+    fields = {"place": np.arange(wrong.size).reshape(wrong.shape)}
+    for name, values in {"yours": yours, "wanted": wanted}.items():
+        exact = values.astype(float)
+        if np.all((exact == np.rint(exact)) & (abs(exact) < 2**31)):  # a scene holds only integers
+            fields[name] = exact.astype(np.int64)
+    tooltip = "({y}, {x})" + "".join(f"\n{name}: {{{name}}}" for name in fields if name != "place")
+    label = "{yours}" * ("yours" in fields)
+    grids = [Grid("Yours.", Axis(axes[0]), Axis(axes[1]), wrong.astype(int), fields, label, tooltip, "place")]
+    if wrong.shape[1] <= _NARROW and "wanted" in fields:
+        grids.append(replace(grids[0], title="Wanted.", colour=np.zeros(wrong.shape, int), label="{wanted}"))
+    return Scene(title, [grids], Palette("", 1, categorical=True, names=["right", "wrong"]))
+
+
+def offsets(answer: Any, wanted: np.ndarray) -> Verdict:
+    """A layout of a matrix, however it is spelt, that must have these offsets."""
+    return table(layout_of(answer, wanted.shape).offsets(), wanted)
+
+
+def formula(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, str] = _MATRIX) -> Verdict:
+    """A function that takes each coordinate of `wanted`, as Python integers, and must give the number there."""
+    results = [called(answer, *coordinate) for coordinate in np.ndindex(wanted.shape)]
+    checked = [of_kind(each, numbers.Real, "a function that gives a number for a result") for each in results]
+    return table(np.reshape(checked, wanted.shape), wanted, noun, axes)
+
+
+def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Sequence[str], room: int) -> Verdict:
+    """A layout of a tile that fits in `room` elements, and in which none of the `accesses` has a bank conflict."""
+    layout = layout_of(answer, extent)
+    if layout.warnings:
+        return Verdict(False, layout.warnings[0], layout)
+    for access in accesses:
+        if (cost := analysis.conflicts(layout, access, dtype)).ways > 1:
+            return Verdict(False, f"{access} has a {cost.summary()}.", cost)
+    if layout.capacity > room:
+        return Verdict(False, f"No conflicts, but it takes {layout.capacity:,} elements. There is room for {room:,}.")
+    return Verdict(True, f"No access has a bank conflict, and the tile takes {layout.capacity:,} elements.")
+
+
+def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.ndarray, **limits: int) -> Verdict:
+    """A kernel that must leave `wanted` in the last array of `args`, with no finding, in the emulator.
+
+    `limits` are the most allowed of a profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`.
+    """
+    if isinstance(answer, Template):
+        raise Error("That kernel is a template. Give its arguments in square brackets after its name.")
+    profile = of_kind(answer, Kernel, "a kernel, as a %%cuda cell defines").profile(grid, block, args)
+    if profile.findings:
+        return Verdict(False, profile.findings[0].message, profile)
+    result = next(each for each in reversed(args) if isinstance(each, np.ndarray))
+    if not (verdict := table(result, wanted, "result", _MATRIX if wanted.ndim > 1 else ("", "index"))):
+        return verdict
+    costs = {name: f"{getattr(profile, name):,} {name.replace('_', ' ')}" for name in limits}
+    for name, most in limits.items():
+        if getattr(profile, name) > most:
+            return Verdict(False, f"The result is correct, but takes {costs[name]}. The goal is {most:,}.", profile)
+    return Verdict(
+        True, "The result is correct, with no hazard" + "".join(f"; {each}" for each in costs.values()) + "."
+    )
+
+
+def sample(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    """An input: always the same whole numbers from 1 to 99, so that sums are exact in any order and never 0."""
+    return np.random.default_rng(shape).integers(1, 100, shape).astype(dtype)
