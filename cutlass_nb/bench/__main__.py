@@ -26,7 +26,7 @@ def main(argv: list[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     contenders = sorted({each.name for suite in SUITES.values() for heat in suite.heats for each in heat.contenders})
-    parser = argparse.ArgumentParser(prog="python -m cutlass_nb.bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="cutlass-nb bench", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=list(SUITES), default=list(SUITES))
     parser.add_argument("--contenders", nargs="+", choices=contenders, metavar="NAME", help="as in the tables")
     parser.add_argument("--sizes", nargs="+", type=int, metavar="N", help="n×n×n, in place of the square problems")

@@ -38,7 +38,7 @@ class Suite:
         """With n×n×n for each of `sizes` in place of its square problems. Host time keeps its tiny one."""
         if sizes is None:
             return self
-        sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)  # type: ignore[arg-type]
+        sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)
         if not sizes or any(size not in range(128, LARGEST_SIZE + 1, 128) for size in sizes):
             raise Error(f"Each size must be a multiple of 128 up to {LARGEST_SIZE}, such as 4096, not {list(sizes)}.")
         heats: dict[Problem, Heat] = {}

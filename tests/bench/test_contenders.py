@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cutlass_nb.bench import gpu
+import cutlass_nb as cn
+from cutlass_nb.bench import cutlass, gpu
 from cutlass_nb.bench.cutlass import Cutlass
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.ours import Ours
@@ -22,6 +23,26 @@ PEERS = [
 ]
 
 
+@pytest.fixture
+def visible_pointers(monkeypatch):
+    """The emulator knows only arrays that are arguments, so give `gemm` those of `describe`, in the same places."""
+    arrays = []
+
+    class Kernel(cn.Kernel):
+        def __init__(self, source, name, *others):
+            if name == "gemm":
+                source = source.replace("void gemm(", "void gemm(void* out, void* a, void* b, void* d, ")
+            super().__init__(source, name, *others)
+
+        def bind(self, grid, block, args, shared_mem=0):
+            if self.name == "describe":
+                arrays[:], args = args[:4], args[4:]
+            return super().bind(grid, block, (*arrays, *args), shared_mem)
+
+    monkeypatch.setattr(cutlass, "Kernel", Kernel)
+
+
+@pytest.mark.usefixtures("visible_pointers")
 @pytest.mark.parametrize(("peer", "dtype"), PEERS)
 def test_cutlass_peers_give_the_right_answer_with_their_instruction(peer, dtype):
     peer, operands = replace(peer, tiles=peer.tiles[:1]), Operands(Problem(dtype, 128, 256, 128), np)
