@@ -1,4 +1,4 @@
-"""Two GEMMs in the emulator, with every check on, beside Numba's CUDA simulator; and ten times as many blocks."""
+"""Three GEMMs in the emulator, with every check on, beside Numba's CUDA simulator; and ten times as many blocks."""
 
 import os
 import tracemalloc
@@ -72,6 +72,13 @@ def tensor_cores(rows: int) -> Callable[[], object]:
     return plan.run
 
 
+def half_tensor_cores() -> Callable[[], object]:
+    a, b, product = operands(SIDE, SIDE, "float16")
+    plan = cn.plan(a, np.asfortranarray(b), out_dtype="float32", kernel="mma", backend="emulator")
+    assert np.array_equal(plan.run(), product)
+    return plan.run
+
+
 def peak_mib(run: Callable[[], object]) -> float:
     tracemalloc.start()
     run()
@@ -82,10 +89,10 @@ def peak_mib(run: Callable[[], object]) -> float:
 
 ours = cn.Kernel(SOURCE, "sgemm", backend="emulator")
 peer = sgemm(lambda grid, block, args: numba_sgemm[grid, block](*args), NUMBA_SIDE, NUMBA_SIDE)
-peer_time, *times = best_seconds(peer, sgemm(ours, SIDE), tensor_cores(SIDE), rounds=9)
+peer_time, *times = best_seconds(peer, sgemm(ours, SIDE), tensor_cores(SIDE), half_tensor_cores(), rounds=9)
 peer_rate = NUMBA_SIDE**3 / peer_time
 print(f"Numba's simulator, tiled SGEMM at {NUMBA_SIDE}³: {peer_rate:,.0f} multiply-adds a second")
-for name, time in zip(["Tiled SGEMM", "int8 tensor-core GEMM"], times, strict=True):
+for name, time in zip(["Tiled SGEMM", "int8 tensor-core GEMM", "fp16 tensor-core GEMM"], times, strict=True):
     rate = SIDE**3 / time
     print(f"{name} at {SIDE}³: {time * 1e3:.0f} ms, {rate / 1e6:.0f} M a second, {rate / peer_rate:,.0f}×")
 

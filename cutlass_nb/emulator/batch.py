@@ -19,6 +19,7 @@ from cutlass_nb.emulator.lanes import compact
 from cutlass_nb.emulator.mbarriers import Mbarrier
 from cutlass_nb.emulator.memory import POISON, SLOT_BITS, WINDOWS, Access, DeviceMemory, Part, Region, locate, round_up
 from cutlass_nb.emulator.parser import Location, Statement
+from cutlass_nb.emulator.products import Product
 from cutlass_nb.emulator.profile import Finding, Profiler
 from cutlass_nb.emulator.races import RaceDetector
 from cutlass_nb.hardware import WARP_SIZE
@@ -41,6 +42,7 @@ class Instruction:
     guard: Reader | None = None
     gate: Reader | None = None  # tells which of the active lanes may run it now; the others wait
     target: int | None = None  # the site that it jumps to
+    product: Product | None = None  # what an `mma` computes, if it can be joined with its neighbours
     reads: int = 0
     writes: int = 0
     cost: int = 1  # time to emulate, in integer additions

@@ -14,6 +14,8 @@ import numpy as np
 from cutlass_nb.emulator.batch import Action, Batch, Instruction, Reader, Writer
 from cutlass_nb.emulator.memory import WINDOWS, Placement
 from cutlass_nb.emulator.parser import Label, Register, Statement, Variable
+from cutlass_nb.emulator.products import join_products
+from cutlass_nb.emulator.register_sets import union
 from cutlass_nb.emulator.special import CLOCKS, SPECIAL_REGISTERS
 from cutlass_nb.emulator.types import DTYPES, integer, literal, raw
 from cutlass_nb.errors import Error, LaunchError
@@ -69,6 +71,7 @@ def decode(statements: Sequence[Statement], placement: Placement) -> list[Instru
             "The emulator does not support these instructions, or their operands. Run the kernel on a GPU, or see "
             f"docs/emulator.md for what is supported.{''.join(listed[:8])}"
         )
+    join_products(instructions)
     return instructions
 
 
@@ -125,6 +128,9 @@ class Form:
             raise Unsupported
         write = self.destination(self.operands[0], result)
         reads = [self.source(operand, type) for operand, type in zip(self.operands[1:], sources, strict=True)]
+        if len(reads) == 2:  # the commonest case, spelt out for speed
+            a, b = reads
+            return lambda batch: write(batch, function(a(batch), b(batch)))
         return lambda batch: write(batch, function(*[read(batch) for read in reads]))
 
     def source(self, operand: str, type: str) -> Reader:
@@ -173,6 +179,34 @@ class Form:
     def destinations(self, operand: str, type: str) -> list[Writer]:
         return [self.destination(element, type) for element in operand.strip("{}").split(",")]
 
+    def vector_source(self, operand: str, type: str) -> Callable[[Batch], list[np.ndarray]]:
+        """All of `sources` in one call, which is quicker for a long vector."""
+        reads, numbers = self.sources(operand, type), self._plain_registers(operand, type)
+        if not numbers:
+            return lambda batch: [read(batch) for read in reads]
+        undefined = [_UNDEFINED_VALUES[DTYPES[type]]] * len(numbers)
+        return lambda batch: list(map(batch.registers.get, numbers, undefined))
+
+    def vector_destination(self, operand: str, type: str) -> Callable[[Batch, list[np.ndarray]], None]:
+        """All of `destinations` in one call, for values that have the type already."""
+        writes, numbers = self.destinations(operand, type), self._plain_registers(operand, type)
+        written = union(1 << number for number in numbers)
+
+        def write_all(batch: Batch, words: list[np.ndarray]) -> None:
+            if numbers and not batch.preserved & written:
+                batch.registers.update(zip(numbers, words, strict=True))
+            else:
+                for write, word in zip(writes, words, strict=True):
+                    write(batch, word)
+
+        return write_all
+
+    def _plain_registers(self, operand: str, type: str) -> list[int]:
+        """The numbers of a vector's registers, if it has nothing else and they all hold `type` as it is."""
+        symbols = [self._scope.get(element) for element in operand.strip("{}").split(",")]
+        numbers = [each.number for each in symbols if isinstance(each, Register) and each.dtype == DTYPES[type]]
+        return numbers if len(numbers) == len(symbols) else []
+
     def address(self, operand: str, space: str | None) -> Address:
         """`[base + offset]`, as int64."""
         name, displacement = _SUM.findall(operand.strip("[]"))[0]
@@ -208,7 +242,10 @@ def read_vector(batch: Batch, elements: Sequence[Reader]) -> np.ndarray:
     """A vector operand, as [block, thread, element]."""
     if len(elements) == 1:
         return elements[0](batch)[..., None]
-    values = [read(batch) for read in elements]
+    return as_vector([read(batch) for read in elements])
+
+
+def as_vector(values: Sequence[np.ndarray]) -> np.ndarray:
     vector = np.empty((*np.broadcast(*values).shape, len(values)), values[0].dtype)
     for i, value in enumerate(values):
         vector[..., i] = value

@@ -3,6 +3,8 @@
 import math
 from collections import deque
 
+import numpy as np
+
 from cutlass_nb.emulator.batch import Batch, Launch
 from cutlass_nb.emulator.flow import BasicBlock
 from cutlass_nb.emulator.scheduler import Scheduler
@@ -23,6 +25,9 @@ def dispatch(entry: BasicBlock, launch: Launch) -> None:
     block_bytes = launch.shared_bytes * launch.cluster_size + launch.local_bytes * launch.threads
     size = max(1, min(BATCH_LANES // launch.threads, BATCH_BYTES // max(1, block_bytes)))
     _check_size(launch, blocks * launch.threads * len(launch.instructions))
+
+    # Once glibc has freed a large block it keeps smaller ones for reuse, so NumPy's temporaries cause no page faults.
+    np.empty(8 * BATCH_BYTES, np.uint8)
 
     resident: deque[Scheduler] = deque()
     started = finished = work = quiet_turns = stuck_turns = 0

@@ -14,9 +14,9 @@ NONE = np.zeros((1, 1), bool)
 
 def compact(values: np.ndarray) -> np.ndarray:
     """The same values, with each axis along which they do not vary shrunk to length 1."""
-    if values.shape[0] > 1 and (values == values[:1]).all():
+    if values.shape[0] > 1 and not np.count_nonzero(values != values[:1]):
         values = values[:1]
-    if values.shape[1] > 1 and (values == values[:, :1]).all():
+    if values.shape[1] > 1 and values.item(0, 0) == values.item(0, -1) and (values == values[:, :1]).all():
         values = values[:, :1]
     return values
 
@@ -35,6 +35,11 @@ def ballot(mask: np.ndarray, threads: int) -> np.ndarray:
     """For each lane, the 32 bits that `mask` has in its warp."""
     bits = np.packbits(by_warp(mask, threads), axis=-1, bitorder="little")
     return np.ascontiguousarray(bits).view(np.uint32)[..., 0].repeat(WARP_SIZE, axis=1)
+
+
+def extremes(values: np.ndarray) -> tuple[int, int]:
+    """The least and the greatest integer. On small arrays this is several times as quick as `min` and `max`."""
+    return values.item(values.argmin()), values.item(values.argmax())
 
 
 def first(mask: np.ndarray) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutlass_nb.emulator.declarations import declared_shape, source_name
-from cutlass_nb.emulator.lanes import compact, first, spread, value_at
+from cutlass_nb.emulator.lanes import compact, extremes, first, spread, value_at
 from cutlass_nb.emulator.parser import Variable
 from cutlass_nb.emulator.types import literal
 from cutlass_nb.errors import LaunchError
@@ -119,6 +119,8 @@ class Access:
         self.mask = mask
         self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, 0)
         self.width = dtype.itemsize * count
+        self.start, last = extremes(self.offsets)
+        self.end = last + self.width
         self._check(self.width if reach is None else reach)
         self.elements = region.data.view(dtype).reshape(-1, count)
         self._within_copy = self.offsets >> self.width.bit_length() - 1
@@ -165,21 +167,18 @@ class Access:
 
     def _check(self, reach: np.ndarray | int) -> None:
         offsets, region = self.offsets, self.region
-        all_bits = int(np.bitwise_or.reduce(offsets, axis=None))
-        end = int(offsets.max()) + self.width
-        if all_bits < 0 or end > region.size or (len(region.parts) > 1 and not self._within_a_part(end)):
+        if self.start < 0 or self.end > region.size or (len(region.parts) > 1 and not self._within_a_part()):
             outside = self.mask
             for part in region.parts or [region.part_at(0)]:
                 outside = outside & ((offsets < part.start) | (offsets > part.start + part.size - reach))
             if outside.any():
                 size = region.part_at(value_at(offsets, first(outside))).size
                 raise self._fault(outside, f"out of bounds: it has {size} bytes")
-        if all_bits % self.width:
+        if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
             raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
 
-    def _within_a_part(self, end: int) -> bool:
-        start = int(self.offsets.min())
-        return any(part.start <= start and end <= part.start + part.size for part in self.region.parts)
+    def _within_a_part(self) -> bool:
+        return any(part.start <= self.start and self.end <= part.start + part.size for part in self.region.parts)
 
     def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
         offset = value_at(self.offsets, first(lanes))

@@ -46,12 +46,13 @@ def plan_accesses(
         for site, statement in enumerate(statements)
         if (transfer := _transfer(site, statement, alignments, read))
     }
+    _align_by_use(transfers, instructions)
     plan = {}
     for run in _runs(instructions, transfers):
         first = run[0]
         needed = {offset for transfer in run for offset in transfer.needed}
         vectors = [(transfer.offset, transfer.width) for transfer in run]
-        if first.space != "global" and first.width >= WORD:
+        if first.width >= WORD:
             vectors += _aligned_vectors(needed, first.base_bits)
         pending = _cover(needed, vectors, first.is_load)
         for transfer in run:
@@ -72,8 +73,24 @@ def _transfer(site: int, statement: Statement, alignments: Alignments, read: int
     elements = [statement.scope.get(each) for each in statement.operands[not is_load].strip("{}").split(",")]
     used = [not is_load or (isinstance(each, Register) and bool(read >> each.number & 1)) for each in elements]
     needed = frozenset(offset + byte // WORD * WORD for byte in range(width) if used[byte // size])
-    bits = alignments.of(name, statement) or UNKNOWN
+    bits = (match[2] != "global" and alignments.of(name, statement)) or UNKNOWN
     return _Transfer(site, is_load, match[2], statement.scope.get(name, name), offset, width, bits, needed)
+
+
+def _align_by_use(transfers: dict[int, _Transfer], instructions: Sequence[Instruction]) -> None:
+    """A vector in global memory must be aligned, which proves its base's alignment until the next branch or join."""
+    joins = {instruction.target for instruction in instructions}
+    proven: dict[Register, LowBits] = {}
+    for site, instruction in enumerate(instructions):
+        if site in joins or instruction.target is not None:
+            proven = {}
+        transfer = transfers.get(site)
+        if transfer and transfer.space == "global" and isinstance(base := transfer.base, Register):
+            bits = proven.get(base, UNKNOWN)
+            transfers[site] = transfer._replace(base_bits=bits)
+            if transfer.width > 1 << bits.known and not instruction.guard:
+                proven[base] = LowBits(-transfer.offset % transfer.width, transfer.width.bit_length() - 1)
+        proven = {base: bits for base, bits in proven.items() if not instruction.writes >> base.number & 1}
 
 
 def _runs(instructions: Sequence[Instruction], transfers: dict[int, _Transfer]) -> list[list[_Transfer]]:

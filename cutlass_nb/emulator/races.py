@@ -2,7 +2,7 @@
 
 Each cell of shared memory remembers its last write and its last two readers; a log of recent reads has any others.
 Cells are as wide as the narrowest access so far, and one row of them serves all the blocks until these first behave
-differently.
+differently. Most reads are followed by a barrier before anything writes near them, and those are never entered.
 """
 
 import functools
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutlass_nb.emulator.clocks import Clocks
-from cutlass_nb.emulator.lanes import compact, spread
+from cutlass_nb.emulator.lanes import compact, extremes, spread
 from cutlass_nb.emulator.memory import WIDEST_ACCESS, Access, Region
 
 # An access is remembered as one integer. From the top: whether it is asynchronous, time of issue, instruction,
@@ -25,6 +25,7 @@ _TIME_SHIFT = 35
 _COPY = 1 << 62
 
 _LOGGED_READS = 1 << 17  # of a cell by a lane
+_DEFERRED_READS = 64  # accesses
 
 
 class Hazard(NamedTuple):
@@ -67,9 +68,46 @@ class RaceDetector:
         self._shadow = np.zeros((3, 1, -(-size // WIDEST_ACCESS)), np.int64)
         self._log: deque[tuple[np.ndarray, np.ndarray]] = deque()  # cells, and the records of their reads
         self._logged = 0
+        self._deferred: deque[tuple[Access, int, int]] = deque()  # sound reads not yet entered, with site and time
 
     def read(self, access: Access, site: int, strong: bool) -> None:
-        self._read(self._touch(access, site, strong, "reads"), strong)
+        if strong or not self._reads_old_writes(access):
+            self._enter_deferred()
+            self._read(self._touch(access, site, strong, "reads"), strong)
+            return
+        self._deferred.append((access, site, self._clocks.now))
+        if len(self._deferred) > _DEFERRED_READS:
+            self._drop_old_reads()
+            if len(self._deferred) > _DEFERRED_READS // 2:
+                self._enter_deferred()
+
+    def _reads_old_writes(self, access: Access) -> bool:
+        """A quick test that all was written before the last barrier, in blocks that have all behaved alike."""
+        offsets, clocks = access.offsets, self._clocks
+        if len(offsets) > 1 or access.mask.size > 1 or self._shadow.shape[1] > 1 or len(clocks.floor) > 1:
+            return False
+        width = max(access.width, self._cell_bytes)
+        written = self._shadow[0].reshape(-1, width // self._cell_bytes).take(offsets >> width.bit_length() - 1, axis=0)
+        oldest, newest = extremes(written)
+        if oldest >= _COPY:
+            return newest - _COPY >> _TIME_SHIFT < clocks.landed
+        return oldest > 0 and newest >> _TIME_SHIFT < clocks.floor.item()
+
+    def _drop_old_reads(self) -> None:
+        floor = int(self._clocks.floor.min())
+        while self._deferred and self._deferred[0][2] < floor:
+            self._deferred.popleft()
+
+    def _enter_deferred(self, write: Access | None = None) -> None:
+        """Enters the reads that are still recent, unless `write` is given and is clear of them all."""
+        if not self._deferred:
+            return
+        self._drop_old_reads()
+        if write and all(read.end <= write.start or write.end <= read.start for read, _, _ in self._deferred):
+            return
+        while self._deferred:
+            access, site, time = self._deferred.popleft()
+            self._enter_read(self._touch(access, site, False, "reads", time), strong=False)
 
     def read_vectors(
         self, blocks: np.ndarray, threads: np.ndarray | int, agent: int, offsets: np.ndarray, site: int
@@ -93,13 +131,15 @@ class RaceDetector:
         self._read(touch, strong=True)
 
     def _read(self, touch: _Touch, strong: bool) -> None:
-        writes, reads, other_reads = self._shadow.reshape(3, -1)
-        written = writes[touch.cell]
+        written = self._shadow[0].ravel()[touch.cell]
         if not written.all():
             self._report(self._hazard(touch, int(written.argmin())))
         self._check(touch, written, "writes")
+        self._enter_read(touch, strong)
 
-        # Keep two different readers, so that a later writer cannot hide behind a read of its own.
+    def _enter_read(self, touch: _Touch, strong: bool) -> None:
+        """Keeps two different readers, so that a later writer cannot hide behind a read of its own."""
+        _, reads, other_reads = self._shadow.reshape(3, -1)
         previous = reads[touch.cell]
         reads[touch.cell] = touch.record
         latest = reads[touch.cell]
@@ -114,6 +154,7 @@ class RaceDetector:
 
     def write(self, access: Access, site: int, strong: bool, values: np.ndarray | None, copy: bool = False) -> None:
         """Checks a store of `values` before it is made. Without them, it is an atomic update."""
+        self._enter_deferred(access)
         touch = self._touch(access, site, strong, "writes")
         if copy:
             touch = touch._replace(record=touch.record + self._clocks.threads | _COPY)
@@ -133,13 +174,14 @@ class RaceDetector:
             return (won != self._cell_values(access, touch, values, suspects)).any(axis=(0, 2))
 
         self._check(touch, previous, "writes", changes_memory)
-        self._check(touch, writes[touch.cell], "writes", differs_from_winner)
+        if np.count_nonzero((latest := writes[touch.cell]) != touch.record):
+            self._check(touch, latest, "writes", differs_from_winner)
 
     def _overwrite(self, touch: _Touch) -> np.ndarray:
         """Checks a write against earlier reads and records it. Returns the writes that it replaces."""
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         self._check(touch, reads[touch.cell], "reads")
-        if (crowded := other_reads[touch.cell] >= touch.floor).any():
+        if np.count_nonzero(crowded := other_reads[touch.cell] >= touch.floor):
             self._check(touch, other_reads[touch.cell], "reads")
             self._check_log(touch, np.flatnonzero(crowded))
         previous = writes[touch.cell]
@@ -168,10 +210,12 @@ class RaceDetector:
         self, touch: _Touch, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
         recent = earlier >= touch.floor
+        if not np.count_nonzero(recent):
+            return
         if self._clocks.landed:  # a copy stays recent through any barrier until it has landed
             recent &= earlier ^ _COPY >= self._clocks.landed << _TIME_SHIFT
-        if not recent.any():
-            return
+            if not np.count_nonzero(recent):
+                return
         others = earlier & _THREAD
         suspects = np.flatnonzero(recent & (others != touch.thread) & (earlier & touch.record & _STRONG == 0))
         if not len(suspects):
@@ -207,6 +251,7 @@ class RaceDetector:
         who: int,
         verb: str,
     ) -> _Touch:
+        self._enter_deferred()
         rows = np.flatnonzero(spread(blocks, (self._refine(width, len(blocks)), 1)))
         clocks, span = self._clocks, width // self._cell_bytes
         within = (offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
@@ -216,17 +261,19 @@ class RaceDetector:
         floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
         return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
 
-    def _touch(self, access: Access, site: int, strong: bool, verb: str) -> _Touch:
+    def _touch(self, access: Access, site: int, strong: bool, verb: str, time: int | None = None) -> _Touch:
         clocks, offsets = self._clocks, compact(access.offsets)
         shape = (self._refine(access.width, max(len(offsets), len(access.mask))), clocks.threads)
         block, thread = _every_lane(shape)
-        cell = block * self._shadow.shape[2] + spread(offsets // self._cell_bytes, shape).ravel()
+        cell = spread(offsets >> self._cell_bytes.bit_length() - 1, shape).ravel()
+        if shape[0] > 1:
+            cell = cell + block * self._shadow.shape[2]
         if access.mask.size > 1:
             active = np.flatnonzero(spread(access.mask, shape))
             block, thread, cell = block[active], thread[active], cell[active]
         if (span := access.width // self._cell_bytes) > 1:
             block, thread, cell = block.repeat(span), thread.repeat(span), (cell[:, None] + np.arange(span)).ravel()
-        record = thread + (clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)
+        record = thread + ((time or clocks.now) << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)
         floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
         return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
 

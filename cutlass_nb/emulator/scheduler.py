@@ -115,12 +115,13 @@ class Scheduler:
         needed_elsewhere = _EVERY_REGISTER if met else union(other.live for other in self.groups)
         for instruction, dying in zip(block.instructions[met:], block.dying[met:], strict=True):
             batch.preserved = needed_elsewhere
-            if instruction.target is None and self._activate(instruction, mask):
+            batch.instruction, batch.active = instruction, mask
+            if instruction.target is None and (not instruction.guard or self._activate(instruction, mask)):
                 if instruction.reads & batch.products.registers:
                     check_sums(batch)
                 instruction.run(batch)
             for number in dying:
-                if not needed_elsewhere >> number & 1:
+                if not (needed_elsewhere and needed_elsewhere >> number & 1):
                     registers.pop(number, None)
         self.work += block.cost * self._lanes
 

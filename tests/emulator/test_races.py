@@ -141,3 +141,14 @@ def test_a_lock_in_global_memory_is_not_flagged(emulated):
     out = np.zeros(2, np.int32)
     emulated("int* out", body)(5, 64, (out,))
     assert out.tolist() == [0, 10]
+
+
+@pytest.mark.parametrize("reads", [1, 40, 200])
+def test_a_read_is_remembered_through_later_reads_and_writes_elsewhere(emulated, reads):
+    body = f"""__shared__ int s[3][64]; s[0][t] = s[1][t] = t; __syncthreads();
+        int sum = s[0][63 - t];
+        for (int j = 0; j < {reads}; ++j) {{ sum += s[1][(t + j) % 64]; s[2][t] = sum; asm volatile("" ::: "memory"); }}
+        s[0][t] = sum;
+        __syncthreads(); out[i] = s[0][t ^ 1] + s[2][t ^ 1];"""
+    with pytest.raises(cn.LaunchError, match=r"(?s)race.*kernel.cu:3: .*kernel.cu:5: "):
+        launch(emulated("int* out", body))

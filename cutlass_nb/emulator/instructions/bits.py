@@ -31,15 +31,20 @@ def _reverse(a: np.ndarray) -> np.ndarray:
     return np.packbits(bits, axis=-1, bitorder="little").view(a.dtype)
 
 
+def _field_bound(x: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """A field's start or length, which PTX wants below 256. An H100 ignores the higher bits only in 32-bit types."""
+    return _amount(x & 0xFF if like.itemsize == 4 else x, like)
+
+
 def _extract(a: np.ndarray, start: np.ndarray, length: np.ndarray) -> np.ndarray:
-    shifted = a >> _amount(start & 0xFF, a)
-    spare = bit_count(a) - _amount(length & 0xFF, a)
+    shifted = a >> _field_bound(start, a)
+    spare = bit_count(a) - _field_bound(length, a)
     return shifted << spare >> spare
 
 
 def _insert(field: np.ndarray, base: np.ndarray, start: np.ndarray, length: np.ndarray) -> np.ndarray:
-    shift = _amount(start & 0xFF, base)
-    mask = _low_bits(length & 0xFF, base) << shift
+    shift = _field_bound(start, base)
+    mask = _low_bits(_field_bound(length, base), base) << shift
     return base & ~mask | field << shift & mask
 
 

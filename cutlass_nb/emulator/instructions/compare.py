@@ -14,7 +14,7 @@ _TYPES = (*BITS, *INTEGERS, *FLOATS)
 # A name that ends in "u" also holds where an operand is NaN.
 _RELATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "eq": np.equal,
-    "ne": lambda a, b: (a < b) | (a > b) if a.dtype.kind == "f" else a != b,
+    "ne": lambda a, b: a != b if a.dtype.kind in "iu" else (a < b) | (a > b),
     "lt": np.less,
     "le": np.less_equal,
     "gt": np.greater,

@@ -27,6 +27,13 @@ def _jump(form: Form) -> Action:
 @decodes("trap")
 def _trap(form: Form) -> Action:
     def run(batch: Batch) -> None:
+        # Cooperative groups look for the grid's barrier in these registers, and trap if there is none.
+        if any("%envreg1" in each.statement.operands for each in batch.launch.instructions):
+            raise Fault(
+                batch.active,
+                "executes a trap, as this_grid().sync() does unless the launch is cooperative, which Kernel's never "
+                "are. Split the kernel into two launches there",
+            )
         raise Fault(batch.active, "executes a trap")
 
     return run

@@ -5,7 +5,7 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action
 from cutlass_nb.emulator.decoder import Form, Function, decodes
-from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, flush, rectify
+from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, flush, narrow_flushing, rectify
 from cutlass_nb.emulator.instructions.integers import saturate
 from cutlass_nb.emulator.rounding import MODES, narrow, redirect, sum_to_odd, two_sum
 from cutlass_nb.emulator.types import DTYPES, element_of, pack, raw, unpack
@@ -26,7 +26,7 @@ def _convert(form: Form) -> Action:
 
     form.instruction.cost = 4
     convert = _to_integer(form, dtype) if result[0] in "su" else _to_float(form, dtype)
-    if form.flag("ftz"):
+    if form.flag("ftz") and result != "f16":  # an H100 rounds subnormal floats to halves even so
         convert = _flushing(convert)
     if source.endswith("x2"):
         return form.apply(lambda x: pack(convert(unpack(x, element_of(source))), DTYPES[result]), result, source)
@@ -40,10 +40,7 @@ def _convert(form: Form) -> Action:
 
 
 def _flushing(convert: Function) -> Function:
-    def flush_single(x: np.ndarray) -> np.ndarray:
-        return flush(x) if x.dtype == np.float32 else x
-
-    return lambda x: flush_single(convert(flush_single(x)))
+    return lambda x: convert(flush(x) if x.dtype == np.float32 else x)
 
 
 def _to_integer(form: Form, dtype: np.dtype) -> Function:
@@ -64,6 +61,7 @@ def _to_float(form: Form, dtype: np.dtype) -> Function:
     integral, mode = form.option(*_TO_INTEGRAL), form.option(*MODES) or "rn"
     to_unit, rectifies, finite = form.flag("sat"), form.flag("relu"), form.flag("satfinite")
     largest = float(ml_dtypes.finfo(dtype).max)
+    to_narrow = narrow_flushing if "ftz" in form.modifiers and dtype == np.float32 else narrow
 
     def convert(x: np.ndarray) -> np.ndarray:
         if x.dtype.kind in "iu":
@@ -73,7 +71,10 @@ def _to_float(form: Form, dtype: np.dtype) -> Function:
         wide = clamp_to_unit(wide) if to_unit else wide
         wide = rectify(wide) if rectifies else wide
         wide = np.clip(wide, -largest, largest) if finite else wide
-        return wide if dtype == np.float64 else canonical(narrow(wide, dtype, mode))
+        if dtype == np.float64:
+            return wide
+        result = to_narrow(wide, dtype, mode)
+        return canonical(result) if np.count_nonzero(np.isnan(wide)) else result
 
     return convert
 
@@ -94,12 +95,12 @@ def _to_tf32(form: Form) -> Action:
 
     def convert(x: np.ndarray) -> np.ndarray:
         x = rectify(x) if rectifies else x
-        x = np.clip(x, -largest, largest) if finite else x
         bits = (x if mode == "rna" else canonical(x)).view(np.uint32)
         increment = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
-        return np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000
+        rounded = (np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000).view(np.float32)
+        return np.where(np.isinf(rounded), np.copysign(largest, rounded), rounded) if finite else rounded
 
-    return form.apply(convert, "b32", form.choice("f32"))
+    return form.apply(convert, "f32", form.choice("f32"))
 
 
 def _pack_integers(form: Form) -> Action:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action
 from cutlass_nb.emulator.decoder import Form, Function, decodes, elementwise
-from cutlass_nb.emulator.rounding import MODES, exactly, fma, narrow, square_root
+from cutlass_nb.emulator.rounding import MODES, exactly, fma, narrow, square_root, sum_to_odd
 from cutlass_nb.emulator.types import FLOATS, raw
 
 _UPPER_WORD = 0xFFFFFFFF00000000
@@ -16,7 +16,7 @@ _UPPER_WORD = 0xFFFFFFFF00000000
 
 def canonical(x: np.ndarray) -> np.ndarray:
     """Replaces NaNs with the only one that arithmetic gives, in types narrower than f64: all ones but the sign."""
-    if x.itemsize == 8 or not (invalid := np.isnan(x)).any():
+    if x.itemsize == 8 or not np.count_nonzero(invalid := np.isnan(x)):
         return x
     bits = x.view(raw(x.dtype))
     return np.where(invalid, np.iinfo(bits.dtype).max >> 1, bits).view(x.dtype)
@@ -25,6 +25,12 @@ def canonical(x: np.ndarray) -> np.ndarray:
 def flush(x: np.ndarray) -> np.ndarray:
     """Subnormals as zeros of the same sign."""
     return np.where(np.abs(x) < ml_dtypes.finfo(x.dtype).tiny, x * x.dtype.type(0), x)
+
+
+def narrow_flushing(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
+    """`narrow` with `.ftz`. A result is zero unless it would be normal when rounded with all of the type's digits."""
+    too_small = np.abs(narrow(2 * wide, dtype, mode)) < 2 * ml_dtypes.finfo(dtype).tiny
+    return narrow(np.where(too_small, wide * 0, wide), dtype, mode)
 
 
 def clamp_to_unit(x: np.ndarray) -> np.ndarray:
@@ -59,13 +65,23 @@ _SUMS: dict[str, tuple[Function, Function]] = {
 def _sum_or_product(form: Form) -> Action:
     nearest, directed = _SUMS[form.name]
     mode = form.option(*MODES) or "rn"
+    if form.name == "mul" and "ftz" in form.modifiers:  # a sum that small is exact
+        return _apply(form, lambda a, b: narrow_flushing(a.astype(np.float64) * b, a.dtype, mode), 2)
     return _apply(form, nearest if mode == "rn" else lambda a, b: directed(a, b, mode), 2)
 
 
 @decodes("fma", "mad", types=FLOATS)
 def _multiply_add(form: Form) -> Action:
     mode = form.choice(*MODES)
-    return _apply(form, lambda a, b, c: fma(a, b, c, mode), 3)
+    flushes = "ftz" in form.modifiers
+
+    def multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+        result = fma(a, b, c, mode)
+        if flushes and (borderline := np.abs(result) == np.finfo(a.dtype).tiny).any():
+            return np.where(borderline, narrow_flushing(sum_to_odd(a.astype(np.float64) * b, c), a.dtype, mode), result)
+        return result
+
+    return _apply(form, multiply_add, 3)
 
 
 _FUNCTIONS: dict[str, Function] = {
@@ -86,11 +102,12 @@ def _function(form: Form) -> Action:
     function, arity = _FUNCTIONS[form.name], 2 if form.name == "div" else 1
     accuracy = form.choice("approx", "full", *MODES)
     mode = accuracy if accuracy in MODES else "rn"
+    to_single = narrow_flushing if "ftz" in form.modifiers else narrow
     if accuracy == "approx" and form.name == "div":
         function = _quick_quotient
 
     def single(*operands: np.ndarray) -> np.ndarray:
-        return narrow(function(*(x.astype(np.float64) for x in operands)), operands[0].dtype, mode)
+        return to_single(function(*(x.astype(np.float64) for x in operands)), operands[0].dtype, mode)
 
     def directed_double(*operands: np.ndarray) -> np.ndarray:
         return exactly(function, function(*operands), list(operands), operands[-1] != 0, mode)

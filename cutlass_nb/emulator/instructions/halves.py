@@ -4,18 +4,20 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action
 from cutlass_nb.emulator.decoder import Form, Function, decodes
-from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, extreme, flush, rectify
+from cutlass_nb.emulator.instructions.floats import canonical, clamp_to_unit, extreme, flush, narrow_flushing, rectify
 from cutlass_nb.emulator.rounding import narrow, sum_to_odd
 from cutlass_nb.emulator.types import DTYPES, HALVES, element_of, pack, unpack
 
 # Looking a value up is several times as fast as converting it.
 with np.errstate(invalid="ignore"):
-    _VALUES = {type: np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type]).astype(float) for type in ("f16", "bf16")}
+    HALF_VALUES = {
+        type: np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type]).astype(float) for type in ("f16", "bf16")
+    }
 
 
 def _apply(form: Form, function: Function, arity: int) -> Action:
     type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
-    element, values = element_of(type), _VALUES[type.removesuffix("x2")]
+    element, values = element_of(type), HALF_VALUES[type.removesuffix("x2")]
 
     def widen(x: np.ndarray) -> np.ndarray:
         halves = unpack(x, element)
@@ -25,8 +27,7 @@ def _apply(form: Form, function: Function, arity: int) -> Action:
         wide = function(*map(widen, operands))
         if limit:
             wide = clamp_to_unit(wide) if limit == "sat" else rectify(wide)
-        result = narrow(wide, element, "rn")
-        result = flush(result) if flushes else result
+        result = (narrow_flushing if flushes else narrow)(wide, element, "rn")
         return pack(canonical(result) if np.isnan(wide.max()) else result, DTYPES[type])
 
     form.instruction.cost = 8 * DTYPES[type].itemsize // element.itemsize

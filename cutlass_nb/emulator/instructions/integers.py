@@ -44,19 +44,22 @@ _PRODUCTS: dict[str, dict[str, Function]] = {
 
 
 def _with_carry(form: Form, type: str, first_term: Function, subtracts: bool = False) -> Action:
-    """One step of a sum that is wider than a register. The last operand is the second term."""
+    """One step of a sum that is wider than a register. The last operand is the second term.
+
+    As on a GPU, a subtraction adds the complement, so its flag means "no borrow". NVRTC's 128-bit division needs that.
+    """
     write = form.destination(form.operands[0], type)
     *factors, last = (form.source(operand, type) for operand in form.operands[1:])
-    carry_in = form.source(CARRY if form.name.endswith("c") else "0", "pred")
+    carry_in = form.source(CARRY if form.name.endswith("c") else str(int(subtracts)), "pred")
     carry_out = form.destination(CARRY if form.flag("cc") else "_", "pred")
     unsigned = raw(DTYPES[type])
 
     def run(batch: Batch) -> None:
         a, b = first_term(*(read(batch) for read in factors)).view(unsigned), last(batch).view(unsigned)
         carry = carry_in(batch)
-        total = a - b - carry if subtracts else a + b + carry
+        total = a + (~b if subtracts else b) + carry
         write(batch, total)
-        carry_out(batch, (total > a if subtracts else total < a) | carry & (total == a))
+        carry_out(batch, (total < a) | carry & (total == a))
 
     return run
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from cutlass_nb import dtypes, hardware
 from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, read_vector
+from cutlass_nb.emulator.decoder import Address, Form, Unsupported, as_vector, decodes
+from cutlass_nb.emulator.instructions.halves import HALF_VALUES
 from cutlass_nb.emulator.instructions.integers import saturate
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
 from cutlass_nb.emulator.instructions.warp import whole_warp
 from cutlass_nb.emulator.lanes import ballot, compact, spread
 from cutlass_nb.emulator.memory import Access, Fault
+from cutlass_nb.emulator.products import Operand, Product
 from cutlass_nb.emulator.rounding import MODES, fma
 from cutlass_nb.emulator.special import lane_ids
 from cutlass_nb.emulator.types import DTYPES
@@ -20,6 +22,7 @@ from cutlass_nb.hardware import WARP_SIZE
 
 Unpack = Callable[[np.ndarray], np.ndarray]
 _REMEMBERED_LANES = 1 << 19
+_SUMS = ("s32", "f32")  # which are unpacked as they are
 
 
 def _elements(dtype: type, wide: type) -> Unpack:
@@ -43,10 +46,10 @@ UNPACK: dict[str, Unpack] = {
     "s32": lambda registers: registers.view(np.int32),
     "e4m3": _elements(ml_dtypes.float8_e4m3fn, np.float64),
     "e5m2": _elements(ml_dtypes.float8_e5m2, np.float64),
-    "f16": _elements(np.float16, np.float64),
+    "f16": lambda registers: HALF_VALUES["f16"].take(registers.view(np.uint16), mode="wrap"),
     "bf16": _elements(ml_dtypes.bfloat16, np.float64),
     "tf32": lambda registers: (registers & 0xFFFFE000).view(np.float32).astype(np.float64),
-    "f32": _elements(np.float32, np.float64),
+    "f32": lambda registers: registers.view(np.float32),
     "f64": _elements(np.float64, np.float64),
 }
 
@@ -93,24 +96,33 @@ def _remember(batch: Batch, kind: bytes, words: list[np.ndarray], matrix: np.nda
     batch.matrices[kind, *map(id, words)] = matrix, words
 
 
-def _matrix_reader(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int, transposed: bool) -> Reader:
-    """Reads a fragment as [block, product, row, column]. Registers that only repeat its values are left unread."""
+def _operand(form: Form, operand: str, type: str, fragment: np.ndarray, rows: int) -> Operand:
+    """Registers that only repeat a fragment's values are left unread."""
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
-    registers, unpack = form.sources(operand, register_type(type))[:count], UNPACK[type]
+    names = operand.strip("{}").split(",")[:count]
     positions, columns = _positions(fragment), fragment[..., 1].max() + 1
     order = None if positions is None else np.argsort(positions)
+    return Operand(
+        tuple(form.instruction.statement.scope.get(name, name) for name in names),
+        form.vector_source(",".join(names), register_type(type)),
+        lambda vector: reorder(UNPACK[type](vector), order).reshape(len(vector), -1, rows, columns),
+    )
+
+
+def _matrix_reader(operand: Operand, type: str, fragment: np.ndarray, transposed: bool) -> Reader:
+    """Reads a fragment as [block, product, row, column]."""
     kind = _kind(type, fragment, transposed)
-    summed = type == "s32"  # an accumulator is read once, and its memory is best reused while it is in the cache
+    summed = type in _SUMS  # an accumulator is read once, and its memory is best reused while it is in the cache
 
     def read(batch: Batch) -> np.ndarray:
-        words = [register(batch) for register in registers]
+        words = operand.read(batch)
         key = kind, *map(id, words)
         if known := batch.matrices.pop(key, None) if summed else batch.matrices.get(key):
             return known[0]
-        vector = read_vector(batch, registers)
+        vector = as_vector(words)
         if vector.shape[1] == 1:
             vector = vector.repeat(batch.threads, axis=1)
-        matrix = reorder(unpack(np.ascontiguousarray(vector)), order).reshape(len(vector), -1, rows, columns)
+        matrix = operand.unpack(vector)
         if transposed:
             matrix = np.ascontiguousarray(matrix.swapaxes(2, 3))
         _remember(batch, kind, words, matrix)
@@ -128,13 +140,17 @@ def multiply_accumulate(
     m, n, k = shape
     form.instruction.cost = 4 * MEMORY_COST + m * n * k // 256
 
-    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), (False, True, False), strict=True)
-    read_a, read_b, read_c = (_matrix_reader(form, *source) for source in sources)
+    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
+    operands = [_operand(form, *source) for source in sources]
+    read_a, read_b, read_c = map(_matrix_reader, operands, types[1:], fragments[1:], (False, True, False))
     register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
-    writes = form.destinations(form.operands[0], register)
+    write = form.vector_destination(form.operands[0], register)
     kind = _kind(types[0], fragments[0], transposed=False)
     if saturates and dtype.kind == "f":
         raise Unsupported
+    if types[0] == types[3] in _SUMS and not (saturates or differences) and fragments[0][..., 0].max() < m:
+        left, right, sums = operands
+        form.instruction.product = Product(left, right, sums, write, fragments[0], dtype, require_every_lane)
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
@@ -149,10 +165,9 @@ def multiply_accumulate(
             product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
             d = saturate(product.astype(np.int64) + d, dtype) if saturates else product.astype(dtype) + d
         values = reorder(d, order).reshape(len(d), batch.threads, -1).view(DTYPES[register])
-        words = [values[..., i] for i in range(len(writes))]
-        for write, word in zip(writes, words, strict=True):
-            write(batch, word)
-        if types[0] == "s32":  # which, unlike a float, is unpacked as it is
+        words = list(values.transpose(2, 0, 1))
+        write(batch, words)
+        if types[0] in _SUMS:
             _remember(batch, kind, words, d)
 
     return run
@@ -231,14 +246,13 @@ class _Matrices:
 
 @decodes("ldmatrix")
 def _load_matrices(form: Form) -> Action:
-    matrices, writes = _Matrices(form, form.operands[1]), form.destinations(form.operands[0], "b32")
+    matrices, write = _Matrices(form, form.operands[1]), form.vector_destination(form.operands[0], "b32")
 
     def run(batch: Batch) -> None:
         (access,) = matrices.accesses(batch)
         rows = spread(batch.load(access, matrices.op), (*batch.shape, 4))
         words = matrices.transpose(rows.reshape(len(rows), -1, 4, WARP_SIZE)[:, :, : matrices.count])
-        for i, write in enumerate(writes):
-            write(batch, words[:, :, i].reshape(batch.shape))
+        write(batch, list(words.transpose(2, 0, 1, 3).reshape(-1, *batch.shape)))
 
     return run
 

@@ -19,6 +19,7 @@ from cutlass_nb.emulator.instructions.matrix import (
     warp_wide,
 )
 from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
+from cutlass_nb.emulator.lanes import spread
 from cutlass_nb.emulator.memory import Access
 from cutlass_nb.emulator.types import DTYPES
 from cutlass_nb.hardware import WARP_SIZE
@@ -76,9 +77,9 @@ class _Tile:
         self._stride = form.source(form.operands[2] if len(form.operands) > 2 else str(length), "s32")
         moved = held = held[:, :: self._packing] // (1, self._packing)
 
-        # 16-bit operands are read along their lines, and then transposed if need be, as ldmatrix or movmatrix can.
+        # 16-bit values travel along their lines, and are transposed in registers if need be, by ldmatrix or movmatrix.
         self.order = None
-        if operand in "ab" and bits == 16:
+        if bits == 16:
             moved = tiled(lines, length, 2)
             self.order = np.argsort(moved @ (length, 1), axis=None)[held @ (length, 1)].ravel()
 
@@ -117,9 +118,13 @@ def _load(form: Form, shape: Shape) -> Action:
 def _store(form: Form, shape: Shape) -> Action:
     tile = _Tile(form, shape, form.operands[0])
     reads = form.sources(form.operands[1], tile.register)
+    order = None if tile.order is None else np.argsort(tile.order)
 
     def run(batch: Batch) -> None:
         values = np.ascontiguousarray(read_vector(batch, reads)).view(tile.dtype)
+        if order is not None:
+            shape = (len(values), batch.threads, tile.count)
+            values = reorder(spread(values, shape), order).reshape(shape)
         for part, access in tile.accesses(batch):
             batch.store(access, values[..., part])
 

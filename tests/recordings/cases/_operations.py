@@ -82,7 +82,9 @@ def float_bits(type, rng):
     limits = [0.5, 1.5, 2.5, 127.5, 255.5, 464, 32767.5, 61440, 65520, 2.0**31, 2.0**32, 2.0**63, 2.0**64]
     tiny = [2.0**-10, 3 * 2.0**-17, 2.0**-25, 3 * 2.0**-134, 2.0**-150, 1 + 2.0**-8 + 2.0**-40]
     with np.errstate(over="ignore"):
-        marked = np.array([*ties, *limits, *tiny, *(-x for x in ties[::3] + limits[::2])]).astype(FLOATS[type])
+        marked = np.array([*ties, *limits, *tiny, *(-x for x in ties[::3] + limits[::2])])
+        # Some versions of ml_dtypes go by way of float32, and others round once.
+        marked = (marked.astype(np.float32) if type == "bf16" else marked).astype(FLOATS[type])
     near_one = rng.integers(one - (6 << fraction), one + (6 << fraction), 36, np.uint64)
     near_one[::2] |= np.uint64(sign)
     return edges, [sign | infinity | 1, sign | infinity - 1, *marked.view(unsigned).tolist(), *near_one.tolist()]
