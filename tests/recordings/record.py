@@ -14,11 +14,15 @@ import numpy as np
 import cutlass_nb as cn
 from tests.recordings.harness import FAMILIES, FOLDER, cases
 
-METRICS = [
-    *(f"l1tex__data_pipe_lsu_wavefronts_mem_shared{op}.sum" for op in ("", "_op_ld", "_op_st", "_op_atom")),
-    *(f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for op in ("ld", "st")),
-    "memory_l1_wavefronts_shared",
-]
+# What a profile counts. Wavefronts are taken by kind of instruction, because the pipe's own counters have shuffles and
+# barriers in their total, and no cp.async among their stores.
+METRICS = {
+    "wavefronts": [
+        f"smsp__sass_l1tex_data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum"
+        for op in ("ld", "st", "ldsm", "stsm", "ldgsts")
+    ],
+    "sectors": [f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum" for op in ("ld", "st")],
+}
 
 
 def launch(case):
@@ -49,7 +53,8 @@ def results(family):
 
 def counters(names):
     """Runs the named cases again under Nsight Compute, which lists their launches in order."""
-    ncu = ["ncu", "--csv", "--page=raw", "--print-units=base", "--clock-control=none", f"--metrics={','.join(METRICS)}"]
+    metrics = [metric for terms in METRICS.values() for metric in terms]
+    ncu = ["ncu", "--csv", "--page=raw", "--print-units=base", "--clock-control=none", f"--metrics={','.join(metrics)}"]
     rerun = [sys.executable, "-m", "tests.recordings.record", "--only-launch", *names]
     output = subprocess.run(ncu + rerun, capture_output=True, text=True).stdout
     rows = list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))[1:]  # after the units
@@ -57,7 +62,7 @@ def counters(names):
         print(f"Nsight Compute saw {len(rows)} of {len(names)} launches:\n{output[-2000:]}", file=sys.stderr)
     return {
         name: {
-            metric: int(float(row[metric].replace(",", ""))) for metric in METRICS if row.get(metric, "")[:1].isdigit()
+            metric: int(float(row[metric].replace(",", ""))) for metric in metrics if row.get(metric, "")[:1].isdigit()
         }
         for name, row in zip(names, rows, strict=False)
     }

@@ -3,19 +3,20 @@
 import pytest
 
 from tests.recordings.harness import FAMILIES, cases, recording
+from tests.recordings.record import METRICS
 
 COUNTED = {f"{family}.{case.name}": (family, case) for family in FAMILIES for case in cases(family) if case.counted}
 
 # By case: the counter that differs, and the kind of difference.
-KNOWN_DIFFERENCES = {}
+KNOWN_DIFFERENCES = {
+    "algorithms.spmv_by_thread": {"sectors": "Unrolling"},
+    "cutlass.sm80_multistage": {"wavefronts": "Scattered copies"},
+}
 
 
 def measured(family, case):
     counters = recording(family)[0]["cases"][case.name]["counters"]
-    return {
-        "wavefronts": sum(counters[f"l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{op}.sum"] for op in ("ld", "st")),
-        "sectors": sum(counters[f"l1tex__t_sectors_pipe_lsu_mem_global_op_{op}.sum"] for op in ("ld", "st")),
-    }
+    return {name: sum(counters[metric] for metric in terms) for name, terms in METRICS.items()}
 
 
 @pytest.mark.parametrize("name", COUNTED)
