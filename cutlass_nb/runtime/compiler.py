@@ -58,11 +58,14 @@ class Compiled:
 
 
 def compile_kernel(source: str, name: str, options: Sequence[str], arch: Architecture) -> Compiled:
+    version = nvrtc_version()  # first, because its error is the one that explains macOS
     # A real architecture, not compute_XX, so that ptxas checks inline PTX; and no driver cache, so that it reports.
     flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "--no-cache", *options]
     flags += [f"-I{directory}" for directory in headers.cuda_include_directories()]
     included = sorted(headers.user_headers(source, options).items())
-    inputs = [source, name, flags, included, headers.STAND_INS, signature.PROBE, _nvrtc().nvrtcVersion()[1:]]
+    if any(re.search(r"__u?int128", text) for text in [source, *dict(included).values()]):
+        flags.append("--device-int128")
+    inputs = [source, name, flags, included, headers.STAND_INS, signature.PROBE, version]
     key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     if entry := cache.load(key):
         return Compiled(**json.loads(entry))
@@ -78,6 +81,10 @@ def _compile_with_probe(source: str, name: str, flags: list[str]) -> Compiled:
         failure = error
     _run_nvrtc(source, flags, [])  # a fault in the source reads better without its echoes in the probe
     raise _blame_name(source, name, failure)
+
+
+def nvrtc_version() -> tuple[int, int]:
+    return _nvrtc().nvrtcVersion()[1:]
 
 
 @functools.cache

@@ -236,3 +236,16 @@ def test_a_real_interrupt_stops_a_launch_and_the_kernel_runs_again(emulated, mon
     assert not x.any()
     count(1, 32, (x, 3))
     assert (x == 2).all()
+
+
+def test_a_grid_wide_barrier_is_named_as_the_cause_of_its_trap(emulated):
+    kernel = emulated("", "cooperative_groups::this_grid().sync();", "#include <cooperative_groups.h>\n")
+    with pytest.raises(cn.LaunchError, match=r"this_grid\(\).sync\(\).*cooperative.*two launches"):
+        kernel(2, 32, ())
+
+
+def test_128_bit_integers_need_no_option(kernel):
+    a, b = 3**75, 7**30
+    words = np.array([a % 2**64, a >> 64, b % 2**64, b >> 64], np.uint64)
+    kernel("unsigned long long* words", "auto x = (unsigned __int128*)words; x[0] /= x[1];")(1, 1, (words,))
+    assert words[:2].tolist() == [a // b, 0]
