@@ -13,13 +13,13 @@ from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import integers
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
-FORMS = ("outer", "inner", "scalar", "doubled", "diagonal")
+FORMS = ("outer", "inner", "scalar", "diagonal")
 LAYOUTS = ROW_MAJOR, COLUMN_MAJOR = ("RowMajor", "ColumnMajor")
 MAX_PRODUCTS = 2**16
 
 
 class Halves(NamedTuple):
-    """An operand: where in a fragment its low half lies, and its high half. Place p is half p % 2 of register p // 2."""
+    """An operand: the places in a fragment of its low and high halves. Place p is half p % 2 of register p // 2."""
 
     fragment: str
     places: tuple[int, ...]
@@ -95,13 +95,11 @@ class HalfMma:
         """Whether each form is possible, and what that takes. CUTLASS's rule is to take the first that is."""
         m, n, k = self.shape
         name, size = ("n", n) if self.layout_c == ROW_MAJOR else ("m", m)
-        pairs_in_c = size % 2 == 0, f"an even {name} when C is {self.layout_c}"
         along_k = (self.layout_a, self.layout_b) == (ROW_MAJOR, COLUMN_MAJOR) or m == n == 1
         return {
-            "outer": pairs_in_c,
+            "outer": (size % 2 == 0, f"an even {name} when C is {self.layout_c}"),
             "inner": (along_k and k % 2 == 0, "an even k, with A RowMajor and B ColumnMajor unless m = n = 1"),
             "scalar": (True, ""),
-            "doubled": pairs_in_c,
             "diagonal": (m % 2 == n % 2 == 0, "an even m and an even n"),
         }
 
@@ -114,11 +112,8 @@ class HalfMma:
             name: np.stack(np.unravel_index(np.arange(math.prod(size)), size, "C" if layout == ROW_MAJOR else "F"), -1)
             for name, (size, layout) in operands.items()
         }
-        shared = int(self.layout_c == COLUMN_MAJOR)  # the axis on which the two sums in a register of D agree
-        if self.form == "doubled":
-            held["AB"[shared]] = held["AB"[shared]].repeat(2, axis=0)
-        if self.form == "diagonal":
-            held["D"][1::2, shared] ^= 1
+        if self.form == "diagonal":  # neighbouring rows, or columns, exchange their registers' high halves
+            held["D"][1::2, int(self.layout_c == COLUMN_MAJOR)] ^= 1
         return held
 
     @cached_property
@@ -132,16 +127,11 @@ class HalfMma:
         return len({source for each in self.instructions for source in each.sources if source.needs_permute})
 
     @cached_property
-    def _places(self) -> dict[tuple[str, int, int], list[int]]:
-        places: dict[tuple[str, int, int], list[int]] = {}
-        for name, held in self.fragments.items():
-            for place, (row, column) in enumerate(held.tolist()):
-                places.setdefault((name, row, column), []).append(place)
-        return places
+    def _places(self) -> dict[str, dict[tuple[int, ...], int]]:
+        return {name: {tuple(at): p for p, at in enumerate(held.tolist())} for name, held in self.fragments.items()}
 
     def _halves(self, name: str, *elements: tuple[int, int]) -> Halves:
-        """Where those elements lie. Of one that is held twice, each half of an instruction takes its own copy."""
-        return Halves(name, tuple(self._places[name, *element][-half] for half, element in enumerate(elements)))
+        return Halves(name, tuple(self._places[name][element] for element in elements))
 
     def _outer(self) -> Iterator[Instruction]:
         """For each k, every register of D gains the two products that belong to its two sums."""
@@ -152,7 +142,7 @@ class HalfMma:
             yield Instruction("HFMA2", d, (self._halves("A", (m0, k), (m1, k)), self._halves("B", (k, n0), (k, n1)), d))
 
     def _inner(self) -> Iterator[Instruction]:
-        """For each element of D, the low half of T sums the even k and the high half the odd. Then the two are added."""
+        """For each element of D, T's low half sums the even k and its high half the odd. Then the two are added."""
         t = Halves("T", (0, 1))
         for n, m in product(range(self.shape.n), range(self.shape.m)):
             d = self._halves("D", (m, n))

@@ -15,14 +15,13 @@ from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _LARGEST, _REGISTERS_IN_A_ROW, _LISTED = 16, 20, 5
 _BY_RULE = "by CUTLASS's rule"
-_AXES = {"A": "mk", "B": "kn", "D": "mn"}
+_AXES = {"A": ("m", "k"), "B": ("k", "n"), "D": ("m", "n")}
 _LOW, _HIGH, _BOTH, _UNUSED = range(4)
 _PALETTE = Palette("used by", _UNUSED, categorical=True, names=["the low half", "the high half", "both", "neither"])
 _IDEAS = {
     "outer": "A register holds two neighbours of D. They share one factor, which the instruction takes twice.",
     "inner": "T sums the even k in its low half and the odd k in its high half. An HADD then adds the two.",
     "scalar": "One product at a time: half of each instruction is wasted.",
-    "doubled": "The shared factor is held twice, so that the instruction can take it as a whole register.",
     "diagonal": "A register holds a diagonal of a 2×2 block of D, so no factor is shared: pairs multiply pairs.",
 }
 
@@ -37,7 +36,7 @@ def half_mma(mma: HalfMma | None = None) -> Explorer:
         raise Error(f"The shape is {start.shape}, and this view draws at most {_LARGEST} each way. Show a smaller one.")
     model = functools.lru_cache(maxsize=1)(HalfMma)
 
-    def build(m: int, n: int, k: int, form: str, step: int, A: str, B: str, C: str) -> Scene:  # noqa: N803
+    def build(m: int, n: int, k: int, form: str, step: int, A: str, B: str, C: str) -> Scene:
         return _scene(model((m, n, k), A, B, C, form=None if form == _BY_RULE else form, fused=start.fused), step)
 
     layouts = (start.layout_a, start.layout_b, start.layout_c)
@@ -94,17 +93,16 @@ def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
     fields = {"register": register, "half": half, "row": held[:, 0], "column": held[:, 1], "element": element}
     tooltip = f"{name}[{{row}}, {{column}}] is in half {{half}} of register {name}{{register}}"
 
-    _, firsts, copies = np.unique(element, return_index=True, return_counts=True)
-    place, doubled = firsts.reshape(shape), copies.max() > 1
+    place = np.argsort(element).reshape(shape)
     matrix = Grid(
         f"{name}: {getattr(mma, f'layout_{name.lower()}', mma.layout_c)}",
         Axis(down),
         Axis(across),
         fields={key: values[place] for key, values in fields.items()},
-        label=f"{name}{{register}}" + "\nH{half}" * (not doubled),
-        tooltip=tooltip.replace("half {half}", "both halves") if doubled else tooltip,
+        label=f"{name}{{register}}\nH{{half}}",
+        tooltip=tooltip,
         link="element",
-        **_marks(np.where(doubled & (uses[place] != _UNUSED), _BOTH, uses[place]), written),
+        **_marks(uses[place], written),
     )
 
     place = np.arange(len(held) + len(held) % 2).reshape(-1, 2).T

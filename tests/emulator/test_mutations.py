@@ -19,6 +19,7 @@ KERNELS = [
     ("igemm_epilogue.cuh", "int8", [cn.kernels.Igemm(threadblock=(32, 64, 32), warp=(16, 32, 32))]),
     ("sgemm.cu", "float32", [cn.kernels.Sgemm(rung="shared"), cn.kernels.Sgemm(threadblock=(32, 128, 8))]),
     ("mma.cu", "float16", [MmaGemm(**SMALL)]),
+    ("hfma2.cu", "float16", [cn.kernels.Hgemm(threadblock=(32, 64, 16))]),
     ("volta.cu", "float16", [cn.kernels.VoltaGemm(threadblock=(64, 64, 32))]),
     ("b1.cu", "bool", [cn.kernels.BinaryGemm(threadblock=(64, 64, 128))]),
     ("split_k.cuh", "float16", [MmaGemm(**SMALL, split_k_slices=2, split_k_serial=serial) for serial in (True, False)]),
@@ -29,6 +30,7 @@ SYNCHRONISATION = re.compile(
 )
 # Only a precaution: nothing touches the last copies, which are of tiles beyond the end of K.
 NOT_NEEDED = {("mma.cu", "wait_for_copies<0>();")}
+NOT_NEEDED |= {("hfma2.cu", "__syncwarp();")}  # it only guides the order of instructions
 
 
 def read(file):

@@ -128,7 +128,6 @@ def test_a_product_is_not_rounded_before_it_is_added():
     ("mma", "text", "permutes"),
     [
         (HalfMma((2, 2, 1)), ["HFMA2 D0, A0.H0_H0, B0, D0", "HFMA2 D1, A0.H1_H1, B0, D1"], 0),
-        (HalfMma((2, 2, 1), form="doubled"), ["HFMA2 D0, A0, B0, D0", "HFMA2 D1, A1, B0, D1"], 0),
         (HalfMma((2, 2, 1), form="diagonal"), ["HFMA2 D0, A0, B0, D0", "HFMA2 D1, pack(A0.H1, A0.H0), B0, D1"], 1),
         (HalfMma((1, 1, 2)), ["MOV T0, D0.H0", "HFMA2 T0, A0, B0, T0", "HADD D0.H0, T0.H0, T0.H1"], 0),
         (

@@ -37,7 +37,11 @@ def test_other_shapes_of_tile(kernel, orders, backend):
 
 @pytest.mark.parametrize(
     ("kernel", "orders"),
-    [(Hgemm(), "rcr"), (Hgemm(), "crr"), (Hgemm(threadblock=(128, 128, 16), form="inner"), "rcr")],
+    [
+        (Hgemm(), "rcr"),
+        (Hgemm(threadblock=(128, 128, 16)), "crr"),
+        (Hgemm(threadblock=(64, 64, 16), form="inner"), "rcr"),
+    ],
 )
 def test_there_are_no_bank_conflicts(kernel, orders):
     m, n, k = kernel.tile
@@ -58,7 +62,7 @@ def test_a_sum_of_ones_sticks_at_2048_unless_it_is_split(backend):
         ({"form": "dot"}, "outer"),
         ({"threadblock": (128, 128, 64)}, "8, 16 or 32"),
         ({"threadblock": (4, 16, 8)}, "2×2 a thread"),
-        ({"threadblock": (8, 256, 8), "warp": (8, 256, 8)}, "one pass"),
+        ({"threadblock": (8, 512, 8), "warp": (8, 512, 8)}, "one pass"),
         ({"form": "inner", "warp": (64, 128, 16)}, "registers"),
     ],
 )

@@ -20,7 +20,7 @@ def lit(grid, half):
     return row, column
 
 
-@pytest.mark.parametrize("form", ["outer", "doubled", "diagonal"])
+@pytest.mark.parametrize("form", ["outer", "diagonal"])
 @pytest.mark.parametrize("layouts", ["crr", "rcc"])
 def test_the_lit_cells_make_each_product_once(form, layouts):
     mma, products = HalfMma((2, 4, 3), *layouts, form=form), []
