@@ -8,6 +8,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
+from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
@@ -28,6 +29,20 @@ _RUNGS = {
     "vectorised": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=4),
     "double_buffered": _Rung((4, 8), (16, 8), (128, 256, 8), stages=2, access=4),
 }
+
+
+class _Tile(NamedTuple):
+    threadblock: tuple[int, int, int]
+    warp: tuple[int, int, int]
+    speed: float  # roughly, beside the fastest, on an H100
+
+
+_TILES = (
+    _Tile((32, 32, 16), (16, 32, 16), 0.5),
+    _Tile((64, 64, 16), (32, 32, 16), 0.84),
+    _Tile((64, 128, 8), (32, 64, 8), 0.93),
+    _Tile((128, 256, 8), (64, 64, 8), 1),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +89,16 @@ class Sgemm(TiledGemm):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        return cls()
+        """The tile with which the busiest SM finishes first. Small ones are slower, but share the work more evenly."""
+        problem = problem.with_row_major_d()
+
+        def duration(tile: _Tile) -> float:
+            m, n, _ = tile.threadblock
+            tiles = problem.count * ceil_div(problem.m, m) * ceil_div(problem.n, n)
+            return ceil_div(tiles, device.multiprocessors) * m * n / tile.speed
+
+        best = min(_TILES, key=duration)
+        return cls(threadblock=best.threadblock, warp=best.warp)
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
+from cutlass_nb.hardware.chips import HOPPER
 from cutlass_nb.kernels import Sgemm
+from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.runtime.device import Device
 from tests.kernels.oracle import check_exact
 
-LOWER_RUNGS = Sgemm.rungs[:-1]  # test_tiled.py tries the top one
 
-
-@pytest.mark.parametrize("rung", LOWER_RUNGS)
+@pytest.mark.parametrize("rung", Sgemm.rungs)
 def test_every_rung_takes_ragged_batches_in_another_order_with_split_k(rung, backend):
     kernel = Sgemm(rung=rung, split_k_slices=3, split_k_serial=Sgemm.rungs.index(rung) % 2)
     for shape in [(131, 37, 77), (3, 2, 5)]:  # in the second, some slices are empty
@@ -43,7 +44,8 @@ def test_each_rung_needs_less_memory_traffic_than_the_last():
     [
         (Sgemm(), "rrr"),
         (Sgemm(), "rcr"),
-        (Sgemm(threadblock=(256, 128, 8)), "ccr"),
+        (Sgemm(threadblock=(64, 128, 8), warp=(32, 64, 8)), "ccr"),
+        (Sgemm(threadblock=(64, 64, 16), warp=(32, 32, 16)), "rrr"),
         (Sgemm(threadblock=(64, 64, 32), warp=(32, 32, 32)), "rcr"),
         (Sgemm(threadblock=(32, 64, 4), warp=(16, 32, 4)), "crr"),
     ],
@@ -52,6 +54,23 @@ def test_the_top_rung_has_no_conflicts_and_its_loads_cost_half(kernel, orders):
     profile = check_exact(kernel, "float32", 128, 256, 64, orders).profile()
     assert all(line.shared_wavefronts == line.ideal_wavefronts for line in profile.lines)
     assert {(load.width, load.cost) for load in profile.accesses.where(space="shared", op="load")} == {(16, 2)}
+
+
+@pytest.mark.parametrize(
+    ("size", "batch", "tile"),
+    [
+        (512, None, (32, 32)),
+        (1024, None, (64, 128)),
+        (1536, None, (64, 64)),
+        (2560, None, (64, 128)),
+        (4096, None, (128, 256)),
+        (512, 64, (128, 256)),  # as many tiles as 4096³ has
+    ],
+)
+def test_the_default_tile_is_the_one_that_was_fastest_on_an_h100(size, batch, tile):
+    float32 = np.dtype(np.float32)
+    problem = Problem(size, size, size, float32, None, float32, 1.0, 0.0, batch)
+    assert Sgemm.default(problem, Device(HOPPER, 132)).tile[:2] == tile
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ template <int kCount, int kLanes> struct Share {
   static constexpr int kRun = kRung >= kVectorised ? kAccess : kCount;
   int first;
 
-  __device__ Share(int warp_start, int lane) : first(kept(warp_start / kRun + lane) * kRun) {}
+  __device__ Share(int warp_start, int lane) : first(warp_start + lane * kRun) {
+    if (kRung >= kVectorised) first = kept(first);
+  }
   __device__ static int from_first(int i) { return i / kRun * kLanes * kRun + i % kRun; }
   __device__ int operator[](int i) const { return first + from_first(i); }
 };
@@ -70,8 +72,8 @@ template <int kSize, bool kKMajor> struct alignas(kVectorBytes) SharedTile {
   }
 };
 
-// A 16-byte load that does nothing unless it is wanted. An `if` would put a branch in the main loop, and ptxas schedules the
-// multiply-adds worse around one. It also asks the L2 cache for the whole line, since later tiles need the rest.
+// A 16-byte load that does nothing unless it is wanted. An `if` would put a branch in the main loop, and ptxas
+// orders the multiply-adds worse around one. It also asks the L2 cache for the whole line, which later tiles need.
 __device__ inline void load_if(bool wanted, float* to, const void* from) {
   asm volatile("{ .reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.L2::128B.v4.f32 {%0, %1, %2, %3}, [%4]; }"
                : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3]) : "l"(from), "r"(int(wanted)) : "memory");
