@@ -9,18 +9,19 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 
-.PHONY: help lab test notebooks bench bench-cpu record browser
+.PHONY: help lab test notebooks site bench bench-cpu record browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
 	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
+	@echo 'make site       Build the course as HTML in build/site'
 	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
 	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
 	@echo 'make record     Record tests/recordings on an H100  ARGS="algorithms"'
 
 lab: .venv/has-lab$(GPU)
-	$(BIN)/jupyter lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_tour.ipynb $(ARGS)
+	$(BIN)/cutlass-nb lab . --allow-root $(ARGS)
 
 test: browser
 	$(BIN)/ruff check .
@@ -33,8 +34,11 @@ test: browser
 notebooks: .venv/has-lab$(GPU)
 	$(EMULATED) $(BIN)/python .ci/store_outputs.py $(NOTEBOOKS)
 
+site: .venv/has-site
+	$(BIN)/python website/build.py build/site $(NOTEBOOKS)
+
 bench: .venv/has-bench
-	$(BIN)/python -m cutlass_nb.bench $(ARGS)
+	$(BIN)/cutlass-nb bench $(ARGS)
 
 bench-cpu: .venv/has-lab+test+peers browser
 	for script in benchmarks/[a-z]*.py; do PYTHONPATH=. $(BIN)/python $$script || exit; done

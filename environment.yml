@@ -1,11 +1,11 @@
-# For conda, mamba and Binder:  conda env create -f environment.yml && conda activate cutlass-nb
+# For conda, mamba and Binder:  conda env create -f environment.yml && conda activate cutlass-nb && cutlass-nb lab
 # With an NVIDIA GPU, add CuPy: pip install --editable ".[gpu]"
 name: cutlass-nb
 channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python>=3.11
+  - python=3.12  # Binder reads only this form; pyproject.toml allows 3.11 and newer
   - anywidget>=0.9
   - ipywidgets>=8.1
   - jupyterlab>=4.2
@@ -16,4 +16,4 @@ dependencies:
   - platformdirs>=4
   - pip
   - pip:
-      - --editable .[cutlass]  # brings NVRTC and the headers of CUDA and CUTLASS, at the versions that pyproject.toml pins
+      - -e .[cutlass]  # brings NVRTC and the headers of CUDA and CUTLASS, at the versions that pyproject.toml pins

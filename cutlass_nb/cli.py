@@ -1,10 +1,12 @@
 """The `cutlass-nb` command."""
 
 import argparse
+import os
 import sys
 import warnings
 from pathlib import Path
 
+from cutlass_nb import course, doctor
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
 from cutlass_nb.layout.tokens import MAX_TEXT
@@ -13,20 +15,51 @@ from cutlass_nb.views.display import save
 from cutlass_nb.views.face import COLOURS
 from cutlass_nb.views.inspector import read_integers
 
+_DEFAULT_FOLDER = "cutlass-nb-course"
+_JUPYTER_FLAGS = ("--no-browser", "--allow-root", "--debug")  # these take no value, so a word after one is the folder
+
 
 def main(argv: list[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    own, passed_on = _split(sys.argv[1:] if argv is None else argv)
+    options = _parser().parse_args(own, argparse.Namespace(passed_on=passed_on))
     try:
-        options.command(options)
+        return options.command(options)
     except Error as error:
         print(f"cutlass-nb: {error}", file=sys.stderr)
         return 1
-    return 0
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """Our own arguments, and those for JupyterLab or the benchmark. argparse would take the 9000 of `--port 9000`."""
+    if words[:1] == ["bench"]:
+        return words[:1], words[1:]
+    if words[:1] != ["lab"]:
+        return words, []
+    own, passed_on, is_value = words[:1], [], False
+    for word in words[1:]:
+        is_option = word.startswith("-")
+        (own if word in ("-h", "--help", "--copy-only") or not (is_option or is_value) else passed_on).append(word)
+        is_value = is_option and "=" not in word and word not in (*_JUPYTER_FLAGS, "--copy-only")
+    return own, passed_on
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cutlass-nb", description="Inspect how CUTLASS-style kernels move data.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {doctor.version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    lab = commands.add_parser(
+        "lab",
+        help="copy the course to a folder, and open it in JupyterLab",
+        description="Copies the course to a folder, never over your edits, and opens it in JupyterLab.",
+        epilog="Other options, such as --no-browser or --port 9000, go to JupyterLab.",
+    )
+    lab.set_defaults(command=_lab)
+    lab.add_argument("folder", nargs="?", metavar="DIR", help=f"default: {_DEFAULT_FOLDER}, or . inside a copy")
+    lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+
+    commands.add_parser("doctor", help="say what was found, and what to install").set_defaults(command=_doctor)
+    commands.add_parser("bench", help="time the kernels beside their peers, on a GPU").set_defaults(command=_bench)
 
     show = commands.add_parser("show", help="draw a layout", description="Draws a layout beside its memory.")
     show.set_defaults(command=_show)
@@ -41,7 +74,38 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _show(options: argparse.Namespace) -> None:
+def _lab(options: argparse.Namespace) -> int:
+    if not options.copy_only:
+        doctor.jupyterlab()
+    default = "." if Path(course.RECORD).exists() or Path.cwd() == course.ROOT else _DEFAULT_FOLDER
+    folder = Path(os.path.expanduser(options.folder or default)).resolve()
+    copied = course.copy_to(folder)
+    print(f"The course is in {folder}: {len(copied.added)} files added, {len(copied.refreshed)} brought up to date.")
+    if copied.kept:
+        print("These differ from this release's, and were kept. To get the original of one, rename yours:")
+        print(*(f"  {name}" for name in copied.kept), sep="\n")
+    if not options.copy_only:
+        sys.stdout.flush()
+        os.chdir(folder)
+        start = f"--LabApp.default_url=/lab/tree/{course.first_page()}"
+        # -P, because the copy has a folder called cutlass_nb, and the reader's files may be called anything.
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", start, *options.passed_on])
+    return 0
+
+
+def _doctor(options: argparse.Namespace) -> int:
+    text, kernels_run = doctor.report()
+    print(text)
+    return int(not kernels_run)
+
+
+def _bench(options: argparse.Namespace) -> int:
+    from cutlass_nb.bench.__main__ import main
+
+    return main(options.passed_on)
+
+
+def _show(options: argparse.Namespace) -> int:
     text = _standard_input() if options.text == "-" else options.text
     extent, stride = (read_integers(given or "") for given in (options.extent, options.stride))
     with warnings.catch_warnings(action="ignore"):  # they are printed below, without Python's trimmings
@@ -50,6 +114,7 @@ def _show(options: argparse.Namespace) -> None:
     for warning in layout.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Wrote {options.output}")
+    return 0
 
 
 def _standard_input() -> str:

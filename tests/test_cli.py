@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,15 @@ def test_a_failure_names_its_cause_and_changes_no_file(arguments, cause, tmp_pat
     assert cause in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["folder.png", "kept.png"]
     assert Path("kept.png").read_text() == "kept"
+
+
+def test_the_module_gives_the_version():
+    said = subprocess.check_output([sys.executable, "-m", "cutlass_nb", "--version"], text=True)
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert said == f"cutlass-nb {project['version']}\n"
+
+
+def test_bench_takes_the_benchmarks_own_options(capsys):
+    with pytest.raises(SystemExit):
+        main(["bench", "--sizes", "many"])
+    assert "cutlass-nb bench: error: argument --sizes" in capsys.readouterr().err

@@ -50,6 +50,11 @@ def choose_backend(backend: str | None) -> str:
     return "emulator"
 
 
+def gpu_obstacle() -> str | None:
+    """Why no GPU can be used, or None if one can."""
+    return obstacle.reason if (obstacle := _find_obstacle()) else None
+
+
 def current(backend: str) -> Device:
     """CuPy's current device, or the chip that the emulator stands for."""
     return _describe(cupy().cuda.runtime.getDevice()) if backend == "gpu" else EMULATED

@@ -1,0 +1,97 @@
+"""The notebooks and the manual as files, and a reader's own copy of them."""
+
+import hashlib
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cutlass_nb.errors import Error
+
+RECORD = ".cutlass-nb.json"  # the digest of each file as it was copied, which tells an edited file from an old one
+_RECORD_VERSION = 1
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds the pages inside the package (see .ci/include_course.py), and a clone beside it.
+ROOT = _PACKAGE / "_course" if (_PACKAGE / "_course").is_dir() else _PACKAGE.parent
+_PAGES = ("README.md", "notebooks/*.ipynb", "docs/*", "tests/data/README.md")
+_LINKED_SOURCES = ("kernels/cuda/*", "runtime/include/*", "bench/*.cu", "bench/*.json")
+
+
+@dataclass
+class Copied:
+    """What `copy_to` did with each file that was not up to date."""
+
+    added: list[str] = field(default_factory=list)
+    refreshed: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+
+
+def files() -> dict[str, Path]:
+    """The pages and what they link to, by their paths in a clone, so that their relative links hold in any copy."""
+    return {
+        path.relative_to(base).as_posix(): path
+        for base, folder, patterns in ((ROOT, ROOT, _PAGES), (_PACKAGE.parent, _PACKAGE, _LINKED_SOURCES))
+        for pattern in patterns
+        for path in sorted(folder.glob(pattern))
+        if path.is_file() and not path.name.startswith(".")
+    }
+
+
+def first_page() -> str:
+    return next(name for name in ("notebooks/index.ipynb", "notebooks/00_tour.ipynb") if (ROOT / name).exists())
+
+
+def copy_to(folder: Path) -> Copied:
+    """Adds the files that `folder` lacks, and replaces only those that are still as an earlier call left them."""
+    copied = Copied()
+    if folder.resolve() == ROOT:
+        return copied
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        digests = _read_record(folder / RECORD)
+        earlier = dict(digests)
+        try:
+            for name, source in files().items():
+                target, content = folder / name, source.read_bytes()
+                found = _digest(target.read_bytes()) if target.is_file() else None
+                if found != _digest(content):
+                    if os.path.lexists(target) and (found is None or found != digests.get(name)):
+                        copied.kept.append(name)
+                        continue
+                    _write_whole(target, content)
+                    (copied.refreshed if found else copied.added).append(name)
+                digests[name] = _digest(content)
+        finally:
+            if digests != earlier:
+                record = {"version": _RECORD_VERSION, "sha256": digests}
+                _write_whole(folder / RECORD, json.dumps(record, indent=1).encode())
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise Error(f"Cannot copy the course to {error.filename or folder}: {cause}. Name another folder.") from None
+    return copied
+
+
+def _read_record(path: Path) -> dict[str, str]:
+    """With no record, or a damaged one, every file that differs counts as the reader's."""
+    try:
+        record = json.loads(path.read_bytes())
+        if record["version"] > _RECORD_VERSION:
+            raise Error(f"A newer cutlass-nb wrote the course in {path.parent}. Upgrade, or name another folder.")
+        return dict(record["sha256"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.getpid()}.draft")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
