@@ -37,9 +37,10 @@ function shrunk(picture, width, height) {
 }
 
 function isDark() {
-  const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
+  const { jpThemeLight, vscodeThemeKind, theme } = document.body.dataset;
   if (jpThemeLight) return jpThemeLight === "false";
   if (vscodeThemeKind) return !vscodeThemeKind.includes("light");
+  if (theme === "light" || theme === "dark") return theme === "dark"; // the course's site
   return matchMedia("(prefers-color-scheme: dark)").matches;
 }
 
@@ -310,7 +311,7 @@ export class SceneView {
     this.scheme.addEventListener("change", this.repaint);
     this.observers = [new ResizeObserver(() => this.resize()), new MutationObserver(this.repaint)];
     this.observers[0].observe(this.root);
-    this.observers[1].observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"] });
+    this.observers[1].observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind", "data-theme"] });
   }
 
   show(scene) {

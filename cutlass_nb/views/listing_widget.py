@@ -40,5 +40,5 @@ class AnnotatedView(View):
         self._update(lambda _: {"access": change.new, "warp": "all", "step": 0})
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        live, picture = ipywidgets.VBox._repr_mimebundle_(self, **options), listing_figure.draw(self.listing)
-        return {**live, "image/png": picture._repr_png_(), "text/plain": self.listing.title}
+        picture = listing_figure.draw(self.listing)._repr_png_()
+        return self._bundle(picture, self.listing.title, self.source.listing, **options)

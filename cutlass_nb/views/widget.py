@@ -1,6 +1,8 @@
 """Draws a scene on a canvas in the browser, under ipywidgets controls."""
 
+import os
 from collections.abc import Callable
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import ipywidgets
 import traitlets
 
 from cutlass_nb.errors import Error
-from cutlass_nb.views import figure, wire
+from cutlass_nb.views import figure, page, wire
 from cutlass_nb.views.explorer import Control, Explorer
 
 _FIT = {"description_width": "initial"}
@@ -88,8 +90,16 @@ class View(ipywidgets.VBox):
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """With a static picture, for wherever widgets do not run."""
-        picture = figure.draw(self.scene)._repr_png_()
-        return {**super()._repr_mimebundle_(**options), "image/png": picture, "text/plain": self.scene.title}
+        return self._bundle(figure.draw(self.scene)._repr_png_(), self.scene.title, **options)
+
+    def _bundle(self, picture: bytes, title: str, listing: Any = None, **options: Any) -> dict[str, Any]:
+        """The site's build sets CUTLASS_NB_STATIC, to get HTML that outlives the kernel in place of the widget."""
+        if not os.environ.get("CUTLASS_NB_STATIC"):
+            return {**super()._repr_mimebundle_(**options), "image/png": picture, "text/plain": title}
+        controls = ", ".join(name.replace("_", " ") for name in self.controls)
+        note = f'<p class="cn-static">In the notebook, this picture has controls: {escape(controls)}.</p>'
+        html = page.fragment(self.scene, listing=listing, picture=picture) + note * bool(controls)
+        return {"text/html": html, "text/plain": title}
 
 
 def close_widget(widget: ipywidgets.Widget) -> None:
