@@ -17,17 +17,34 @@ def photograph(path: str | os.PathLike[str] | None = None) -> np.ndarray:
     from matplotlib.cbook import get_sample_data
     from PIL import Image, ImageOps
 
+    if not isinstance(path, str | os.PathLike | None):
+        raise Error(f"photograph takes the path of a picture's file, not {type(path).__name__}.")
     file = str(get_sample_data("grace_hopper.jpg", asfileobj=False) if path is None else os.path.expanduser(path))
     try:
         with Image.open(file) as opened:
+            opened.draft(None, (_LONGEST_SIDE, _LONGEST_SIDE))  # a large JPEG is decoded at a fraction of its size
             image = ImageOps.exif_transpose(opened)
-    except (OSError, ValueError, Image.DecompressionBombError) as cause:
+    except Image.DecompressionBombError:
+        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+        raise Error(f"{file} has more than {limit:,} pixels, which is too many to open. Save a smaller copy.") from None
+    except Image.UnidentifiedImageError:
+        raise Error(
+            f"{file} is no picture that Pillow can read. Give a JPEG, PNG or TIFF; convert HEIC and raw files first."
+        ) from None
+    except (OSError, ValueError, SyntaxError) as cause:
         raise Error(f"Cannot read {file} as a picture ({cause}). Give the path of a JPEG, PNG or TIFF file.") from None
 
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits, not scale them
-        values = np.nan_to_num(np.asarray(image, np.float64))
-        white = 65535 if image.mode.startswith("I;16") else max(values.max(), 1)
-        image = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+        image = Image.fromarray(_eight_bits(np.asarray(image)))
+    elif image.mode == "LAB":
+        image = image.getchannel("L")
     grey = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("L")
     grey.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     return np.array(grey)
+
+
+def _eight_bits(values: np.ndarray) -> np.ndarray:
+    """White is the largest value of the fewest bits that hold them all, since sensors put 10 to 14 bits in 16."""
+    brightest = np.max(values, where=np.isfinite(values), initial=1)
+    white = 2 ** int(np.ceil(brightest)).bit_length() - 1
+    return np.rint(np.nan_to_num(values).clip(0, white) * (255 / white)).astype(np.uint8)
