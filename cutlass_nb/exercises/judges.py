@@ -24,7 +24,9 @@ _NARROW = 16  # columns; up to this many, the wanted values are drawn beside the
 def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
     """`answer`, if it is an instance of `kind`. `wanted` describes one."""
     if not isinstance(answer, kind):
-        given = f"the class {answer.__name__} itself" if isinstance(answer, type) else f"a {type(answer).__name__}"
+        given = (
+            f"the class {answer.__name__} itself" if isinstance(answer, type) else f"of type {type(answer).__name__}"
+        )
         raise Error(f"The answer should be {wanted}, but it is {'None' if answer is None else given}.")
     return answer
 
@@ -34,6 +36,8 @@ def called(answer: Any, *arguments: Any) -> Any:
     of_kind(answer, Callable, "a function, with no brackets after its name")
     try:
         result = answer(*arguments)
+    except Error:
+        raise
     except Exception as error:
         raise Error(f"Your function raised {type(error).__name__}: {error}") from None
     if result is None:
@@ -105,9 +109,11 @@ def offsets(answer: Any, wanted: np.ndarray) -> Verdict:
 
 def formula(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, str] = _MATRIX) -> Verdict:
     """A function that takes each coordinate of `wanted`, as Python integers, and must give the number there."""
-    results = [called(answer, *coordinate) for coordinate in np.ndindex(wanted.shape)]
-    checked = [of_kind(each, numbers.Real, "a function that gives a number for a result") for each in results]
-    return table(np.reshape(checked, wanted.shape), wanted, noun, axes)
+    results: list[Any] = [called(answer, *coordinate) for coordinate in np.ndindex(wanted.shape)]
+    for each in results:
+        if not isinstance(each, numbers.Real):
+            raise Error(f"Your function should return one number, but its result is of type {type(each).__name__}.")
+    return table(np.reshape(results, wanted.shape), wanted, noun, axes)
 
 
 def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Sequence[str], room: int) -> Verdict:
@@ -117,7 +123,7 @@ def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Se
         return Verdict(False, layout.warnings[0], layout)
     for access in accesses:
         if (cost := analysis.conflicts(layout, access, dtype)).ways > 1:
-            return Verdict(False, f"{access} has a {cost.summary()}.", cost)
+            return Verdict(False, f"{access}: {cost.summary()}.", cost)
     if layout.capacity > room:
         return Verdict(False, f"No conflicts, but it takes {layout.capacity:,} elements. There is room for {room:,}.")
     return Verdict(True, f"No access has a bank conflict, and the tile takes {layout.capacity:,} elements.")

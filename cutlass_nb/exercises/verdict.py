@@ -33,7 +33,10 @@ class Verdict:
 
         print(self)
         if self.picture is not None:
-            display(show(self.picture, **self.options))
+            try:
+                display(show(self.picture, **self.options))
+            except Error as error:
+                print(f"It cannot be drawn: {error}")
 
 
 Exercise = Callable[[Any], Verdict]
