@@ -38,7 +38,11 @@ class MmaGemm(TiledGemm):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        return cls()
+        """The wide tile draws less from the L2 cache, if shared memory has room and there are enough to go round."""
+        wide, problem = cls(threadblock=(128, 256, 64)), problem.with_row_major_d()
+        tiles = problem.count * (problem.m // 128) * (problem.n // 256)
+        fits = wide.shared_bytes(problem) <= device.arch.shared_bytes
+        return wide if fits and tiles >= device.multiprocessors else cls()
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock

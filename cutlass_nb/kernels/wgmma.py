@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -24,7 +23,7 @@ from cutlass_nb.runtime.device import Device
 from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
 from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
 
-_WARPGROUP, _WARP_ROWS, _MOST_STAGES = 128, 16, 16
+_WARPGROUP, _WARP_ROWS, _MOST_STAGES, _CLUSTER_STEPS = 128, 16, 16, 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,22 +72,26 @@ class WgmmaGemm(TiledGemm):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The tile and the split of K whose `_estimate` is least. Pairs of blocks share the larger operand."""
+        """The tile and the split of K whose `_estimate` is least."""
         problem = problem.with_row_major_d()
+        k = 128 // problem.element.itemsize
 
-        def candidates() -> Iterator[Self]:
-            for m, n, slices in itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8)):
-                shares_a = problem.n > n and problem.m >= problem.n
-                cluster = (1, 2) if shares_a else (2, 1) if problem.m > m else (1, 1)
-                yield _member(cls, (m, n, 128 // problem.element.itemsize), cluster, slices)
+        def cluster(m: int, n: int, slices: int) -> tuple[int, int]:
+            """Pairs of blocks share B, or A if it is larger and all tiles run at once. A short K cannot repay that."""
+            at_once = ceil_div(problem.m, m) * ceil_div(problem.n, n) <= device.multiprocessors
+            if problem.k < _CLUSTER_STEPS * k * slices:
+                return (1, 1)
+            return (1, 2) if problem.m > problem.n > n and at_once else (2, 1) if problem.m > m else (1, 1)
 
-        return min(candidates(), key=lambda kernel: kernel._estimate(problem, device))
+        choices = itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8))
+        kernels = (_member(cls, (m, n, k), cluster(m, n, slices), slices) for m, n, slices in choices)
+        return min(kernels, key=lambda kernel: kernel._estimate(problem, device))
 
     def _estimate(self, problem: Problem, device: Device) -> float:
         """Clock cycles. Shared memory sets the pace: it moves a line of 128 bytes in each."""
         (m, n, k), slices = self.threadblock, self.split_k_slices
-        step = m + n + m // 64 * (64 + n)  # every line is written once, and each wgmma reads its own
-        finish = m * n / 16 + (slices > 1) * (4000 + slices * m * n / 4)
+        step = max(256, m + n + m // 64 * (64 + n))  # every line is written once, and each wgmma reads its own
+        finish = m * n / 16 + (slices > 1) * (7000 + slices * m * n / 4)
         rounds = ceil_div(self._tiles(problem), resident_blocks(math.prod(self.cluster), device))
         return rounds * (ceil_div(problem.k, k * slices) * step + finish)
 
@@ -144,11 +147,17 @@ class WgmmaGemm(TiledGemm):
         operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
         return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
 
+    def _rows_of_a(self, problem: Problem) -> int:
+        """How many a stage holds. TMA is slow to fill rows with zeros, so a skinny A has no more than it needs."""
+        m, n, _ = self.threadblock
+        is_skinny = self.tma and self._k_major(problem)[0] and m == 64 <= n and self.cluster[1] == 1
+        return min(m, round_up(max(problem.m, 1), 16)) if is_skinny else m
+
     def _plan_memory(self, problem: Problem) -> tuple[int, int, int]:
         """The stages, each warp's boxes of D, and the bytes of it all. Two boxes come first, then stages, then more."""
-        m, n, k = self.threadblock
+        _, n, k = self.threadblock
         width = self._widths(problem)[2]
-        stage = (m + n) * k * problem.element.itemsize + 16  # with its two mbarriers
+        stage = (self._rows_of_a(problem) + n) * k * problem.element.itemsize + 16  # with its two mbarriers
         box, wanted = 4 * self._consumers * _WARP_ROWS * width, self.tma_store * n * problem.element_d.itemsize // width
         stages = self.stages or max(2, min(_MOST_STAGES, (HOPPER.shared_bytes - min(wanted, 2) * box) // stage))
         boxes = min(wanted, max(1, (HOPPER.shared_bytes - stages * stage) // box))
@@ -167,6 +176,7 @@ class WgmmaGemm(TiledGemm):
             "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
+            "ROWS_A": self._rows_of_a(problem.with_row_major_d()),
             "STAGES": stages,
             "BOXES": boxes,
         }
@@ -185,9 +195,9 @@ class WgmmaGemm(TiledGemm):
 
     def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:
         a, b, _, d = matrices
-        (m, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
+        (_, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
         maps = [
-            _map(a if self.tma else None, (m if a_k_major else k) // self.cluster[1], widths[0]),
+            _map(a if self.tma else None, (self._rows_of_a(problem) if a_k_major else k) // self.cluster[1], widths[0]),
             _map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
             _map(d if self.tma_store else None, _WARP_ROWS, widths[2]),
         ]

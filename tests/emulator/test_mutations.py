@@ -18,7 +18,7 @@ KERNELS = [
     ("igemm.cu", "int8", [cn.kernels.Igemm(threadblock=(32, 64, 32), warp=(16, 32, 32))]),
     ("igemm_epilogue.cuh", "int8", [cn.kernels.Igemm(threadblock=(32, 64, 32), warp=(16, 32, 32))]),
     ("sgemm.cu", "float32", [cn.kernels.Sgemm(rung="shared"), cn.kernels.Sgemm(threadblock=(32, 128, 8))]),
-    ("mma.cu", "float16", [MmaGemm(**SMALL)]),
+    ("mma.cu", "float16", [MmaGemm(threadblock=(32, 64, 32), warp=(32, 16, 32))]),
     ("hfma2.cu", "float16", [cn.kernels.Hgemm(threadblock=(32, 64, 16))]),
     ("volta.cu", "float16", [cn.kernels.VoltaGemm(threadblock=(64, 64, 32))]),
     ("b1.cu", "bool", [cn.kernels.BinaryGemm(threadblock=(64, 64, 128))]),
@@ -28,9 +28,7 @@ KERNELS = [
 SYNCHRONISATION = re.compile(
     r"__sync(threads|warp)\(\);|\bsync\(false\);|wait_for_copies<.*>\(\);|[sS]emaphore(\{\w+\})?\.(wait|pass_to)\(.*\);"
 )
-# Only a precaution: nothing touches the last copies, which are of tiles beyond the end of K.
-NOT_NEEDED = {("mma.cu", "wait_for_copies<0>();")}
-NOT_NEEDED |= {("hfma2.cu", "__syncwarp();")}  # it only guides the order of instructions
+NOT_NEEDED = {("hfma2.cu", "__syncwarp();")}  # it only guides the order of instructions
 
 
 def read(file):
@@ -48,7 +46,7 @@ def mutants():
 
 def multiply(kernels, dtype):
     rng = np.random.default_rng(0)
-    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(32, 512), (512, 64)])
+    a, b = (rng.integers(-3, 4, shape).astype(dtype) for shape in [(32, 448), (448, 64)])
     for kernel in kernels:
         np.testing.assert_array_equal(cn.gemm(a, b, kernel=kernel, backend="emulator"), a.astype(int) @ b.astype(int))
 

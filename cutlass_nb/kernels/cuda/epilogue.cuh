@@ -6,8 +6,23 @@
 // Rounds to nearest, ties to even. Integers saturate.
 template <class To, class From> __device__ To narrow(From value) {
   if constexpr (is_same<To, int> && is_same<From, float>) return __float2int_rn(value);
-  else if constexpr (is_same<To, signed char>) return max(-128, min(narrow<int>(value), 127));
+  else if constexpr (is_same<To, i8>) return max(-128, min(narrow<int>(value), 127));
   else return To(value);
+}
+
+// The same for several. One instruction makes two bytes, several times as fast as two roundings would.
+template <class To, int kCount, class From> __device__ Vector<To, kCount> narrow(const From (&values)[kCount]) {
+  Vector<To, kCount> result;
+  #pragma unroll
+  for (int i = 0; i < kCount; ++i)
+    if constexpr (!is_same<To, i8> || kCount == 1) {
+      result[i] = narrow<To>(values[i]);
+    } else if (i % 2 == 0) {
+      u32 two;
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;" : "=r"(two) : "r"(narrow<int>(values[i + 1])), "r"(narrow<int>(values[i])));
+      reinterpret_cast<unsigned short&>(result[i]) = two;
+    }
+  return result;
 }
 
 struct Epilogue {
@@ -28,12 +43,12 @@ struct Epilogue {
     Vector<ElementC, kCount> source = {};
     if (!BETA_IS_ZERO && is_inside(row, column))
       source = *reinterpret_cast<const Vector<ElementC, kCount>*>(c + row * problem.c.line + column);
-    Vector<ElementD, kCount> result;
+    SCALAR scaled[kCount];
     #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      result[i] = narrow<ElementD>(BETA_IS_ZERO ? combine(problem.alpha, SCALAR(sums[i]))
-                                                : combine(problem.alpha, SCALAR(sums[i]), problem.beta, SCALAR(source[i])));
-    return result;
+      scaled[i] = BETA_IS_ZERO ? combine(problem.alpha, SCALAR(sums[i]))
+                               : combine(problem.alpha, SCALAR(sums[i]), problem.beta, SCALAR(source[i]));
+    return narrow<ElementD, kCount>(scaled);
   }
 
   template <int kCount> __device__ void write(int row, int column, Vector<ElementD, kCount> finished) const {

@@ -46,15 +46,14 @@ template <bool kIsA, int kSize, int kWarpSpan, bool kKMajor> struct Operand {
     lane_place = kKMajor ? Tile::place(span + line, k / 8) : Tile::place(k + line, span / 8);
   }
 
-  // Starts one of `parts` shares of the next tile's copies.
-  __device__ void copy(u32 tile, int part, int parts) {
-    const int share = ceil_div(Reader::kPasses, parts);
+  // Starts copying the next tile. Eight lines on, the swizzle is the same again.
+  __device__ void copy(u32 tile) {
     #pragma unroll
-    for (int pass = part * share; pass < min((part + 1) * share, Reader::kPasses); ++pass) {
-      const u32 lines = pass * Reader::kDown;
-      reader.copy_async(pass, tile + Tile::place(Reader::line(0) + lines % 8, Reader::start() / 8) + lines / 8 * 8 * Tile::kPitch);
+    for (int pass = 0; pass < Reader::kPasses; ++pass) {
+      const u32 lines = pass * Reader::kDown, near = Tile::place(Reader::line(0) + lines % 8, Reader::start() / 8);
+      reader.copy_async(pass, tile + near + lines / 8 * 8 * Tile::kPitch);
     }
-    if (part == parts - 1) reader.advance();
+    reader.advance();
   }
 
   __device__ void load(u32 tile, int step) {
@@ -104,10 +103,10 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
   float sums[kMmasM][kMmasN][4] = {};
 
   const u32 first_stage = shared_address(shared), last_stage = first_stage + (STAGES - 1) * kStageBytes;
-  const auto copy = [&](u32 stage, int part, int parts) {
-    a.copy(stage, part, parts);
-    b.copy(stage + OperandA::kBytes, part, parts);
-    if (part == parts - 1) commit_copies();
+  const auto copy = [&](u32 stage) {
+    a.copy(stage);
+    b.copy(stage + OperandA::kBytes);
+    commit_copies();
   };
   const auto load = [&](u32 stage, int step) {
     a.load(stage, step);
@@ -117,7 +116,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
   // Start filling all stages but the last, and wait for the first.
   follow_previous_kernel();
   #pragma unroll
-  for (int stage = 0; stage < STAGES - 1; ++stage) copy(first_stage + stage * kStageBytes, 0, 1);
+  for (int stage = 0; stage < STAGES - 1; ++stage) copy(first_stage + stage * kStageBytes);
   wait_for_copies<STAGES - 2>();
   __syncthreads();
   u32 reading = first_stage, filling = last_stage;
@@ -136,8 +135,8 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
       }
       load(reading, (step + 1) % kSteps);
 
-      // The other steps each start a share of the copies into the stage that was read last time.
-      if (step < kSteps - 1) copy(filling, step, kSteps - 1);
+      // The stage that was read last time is free to be filled again.
+      if (step == 0) copy(filling);
 
       // A serpentine order lets each instruction reuse registers of the last.
       #pragma unroll

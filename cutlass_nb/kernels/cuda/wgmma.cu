@@ -54,7 +54,8 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
   }
 };
 
-using TileA = Tile<TILE_M, A_IS_K_MAJOR, WIDTH_A, CLUSTER_N>;
+// If A has fewer rows than an instruction, only ROWS_A are fetched. wgmma then reads on into B, for rows that D lacks.
+using TileA = Tile<ROWS_A, A_IS_K_MAJOR, WIDTH_A, CLUSTER_N>;
 using TileB = Tile<TILE_N, B_IS_K_MAJOR, WIDTH_B, CLUSTER_M>;
 
 struct Shared {
@@ -122,7 +123,8 @@ struct Consumer {
     wgmma_commit();
   }
 
-  __device__ void sum_tile(const Work& work, Producer& producer) {
+  // Calls `meanwhile` once the tensor cores have been busy for a few steps, if there are so many.
+  template <class Meanwhile> __device__ void sum_tile(const Work& work, Producer& producer, Meanwhile meanwhile) {
     if (SLICES > 1 && work.k == 0) memset(sums, 0, sizeof sums);
     #pragma unroll 1
     for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
@@ -131,6 +133,7 @@ struct Consumer {
         multiply(k > 0);
         wgmma_wait<1>();
         if (k > 0) shared.ring.release(at.previous_stage());
+        if (k == 3 * TILE_K) meanwhile();
       } else {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
         for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
@@ -195,9 +198,12 @@ void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD*
     Consumer consumer{shared, u32(warpgroup - SPECIALISED) * WARP_M};
 #if BOXES
     StagedEpilogue<BOXES> staged{shared.boxes[warp], map_d};
+    const auto meanwhile = [&] { staged.flush(); };
+#else
+    const auto meanwhile = [] {};
 #endif
     for_each_work(problem, batches, [&](const Work& work) {
-      consumer.sum_tile(work, producer);
+      consumer.sum_tile(work, producer, meanwhile);
       if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
       auto& sums = reinterpret_cast<Sum(&)[kMmas * TILE_N / 2]>(consumer.sums);
       if (!sum_slices<kConsumerThreads>(sums, problem, work, {partial_sums, counters}, thread, sync_consumers)) return;
