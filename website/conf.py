@@ -21,6 +21,7 @@ html_theme = "furo"
 html_static_path = ["static"]
 html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = False
+html_show_search_summary = False  # a summary is fetched, which a page opened from the disk may not do
 
 
 def add_renderers(app: Sphinx, name: str, template: str, context: dict[str, Any], tree: Any) -> None:
