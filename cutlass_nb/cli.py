@@ -35,7 +35,8 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
         return words[:1], words[1:]
     if words[:1] != ["lab"]:
         return words, []
-    own, passed_on, is_value = words[:1], [], False
+    own, is_value = words[:1], False
+    passed_on: list[str] = []
     for word in words[1:]:
         is_option = word.startswith("-")
         (own if word in ("-h", "--help", "--copy-only") or not (is_option or is_value) else passed_on).append(word)
