@@ -116,6 +116,24 @@ def formula(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[s
     return table(np.reshape(results, wanted.shape), wanted, noun, axes)
 
 
+def places(answer: Any, shape: tuple[int, int], noun: str) -> np.ndarray:
+    """[number, 2], from a function that must give each `noun`'s number a (row, column) of its own in `shape`."""
+    found: dict[tuple[int, ...], int] = {}
+    for each in range(shape[0] * shape[1]):
+        place = tuple(array_of(called(answer, each), (2,)).tolist())
+        if not all(index in range(size) for index, size in zip(place, shape, strict=True)):
+            raise Error(f"You put {noun} {each} at {place}, which is no place in a grid of {shape[0]}×{shape[1]}.")
+        if found.setdefault(place, each) != each:
+            raise Error(f"You put both {noun} {found[place]} and {noun} {each} at {place}.")
+    return np.array(list(found), int)
+
+
+def shares(title: str, caption: str, owner: np.ndarray, noun: str) -> Explorer:
+    """A picture of which `noun` has each cell of a matrix."""
+    grid = Grid(caption, Axis("m"), Axis("n"), owner, {"owner": owner}, "{owner}", noun + " {owner}", "owner")
+    return Explorer(lambda: Scene(title, [[grid]], Palette(noun, int(owner.max()), categorical=True)))
+
+
 def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Sequence[str], room: int) -> Verdict:
     """A layout of a tile that fits in `room` elements, and in which none of the `accesses` has a bank conflict."""
     layout = layout_of(answer, extent)
