@@ -9,8 +9,9 @@ from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.igemm_epilogue import LANES, RUN, IgemmEpilogueTraits
+from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
-_SUMS_PER_SM = 2**15  # half of its registers
+_STAGES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,8 +22,11 @@ class Igemm(TiledGemm):
     elements = (dtypes.INT8,)
     element_accumulator = dtypes.INT32
 
-    threadblock: Any = (128, 128, 64)
+    threadblock: Any = (64, 128, 64)
     skew: int = 16
+
+    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+        return min(tile.m, 32), min(tile.n, 64), tile.k
 
     def _check_rules(self) -> None:
         self._require(32 <= self.threadblock.k <= 128, "K must be from 32 to 128")
@@ -45,7 +49,7 @@ class Igemm(TiledGemm):
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock
         stage = (m + n) * k + (m + n) // RUN * VECTOR_BYTES
-        return max(2 * stage, self.epilogue().shared_bytes)
+        return max(_STAGES * stage, self.epilogue().shared_bytes)
 
     def macros(self, problem: Problem) -> dict[str, object]:
         return {
@@ -53,7 +57,4 @@ class Igemm(TiledGemm):
             "SKEW": self.skew,
             "ACCESS": self.epilogue(problem.element_d).elements_per_access,
             "SHARED_BYTES": self.shared_bytes(problem),
-            "BLOCKS_PER_SM": max(
-                1, min(_SUMS_PER_SM // (self.threadblock.m * self.threadblock.n), 512 // self.threads)
-            ),
         }

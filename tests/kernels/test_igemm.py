@@ -8,6 +8,7 @@ from tests.kernels.oracle import assert_same, expected, operands, random_matrix
 ONE_WARP = Igemm(threadblock=(16, 32, 128))
 NARROW = Igemm(threadblock=(64, 64, 32), warp=(32, 32, 32), skew=4)
 WIDE = Igemm(threadblock=(32, 256, 32), warp=(16, 64, 32), skew=0)
+TALL = Igemm(threadblock=(128, 32, 32), warp=(64, 32, 32))
 CLASSIC = Igemm(threadblock=(128, 128, 32), warp=(32, 64, 32))
 
 
@@ -24,7 +25,7 @@ def test_halves_round_to_even_and_the_rest_saturate(backend):
         (ONE_WARP, "int8", "int8", 2**-9, -0.75),
         (NARROW, "float32", "int8", 2**-9, 0.5),
         (WIDE, "int32", "int8", 1, -1),
-        (NARROW, "int8", "float32", 0.3, 1.7),
+        (TALL, "int8", "float32", 0.3, 1.7),
         (CLASSIC, "int32", "int32", 30_000, 7),
     ],
 )
@@ -85,7 +86,7 @@ def test_without_the_skew_the_epilogues_stores_conflict():
     [
         ({"threadblock": (64, 64, 16)}, "K must be from 32 to 128"),
         ({"threadblock": (8, 64, 32)}, "at least 16×32"),
-        ({"warp": (128, 128, 64)}, "must fit in its 255 registers"),
+        ({"warp": (64, 128, 64)}, "must fit in its 255 registers"),
         ({"threadblock": (32, 256, 32), "warp": (32, 32, 32)}, "at most 4 warps"),
         ({"skew": 3}, "multiple of 4"),
         ({"skew": "wide"}, "skew"),

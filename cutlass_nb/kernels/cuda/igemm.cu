@@ -6,21 +6,16 @@
 #include "split_k.cuh"
 #include "tile_reader.cuh"
 
-constexpr int kWords = 4;  // in one load from shared memory, each with four values along K
+// A step along K is one load from each line: kWords registers, of four values each.
+constexpr int kStep = kVectorBytes, kWords = kStep / sizeof(int);
 using Words = Vector<int, kWords>;
 
 // The byte of a tile in shared memory at which a line of A or B starts. Lanes load from lines that are kRun apart, and
 // those would lie in the same banks if each run of lines were not followed by a gap.
 __device__ constexpr u32 line_start(u32 line) { return line * TILE_K + line / kRun * kVectorBytes; }
 
-// Even registers lie in one bank and odd ones in another, and an instruction whose three operands share a bank is slow.
-// The words that dp4a pairs have the same place in their vectors, so one operand's are swapped with their neighbours.
-template <bool kSwapped> __device__ Words arranged(Words words) {
-  return kSwapped ? Words{words[1], words[0], words[3], words[2]} : words;
-}
-
 // A or B, from global memory through shared memory to a thread's registers.
-template <int kSize, int kGrid, bool kSwapped> struct Operand {
+template <int kSize, int kGrid> struct Operand {
   using Reader = TileReader<kSize, true, kThreads>;
   using Tile = i8[line_start(kSize)];
   static_assert(Reader::kDown % kRun == 0, "a pass must fill whole runs");
@@ -41,18 +36,17 @@ template <int kSize, int kGrid, bool kSwapped> struct Operand {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass)
       if (Reader::has_share(pass))
-        *reinterpret_cast<Words*>(tile + first[0] + line_start(pass * Reader::kDown)) = arranged<kSwapped>(held[pass]);
+        *reinterpret_cast<Words*>(tile + first[0] + line_start(pass * Reader::kDown)) = held[pass];
   }
 
   // The values from `k` on, of this thread's i-th line.
   __device__ Words load(const Tile& tile, int i, int k) const {
-    const i8* const line = tile + first[1] + line_start(in_tile<kGrid>(0, i));
-    return arranged<kSwapped>(*reinterpret_cast<const Words*>(line + k));
+    return *reinterpret_cast<const Words*>(tile + first[1] + k + line_start(in_tile<kGrid>(0, i)));
   }
 };
 
-using OperandA = Operand<TILE_M, kGridM, true>;
-using OperandB = Operand<TILE_N, kGridN, false>;
+using OperandA = Operand<TILE_M, kGridM>;
+using OperandB = Operand<TILE_N, kGridN>;
 
 struct Stage {
   OperandA::Tile a;
@@ -61,12 +55,20 @@ struct Stage {
 
 // The epilogue reuses the main loop's memory.
 union Shared {
-  Stage stages[2];
+  Stage stages[3];
   Exchange exchange;
 };
 static_assert(sizeof(Shared) == SHARED_BYTES);
 
-extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void igemm_gemm(
+// One step of one row of A, times the same step of each of a thread's columns of B.
+__device__ inline void add_products(int (&sums)[kThreadN], const Words& row, const Words (&columns)[kThreadN]) {
+  #pragma unroll
+  for (int word = 0; word < kWords; ++word)
+    #pragma unroll
+    for (int n = 0; n < kThreadN; ++n) sums[n] = __dp4a(row[word], columns[n][word], sums[n]);
+}
+
+extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
     const i8* a_matrix, const i8* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
     void* partial_sums, int* counters) {
   extern __shared__ Shared shared[];
@@ -77,32 +79,46 @@ extern "C" __global__ __launch_bounds__(kThreads, BLOCKS_PER_SM) void igemm_gemm
   OperandB b({b_matrix, problem.b, work, work.column, problem.n}, grid_column());
   Sums sums = {};
 
+  // Fill the first stage, start on the second, and load what the first step begins with.
+  Stage *stage = shared->stages, *next = stage + 1, *spare = stage + 2;
   follow_previous_kernel();
   a.fetch(), b.fetch();
+  a.deposit(stage->a), b.deposit(stage->b);
+  if (work.k > TILE_K) a.fetch(), b.fetch();
+  __syncthreads();
+  Words next_row = a.load(stage->a, 0, 0), columns[kThreadN];
+  #pragma unroll
+  for (int n = 0; n < kThreadN; ++n) columns[n] = b.load(stage->b, n, 0);
 
   #pragma unroll 1
-  for (int left = work.k, turn = 0; left > 0; left -= TILE_K, turn ^= 1) {
-    // This tile goes into the stage that nobody is reading, and the next sets out from global memory.
-    Stage& stage = shared->stages[turn];
-    a.deposit(stage.a), b.deposit(stage.b);
-    if (left > TILE_K) a.fetch(), b.fetch();
-    __syncthreads();
+  for (int left = work.k; left > 0; left -= TILE_K) {
+    #pragma unroll
+    for (int k = 0; k < TILE_K; k += kStep) {
+      // Loads run a step ahead, so the last step needs the next tile. That goes into the stage that was read two tiles
+      // ago, since a slow warp may still be reading the last one.
+      const int next_k = (k + kStep) % TILE_K;
+      if (next_k == 0) {
+        a.deposit(next->a), b.deposit(next->b);
+        if (left > 2 * TILE_K) a.fetch(), b.fetch();
+        __syncthreads();
+      }
+      const Stage* const ahead = next_k == 0 ? next : stage;
 
-    // A thread holds a piece of each of its columns of B, and passes its rows of A by them.
-    #pragma unroll 1
-    for (int k = 0; k < TILE_K; k += sizeof(Words)) {
-      Words columns[kThreadN];
-      #pragma unroll
-      for (int n = 0; n < kThreadN; ++n) columns[n] = b.load(stage.b, n, k);
+      // A thread holds a piece of each of its columns of B, and passes its rows of A by them.
+      Words next_columns[kThreadN];
       #pragma unroll
       for (int m = 0; m < kThreadM; ++m) {
-        const Words row = a.load(stage.a, m, k);
+        const Words row = next_row;
+        next_row = m + 1 < kThreadM ? a.load(stage->a, m + 1, k) : a.load(ahead->a, 0, next_k);
         #pragma unroll
-        for (int word = 0; word < kWords; ++word)
-          #pragma unroll
-          for (int n = 0; n < kThreadN; ++n) sums[m][n] = __dp4a(row[word], columns[n][word], sums[m][n]);
+        for (int n = m; n < kThreadN; n += kThreadM) next_columns[n] = b.load(ahead->b, n, next_k);
+        add_products(sums[m], row, columns);
       }
+      #pragma unroll
+      for (int n = 0; n < kThreadN; ++n) columns[n] = next_columns[n];
     }
+    Stage* const read = stage;
+    stage = next, next = spare, spare = read;
   }
 
   if (sum_slices<kThreads, int>(sums, problem, work, {partial_sums, counters}))
