@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
+from urllib.parse import unquote
 
 import cutlass_nb
 from cutlass_nb import course
 
 HERE = Path(__file__).resolve().parent
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda"}
+HEADING_LINK = re.compile(r"(\]\((?:[\w./-]+\.ipynb)?#)([^)\s]+)")
 
 
 def stage(source: Path) -> None:
@@ -25,6 +28,8 @@ def stage(source: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         if language := LANGUAGES.get(path.suffix):
             Path(f"{target}.md").write_text(f"# {path.name}\n\n````{language}\n{path.read_text()}````\n")
+        elif path.suffix in (".md", ".ipynb"):
+            target.write_text(HEADING_LINK.sub(as_slug, path.read_text()))
         else:
             shutil.copy(path, target)
 
@@ -46,6 +51,11 @@ def stage(source: Path) -> None:
     )
     (source / "index.md").write_text(readme.read_text() + contents)
     readme.write_text(f"---\norphan: true\nnosearch: true\n---\n{readme.read_text()}")
+
+
+def as_slug(link: re.Match[str]) -> str:
+    """JupyterLab's anchor for a heading keeps its capitals and punctuation, and MyST's does not."""
+    return link[1] + re.sub(r"[^\w-]", "", unquote(link[2]).lower())
 
 
 def pages(source: Path, pattern: str) -> list[str]:
