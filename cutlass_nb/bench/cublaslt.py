@@ -38,6 +38,8 @@ class _HeuristicResult(ctypes.Structure):
 class CublasLt(Contender):
     """`cublasLtMatmul` into a row-major D. Floats are summed in true float32, not TF32."""
 
+    algorithms: int = _MAX_ALGORITHMS  # how many of its heuristic's choices to try
+
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem, cupy = operands.problem, operands.xp
         a, b = operands.plain(self.orders)
@@ -58,7 +60,8 @@ class CublasLt(Contender):
         output = _address(d.lines), d_layout
         inputs = byref(alpha), _address(b.lines), b_layout, _address(a.lines), a_layout, byref(beta), *output
         resources = _address(workspace), c_size_t(_WORKSPACE_BYTES), c_void_p(cupy.cuda.get_current_stream().ptr)
-        for rank, result in enumerate(_heuristic(handle, matmul, b_layout, a_layout, d_layout, d_layout), start=1):
+        choices = _heuristic(handle, matmul, b_layout, a_layout, d_layout, d_layout)
+        for rank, result in enumerate(choices[: self.algorithms], start=1):
             run = partial(_call, "Matmul", handle, matmul, *inputs, *output, byref(result), *resources)
             yield Variant(f"heuristic's choice {rank}", run, d.lines, d.read, inputs=(a, b, workspace))
 

@@ -181,7 +181,9 @@ _HEATS = {
         ),
     ],
     "wgmma": [
-        heat for dtype in ("bfloat16", "float16") for heat in _square(dtype, _CUBLASLT, _WGMMA, sizes=(4096, 8192))
+        heat
+        for dtype in ("bfloat16", "float16")
+        for heat in _square(dtype, _CUBLASLT, CublasLt(name="cublaslt_first", algorithms=1), _WGMMA, sizes=(4096, 8192))
     ],
     "wgmma_steps": _square(
         "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())

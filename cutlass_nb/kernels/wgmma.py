@@ -83,7 +83,9 @@ class WgmmaGemm(TiledGemm):
                 return (1, 1)
             return (1, 2) if problem.m > problem.n > n and at_once else (2, 1) if problem.m > m else (1, 1)
 
-        choices = itertools.product((128, 64), (256, 192, 128, 96, 64, 32), (1, 2, 4, 8))
+        # A third of the multiprocessors can draw all that memory delivers, so only fewer tiles than that are split.
+        is_narrow = 3 * problem.count * ceil_div(problem.m, 64) * ceil_div(problem.n, 64) < device.multiprocessors
+        choices = itertools.product((128, 64), (256, 192, 128, 96, 64), (1, 2, 4, 8, 16) if is_narrow else (1,))
         kernels = (_member(cls, (m, n, k), cluster(m, n, slices), slices) for m, n, slices in choices)
         return min(kernels, key=lambda kernel: kernel._estimate(problem, device))
 
@@ -149,8 +151,9 @@ class WgmmaGemm(TiledGemm):
 
     def _rows_of_a(self, problem: Problem) -> int:
         """How many a stage holds. TMA is slow to fill rows with zeros, so a skinny A has no more than it needs."""
-        m, n, _ = self.threadblock
-        is_skinny = self.tma and self._k_major(problem)[0] and m == 64 <= n and self.cluster[1] == 1
+        m, n, k = self.threadblock
+        has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # B follows it, and stages stay aligned
+        is_skinny = has_room and self.tma and self._k_major(problem)[0] and self.cluster[1] == 1
         return min(m, round_up(max(problem.m, 1), 16)) if is_skinny else m
 
     def _plan_memory(self, problem: Problem) -> tuple[int, int, int]:
@@ -159,8 +162,11 @@ class WgmmaGemm(TiledGemm):
         width = self._widths(problem)[2]
         stage = (self._rows_of_a(problem) + n) * k * problem.element.itemsize + 16  # with its two mbarriers
         box, wanted = 4 * self._consumers * _WARP_ROWS * width, self.tma_store * n * problem.element_d.itemsize // width
-        stages = self.stages or max(2, min(_MOST_STAGES, (HOPPER.shared_bytes - min(wanted, 2) * box) // stage))
-        boxes = min(wanted, max(1, (HOPPER.shared_bytes - stages * stage) // box))
+        room = HOPPER.shared_bytes
+        if not self.stages and 8 * stage + min(wanted, 2) * box <= room // 2 - 1024:
+            room = room // 2 - 1024  # so that a block of the next launch can start beside this one
+        stages = self.stages or max(2, min(_MOST_STAGES, (room - min(wanted, 2) * box) // stage))
+        boxes = min(wanted, max(1, (room - stages * stage) // box))
         return stages, boxes, stages * stage + boxes * box
 
     def shared_bytes(self, problem: Problem) -> int:
@@ -177,6 +183,7 @@ class WgmmaGemm(TiledGemm):
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "ROWS_A": self._rows_of_a(problem.with_row_major_d()),
+            "B_IS_READ_ONCE": problem.count == 1 and problem.with_row_major_d().m <= self.tile[0] * self.cluster[0],
             "STAGES": stages,
             "BOXES": boxes,
         }

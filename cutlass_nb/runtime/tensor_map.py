@@ -24,7 +24,8 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
     """The argument for a kernel's `CUtensorMap` parameter, on either back end.
 
     `box` is the shape of one copy, in the array's own order of axes; a kernel's coordinates go the other way, last axis
-    first. `swizzle` is 0, 32, 64 or 128 bytes. Beyond the array, a load gives zeros and a store does nothing.
+    first. `swizzle` is 0, 32, 64 or 128 bytes. Beyond the array, a load gives zeros and a store does nothing,
+    except that it writes the whole of the 16 bytes in which a row ends.
     """
     if not arrays.is_array(array):
         raise Error(f"A tensor map describes a NumPy, CuPy or DLPack array, not a {type(array).__name__}.")
@@ -61,7 +62,7 @@ def encode(boxing: Boxing, address: int) -> bytes:
         getattr(
             driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{f'{boxing.swizzle}B' if boxing.swizzle else 'NONE'}"
         ),
-        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
     if status != driver.CUresult.CUDA_SUCCESS:

@@ -19,7 +19,8 @@ template <class To, int kCount, class From> __device__ Vector<To, kCount> narrow
       result[i] = narrow<To>(values[i]);
     } else if (i % 2 == 0) {
       u32 two;
-      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;" : "=r"(two) : "r"(narrow<int>(values[i + 1])), "r"(narrow<int>(values[i])));
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;"
+          : "=r"(two) : "r"(narrow<int>(values[i + 1])), "r"(narrow<int>(values[i])));
       reinterpret_cast<unsigned short&>(result[i]) = two;
     }
   return result;
@@ -39,7 +40,8 @@ struct Epilogue {
   __device__ bool is_inside(int row, int column) const { return !RAGGED || (row < rows && column < columns); }
 
   // The values of D at (row, column + i) of the tile, given their sums. They must fit in a vector of C.
-  template <int kCount, class Sum> __device__ Vector<ElementD, kCount> values(int row, int column, const Sum* sums) const {
+  template <int kCount, class Sum>
+  __device__ Vector<ElementD, kCount> values(int row, int column, const Sum* sums) const {
     Vector<ElementC, kCount> source = {};
     if (!BETA_IS_ZERO && is_inside(row, column))
       source = *reinterpret_cast<const Vector<ElementC, kCount>*>(c + row * problem.c.line + column);
@@ -52,7 +54,8 @@ struct Epilogue {
   }
 
   template <int kCount> __device__ void write(int row, int column, Vector<ElementD, kCount> finished) const {
-    if (is_inside(row, column)) *reinterpret_cast<Vector<ElementD, kCount>*>(d + row * problem.d.line + column) = finished;
+    if (is_inside(row, column))
+      *reinterpret_cast<Vector<ElementD, kCount>*>(d + row * problem.d.line + column) = finished;
   }
 
   // Finishes `kCount` adjacent elements of the tile, from a column that is a multiple of `kCount`, a power of two.

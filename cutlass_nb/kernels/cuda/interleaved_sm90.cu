@@ -49,7 +49,8 @@ __device__ void produce(Shared& shared, const Problem& problem, const TensorMap&
       a.load(stage.a, full, 0, row / kLinesPerRow, first);
       #pragma unroll
       for (int i = 0; i < kStageChunks; ++i)
-        b.load<(CLUSTER > 1)>(stage.b[i][share], full, 0, (column + share) / kLinesPerRow, first + i, (1 << CLUSTER) - 1);
+        b.load<(CLUSTER > 1)>(stage.b[i][share], full, 0, (column + share) / kLinesPerRow, first + i,
+                              (1 << CLUSTER) - 1);
     }
   });
 }
@@ -96,7 +97,8 @@ __device__ void produce(Shared& shared, const Problem& problem, const u8* a, con
     #pragma unroll 1
     for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
       const int chunks_left = problem.chunks - first;
-      next_a.load(a + first * problem.stride_a + i64(row) * kChunkBytes, problem.stride_a, chunks_left, problem.m - row);
+      next_a.load(a + first * problem.stride_a + i64(row) * kChunkBytes, problem.stride_a, chunks_left,
+                  problem.m - row);
       next_b.load(b + first * problem.stride_b + i64(column) * kChunkBytes, problem.stride_b, chunks_left,
                   problem.n - column);
       shared.ring.wait_until_empty(at);

@@ -53,7 +53,8 @@ template <bool kIsA, int kSize, int kWarpSpan, bool kKMajor> struct Operand {
       const u32 lines = pass * Reader::kDown, near = Tile::place(Reader::line(0) + lines % 8, Reader::start() / 8);
       reader.copy_async(pass, tile + near + lines / 8 * 8 * Tile::kPitch);
     }
-    reader.advance();
+    // The last stages are filled but never multiplied. Fetching the last tile again is cheaper than checking each copy.
+    if (RAGGED || reader.k_left > TILE_K) reader.advance();
   }
 
   __device__ void load(u32 tile, int step) {
@@ -144,7 +145,8 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
         #pragma unroll
         for (int i = 0; i < kMmasM; ++i) {
           const int m = n % 2 ? kMmasM - 1 - i : i;
-          mma_m16n8k16<is_same<Element, half>>(sums[m][n], a.fragments[step % 2][m], b.fragments[step % 2][n / 2] + n % 2 * 2);
+          mma_m16n8k16<is_same<Element, half>>(sums[m][n], a.fragments[step % 2][m],
+                                               b.fragments[step % 2][n / 2] + n % 2 * 2);
         }
     }
   }

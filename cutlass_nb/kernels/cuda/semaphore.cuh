@@ -15,10 +15,11 @@ struct Semaphore {
     asm volatile("st.release.gpu.global.b32 [%0], %1;" :: "l"(counter), "r"(turn) : "memory");
   }
 
-  // Whether this is the last of `count` blocks to arrive. If so, it sees what they wrote, and the counter is zero again.
+  // Whether this is the last of `count` blocks to arrive. If so, it sees what they wrote, and zeroes the counter.
   __device__ bool arrive_last_of(int count) const {
     int earlier;
-    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;" : "=r"(earlier) : "l"(counter), "r"(count - 1) : "memory");
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier) : "l"(counter), "r"(count - 1) : "memory");
     return earlier == count - 1;
   }
 };

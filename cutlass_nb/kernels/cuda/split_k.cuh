@@ -16,7 +16,8 @@ __device__ bool sum_slices(Sum (&sums)[kCount], const Problem& problem, const Wo
   using Part = Vector<Sum, kAtOnce>;
   constexpr int kParts = kCount / kAtOnce;
   const i64 tile = work.tile_number(problem);
-  Part* const slots = static_cast<Part*>(workspace.partial_sums) + tile * (SERIAL ? 1 : SLICES) * kParts * kThreads + thread;
+  constexpr int kSlots = SERIAL ? 1 : SLICES;
+  Part* const slots = static_cast<Part*>(workspace.partial_sums) + tile * kSlots * kParts * kThreads + thread;
   int* const counter = workspace.counters + tile;
 
   const auto write = [&](int slot) {

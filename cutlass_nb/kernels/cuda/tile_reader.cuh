@@ -28,7 +28,8 @@ template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / si
   }
 
   __device__ bool is_inside(int pass) const {
-    return !RAGGED || (int(line(pass)) < (kKMajor ? size_left : k_left) && int(start()) < (kKMajor ? k_left : size_left));
+    return !RAGGED ||
+           (int(line(pass)) < (kKMajor ? size_left : k_left) && int(start()) < (kKMajor ? k_left : size_left));
   }
 
   __device__ const Access* address(int pass) const {
@@ -50,10 +51,10 @@ template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / si
     advance();
   }
 
-  // Starts one pass's copy straight into shared memory. Past the last tile, it writes zeros.
+  // Starts one pass's copy straight into shared memory. Unless the problem is RAGGED, there must be a tile.
   __device__ void copy_async(int pass, u32 shared) const {
     static_assert(sizeof(Access) == kVectorBytes);
-    const u32 bytes = (RAGGED ? is_inside(pass) : k_left > 0) ? kVectorBytes : 0;
+    const u32 bytes = is_inside(pass) ? kVectorBytes : 0;
     if (has_share(pass))
       asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
                    :: "r"(shared), "l"(address(pass)), "r"(bytes) : "memory");

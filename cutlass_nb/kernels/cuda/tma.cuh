@@ -2,6 +2,9 @@
 #pragma once
 #include "pipeline.cuh"
 
+// How soon the L2 cache may drop what a copy brings in.
+enum Eviction : u64 { kInTurn = 0x1000000000000000, kFirst = 0x12f0000000000000 };
+
 // Made on the host. It holds the array's address, shape and strides, the box's shape, and the swizzle.
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -11,11 +14,12 @@ struct alignas(64) TensorMap {
   // Copies the box at (x, y, z), with zeros for what lies beyond the array, and `barrier` counts its bytes in. With
   // `kMulticast`, that happens at the same places in each block of the cluster that has a bit in `blocks`.
   template <bool kMulticast = false>
-  __device__ void load(void* to, Mbarrier& barrier, int x, int y, int z, short blocks = 0) const {
-#define LOAD(multicast, mask)                                                                                    \
-  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast           \
-               " [%0], [%1, {%2, %3, %4}], [%5]" mask ";" :: "r"(shared_address(to)), "l"(this), "r"(x), "r"(y), \
-               "r"(z), "r"(shared_address(&barrier)), "h"(blocks) : "memory")
+  __device__ void load(void* to, Mbarrier& barrier, int x, int y, int z, short blocks = 0,
+                       Eviction eviction = kInTurn) const {
+#define LOAD(multicast, mask)                                                                                       \
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast              \
+               ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5]" mask ", %7;" :: "r"(shared_address(to)), "l"(this), \
+               "r"(x), "r"(y), "r"(z), "r"(shared_address(&barrier)), "h"(blocks), "l"(u64(eviction)) : "memory")
     if constexpr (kMulticast) LOAD(".multicast::cluster", ", %6");
     else LOAD("", "");
 #undef LOAD

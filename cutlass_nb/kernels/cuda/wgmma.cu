@@ -36,11 +36,12 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
   }
 
   // Each of the sharers fetches its share of the lines, for all of them.
-  __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers) {
+  __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers,
+                       Eviction eviction = kInTurn) {
     const int share = sharer * (kLines / kSharers), line = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
     #pragma unroll
     for (int p = 0; p < kPanels; ++p)
-      map.load<(kSharers > 1)>(panels[p][share], full, element + p * kPanelLength, line, batch, sharers);
+      map.load<(kSharers > 1)>(panels[p][share], full, element + p * kPanelLength, line, batch, sharers, eviction);
   }
 
   // Without TMA, the threads work out each vector's place themselves.
@@ -88,7 +89,8 @@ struct Producer {
     constexpr u32 kColumn = (1 << CLUSTER_M) - 1, kRow = ((1 << kBlocks) - 1) / kColumn;
     full.arrive_expecting(sizeof stage);
     stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m);
-    stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M);
+    stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M,
+                 B_IS_READ_ONCE ? kFirst : kInTurn);
 #else
     stage.a.copy(a, problem.a, work, work.row, problem.m);
     stage.b.copy(b, problem.b, work, work.column, problem.n);

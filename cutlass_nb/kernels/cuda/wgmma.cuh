@@ -50,7 +50,8 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
                : "+l"(a), "+l"(b), "+r"(accumulate), SUMS_##n)
 
 // d (64 x TILE_N) = a (64 x 32 bytes) times b (32 bytes x TILE_N), plus d if `accumulate`. This one is for int8.
-template <class = i8, bool = true, bool = true> __device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
+template <class = i8, bool = true, bool = true>
+__device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
 #define SUM "+r"
   WGMMA(TILE_N, "k32.s32.s8.s8", "");
 #undef SUM
@@ -81,8 +82,8 @@ template <int kPending> __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(kPending) : "memory");
 }
 
-// This thread's warpgroup. The shuffle tells the compiler that a whole warp agrees, so that what is computed from it can
-// live in uniform registers, where wgmma wants its descriptors.
+// This thread's warpgroup. The shuffle tells the compiler that a whole warp agrees, so that what is computed from it
+// can live in uniform registers, where wgmma wants its descriptors.
 __device__ inline int warpgroup_id() { return __shfl_sync(~0u, threadIdx.x / kWarpgroupSize, 0); }
 
 // Warpgroups trade registers: a producer needs few, a consumer many.
