@@ -23,7 +23,7 @@ def a_patch_of_lanes(answer: Any) -> Verdict:
     loads = np.stack([4 * 128 * rows, 4 * columns])  # of A, then of B
     why = "Eight rows of A take a sector each, and four neighbours in B share one."
     picture = views.sectors(loads, title="The load of A, and then that of B")
-    return judges.number(answer, int(hardware.sectors(loads, 4).sum()), why, picture)
+    return judges.number(answer, int(np.sum(hardware.sectors(loads, 4))), why, picture)
 
 
 @exercise
