@@ -24,6 +24,7 @@ from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
 from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
 
 _WARPGROUP, _WARP_ROWS, _MOST_STAGES, _CLUSTER_STEPS = 128, 16, 16, 20
+_STAYS_IN_L2 = 2**25  # bytes; a result of more would only push the operands out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +185,7 @@ class WgmmaGemm(TiledGemm):
             "SPECIALISED": self.specialised,
             "ROWS_A": self._rows_of_a(problem.with_row_major_d()),
             "B_IS_READ_ONCE": problem.count == 1 and problem.with_row_major_d().m <= self.tile[0] * self.cluster[0],
+            "D_IS_LARGE": math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2,
             "STAGES": stages,
             "BOXES": boxes,
         }

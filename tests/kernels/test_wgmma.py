@@ -27,7 +27,7 @@ def four_multiprocessors(monkeypatch):
 @pytest.mark.usefixtures("four_multiprocessors")
 @pytest.mark.parametrize("step", STEPS)
 def test_each_step_of_the_lesson(step, backend):
-    check_exact(STEPS[step], "bfloat16", 300, 520, 330, backend=backend)
+    check_exact(STEPS[step], "bfloat16", 300, 520, 600, backend=backend)
 
 
 @pytest.mark.usefixtures("four_multiprocessors")

@@ -79,7 +79,7 @@ template <int kBoxes> struct StagedEpilogue {
 
     publish_to_async();
     __syncwarp();
-    if (lane_id() == 0) map.store(box, corner.x + part * kColumns, corner.y, corner.z);
+    if (lane_id() == 0) map.store(box, corner.x + part * kColumns, corner.y, corner.z, D_IS_LARGE ? kFirst : kInTurn);
   }
 
   // Shared memory must outlive the last store's reading of it.

@@ -2,7 +2,7 @@
 #pragma once
 #include "pipeline.cuh"
 
-// How soon the L2 cache may drop what a copy brings in.
+// How soon the L2 cache may drop what a copy touches.
 enum Eviction : u64 { kInTurn = 0x1000000000000000, kFirst = 0x12f0000000000000 };
 
 // Made on the host. It holds the array's address, shape and strides, the box's shape, and the swizzle.
@@ -26,10 +26,10 @@ struct alignas(64) TensorMap {
   }
 
   // Copies a box out, but for what lies beyond the array.
-  __device__ void store(const void* from, int x, int y, int z) const {
-    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];"
+  __device__ void store(const void* from, int x, int y, int z, Eviction eviction) const {
+    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%2, %3, %4}], [%1], %5;"
                  "cp.async.bulk.commit_group;"
-                 :: "l"(this), "r"(shared_address(from)), "r"(x), "r"(y), "r"(z) : "memory");
+                 :: "l"(this), "r"(shared_address(from)), "r"(x), "r"(y), "r"(z), "l"(u64(eviction)) : "memory");
   }
 };
 

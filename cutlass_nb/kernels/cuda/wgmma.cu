@@ -135,7 +135,7 @@ struct Consumer {
         multiply(k > 0);
         wgmma_wait<1>();
         if (k > 0) shared.ring.release(at.previous_stage());
-        if (k == 3 * TILE_K) meanwhile();
+        if (k == 8 * TILE_K) meanwhile();
       } else {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
         for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
