@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cutlass_nb import hardware
+from cutlass_nb.emulator.events import Event, Recorder
 from cutlass_nb.emulator.lanes import by_warp, compact
 from cutlass_nb.emulator.memory import Access
 from cutlass_nb.emulator.parser import Location
@@ -64,6 +65,7 @@ class Profile:
     shared_bytes: int  # of a block, static and dynamic
     registers: int = 0  # of a thread, as ptxas reports
     spill_bytes: int = 0  # ptxas's count of spill stores
+    events: tuple[Event, ...] = field(default=(), compare=False)  # of the traced block's pipeline
 
     @property
     def lines(self) -> tuple[LineProfile, ...]:
@@ -99,12 +101,15 @@ class Profiler:
         self._counts: defaultdict[Location, Counter[str]] = defaultdict(Counter)
         self._runs: defaultdict[BasicBlock, Counter[str]] = defaultdict(Counter)
         self._tracer = Tracer(traced_block)
+        self.recorder = Recorder(traced_block)
 
     def enter(self, batch: "Batch", block: "BasicBlock", mask: np.ndarray) -> None:
         lanes = by_warp(mask, batch.threads)
         self._runs[block].update(_totals(batch, executions=lanes.max(axis=-1), lane_executions=lanes))
 
     def count(self, batch: "Batch", access: Access, op: str, stored: np.ndarray | None = None) -> None:
+        if access.region.space == "shared":
+            self.recorder.access(batch, access, op)
         if access.region.space in ("shared", "global"):
             for shift, width in self._plan.get(batch.instruction.site, [(0, access.width)]):
                 self._count(batch, access, op, stored, shift, width)
@@ -131,7 +136,8 @@ class Profiler:
         lines = _by_line(sorted(counts.items(), key=lambda item: item[0]))
         findings = sorted(self.findings.values(), key=lambda finding: (finding.file, finding.line))
         texts = {file: _text_of(line, sources) for file, line in {line.file: line for line in lines}.items()}
-        return Profile(lines, tuple(findings), self._tracer.result(), texts, shared_bytes)
+        events = tuple(self.recorder.events)
+        return Profile(lines, tuple(findings), self._tracer.result(), texts, shared_bytes, events=events)
 
 
 def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:

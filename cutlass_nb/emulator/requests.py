@@ -51,6 +51,13 @@ class Request(NamedTuple):
         batch.races.write_vectors(self.blocks, self.thread, agent, offsets, batch.instruction.site)
         batch.shared.data.view(VECTOR).put(self._index(offsets), vectors)
 
+    def record(self, kind: str, offsets: np.ndarray, barrier: int | None = None) -> None:
+        """Tells the profile, if there is one, of an access to vectors, and of what that did to an mbarrier."""
+        if profiler := self.batch.launch.profiler:
+            profiler.recorder.bulk(self, kind, offsets, barrier)
+            if barrier is not None:
+                profiler.recorder.mbarrier(self.batch, barrier, self.lanes)
+
     def _index(self, offsets: np.ndarray) -> np.ndarray:
         return (self.rows[:, None] * self.batch.shared.stride + offsets) // VECTOR_BYTES
 

@@ -1,7 +1,7 @@
 """The 64 bits that tell `wgmma` where an operand lies in shared memory."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,15 @@ class Descriptor:
     `base_offset` times 128 bytes after a multiple of 1,024.
     """
 
+    # Each field's lowest bit, and how many it has.
+    FIELDS: ClassVar = {
+        "start": (0, 14),
+        "leading": (16, 14),
+        "stride": (32, 14),
+        "base_offset": (49, 3),
+        "swizzle": (62, 2),
+    }
+
     start: int = 0
     leading: int = 0
     stride: int = 0
@@ -39,12 +48,13 @@ class Descriptor:
     def decode(cls, bits: int) -> Self:
         """Bits outside the five fields are ignored."""
         bits = whole_number("A descriptor", bits, range(2**64), "an unsigned integer of 64 bits")
-        start, leading, stride = ((bits >> shift) * VECTOR_BYTES % _REACH for shift in (0, 16, 32))
-        return cls(start, leading, stride, _MODES[bits >> 62], bits >> 49 & 7)
+        start, leading, stride, base_offset, mode = ((bits >> low) % 2**size for low, size in cls.FIELDS.values())
+        return cls(start * VECTOR_BYTES, leading * VECTOR_BYTES, stride * VECTOR_BYTES, _MODES[mode], base_offset)
 
     def encode(self) -> int:
-        distances = (self.start | self.leading << 16 | self.stride << 32) // VECTOR_BYTES
-        return distances | self.base_offset << 49 | _MODES.index(self.swizzle) << 62
+        distances = (each // VECTOR_BYTES for each in (self.start, self.leading, self.stride))
+        values = (*distances, self.base_offset, _MODES.index(self.swizzle))
+        return sum(value << low for value, (low, _) in zip(values, self.FIELDS.values(), strict=True))
 
     def addresses(self, rows: int = 64, itemsize: int = 2, k_major: bool = True) -> np.ndarray:
         """The byte address of each element that one instruction reads, as [row, k]. For B, a row is one of its N."""

@@ -54,6 +54,11 @@ class Boxing:
         require(width <= (self.swizzle or width), f"its lines of {width} bytes must be no wider than the swizzle")
         require(math.prod(self.box) * self.itemsize <= 2**18, "the box must fit in shared memory")
 
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """What a store can write to. It is cut off by whole vectors, where a load is cut off by elements."""
+        return *self.shape[:-1], self.shape[-1] + -self.shape[-1] % (VECTOR_BYTES // self.itemsize)
+
     def addresses(self, start: int = 0) -> np.ndarray:
         """The byte address at which each element of a box lands, if it is copied to `start` in shared memory.
 

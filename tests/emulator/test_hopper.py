@@ -53,6 +53,14 @@ def test_the_librarys_barrier_and_copies_move_a_matrix():
     np.testing.assert_array_equal(y, np.pad(np.pad(3 * x, ((0, 2), (0, 4))), ((0, 2), (0, 4)), constant_values=-1))
 
 
+@pytest.mark.parametrize(("columns", "written"), [(1, 8), (8, 8), (9, 16), (17, 24)])
+def test_a_store_is_cut_off_by_whole_vectors(columns, written):
+    array = np.zeros((4, 32), np.uint16)
+    launch(case("store_plain"), argument0=cn.tensor_map(array[:, :columns], (10, 24)))
+    assert np.flatnonzero(array[2]).tolist() == list(range(written))
+    assert not array[:2].any()
+
+
 def test_a_product_with_a_in_registers_is_numpys():
     form = product(8, F16, ", -1, 1, 0", held=True, initial="0x3F800000")
     image, *_, out = launch(products("held", np.float16, [(0, descriptor(4096, 0))], form))

@@ -187,5 +187,7 @@ def _finder(form: Form, operand: str, initialising: bool = False) -> Finder:
                 if not initialising:
                     batch.races.read(access, batch.instruction.site, strong=True)
                 yield barrier, lanes
+                if profiler := batch.launch.profiler:
+                    profiler.recorder.mbarrier(batch, offset, lanes)
 
     return find

@@ -97,7 +97,9 @@ def _store(form: Form, common: Reader, plan: _Plan) -> Action:
             own = source % (1 << RANK_SHIFT)
             elements, places = plan(request, value, own)
             agent = batch.clocks.store_agents + request.thread
-            elements.store(request, request.read(request.resolve(source) - own + places, agent))
+            offsets = request.resolve(source) - own + places
+            elements.store(request, request.read(offsets, agent))
+            request.record("copy out", offsets)
         batch.stores.issue(batch.active)
         batch.launch.memory.changes += 1
 
@@ -110,7 +112,9 @@ def _between_blocks(form: Form) -> Action:
     def run(batch: Batch) -> None:
         for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
             target, source, barrier = map(request.resolve, addresses)
-            vectors = request.read(_vectors(request, source, size), batch.clocks.mbarrier_agent(barrier))
+            offsets = _vectors(request, source, size)
+            vectors = request.read(offsets, batch.clocks.mbarrier_agent(barrier))
+            request.record("copy out", offsets)
             _deliver(request, _vectors(request, target, size), barrier, vectors)
         batch.launch.memory.changes += 1
 
@@ -138,6 +142,7 @@ def _deliver(request: Request, places: np.ndarray, offset: int, vectors: np.ndar
     request.write(places, agent, vectors)
     barrier.include(batch.clocks.release_agent(request.blocks, agent))
     barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
+    request.record("copy in", places, offset)
 
 
 def _vectors(request: Request, start: int, size: int) -> np.ndarray:
@@ -197,10 +202,13 @@ def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[R
         )
         request.require(not storing or np.min(firsts) >= 0, "stores a box at a negative coordinate, as only loads may")
         index, inside = np.full((1, 1), start // boxing.itemsize), np.ones((1, 1), bool)
-        for first, length, size, stride in zip(firsts, boxing.box, boxing.shape, boxing.strides, strict=True):
+        shape = boxing.stored_shape if storing else boxing.shape
+        for first, length, size, stride in zip(firsts, boxing.box, shape, boxing.strides, strict=True):
             along = first[:, None, None] + np.arange(length)
             index = (index[..., None] + along * (stride // boxing.itemsize)).reshape(len(first), -1)
             inside = (inside[..., None] & ((along >= 0) & (along < size))).reshape(len(first), -1)
+        if storing:  # the last line's vector may run on past the memory that the launch was given
+            inside &= index < region.size // boxing.itemsize
         return _Elements(region, np.dtype(f"u{boxing.itemsize}"), index, inside), _places(boxing, shared)
 
     return form.address(pointer, None).read, plan

@@ -41,7 +41,13 @@ def _wgmma(form: Form) -> Action:
         return lambda batch: batch.products.commit(batch.active)
     if (in_flight := integer(form.operands[0])) >= MOST_GROUPS:
         raise Unsupported
-    return lambda batch: batch.products.wait(batch.active, in_flight)
+
+    def wait(batch: Batch) -> None:
+        batch.products.wait(batch.active, in_flight)
+        if profiler := batch.launch.profiler:
+            profiler.recorder.products_waited(batch)
+
+    return wait
 
 
 def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
@@ -124,6 +130,7 @@ def _from_shared(type: str, rows: int, transposed: int) -> _Operand:
         cluster = request.batch.cluster
         own = int(request.values(cluster.ranks)[0]) * cluster.stride
         vectors = request.read(own + offsets, request.batch.clocks.wgmma_agent(request.thread), warps * WARP_SIZE)
+        request.record("wgmma", own + offsets)
         values = UNPACK[type](vectors.view(np.uint32))
         return (
             values.reshape(len(values), -1, rows).swapaxes(1, 2)
