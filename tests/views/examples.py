@@ -12,6 +12,7 @@ ARGUMENTS = {
     "channels": (),
     "compare": ("(8,8):(8,1)", "(8,8):(1,8)"),
     "conflicts": (),
+    "descriptor": (),
     "fragments": (),
     "half_mma": (),
     "igemm_epilogue": (),
@@ -19,12 +20,14 @@ ARGUMENTS = {
     "interleaving": (),
     "journey": (),
     "layout": ("(8,16):(1,8)",),
+    "pipeline": (),
     "reordering": (),
     "sectors": (),
     "swizzle": (),
     "thread_values": (),
     "threadblocks": (),
     "tiles": (),
+    "tma_box": (),
 }
 LABEL = "</script><b>$x^"
 

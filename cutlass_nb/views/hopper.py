@@ -1,0 +1,209 @@
+"""Hopper's two rules for shared memory: where `wgmma` reads an operand, and where TMA puts a box."""
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import Boxing, Descriptor
+from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES
+from cutlass_nb.runtime.tensor_map import TensorMap
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+_LINE = 128  # bytes in a row of the picture of shared memory: one of each bank
+_STEP, _STEPS = 32, 4  # bytes of K in one wgmma, and how many of them the example's tile has
+_LONGEST, _WHOLE = 8192, 64  # along an axis of an array: the most that is taken, and that is drawn all at once
+
+
+@default_view.register(Descriptor)
+def descriptor(descriptor: Descriptor | int | None = None, rows: int = 16, dtype: Any = "float16") -> Explorer:
+    """Where one `wgmma` reads each element of an operand, given a `Descriptor` or its 64 bits.
+
+    With none, it steps through a tile that has 128 bytes of K, laid out as in wgmma.cu.
+    """
+    itemsize, spare = divmod(dtypes.width(dtype), 8)
+    if spare or itemsize not in (1, 2, 4):
+        raise Error(f"This view draws elements of 8, 16 or 32 bits, not {dtypes.width(dtype)}. Change the dtype.")
+    rows = len(Descriptor().addresses(rows, itemsize))
+    major = {"major": Control(["K", "MN"] if itemsize == 2 else ["K"], "K")}
+    if descriptor is not None:
+        given = descriptor if isinstance(descriptor, Descriptor) else Descriptor.decode(descriptor)
+        return Explorer(lambda major: _operand(given, rows, itemsize, major == "K"), major)
+
+    def build(major: str, swizzle: int, k_step: int) -> Scene:
+        return _operand(_of_tile(rows, major == "K", swizzle, k_step), rows, itemsize, major == "K")
+
+    return Explorer(build, major | {"swizzle": Control(SWIZZLES, 128), "k_step": Control(range(_STEPS), 1)})
+
+
+def _of_tile(rows: int, k_major: bool, swizzle: int, step: int) -> Descriptor:
+    """The tile's lines are cut into panels as wide as the swizzle, which lie one after another."""
+    width = swizzle or VECTOR_BYTES
+    if k_major:
+        panel, byte = divmod(step * _STEP, width)
+        return Descriptor(panel * rows * width + byte, VECTOR_BYTES if swizzle else rows * width, 8 * width, swizzle)
+    lines = _STEP // 2
+    onward, down = _STEPS * lines * width, 8 * width
+    leading, stride = (onward, down) if swizzle else (down, onward)
+    return Descriptor(step * lines * width, leading, stride, swizzle)
+
+
+def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) -> Scene:
+    address = descriptor.addresses(rows, itemsize, k_major)
+    row, k = np.indices(address.shape)
+    line, vector = np.where(k_major, row, k), address // VECTOR_BYTES
+    fields = {"row": row, "k": k, "address": address, "vector": vector}
+    title, tooltip = "The operand, with each element's address", "row {row}, k {k}\nbyte {address}"
+    operand = Grid(title, Axis("row", rule=8), Axis("k"), line, fields, "{address}", tooltip, "vector", cell_aspect=0.6)
+
+    firsts = np.where(address % VECTOR_BYTES == 0, address, -1)
+    axis, held = _memory(firsts, VECTOR_BYTES)
+    memory = replace(
+        operand,
+        title="The rows of memory that it reads",
+        y=axis,
+        x=Axis("plus", step=VECTOR_BYTES),
+        colour=line.ravel()[held],
+        fields={name: np.where(held < 0, -1, values.ravel()[held]) for name, values in fields.items()},
+        label="{row},{k}",
+        tooltip="16 bytes at {y} + {x}",
+        empty=held < 0,
+    )
+
+    bits = descriptor.encode()
+    swizzle = f"the {descriptor.swizzle}-byte swizzle" if descriptor.swizzle else "no swizzle"
+    title = f"{bits:#018x} reads {rows}×{address.shape[1]} elements"
+    notes = [
+        f"The first three fields count 16 bytes. In bytes, start is {descriptor.start:,}, "
+        f"leading is {descriptor.leading:,} and stride is {descriptor.stride:,}.",
+        "A cell of memory is 16 bytes, labelled with the row and the k of its first element.",
+    ]
+    if (replace(descriptor, leading=descriptor.leading ^ _LINE).addresses(rows, itemsize, k_major) == address).all():
+        notes.append("The leading offset is unused here: what the instruction reads of a line fits in the swizzle.")
+    if repeats := address.size - len(np.unique(address)):
+        notes.append(f"{repeats:,} elements lie on top of others. Check the leading offset and the stride.")
+    palette = Palette("row" if k_major else "k", int(line.max()), categorical=True)
+    title += f", {'K' if k_major else 'MN'}-major, with {swizzle}"
+    return Scene(title, [[_bits(bits)], [operand, memory]], palette, notes)
+
+
+def _bits(bits: int) -> Grid:
+    bit = np.arange(64)[None, ::-1]
+    values = np.array([[bits >> each & 1 for each in bit[0].tolist()]])
+    low, size = np.array(list(Descriptor.FIELDS.values())).T[..., None]
+    names = [f"{name} = {(bits >> low) % 2**size}" for name, (low, size) in Descriptor.FIELDS.items()]
+    outside = (bit < low) | (bit >= low + size)
+    return Grid(
+        "The 64 bits",
+        Axis(names=names),
+        Axis("bit", start=63, step=-1),
+        np.zeros(outside.shape, int),
+        {"value": values},
+        "{value}",
+        "bit {x}\n{y}",
+        empty=outside,
+        faded=~outside,
+        marked=~outside & (values == 1),
+        cell_aspect=1.4,
+    )
+
+
+def _memory(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
+    """The rows of memory that hold any of `addresses`, and the flat index of what each cell of `width` bytes holds.
+
+    Negative addresses are left out, and a cell that holds nothing has -1.
+    """
+    (index,) = np.nonzero(addresses.ravel() >= 0)
+    line, byte = divmod(addresses.ravel()[index], _LINE)
+    lines, row = np.unique(line, return_inverse=True)
+    held = np.full((len(lines), _LINE // width), -1)
+    held[row, byte // width] = index
+    return Axis("byte", names=[str(each * _LINE) for each in lines]), held
+
+
+@default_view.register(Boxing)
+@default_view.register(TensorMap)
+def tma_box(tensor_map: TensorMap | Boxing | None = None) -> Explorer:
+    """A box that is moved over the last two axes of an array, and where TMA puts it in shared memory."""
+    if tensor_map is None:
+        example = Boxing((11, 44), (176, 4), 4, (8, 32), 128)
+
+        def build(swizzle: int, **corner: int) -> Scene:
+            return _box(replace(example, box=(8, (swizzle or _LINE) // 4), swizzle=swizzle), **corner)
+
+        return Explorer(build, {"swizzle": Control(SWIZZLES, 128), **_box_controls(example, 5, 20)})
+
+    boxing = tensor_map.boxing if isinstance(tensor_map, TensorMap) else tensor_map
+    if not isinstance(boxing, Boxing):
+        raise Error(f"tma_box draws what cn.tensor_map returns, not a {type(boxing).__name__}.")
+    if math.prod(boxing.box[:-2]) > 1 or max(boxing.shape[-2:]) > _LONGEST:
+        raise Error(
+            f"tma_box draws two axes of up to {_LONGEST:,} elements, not a box of {boxing.box} in {boxing.shape}. "
+            "Use a smaller array, and a box of size 1 along all axes but the last two."
+        )
+    shape, strides, box = (1, *boxing.shape)[-2:], (VECTOR_BYTES, *boxing.strides)[-2:], (1, *boxing.box)[-2:]
+    flat = replace(boxing, shape=shape, strides=strides, box=box)
+    return Explorer(functools.partial(_box, flat), _box_controls(flat, 0, 0))
+
+
+def _box_controls(boxing: Boxing, row: int, column: int) -> dict[str, Control]:
+    step = VECTOR_BYTES // boxing.itemsize
+    return {
+        "row": Control(range(-3, boxing.shape[0]), row),
+        "column": Control(range(-step, boxing.shape[1], step), column),
+        "start": Control(range(0, 8 * _LINE, _LINE), 0),
+    }
+
+
+def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
+    (rows, columns), (height, width), per_vector = boxing.shape, boxing.box, VECTOR_BYTES // boxing.itemsize
+
+    def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray, held: Any = True) -> Grid:
+        """Its cells are the elements at (`down`, `across`) in the box."""
+        i, j = row + down, column + across
+        inside = held & (i >= 0) & (i < rows) & (j >= 0) & (j < columns)
+        boxed = held & (down >= 0) & (down < height) & (across >= 0) & (across < width)
+        fields = {"row": i, "column": j, "value": inside * (1 + i * columns + j)}
+        fields["element"] = np.where(boxed, down * width + across, -1)
+        colour, tooltip = np.where(boxed, across // per_vector, 0), "({row}, {column}) gives {value}"
+        return Grid(
+            title,
+            y,
+            x,
+            colour,
+            fields,
+            "{value}",
+            tooltip,
+            "element",
+            ~inside & ~boxed,
+            ~(inside & boxed),
+            cell_aspect=0.8,
+        )
+
+    def window(corner: int, length: int, size: int) -> range:
+        low, high = (0, size) if size <= _WHOLE else (max(0, corner - 4), min(size, corner + length + 4))
+        return range(min(low, corner), max(high, corner + length))
+
+    ys, xs = window(row, height, rows), window(column, width, columns)
+    down, across = np.meshgrid(np.array(ys) - row, np.array(xs) - column, indexing="ij")
+    title = f"The {rows}×{columns} array, if it holds 1, 2, 3, …"
+    array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across)
+    beyond = (array.fields["element"] >= 0) & (array.fields["value"] == 0)
+    array, zeros = replace(array, marked=beyond), int(beyond.sum())
+
+    axis, held = _memory(boxing.addresses(start), boxing.itemsize)
+    title = "Shared memory, " + (f"with the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "with no swizzle")
+    plus = Axis("plus", step=boxing.itemsize, rule=per_vector)
+    shared = grid(title, axis, plus, *divmod(held, width), held >= 0)
+
+    size = height * width * boxing.itemsize
+    title = f"The {height}×{width} box at ({row}, {column}) delivers {size:,} bytes"
+    title += f", with {count(zeros, 'zero')} for what lies beyond the array" if zeros else ", all from the array"
+    notes = [f"A kernel asks for it as {{{column}, {row}}}, last axis first. Its mbarrier counts the zeros' bytes too."]
+    return Scene(title, [[array], [shared]], Palette("vector of a line", width // per_vector - 1, 0, True), notes)
