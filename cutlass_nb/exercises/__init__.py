@@ -15,7 +15,7 @@ has these cells for each of two or three, as 01_layouts shows:
 tests/exercises runs each starting point and each solution.
 """
 
-from cutlass_nb.exercises import layouts, memory  # noqa: F401
+from cutlass_nb.exercises import gemms, hopper, layouts, memory  # noqa: F401
 from cutlass_nb.exercises.verdict import Verdict, check
 
 __all__ = ["Verdict", "check"]
