@@ -22,6 +22,7 @@ from cutlass_nb.emulator.parser import Location, Statement
 from cutlass_nb.emulator.products import Product
 from cutlass_nb.emulator.profile import Finding, Profiler
 from cutlass_nb.emulator.races import RaceDetector
+from cutlass_nb.emulator.taint import Taint
 from cutlass_nb.hardware import WARP_SIZE
 
 Dim3 = tuple[int, int, int]
@@ -149,6 +150,7 @@ class Batch:
 
         self.barriers = Barriers(self.clocks, self.cluster)
         self.barrier_sites: dict[int, np.ndarray] = {}  # where each lane last came to each barrier
+        self.departures: dict[tuple[int, int], np.ndarray] = {}  # lanes, by a branch and the barriers that it cut off
         self.copies = CommitGroups(self.clocks)
         lanes = np.arange(self.threads)
         self.stores = AgentGroups(self.clocks, self.clocks.store_agents + lanes)
@@ -170,6 +172,7 @@ class Batch:
             for part in launch.shared_parts
         ]
         self._maps_addresses = size > 1 or launch.maps_addresses
+        self.taint = Taint() if launch.trial_filling else None
         if launch.trial_filling:
             self.shared.data[:] = np.resize(np.frombuffer(launch.trial_filling, np.uint8), self.shared.stride)
 
@@ -196,6 +199,8 @@ class Batch:
     def load(self, access: Access, op: str = "load", strong: bool = False) -> np.ndarray:
         if access.region.space == "shared":
             self.races.read(access, self.instruction.site, strong)
+            if self.taint and (unwritten := self.races.unwritten(access)).any():
+                self.taint.loaded = unwritten
         elif self.launch.handovers:
             self._check_handover(access, strong, None)
         self._count(access, op)

@@ -30,6 +30,7 @@ class BasicBlock:
     polls: bool = False  # a latch whose loop may be waiting for another thread
     endless: bool = False  # a latch whose loop no lane can leave, once it has made a trip
     live: int = 0  # the registers needed from its start
+    barriers: int = 0  # a bit for the site of each barrier that can be reached from its start
     dying: list[list[int]] = field(default_factory=list)  # those that each instruction is the last to need
 
 
@@ -38,6 +39,7 @@ def build_graph(instructions: Sequence[Instruction]) -> BasicBlock:
     entry = _split(instructions)
     blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
     _find_live_registers(blocks)
+    _find_barriers_ahead(blocks)
     return entry
 
 
@@ -148,6 +150,18 @@ def _inputs_of_branch(block: BasicBlock) -> int:
 def _only_exits(block: BasicBlock) -> bool:
     only_jumps = all(instruction.target is not None for instruction in block.instructions)
     return only_jumps and not any(successor.successors for successor in block.successors)
+
+
+def _find_barriers_ahead(blocks: Sequence[BasicBlock]) -> None:
+    for block in blocks:
+        block.barriers = union(1 << each.site for each in block.instructions if each.opcode.startswith("bar"))
+    settled = False
+    while not settled:
+        settled = True
+        for block in reversed(blocks):
+            ahead = union(each.barriers for each in (block, *block.successors))
+            settled &= ahead == block.barriers
+            block.barriers = ahead
 
 
 def _find_live_registers(blocks: Sequence[BasicBlock]) -> None:

@@ -1,6 +1,5 @@
 """What the checks of shared and global memory found, put into words."""
 
-import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -79,10 +78,7 @@ def check_sums(batch: "Batch") -> None:
 
 
 def check_exit(batch: "Batch", mask: np.ndarray) -> None:
-    """Lanes may `return` before a `__syncthreads()`, but not skip it and work on while the rest of the block waits.
-
-    PTX does not tell the two apart, so any `return;` above the barrier in the source gets the benefit of the doubt.
-    """
+    """A block must outlast the accesses that others of its cluster make to its shared memory."""
     if batch.cluster.size > 1 and (visit := batch.cluster.exit(mask, batch.live)):
         lane, rank, site = visit
         where = batch.launch.instructions[site].location
@@ -91,19 +87,6 @@ def check_exit(batch: "Batch", mask: np.ndarray) -> None:
             f"{rank}, which may have exited{STAY}."
         )
         _announce(batch.launch, "race", message, [where])
-    for number, sites in batch.barrier_sites.items():
-        leaving = mask & batch.barriers.users(number)
-        if (waiting := batch.barriers.waiting_for_all(number) & leaving.any(axis=1, keepdims=True)).any():
-            waiter = first(waiting)
-            where = batch.launch.instructions[value_at(sites, waiter)].location
-            above = batch.launch.sources.get(where.file, "").split("\n")[: where.line]
-            if above and not re.search(r"\breturn\s*;", "\n".join(above)):
-                skipper = (waiter[0], int(leaving[waiter[0] % len(leaving)].argmax()))
-                raise LaunchError(
-                    f"At {where}, {batch.describe(waiter)} waits at a divergent barrier, which "
-                    f"{batch.describe(skipper)} skips. Move the __syncthreads() out of the branch or loop that only "
-                    f"some threads take.{where.quoted()}"
-                )
 
 
 def describe_waits(batch: "Batch") -> str:

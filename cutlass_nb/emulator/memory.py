@@ -298,4 +298,4 @@ def _global_variable(variable: Variable, placement: Placement) -> Region:
     values = [literal(_initial_value(text, placement), variable.dtype)[0, 0] for text in variable.initial]
     contents.view(variable.dtype)[: len(values)] = values
     contents.flags.writeable = variable.space == "global"
-    return Region(f"the variable {variable.name}", variable.space, contents)
+    return Region(f"the variable {source_name(variable.name)}", variable.space, contents)

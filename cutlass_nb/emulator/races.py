@@ -81,6 +81,11 @@ class RaceDetector:
             if len(self._deferred) > _DEFERRED_READS // 2:
                 self._enter_deferred()
 
+    def unwritten(self, access: Access) -> np.ndarray:
+        """The lanes of a read whose first byte nothing has written."""
+        writes = self._shadow[0]
+        return access.mask & (writes[np.arange(len(writes))[:, None], access.offsets // self._cell_bytes] == 0)
+
     def _reads_old_writes(self, access: Access) -> bool:
         """A quick test that all was written before the last barrier, in blocks that have all behaved alike."""
         offsets, clocks = access.offsets, self._clocks

@@ -3,9 +3,10 @@
 import numpy as np
 
 from cutlass_nb.emulator.batch import Batch, Instruction
+from cutlass_nb.emulator.divergence import check_skipped_barriers
 from cutlass_nb.emulator.flow import BasicBlock
 from cutlass_nb.emulator.hazards import check_exit, check_sums, describe_waits
-from cutlass_nb.emulator.lanes import compact, first
+from cutlass_nb.emulator.lanes import NONE, compact, first
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.register_sets import members, union
 from cutlass_nb.emulator.rendezvous import can_meet, meet
@@ -120,6 +121,8 @@ class Scheduler:
                 if instruction.reads & batch.products.registers:
                     check_sums(batch)
                 instruction.run(batch)
+                if batch.taint:
+                    batch.taint.follow(batch)
             for number in dying:
                 if not (needed_elsewhere and needed_elsewhere >> number & 1):
                     registers.pop(number, None)
@@ -127,19 +130,26 @@ class Scheduler:
 
     def _branch(self, block: BasicBlock, mask: np.ndarray) -> set[BasicBlock]:
         """Sends lanes on from the end of a block, and returns where to."""
+        batch = self.batch
         if not block.successors:
-            check_exit(self.batch, mask)
-            self.batch.live = compact(self.batch.live & ~mask)
+            check_exit(batch, mask)
+            check_skipped_barriers(batch, mask)
+            batch.live = compact(batch.live & ~mask)
             return set()
         ways = [mask]
         if block.condition:
-            taken = block.condition(self.batch)
+            if batch.taint:
+                batch.taint.check(block.instructions[-1], mask)
+            taken = block.condition(batch)
             ways = [compact(mask & taken), compact(mask & ~taken)]
         arrivals = set()
         for successor, lanes in zip(block.successors, ways, strict=True):
             if lanes is mask or lanes.any():
                 self.groups[successor] = compact(self.groups[successor] | lanes) if successor in self.groups else lanes
                 arrivals.add(successor)
+                if block.barriers != successor.barriers:
+                    way = (block.instructions[-1].site, block.barriers & ~successor.barriers)
+                    batch.departures[way] = batch.departures.get(way, NONE) | lanes
         return arrivals
 
     def _state_repeats(self) -> bool:

@@ -34,7 +34,7 @@ class WarpAccess:
     iteration: int  # how many requests with this space and op the warp had made at this line before
     cost: int
     ideal: int
-    array: str  # what the addresses count from, such as "argument 1" or "shared memory"
+    array: str  # what the addresses count from, such as "argument 1 (x)" or "shared memory"
     addresses: np.ndarray = field(repr=False)  # 32, in bytes; -1 for an idle lane
     values: np.ndarray | None = field(repr=False)  # [32, width] bytes; None for a store that ptxas merges or splits
     inlined: tuple[str, ...]  # the lines of headers that `line` called, outermost first, such as "tile.cuh:12"

@@ -1,6 +1,7 @@
 """Decides whether reads of uninitialised shared memory matter, by running the launch again with other rubbish there.
 
-Correct kernels read padding, and stages that were never filled, and then discard what they read.
+Correct kernels read padding, and stages that were never filled, and then discard what they read. A repeat fails
+if its results differ, or if `taint` sees such a value decide a branch or reach global memory.
 """
 
 import dataclasses

@@ -15,6 +15,7 @@ from cutlass_nb.runtime.compiler import Compiled, compile_kernel
 from cutlass_nb.runtime.emulated import Emulated
 from cutlass_nb.runtime.gpu import OnGpu
 from cutlass_nb.runtime.launch import Dim3, Launch
+from cutlass_nb.runtime.signature import Parameter, with_names
 from cutlass_nb.runtime.tensor_map import TensorMap
 
 Dimensions = int | Sequence[int]
@@ -88,6 +89,10 @@ class Kernel:
         return self._builds[arch]
 
     @functools.cached_property
+    def _parameters(self) -> tuple[Parameter, ...]:
+        return with_names(self._compiled().parameters, self.source, self.name)
+
+    @functools.cached_property
     def _emulated(self) -> Emulated:
         return Emulated(self._compiled(), self.source, self.options)
 
@@ -113,7 +118,7 @@ class Kernel:
                 f"and {self.name} declares {compiled.static_shared_bytes} itself."
             )
 
-        parameters = compiled.parameters
+        parameters = self._parameters
         if not isinstance(args, tuple | list) or len(args) != len(parameters):
             given = len(args) if isinstance(args, tuple | list) else f"a bare {type(args).__name__}"
             declared = ", ".join(map(str, parameters))
@@ -146,22 +151,24 @@ class Kernel:
             )
 
 
+def _integers(value: Any) -> list[int]:
+    """Empty unless `value` is an integer or a sequence of them."""
+    try:
+        return [operator.index(each) for each in (value if hasattr(value, "__len__") else [value])]
+    except TypeError:
+        return []
+
+
 def _block_number(index: Any, grid: Dim3) -> int:
     sizes = grid if hasattr(index, "__len__") else (math.prod(grid),)
-    try:
-        position = [operator.index(each) for each in (index if hasattr(index, "__len__") else [index])]
-    except TypeError:
-        position = []
+    position = _integers(index)
     if not 1 <= len(position) <= 3 or not all(0 <= each < size for each, size in zip(position, sizes, strict=False)):
         raise LaunchError(f"trace is {index!r}, which is no block of the grid {grid}. Give its number or its blockIdx.")
     return sum(each * math.prod(sizes[:axis]) for axis, each in enumerate(position))
 
 
 def _dim3(name: str, value: Any, limits: Dim3) -> Dim3:
-    try:
-        sizes = [operator.index(size) for size in (value if hasattr(value, "__len__") else [value])]
-    except TypeError:
-        sizes = []
+    sizes = _integers(value)
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{name} is {value!r}. Give one to three integers, as in (16, 16); divide with //, not /.")
     x, y, z = [*sizes, 1, 1][:3]

@@ -6,7 +6,7 @@ empty kernel on a description of the real one's parameters, and that kernel's ma
 
 import numbers
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -42,6 +42,7 @@ _DTYPES = {
     "double2": np.float64,
 }
 _TYPE_NAMES = [None, *_DTYPES]
+_QUALIFIERS = {"const", "volatile", "struct", "enum", "typename", "__restrict", "__restrict__", "__grid_constant__"}
 
 # A parameter is described by 100 * its size (0 for a pointer) + the number of its type.
 # Every name has a prefix, to stay clear of the user's macros.
@@ -75,6 +76,27 @@ def read_probe(mangled_name: str) -> tuple["Parameter", ...]:
         Parameter(f"argument {position}", _TYPE_NAMES[code], size or 8, is_pointer=size == 0)
         for position, (size, code) in enumerate(described, start=1)
     )
+
+
+def with_names(parameters: tuple["Parameter", ...], source: str, kernel_name: str) -> tuple["Parameter", ...]:
+    """Adds their names in C++, if the source plainly defines one such kernel, with as many parameters."""
+    function = re.escape(kernel_name.partition("<")[0].strip().rpartition("::")[2])
+    code = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", " ", source)
+    lists = re.findall(rf"__global__[^{{;]*?\b{function}\s*\(([^{{;]*)\)\s*\{{", code)
+    if len(lists) != 1 or re.search(r"[#(]|\.\.\.", lists[0]):
+        return parameters
+    declarations = re.sub(r"<[^<>]*(?:<[^<>]*>[^<>]*)*>|\[[^]]*]|=[^,]*", " ", lists[0]).split(",")
+    if len(declarations) != len(parameters):
+        return parameters
+    return tuple(
+        replace(parameter, name=f"{parameter.name} ({name})") if (name := _declared_name(text)) else parameter
+        for parameter, text in zip(parameters, declarations, strict=True)
+    )
+
+
+def _declared_name(declaration: str) -> str | None:
+    words = [word for word in re.findall(r"[\w:]+", declaration) if word not in _QUALIFIERS]
+    return words[-1] if len(words) > 1 and words[-1].isidentifier() and words[-1] not in (*_DTYPES, "char") else None
 
 
 @dataclass(frozen=True)
@@ -121,6 +143,7 @@ class Parameter:
             raw = value if isinstance(value, bytes) else value.tobytes()
             if len(raw) == self.size:
                 return raw
+            raise self._refuse(f"got {len(raw)} bytes. For a struct, use np.dtype([...], align=True), as C++ pads it.")
         elif isinstance(value, int) and self.size in (1, 2, 4, 8):  # a char or an enum
             return self._number(value, np.dtype(f"{'i' if value < 0 else 'u'}{self.size}"))
         raise self._refuse(f"got {type(value).__name__}. Pass bytes or a NumPy value of exactly {self.size} bytes.")

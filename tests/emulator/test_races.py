@@ -65,7 +65,13 @@ def test_uninitialised_reads(emulated):
     assert [(finding.kind, finding.line) for finding in launch(kernel.profile).findings] == [("uninitialised", 3)]
 
 
-@pytest.mark.parametrize("use", ["s[t]", "s[t] != 0", "s[t] > 0", "fmaxf(((float*)s)[t], 1)", "out[s[t]]"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        *("s[t]", "s[t] != 0", "s[t] > 0", "fmaxf(((float*)s)[t], 1)", "out[s[t]]"),
+        *("s[t] == 42", "s[t] * blockIdx.y", "0; if (s[t] == 42) atomicAdd(out, 1)"),
+    ],
+)
 def test_uninitialised_values_that_matter(emulated, use):
     with pytest.raises(cn.LaunchError, match=r"Uninitialised.*byte 4 of the shared variable s \(element \[1\]\)"):
         launch(emulated("int* out", f"__shared__ int s[64]; if (t != 1) s[t] = 1; __syncthreads(); out[i] = {use};"))
@@ -75,6 +81,11 @@ def test_printing_an_uninitialised_value_matters_and_prints_once(emulated, capsy
     kernel = emulated("", '__shared__ int s[2]; s[t] = 1; printf("%d\\n", s[1 - t]);')
     assert [finding.kind for finding in kernel.profile(1, 1, ()).findings] == ["uninitialised"]
     assert capsys.readouterr().out.count("\n") == 1
+
+
+def test_a_value_may_be_read_and_then_not_selected(emulated):
+    body = "volatile __shared__ int s[64]; if (t < 9) s[t] = 1; int v = 3 * s[t]; out[i] = t < 9 ? v : i;"
+    assert launch(emulated("int* out", body).profile).findings == ()
 
 
 def test_padding_may_be_read_if_it_is_never_used(emulated):
@@ -101,10 +112,36 @@ def test_an_overrun_into_the_next_array(emulated, store, place):
         launch(emulated("int* out", body, "constexpr int N = 8;"))
 
 
-@pytest.mark.parametrize("body", ["if (t < 32) __syncthreads();", "for (int n = 0; n < t / 32; ++n) __syncthreads();"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if (t < 32) __syncthreads();",
+        "for (int n = 0; n < t / 32; ++n) __syncthreads();",
+        'asm volatile("{ .reg .pred p; setp.lt.s32 p, %0, 32; @p bar.sync 0; }" :: "r"(t));',
+    ],
+)
 def test_a_barrier_that_a_branch_skips(emulated, body):
     with pytest.raises(cn.LaunchError, match=r"At kernel.cu:2, .*divergent barrier, which thread .* skips"):
         launch(emulated("int* out", f"{body}\nout[i] = t;"))
+
+
+@pytest.mark.parametrize("above", ["if (t == 63) return;", "if (t == 63) { atomicAdd(out, 1); return; }", "// return;"])
+def test_an_unrelated_return_does_not_excuse_a_skipped_barrier(emulated, above):
+    with pytest.raises(cn.LaunchError, match=r"At kernel.cu:3, .*divergent barrier, which thread \(16, 0, 0\)"):
+        launch(emulated("int* out", f"{above}\nif (t < 16) __syncthreads();\nout[i] = t;"))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for (int n = 0;; ++n) {\n__syncthreads();\nif (n == t / 32 + out[i]) {\nout[i] = n;\nreturn;\n}\n}",
+        "if (t >= 40)\n{\nout[i] = -1;\nreturn;\n}\nmeet(); out[i] = t;",
+        "if (t >= 40) out[i] = -1;\nif (t >= 40) return;\n__syncthreads(); out[i] = t;",
+    ],
+)
+def test_a_return_counts_wherever_the_barrier_is_written(emulated, body):
+    kernel = emulated("int* out", body, "__device__ void meet() { __syncthreads(); }")
+    assert launch(kernel.profile).findings == ()
 
 
 @pytest.mark.parametrize("leave", ["if (t >= 40) return;", "if (t >= 40) { out[i] = -1; return; }", "if (t < 40)"])

@@ -17,12 +17,12 @@ def test_an_element_is_followed_through_shared_memory(emulated):
     x = np.arange(3073, dtype=np.int32) * 7
     profile = emulated("const int* x, int* out", body).profile((1, 3), (32, 32), (x, x * 0), trace=(0, 2))
     load, stage, fetch, store = profile.accesses.where(warp=5)
-    assert (load.line, load.space, load.op, load.width, load.array) == (3, "global", "load", 4, "argument 1")
+    assert (load.line, load.space, load.op, load.width, load.array) == (3, "global", "load", 4, "argument 1 (x)")
     assert (load.block, load.cost, load.ideal) == (2, 5, 4)
     assert (load.addresses == 4 * (2049 + 160 + LANES)).all()
     assert (stage.addresses == 4 * (160 + LANES)).all()
     assert (fetch.addresses == np.where(LANES < 20, 128 * LANES + 20, -1)).all()
-    assert (fetch.cost, store.array) == (20, "argument 2")
+    assert (fetch.cost, store.array) == (20, "argument 2 (out)")
     for access in (load, stage):
         assert (access.values.view(np.int32)[:, 0] == x[2209:2241]).all()
     for access in (fetch, store):

@@ -75,7 +75,7 @@ def test_more_shared_memory_than_the_default_limit(backend):
     [
         ((1, 8, (X, X, 1)), r"axpy\(float\*, float\*, float, int\) takes a tuple of 4 arguments, not 3"),
         ((1, 8, X), "not a bare ndarray"),
-        ((1, 8, (X.astype(float), X, 1, 8)), r"argument 1 as float\*, but the array holds float64"),
+        ((1, 8, (X.astype(float), X, 1, 8)), r"argument 1 \(x\) as float\*, but the array holds float64"),
         ((1, 8, (X, X.astype(ml_dtypes.bfloat16), 1, 8)), "argument 2.*bfloat16"),
         ((1, 8, (X[::2], X, 1, 4)), "not contiguous"),
         ((1, 8, ([1.0], X, 1, 1)), "got list"),
@@ -147,3 +147,20 @@ def test_launches_go_to_the_current_stream():
     assert not y.any()
     graph.launch()
     assert y.tolist() == (2 * X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("declaration", "called"),
+    [
+        ("const float* __restrict__ in /* a, b */", r"argument 1 \(in\)"),
+        ("Pair<int, Pair<int, int>> pairs[]", r"argument 1 \(pairs\)"),
+        ("const Real*", "argument 1"),
+        ("unsigned int", "argument 1"),
+        ("PARAMETER", "argument 1"),
+    ],
+)
+def test_a_parameter_is_named_if_the_source_shows_its_name(declaration, called):
+    prelude = "#define PARAMETER int n\nusing Real = float; template <class, class> struct Pair {};"
+    kernel = cn.Kernel(f"{prelude} __global__ void k({declaration}) {{}}", "k")
+    with pytest.raises(cn.LaunchError, match=f"declares {called} as"):
+        kernel(1, 1, ("text",))
