@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from cutlass_nb.emulator.batch import Instruction
-from cutlass_nb.emulator.memory import Placement
 from cutlass_nb.emulator.parser import Register, Statement, Variable
+from cutlass_nb.emulator.placement import Placement
 from cutlass_nb.emulator.register_sets import members
 from cutlass_nb.emulator.types import integer
 

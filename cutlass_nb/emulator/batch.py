@@ -17,8 +17,9 @@ from cutlass_nb.emulator.handovers import Handovers
 from cutlass_nb.emulator.hazards import report
 from cutlass_nb.emulator.lanes import compact
 from cutlass_nb.emulator.mbarriers import Mbarrier
-from cutlass_nb.emulator.memory import POISON, SLOT_BITS, WINDOWS, Access, DeviceMemory, Part, Region, locate, round_up
+from cutlass_nb.emulator.memory import POISON, SLOT_BITS, WINDOWS, Access, Part, Region, locate, round_up
 from cutlass_nb.emulator.parser import Location, Statement
+from cutlass_nb.emulator.placement import DeviceMemory
 from cutlass_nb.emulator.products import Product
 from cutlass_nb.emulator.profile import Finding, Profiler
 from cutlass_nb.emulator.races import RaceDetector

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch, Instruction, Reader, Writer
-from cutlass_nb.emulator.memory import WINDOWS, Placement
+from cutlass_nb.emulator.memory import WINDOWS
 from cutlass_nb.emulator.parser import Label, Register, Statement, Variable
+from cutlass_nb.emulator.placement import Placement
 from cutlass_nb.emulator.products import join_products
 from cutlass_nb.emulator.register_sets import union
 from cutlass_nb.emulator.special import CLOCKS, SPECIAL_REGISTERS

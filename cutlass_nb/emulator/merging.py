@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from cutlass_nb.emulator.alignment import UNKNOWN, Alignments, LowBits
 from cutlass_nb.emulator.batch import Instruction
-from cutlass_nb.emulator.memory import WIDEST_ACCESS, Placement
+from cutlass_nb.emulator.memory import WIDEST_ACCESS
 from cutlass_nb.emulator.parser import Register, Statement
+from cutlass_nb.emulator.placement import Placement
 from cutlass_nb.emulator.register_sets import members, union
 from cutlass_nb.emulator.types import DTYPES, integer
 

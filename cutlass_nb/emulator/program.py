@@ -10,8 +10,9 @@ from cutlass_nb.emulator.batch import Dim3, Launch
 from cutlass_nb.emulator.decoder import decode
 from cutlass_nb.emulator.flow import build_graph
 from cutlass_nb.emulator.linker import link
-from cutlass_nb.emulator.memory import DeviceMemory, Part, Placement, Pointer
+from cutlass_nb.emulator.memory import Part, Pointer
 from cutlass_nb.emulator.merging import Piece, plan_accesses
+from cutlass_nb.emulator.placement import DeviceMemory, Placement
 from cutlass_nb.emulator.profile import Profile, Profiler
 from cutlass_nb.emulator.trials import run_checked
 

@@ -8,8 +8,8 @@ import numpy as np
 from cutlass_nb.emulator.batch import Batch, Instruction, Reader, Writer
 from cutlass_nb.emulator.decoder import Form
 from cutlass_nb.emulator.lanes import NONE, ballot, by_warp, compact
-from cutlass_nb.emulator.memory import Placement
 from cutlass_nb.emulator.parser import Statement
+from cutlass_nb.emulator.placement import Placement
 
 _COLLECTIVES = ("shfl.", "vote.", "match.", "redux.")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from cutlass_nb.emulator.batch import Launch
 from cutlass_nb.emulator.dispatch import dispatch
 from cutlass_nb.emulator.flow import BasicBlock
-from cutlass_nb.emulator.memory import DeviceMemory
+from cutlass_nb.emulator.placement import DeviceMemory
 from cutlass_nb.errors import LaunchError
 
 # In every type, the usual filling is large and negative. These are NaN, zero, and large and positive.
