@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -40,15 +40,10 @@ class BinaryGemm(TiledGemm):
         return (min(tile.m, 64), 32, tile.k)
 
     def _check_rules(self) -> None:
-        self._set(operation=str(self.operation).strip().lower())
         self._require(self.operation in ("and", "xor"), f"operation must be 'and' or 'xor', not {self.operation!r}")
         self._require(128 <= self.threadblock.k <= 1024, "K must be 128 to 1024 bits")
         self._require(min(self.warp) >= 32, "a warp must take at least 32×32")
         self._require_registers(self.warp.m * self.warp.n // 32)
-
-    @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        return cls()
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock

@@ -1,7 +1,8 @@
 """The choice of a kernel for a problem."""
 
 import difflib
-import math
+
+import numpy as np
 
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.binary import BinaryGemm
@@ -16,10 +17,7 @@ from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.sgemm import Sgemm
 from cutlass_nb.kernels.volta import VoltaGemm
 from cutlass_nb.kernels.wgmma import WgmmaGemm
-from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime.device import Device
-
-MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 
 _FASTEST_FIRST: tuple[type[Configuration], ...] = (
     WgmmaGemm,
@@ -30,9 +28,8 @@ _FASTEST_FIRST: tuple[type[Configuration], ...] = (
     Sgemm,
     VoltaGemm,
     BinaryGemm,
-    Hgemm,  # last whatever its speed: its fp16 sums must be asked for
 )
-_BY_NAME = {family.name: family for family in _FASTEST_FIRST}
+_BY_NAME = {family.name: family for family in _FASTEST_FIRST} | {Hgemm.name: Hgemm}  # fp16 sums must be asked for
 
 
 def names() -> list[str]:
@@ -48,8 +45,7 @@ def choose(kernel: Configuration | str | None, problem: Problem, backend: str, d
     families = _candidates(problem, backend) if kernel is None else (_family(kernel),)
     taken = ", ".join(dict.fromkeys(str(element) for family in families for element in family.elements))
     refusal = Error(
-        f"A and B hold {problem.element}, but {kernel or 'gemm'} multiplies only {taken}. "
-        "Scale the values into the range of one of those, then convert with .astype()."
+        f"A and B hold {problem.element}, but {kernel or 'gemm'} multiplies only {taken}. {_remedy(problem.element)}"
     )
     for family in families:
         if problem.element in family.elements:
@@ -58,6 +54,14 @@ def choose(kernel: Configuration | str | None, problem: Problem, backend: str, d
             except Error as error:
                 refusal = error
     raise refusal
+
+
+def _remedy(element: np.dtype) -> str:
+    if any(element in family.elements for family in _FASTEST_FIRST):
+        return "Leave kernel out, or convert them with .astype()."
+    if element.kind == "f":
+        return "Convert them with .astype(np.float32)."
+    return "Scale the values into the range of one of those, then convert with .astype()."
 
 
 def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
@@ -73,12 +77,3 @@ def _family(name: object) -> type[Configuration]:
         return family
     nearest = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names(), n=1))
     raise Error(f"kernel is {name!r}. Use one of {names()} or a configuration like cn.kernels.DefaultGemm().{nearest}")
-
-
-def require_small_enough_to_emulate(kernel: Configuration, problem: Problem) -> None:
-    sizes = (problem.m, problem.n, max(problem.k, 1))
-    if (work := problem.count * math.prod(map(round_up, sizes, kernel.tile))) > MAX_EMULATED:
-        raise Error(
-            f"{problem.m}×{problem.n}×{problem.k} is too large to emulate: {work:.2g} multiply-adds in whole tiles, "
-            f"where the limit is {MAX_EMULATED:.2g} (2048³). Run it on a GPU, or emulate a slice of it."
-        )

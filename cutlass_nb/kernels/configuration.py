@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
@@ -11,9 +11,11 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.layout.base import integers
 from cutlass_nb.runtime import Kernel
 from cutlass_nb.runtime.arrays import Kind
 from cutlass_nb.runtime.device import Device
+from cutlass_nb.tiling.threadblock_swizzles import ThreadblockSwizzle
 
 CUDA_DIRECTORY = Path(__file__).parent / "cuda"
 
@@ -43,10 +45,34 @@ class Configuration(ABC):
     name: ClassVar[str]
     elements: ClassVar[tuple[np.dtype, ...]]  # the types of A and B that the family takes
 
+    def _set(self, **values: object) -> None:
+        """For a frozen dataclass that is being made."""
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _settle_fields(self) -> None:
+        """Holds each field to its annotation, and stores it as a plain Python value."""
+        for field in fields(self):  # type: ignore[arg-type]
+            name, value = field.name, getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
+            if field.type in (int, int | None):
+                self._set(**{name: integers(name, value, 1)[0]})
+            elif field.type is bool:
+                if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
+                    raise Error(f"{name} must be True or False, not {value!r}.")
+                self._set(**{name: bool(value)})
+            elif field.type is str:
+                if not isinstance(value, str):
+                    raise Error(f"{name} must be a name such as {field.default!r}, not {value!r}.")
+                self._set(**{name: value.strip().lower()})
+            elif field.type is ThreadblockSwizzle and not isinstance(value, ThreadblockSwizzle):
+                raise Error(f"{name} must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {value!r}.")
+
     @classmethod
-    @abstractmethod
     def default(cls, problem: Problem, device: Device) -> Self:
         """The member of the family that suits a problem."""
+        return cls()
 
     @abstractmethod
     def check(self, problem: Problem, backend: str, device: Device) -> None:

@@ -76,9 +76,7 @@ class DefaultGemm(InterleavedFamily):
     is_beta_zero: bool = False
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "element", dtypes.resolve(self.element))
-        if self.element not in self.elements:
-            raise Error(f"DefaultGemm multiplies int8 or int4, not {self.element}.")
+        self._settle_fields()
         tile = self._settle("threadblock", (128, 128, 2 * self.interleave))
         self._settle("warp", (math.gcd(tile.m, 64), math.gcd(tile.n, 64), tile.k))
         self._settle("instruction", (8, 8, self.interleave // 2))
@@ -88,7 +86,7 @@ class DefaultGemm(InterleavedFamily):
     def _settle(self, name: str, default: tuple[int, int, int]) -> GemmShape:
         given = getattr(self, name)
         shape = GemmShape(*integers(f"{name} (m, n, k)", default if given is None else given, 3, least=1))
-        object.__setattr__(self, name, shape)
+        self._set(**{name: shape})
         return shape
 
     def _check_rules(self) -> None:
@@ -113,10 +111,6 @@ class DefaultGemm(InterleavedFamily):
         )
         require(shared <= chips.HOPPER.shared_bytes, f"it needs {shared} bytes of shared memory, more than any GPU has")
 
-        if not isinstance(self.swizzle, ThreadblockSwizzle):
-            raise Error(
-                f"swizzle must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {self.swizzle!r}."
-            )
         if self.split_k_slices > (chips.MAX_GRID[2] if self.split_k_serial else 1):
             raise Error(
                 f"{self.split_k_slices} split_k_slices need split_k_serial=True, and there can be at most 65535."
@@ -198,9 +192,9 @@ class DefaultGemm(InterleavedFamily):
             **{f"TILE_{axis}": size for axis, size in zip("MNK", self.threadblock, strict=True)},
             **{f"WARP_{axis}": size for axis, size in zip("MNK", self.warp, strict=True)},
             "HORIZONTAL": self.swizzle._horizontal,
-            "SPLIT_K_SERIAL": bool(self.split_k_serial),
-            "SATURATE": bool(self.saturate),
-            "BETA_IS_ZERO": bool(self.is_beta_zero),
+            "SPLIT_K_SERIAL": self.split_k_serial,
+            "SATURATE": self.saturate,
+            "BETA_IS_ZERO": self.is_beta_zero,
         }
 
     def call(self, problem: Problem, device: Device, a: Packed, b: Packed, c: Packed | None, d: Packed) -> Call:

@@ -7,9 +7,9 @@ from typing import Any
 
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels import choice
+from cutlass_nb.kernels import choice, emulation
 from cutlass_nb.kernels.configuration import Configuration
-from cutlass_nb.kernels.operands import as_matrix
+from cutlass_nb.kernels.operands import as_matrix, may_overlap_itself
 from cutlass_nb.kernels.packed import Format, Packed, copy, memory_of
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.layout import ColumnMajor, Layout
@@ -42,27 +42,29 @@ class Plan:
         self._device = device.current(backend)
         self._before: list[Callable[[], None]] = []
         self._after: list[Callable[[], None]] = []
+        self._present = present  # gives `output` as the kind of array that the user expects
+        self._run: Callable[[], Any] = lambda: None
+        if not all(problem.shape):
+            return
 
         operands = {name: self._adopt(name, matrix) for name, matrix in inputs.items()}
         # A thread reads its part of C just before it writes that part of D, so those two may be one buffer.
         read = [memory_of(each) for name, each in operands.items() if not (name == "C" and inputs["C"] is output)]
         d = self._adopt("D", output, clear_of=read)
-        self._present = present  # gives `output` as the kind of array that the user expects
         self._call = kernel.call(problem, self._device, operands["A"], operands["B"], operands.get("C"), d)
+        if backend == "emulator":
+            emulation.require_small_launch(kernel, problem, self._call)
         self._compiled = kernel.compile(problem, backend, self._device.arch)
 
-        self._run = self._bound(self._compiled.bind) if all(problem.shape) else lambda: None
+        self._run = self._bound(self._compiled.bind)
         if self._before or self._after:
             self._run = functools.partial(self._between_copies, self._run)
-            matrices = [*inputs.values(), output]
             if backend == "gpu":
-                capturable = all(problem.shape) and all(map(_is_capturable, matrices))
+                capturable = all(map(_is_capturable, [*inputs.values(), output]))
                 self._run = device.stay_on_current(Replay(self._run) if capturable else self._run)
 
     def __repr__(self) -> str:
-        problem = self._problem
-        batch = "" if problem.batch is None else f"{problem.batch} of "
-        return f"Plan({batch}{problem.m}×{problem.n}×{problem.k}, {problem.element} to {problem.element_d})"
+        return f"Plan({self._problem}, {self._problem.element} to {self._problem.element_d})"
 
     @property
     def source(self) -> str:
@@ -77,9 +79,10 @@ class Plan:
     def profile(self, *, trace: int | tuple[int, ...] = 0) -> Profile:
         """Computes D in the emulator, whatever the back end, and counts the memory traffic by source line."""
         self.kernel.check(self._problem, "emulator", self._device)
-        choice.require_small_enough_to_emulate(self.kernel, self._problem)
         if not all(self._problem.shape):
             raise Error("D is empty, so no kernel runs and there is nothing to profile.")
+        emulation.require_small_problem(self.kernel, self._problem)
+        emulation.require_small_launch(self.kernel, self._problem, self._call)
         return self._between_copies(lambda: self._bound(functools.partial(self._compiled.profile, trace=trace)))
 
     def _bound(self, method: Callable[..., Any]) -> Any:
@@ -180,7 +183,7 @@ def _prepare(
     backend = device.choose_backend(backend)
     configuration = choice.choose(kernel, problem, backend, device.current(backend))
     if backend == "emulator":
-        choice.require_small_enough_to_emulate(configuration, problem)
+        emulation.require_small_problem(configuration, problem)
     if problem.beta == 0:
         del given["C"]
 
@@ -206,6 +209,8 @@ def _writable_output(out: Any, out_layout: Layout | str | None) -> Matrix:
     output = _matrix(out, "out")
     if not (isinstance(out, Packed) or arrays.is_array(out)) or not arrays.is_writable(memory_of(output)):
         raise Error("out must be an array that can be written to, or a Packed. Pass its .copy(), or omit it.")
+    if may_overlap_itself(memory_of(output)):
+        raise Error("out has strides that let its elements share memory, so it cannot hold D. Pass its .copy().")
     if out_layout is not None and not (
         isinstance(out, Packed) and Format.of(out.shape, out.dtype, out_layout, out.reordered).layout == out.layout
     ):

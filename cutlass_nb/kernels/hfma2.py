@@ -28,10 +28,8 @@ class Hgemm(TiledGemm):
     threadblock: Any = None
     form: str = "diagonal"
 
-    def __post_init__(self) -> None:
-        if self.threadblock is None:
-            self._set(threadblock=(128 * self._sums_per_register, 256, 16))
-        super().__post_init__()
+    def _usual_threadblock(self) -> tuple[int, int, int]:
+        return (128 * self._sums_per_register, 256, 16)
 
     @property
     def _sums_per_register(self) -> int:

@@ -19,6 +19,12 @@ _OUTPUTS = (dtypes.INT32, dtypes.INT8, dtypes.INT4, dtypes.FLOAT32)
 class InterleavedFamily(Configuration):
     element: np.dtype
 
+    def _settle_fields(self) -> None:
+        super()._settle_fields()
+        self._set(element=dtypes.resolve(self.element))
+        if self.element not in self.elements:
+            raise Error(f"{type(self).__name__} multiplies int8 or int4, not {self.element}.")
+
     @property
     def interleave(self) -> int:
         return CHUNK_BITS // dtypes.bits(self.element)
@@ -26,7 +32,8 @@ class InterleavedFamily(Configuration):
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         self._check_elements(problem, (self.element,), _OUTPUTS)
         if problem.batch is not None:
-            raise Error(f"{self.name} multiplies one matrix at a time. Leave kernel out, or loop over the batch.")
+            remedy = "Leave kernel out" if self.element == dtypes.INT8 else "Convert A and B to int8"
+            raise Error(f"{self.name} multiplies one matrix at a time. {remedy}, or loop over the batch.")
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Format:
         layout = RowMajorInterleaved if operand == "B" else ColumnMajorInterleaved

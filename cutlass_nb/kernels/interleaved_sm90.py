@@ -12,7 +12,7 @@ from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.packed import Packed
 from cutlass_nb.kernels.persistent import log_band, persistent_blocks
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.layout.base import ceil_div, round_up
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
@@ -37,12 +37,10 @@ class InterleavedSm90(InterleavedFamily):
     element: Any = "int8"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "element", dtypes.resolve(self.element))
-        if self.element not in self.elements:
-            raise Error(f"InterleavedSm90 multiplies int8 or int4, not {self.element}.")
+        self._settle_fields()
         most = 2 if self.element == dtypes.INT8 else 1  # only TMA can multicast
-        object.__setattr__(self, "cluster", most if self.cluster is None else self.cluster)
-        tile_n, cluster = integers("tile_n and cluster", (self.tile_n, self.cluster), 2)
+        self._set(cluster=most if self.cluster is None else self.cluster)
+        tile_n, cluster = self.tile_n, self.cluster
         if tile_n not in _WIDTHS or not 1 <= cluster <= most:
             raise Error(f"tile_n must be one of {_WIDTHS} and cluster 1 or, for int8, 2; not {tile_n} and {cluster}.")
 

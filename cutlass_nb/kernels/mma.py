@@ -7,7 +7,6 @@ from cutlass_nb import dtypes
 from cutlass_nb.kernels.lines import VECTOR_BYTES
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
-from cutlass_nb.layout.base import integers
 from cutlass_nb.runtime.device import Device
 
 _SHARED_LAYOUTS = ("swizzled", "padded", "plain")
@@ -29,7 +28,6 @@ class MmaGemm(TiledGemm):
     shared_layout: str = "swizzled"
 
     def _check_rules(self) -> None:
-        self._set(stages=integers("stages", self.stages, 1)[0])
         self._require(2 <= self.stages <= 16, f"there must be 2 to 16 stages, not {self.stages}")
         self._require(self.shared_layout in _SHARED_LAYOUTS, f"shared_layout must be one of {_SHARED_LAYOUTS}")
         self._require(min(self.warp) >= 16 and self.warp.k >= 32, "a warp must take at least 16×16×32")

@@ -27,12 +27,39 @@ def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
     return matrix
 
 
+def may_overlap_itself(array: Array) -> bool:
+    """Whether the step along some axis fails to clear all that the shorter steps reach."""
+    reach = array.itemsize
+    for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and step < reach:
+            return bool(array.size)
+        reach += (size - 1) * step
+    return False
+
+
 def require_values_fit(matrix: Array, dtype: np.dtype) -> None:
-    """Refuses a conversion to an integer type, or to bool, that would change any value."""
-    if matrix.size == 0 or matrix.dtype == dtype or not (dtypes.is_integer(dtype) or dtype == dtypes.BIT):
+    """Refuses a conversion that would do more to any value than round it to the nearest float."""
+    if matrix.size == 0 or np.can_cast(matrix.dtype, dtype, "equiv"):
         return
+    if matrix.dtype.kind == "c" and dtype.kind != "c":
+        raise Error(f"The matrix holds complex numbers, so it cannot become {dtype}. Pack its .real or its .imag.")
     values = matrix.astype(dtypes.widened(matrix.dtype), copy=False)
-    if values.dtype.kind not in "biu" and (values.dtype.kind == "c" or (values != values.round()).any()):
+    if dtypes.is_integer(dtype) or dtype == dtypes.BIT:
+        _require_whole_and_in_range(values, dtype)
+    elif dtype.kind in "fV":  # ml_dtypes' floats are of kind V
+        _require_no_overflow(values, dtype)
+
+
+def _require_no_overflow(values: Array, dtype: np.dtype) -> None:
+    sizes = abs(values.astype(np.float64))
+    greatest = float(arrays.module_of(sizes).where(sizes < np.inf, sizes, 0).max())
+    with np.errstate(over="ignore"):
+        if not np.isfinite(np.array(greatest).astype(dtype)):
+            raise Error(f"The matrix holds values as large as {greatest:g}, which {dtype} cannot. Scale or clip it.")
+
+
+def _require_whole_and_in_range(values: Array, dtype: np.dtype) -> None:
+    if values.dtype.kind not in "biu" and (values != values.round()).any():
         raise Error(f"The matrix holds values that are not whole numbers, so it cannot become {dtype}. Round it first.")
     low, high = (0, 1) if dtype == dtypes.BIT else dtypes.limits(dtype)
     least, greatest = values.min().item(), values.max().item()

@@ -235,7 +235,7 @@ def _moved(matrix: Packed | Array, to_gpu: bool) -> Packed | Array:
 def pack(matrix: Any, layout: Layout | str, dtype: Any = None, reorder: bool | None = None) -> Packed:
     """Stores a matrix in a layout, where it is: on the host or on its GPU.
 
-    `dtype` converts the elements, and refuses values that an integer type cannot hold. `reorder` permutes the columns
+    `dtype` converts the elements, and refuses values that are beyond that type. `reorder` permutes the columns
     as the interleaved kernels need of B; by default that is done for int8 in RowMajorInterleaved<32> and for int4 in
     RowMajorInterleaved<64>. The result remembers it, so `gemm` is right either way.
     """

@@ -51,13 +51,8 @@ class Problem:
             raise Error(
                 f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=)."
             )
-        default = (
-            out.dtype
-            if out is not None
-            else dtypes.INT32
-            if dtypes.is_integer(element) or element == dtypes.BIT
-            else element
-        )
+        usual = dtypes.INT32 if _is_integral(element) else element
+        default = usual if out is None else out.dtype
         element_d = dtypes.resolve(default if out_dtype is None else out_dtype)
         if out is not None and dtypes.resolve(out.dtype) != element_d:
             raise Error(f"out holds {out.dtype} but out_dtype is {element_d}. Leave out_dtype out, or make them agree.")
@@ -70,6 +65,9 @@ class Problem:
         column_major = frozenset(name for name, matrix in stored.items() if is_column_major(matrix, name == "B"))
         interleaved = any(hasattr(getattr(matrix, "layout", None), "interleave") for matrix in stored.values())
         return cls(m, n, k, element, element_c, element_d, alpha, beta, batch, column_major, interleaved)
+
+    def __str__(self) -> str:
+        return ("" if self.batch is None else f"{self.batch} of ") + f"{self.m}×{self.n}×{self.k}"
 
     @property
     def count(self) -> int:
@@ -96,9 +94,13 @@ class Problem:
     @property
     def is_exact(self) -> bool:
         """Whether everything is an integer, so that scaling need not round."""
-        integers = all(dtypes.is_integer(each) or each == dtypes.BIT for each in map(self.element_of, "ACD"))
+        integers = all(_is_integral(self.element_of(operand)) for operand in "ACD")
         scales = (self.alpha, self.beta)
         return integers and all(x.is_integer() and abs(x) < 2**31 for x in scales)
+
+
+def _is_integral(element: np.dtype) -> bool:
+    return dtypes.is_integer(element) or element == dtypes.BIT
 
 
 def _scale(name: str, value: Any) -> float:

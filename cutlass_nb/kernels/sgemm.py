@@ -56,21 +56,19 @@ class Sgemm(TiledGemm):
     rung: str = "double_buffered"
     threadblock: Any = None
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.rung, str) or self.rung not in _RUNGS:
-            raise Error(f"rung is {self.rung!r}. Use one of {', '.join(map(repr, _RUNGS))}.")
-        if self.threadblock is None:
-            self._set(threadblock=self._rung.threadblock)
-        super().__post_init__()
-
     @property
     def _rung(self) -> _Rung:
+        if self.rung not in _RUNGS:
+            raise Error(f"rung is {self.rung!r}. Use one of {', '.join(map(repr, _RUNGS))}.")
         return _RUNGS[self.rung]
 
     @property
     def thread(self) -> tuple[int, int]:
         """The rows and columns of D that a thread computes."""
         return self.warp.m // self._rung.lanes[0], self.warp.n // self._rung.lanes[1]
+
+    def _usual_threadblock(self) -> tuple[int, int, int]:
+        return self._rung.threadblock
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         lanes, thread = self._rung.lanes, self._rung.thread

@@ -3,7 +3,7 @@
 import math
 import struct
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -51,12 +51,13 @@ class TiledGemm(Configuration):
     split_k_serial: bool = False
 
     def __post_init__(self) -> None:
+        self._settle_fields()
+        if self.threadblock is None:
+            self._set(threadblock=self._usual_threadblock())
         tile = GemmShape(*integers("threadblock (m, n, k)", self.threadblock, 3, least=1))
         warp = GemmShape(*integers("warp (m, n, k)", self._usual_warp(tile) if self.warp is None else self.warp, 3, 1))
         (slices,) = integers("split_k_slices", self.split_k_slices, 1, least=1)
-        self._set(threadblock=tile, warp=warp, split_k_slices=slices, split_k_serial=bool(self.split_k_serial))
-        if not isinstance(self.swizzle, ThreadblockSwizzle):
-            raise Error(f"swizzle must be one like cn.tiling.GemmIdentityThreadblockSwizzle(4), not {self.swizzle!r}.")
+        self._set(threadblock=tile, warp=warp)
         self._require(slices <= MAX_SLICES, f"K can be split into at most {MAX_SLICES} slices")
         self._check_sizes()
         self._require(warp.k == tile.k, "a warp must take the threadblock's whole K")
@@ -68,6 +69,9 @@ class TiledGemm(Configuration):
     @classmethod
     def runs_on(cls, arch: chips.Architecture) -> bool:
         return arch.capability >= cls.oldest
+
+    def _usual_threadblock(self) -> tuple[int, int, int]:
+        return next(field.default for field in fields(self) if field.name == "threadblock")  # type: ignore[return-value]
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (min(tile.m, 64), min(tile.n, 64), tile.k)
@@ -88,10 +92,6 @@ class TiledGemm(Configuration):
     def _require_registers(self, accumulators: int) -> None:
         registers = chips.registers_per_thread(self.threads)
         self._require(accumulators < registers, f"a thread's {accumulators} sums must fit in its {registers} registers")
-
-    def _set(self, **fields: object) -> None:
-        for name, value in fields.items():
-            object.__setattr__(self, name, value)
 
     @property
     def tile(self) -> tuple[int, int, int]:
@@ -123,9 +123,9 @@ class TiledGemm(Configuration):
         )
         self._check_elements(problem, self.elements, outputs)
         if not self.runs_on(device.arch):
-            raise Error(
-                f"{self.name} needs sm_{self.oldest}'s instructions, which {device.arch} lacks. Leave kernel out."
-            )
+            has_no_kernel = problem.element == dtypes.BFLOAT16 and device.arch.capability < 80
+            remedy = "Convert A and B to float32." if has_no_kernel else "Leave kernel out."
+            raise Error(f"{self.name} needs sm_{self.oldest}'s instructions, which {device.arch} lacks. {remedy}")
         self._check_shared_bytes(self.shared_bytes(problem.with_row_major_d()), device)
         grid = self._grid(problem.with_row_major_d(), device)[0]
         if any(size > limit for size, limit in zip(grid, chips.MAX_GRID, strict=True)):
@@ -175,9 +175,9 @@ class TiledGemm(Configuration):
         strides = [step for each in matrices for step in ((0, 0) if each is None else lines.element_strides(each))]
         code, scalar = ("i", int) if problem.is_exact else ("f", float)
         sizes = (problem.m, problem.n, problem.k, log_tile)
-        fields = struct.pack(f"8q4i2{code}", *strides, *sizes, scalar(problem.alpha), scalar(problem.beta))
+        packed = struct.pack(f"8q4i2{code}", *strides, *sizes, scalar(problem.alpha), scalar(problem.beta))
         workspace = self._workspace(problem, arrays.module_of(matrices[-1]))
-        return Call(grid, self.threads, (*pointers, fields, *workspace), self.shared_bytes(problem))
+        return Call(grid, self.threads, (*pointers, packed, *workspace), self.shared_bytes(problem))
 
     def _workspace(self, problem: Problem, module: Any) -> tuple[Array, Array]:
         """Room for partial sums of up to 32 bits, and a counter for each tile."""

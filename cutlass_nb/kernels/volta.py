@@ -1,12 +1,11 @@
 """The configuration of cuda/volta.cu."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
-from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 
@@ -31,10 +30,6 @@ class VoltaGemm(TiledGemm):
         self._require(min(m, n) >= 64, "M and N must be at least 64, which the Congruous layouts permute at a time")
         self._require(min(self.warp) >= 32, "a warp must take at least 32×32")
         self._require_registers(self.warp.m * self.warp.n // 32)
-
-    @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        return cls()
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock
