@@ -1,13 +1,12 @@
 """The configuration of cuda/igemm.cu."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.kernels.lines import VECTOR_BYTES
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
-from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.igemm_epilogue import LANES, RUN, IgemmEpilogueTraits
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
@@ -38,10 +37,6 @@ class Igemm(TiledGemm):
         """Where this kernel's sums go on their way to a D of `dtype`."""
         accumulators = (self.warp.m // LANES.row, self.warp.n // LANES.column)
         return IgemmEpilogueTraits(self.threadblock[:2], accumulators, dtype, self.skew)
-
-    @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        return cls()
 
     def _needs_k_major(self, problem: Problem) -> bool:
         return True

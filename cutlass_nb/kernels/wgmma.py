@@ -111,7 +111,6 @@ class WgmmaGemm(TiledGemm):
 
     def _check_rules(self) -> None:
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
-        self._set(**{name: bool(getattr(self, name)) for name in ("tma", "specialised", "persistent", "tma_store")})
         self._require(self.warp.m * self.warp.n <= 128 * _WARPGROUP, "a thread has registers for at most 128 sums")
         self._require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
         self._require(
