@@ -41,7 +41,7 @@ def exercises_of(path):
     return found
 
 
-LESSONS = {path.stem: exercises_of(path) for path in sorted(Path(__file__).parents[2].glob("notebooks/*.ipynb"))}
+LESSONS = {path.stem: exercises_of(path) for path in sorted(Path(__file__).parents[2].glob("notebooks/[0-9]*.ipynb"))}
 WRITTEN = [each for lesson in LESSONS.values() for each in lesson]
 every_exercise = pytest.mark.parametrize("written", WRITTEN, ids=lambda written: written.name)
 
