@@ -1,7 +1,7 @@
 """The configuration of cuda/interleaved.cu, in the terms of CUTLASS's `gemm::kernel::DefaultGemm`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -174,7 +174,9 @@ class DefaultGemm(InterleavedFamily):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        return cls(problem.element, is_beta_zero=problem.beta == 0)
+        """From Blackwell on, the 8×8 instruction takes more registers, and a 64×64 warp would spill."""
+        usual = cls(problem.element, is_beta_zero=problem.beta == 0)
+        return replace(usual, warp=(32, *usual.warp[1:])) if device.arch.capability >= 100 else usual
 
     @property
     def tile(self) -> tuple[int, int, int]:

@@ -24,7 +24,7 @@ _WORK = {
     "igemm": (0.5, 45),
     "b1": (0.3, 30),
     "interleaved": (1.3, 20),
-    "interleaved_sm90": (0.5, 30),
+    "interleaved_sm90": (0.6, 30),
     "wgmma": (1, 60),
 }
 

@@ -49,8 +49,9 @@ class Hgemm(TiledGemm):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The largest square tile that leaves few multiprocessors idle."""
-        for side in (256, 128, 64):
+        """The largest square tile that leaves few multiprocessors idle. At 256, checks of the edges would spill."""
+        ragged = problem.m % 256 or problem.n % 256 or problem.k % 16
+        for side in (128, 64) if ragged else (256, 128, 64):
             if problem.count * ceil_div(problem.m, side) * ceil_div(problem.n, side) >= 0.85 * device.multiprocessors:
                 break
         return cls(threadblock=(side, side, 16))

@@ -6,9 +6,15 @@ import pytest
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import DefaultGemm, InterleavedSm90
 from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.runtime.device import Device
 
 INT8, INT32 = np.dtype("int8"), np.dtype("int32")
 EPILOGUES = {"scaled int8": (None, INT8, 0.5, 0.0), "exact int32 with C": (INT32, INT32, 1.0, 1.0)}
+
+
+def default(element, arch):
+    problem = Problem(4096, 4096, 4096, np.dtype(element), INT32, INT32, 1.0, 1.0)
+    return DefaultGemm.default(problem, Device(Architecture.parse(arch), 132))
 
 
 @pytest.mark.parametrize("epilogue", EPILOGUES)
@@ -17,7 +23,8 @@ EPILOGUES = {"scaled int8": (None, INT8, 0.5, 0.0), "exact int32 with C": (INT32
     [
         *((InterleavedSm90(width), "sm_90a") for width in (64, 128, 256)),
         (InterleavedSm90(element="int4"), "sm_90a"),
-        *((DefaultGemm(), arch) for arch in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_120")),
+        *((default("int8", arch), arch) for arch in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120")),
+        *((default("int4", arch), arch) for arch in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120")),
     ],
 )
 def test_compiles_without_spills_or_warnings(kernel, arch, epilogue):

@@ -45,6 +45,7 @@ CONFIGURATIONS = {
     "odd tile": {"threadblock": (24, 64, 64), "warp": (24, 32, 64)},
     "horizontal": {"threadblock": (32, 32, 64), "swizzle": cn.tiling.GemmHorizontalThreadblockSwizzle()},
     "idle blocks": {"threadblock": (32, 32, 64), "swizzle": cn.tiling.GemmIdentityThreadblockSwizzle(4)},
+    "Blackwell's": {"warp": (32, 64, 64)},
     "saturating": {"saturate": True},
     "one slice": {"split_k_serial": True},
     "empty slices": {"threadblock": (32, 64, 64), "split_k_serial": True, "split_k_slices": 7},

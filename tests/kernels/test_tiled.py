@@ -98,13 +98,14 @@ def test_views_run_in_place_and_leave_their_surroundings_alone(name, dtype):
 
 @each_type
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_the_default_compiles_without_spills_wherever_its_instructions_exist(name, dtype, arch):
+@pytest.mark.parametrize("size", [4096, 4099])
+def test_the_default_compiles_without_spills_wherever_its_instructions_exist(name, dtype, arch, size):
     device = Device(Architecture.parse(arch), 132)
     if not choice._BY_NAME[name].runs_on(device.arch):
         with pytest.raises(cn.Error, match="needs"):
-            default(name, dtype, 4096, device)
+            default(name, dtype, size, device)
         return
-    kernel, problem = default(name, dtype, 4096, device)
+    kernel, problem = default(name, dtype, size, device)
     compiled = kernel.compile(problem, "emulator", device.arch)
     assert "0 bytes stack frame, 0 bytes spill stores" in compiled.log.partition("_gemm' for")[2][:200]
     assert "warning" not in compiled.log

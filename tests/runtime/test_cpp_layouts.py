@@ -84,5 +84,5 @@ def test_a_missing_wheel_is_named(monkeypatch):
         raise metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(metadata, "distribution", missing)
-    with pytest.raises(cn.Error, match=r"pip install \"\.\[cutlass\]"):
+    with pytest.raises(cn.Error, match="pip install nvidia-cutlass=="):
         cn.cutlass_options()

@@ -106,17 +106,18 @@ def open_widgets():
 
 def figures():
     gc.collect()
-    return sum(issubclass(type(each), Figure) for each in gc.get_objects())
+    return weakref.WeakSet(each for each in gc.get_objects() if issubclass(type(each), Figure))
 
 
 def test_moving_a_slider_leaks_nothing():
     view = cn.show(counter())
-    before, first_scene = (open_widgets(), figures()), weakref.ref(view.scene)
+    widgets, older_figures, first_scene = open_widgets(), figures(), weakref.ref(view.scene)
     view._repr_mimebundle_()
     for step in range(1, 201):
         view.controls["step"].value = step
     assert view.scene.title == "Step 200 of 201"
-    assert (open_widgets(), figures()) == before
+    assert open_widgets() == widgets
+    assert figures() <= older_figures
     assert first_scene() is None
 
 
