@@ -1,6 +1,7 @@
 """The exercises of the lessons on GEMM kernels, from the SGEMM ladder to scheduling."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -147,7 +148,10 @@ def choose_the_shapes(answer: Any) -> Verdict:
 @exercise
 def move_the_barrier(answer: Any) -> Verdict:
     x = judges.sample(4, 64)
-    return judges.kernel(answer, 1, 64, (x, np.zeros(64, x.dtype)), x[:, ::-1].sum(axis=0), global_sectors=40)
+    verdict = judges.kernel(answer, 1, 64, (x, np.zeros(64, x.dtype)), x[:, ::-1].sum(axis=0), global_sectors=40)
+    if verdict and re.sub(r"//[^\n]*|/\*.*?\*/", "", answer.source, flags=re.S).count("__syncthreads") > 2:
+        return Verdict(False, "The race is gone, but at the price of a new barrier. One for each tile is enough.")
+    return verdict
 
 
 @exercise
@@ -173,4 +177,7 @@ def square_waves(answer: Any) -> Verdict:
 @exercise
 def add_the_slices(answer: Any) -> Verdict:
     a, b = judges.sample(128), judges.sample(128, 32)
-    return judges.kernel(answer, 1, 128, (a, b, np.zeros(32, a.dtype)), a @ b, global_sectors=128 * (1 + 4) + 4)
+    verdict = judges.kernel(answer, 1, 128, (a, b, np.zeros(32, a.dtype)), a @ b, global_sectors=128 * (1 + 4) + 4)
+    if verdict and re.search(r"\b(atom|red)\.[\w.]*global", answer.ptx):  # a profile does not count their sectors
+        return Verdict(False, "The result is correct, but atomic additions go to D once for each warp. Store it once.")
+    return verdict

@@ -86,6 +86,20 @@ def test_the_solution_passes(written):
     assert verdict.right is True, verdict
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("move-the-barrier", "= next;", "= next; __syncthreads();", "a new barrier"),
+        ("add-the-slices", "d[lane] = sum;", "atomicAdd(d + lane, sum);", "Store it once"),
+    ],
+)
+def test_an_edit_that_breaks_the_question_s_rule_fails(name, old, new, said):
+    (written,) = (each for each in WRITTEN if each.name == name)
+    verdict = verdict_of([cell.replace(old, new) for cell in written.cells])
+    assert not verdict
+    assert said in verdict.message
+
+
 def test_each_exercise_is_in_one_notebook():
     assert sorted(each.name for each in WRITTEN) == sorted(EXERCISES)
 
