@@ -9,10 +9,8 @@ from typing import Any
 
 from cutlass_nb.errors import CompileError, Error
 from cutlass_nb.runtime.kernel import Kernel
+from cutlass_nb.runtime.pasted import only_code
 
-_NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:\\\n|[^\n])*""", re.S | re.M
-)
 _TAKE_A_VALUE = ("-D", "-U", "-I", "-arch", "--arch", "--backend")
 
 
@@ -94,7 +92,7 @@ def _read_line(line: str) -> tuple[list[str], list[str], dict[str, str]]:
 def _declared(source: str) -> Iterator[tuple[str, bool]]:
     """The name of each kernel, with its namespaces, and whether it is a template."""
     scopes: list[str] = []
-    for head, end in re.findall(r"([^{};]*)([{};]|$)", _NOT_CODE.sub(" ", source)):
+    for head, end in re.findall(r"([^{};]*)([{};]|$)", only_code(source)):
         before, is_kernel, after = head.partition("__global__")
         if is_kernel and end == "{" and (name := re.search(r"([\w:]+)\s*(<[^@]*>\s*)?@[^@]*$", _unbracketed(after))):
             yield "::".join(filter(None, [*scopes, name[1]])), bool(re.search(r"\btemplate\b", before))

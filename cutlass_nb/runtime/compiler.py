@@ -6,12 +6,13 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from cutlass_nb.errors import CompileError, Error
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.runtime import cache, headers, signature
+from cutlass_nb.runtime.pasted import Pasted
 
 SOURCE_NAME = "kernel.cu"
 _LONGEST_LOG = 60  # lines; after that, errors are mostly echoes of the first
@@ -69,17 +70,29 @@ def compile_kernel(source: str, name: str, options: Sequence[str], arch: Archite
     key = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
     if entry := cache.load(key):
         return Compiled(**json.loads(entry))
-    compiled = _compile_with_probe(source, name, flags)
+    compiled = _compile_device_code(source, name, flags)
     cache.store(key, json.dumps(asdict(compiled)).encode())
     return compiled
 
 
-def _compile_with_probe(source: str, name: str, flags: list[str]) -> Compiled:
+def _compile_device_code(source: str, name: str, flags: list[str]) -> Compiled:
+    pasted = Pasted(source, SOURCE_NAME, flags)
+    while True:
+        try:
+            compiled = _compile_with_probe(pasted, name, flags)
+            return replace(compiled, log=compiled.log + pasted.note)
+        except CompileError as error:
+            if not pasted.repair(str(error)):
+                raise CompileError("\n".join(str(error).splitlines()[:_LONGEST_LOG]) + pasted.note) from None
+
+
+def _compile_with_probe(pasted: Pasted, name: str, flags: list[str]) -> Compiled:
+    source, prelude = pasted.source, pasted.prelude
     try:
-        return _run_nvrtc(source + signature.PROBE, flags, [f"&{name}", signature.probe_expression(name)])
+        return _run_nvrtc(prelude, source + signature.PROBE, flags, [f"&{name}", signature.probe_expression(name)])
     except CompileError as error:
         failure = error
-    _run_nvrtc(source, flags, [])  # a fault in the source reads better without its echoes in the probe
+    _run_nvrtc(prelude, source, flags, [])  # a fault in the source reads better without its echoes in the probe
     raise _blame_name(source, name, failure)
 
 
@@ -101,10 +114,10 @@ def _nvrtc() -> Any:
     return nvrtc
 
 
-def _run_nvrtc(source: str, flags: list[str], expressions: list[str]) -> Compiled:
+def _run_nvrtc(prelude: str, source: str, flags: list[str], expressions: list[str]) -> Compiled:
     nvrtc = _nvrtc()
     texts, names = _encoded(list(headers.STAND_INS.values())), _encoded(list(headers.STAND_INS))
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), SOURCE_NAME.encode(), len(names), texts, names)
+    _, program = nvrtc.nvrtcCreateProgram((prelude + source).encode(), SOURCE_NAME.encode(), len(names), texts, names)
 
     def output(kind: str) -> bytes:
         _, size = getattr(nvrtc, f"nvrtcGet{kind}Size")(program)
@@ -120,7 +133,7 @@ def _run_nvrtc(source: str, flags: list[str], expressions: list[str]) -> Compile
             nvrtc.nvrtcAddNameExpression(program, expression)
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), _encoded(flags))
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = (text("ProgramLog") or status.name).splitlines()[:_LONGEST_LOG]
+            log = (text("ProgramLog") or status.name).splitlines()
             raise CompileError("\n".join(_trace_to_source(line, source, text("PTX")) for line in log).strip())
         mangled = [nvrtc.nvrtcGetLoweredName(program, name)[1].decode() for name in _encoded(expressions)]
         return Compiled(mangled, text("PTX"), base64.b64encode(output("CUBIN")).decode(), text("ProgramLog"))

@@ -1,4 +1,4 @@
-"""The headers that a compilation can see: CUDA's, stand-ins for the C library's, and the user's own."""
+"""The headers that a compilation can see: CUDA's, stand-ins for the standard library's, and the user's own."""
 
 import functools
 import importlib.util
@@ -22,39 +22,102 @@ _CONSTANTS: dict[str, dict[str, object]] = {
         "DBL_EPSILON": "0x1p-52",
     },
     "math": {
-        "INFINITY": "__int_as_float(0x7f800000)",
-        "NAN": "__int_as_float(0x7fffffff)",
+        "INFINITY": "__builtin_bit_cast(float, 0x7f800000)",
+        "HUGE_VALF": "__builtin_bit_cast(float, 0x7f800000)",
+        "HUGE_VAL": "__builtin_bit_cast(double, 0x7ff0000000000000)",
+        "NAN": "__builtin_bit_cast(float, 0x7fffffff)",
         "M_E": math.e,
         "M_PI": math.pi,
+        "M_PI_2": math.pi / 2,
+        "M_PI_4": math.pi / 4,
+        "M_1_PI": 1 / math.pi,
+        "M_2_PI": 2 / math.pi,
+        "M_2_SQRTPI": 2 / math.sqrt(math.pi),
         "M_LN2": math.log(2),
+        "M_LN10": math.log(10),
+        "M_LOG10E": math.log10(math.e),
         "M_LOG2E": math.log2(math.e),
         "M_SQRT2": math.sqrt(2),
         "M_SQRT1_2": math.sqrt(0.5),
     },
 }
+_FUNCTIONS = (
+    "abs fabs fmin fmax fma fmod sqrt cbrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan "
+    "atan2 sinh cosh tanh erf erfc floor ceil trunc round rint nearbyint copysign ldexp frexp isnan isinf isfinite"
+)
+_TEMPLATES = {  # by header; libcu++ has them all
+    "algorithm": "min max clamp",
+    "array": "array",
+    "limits": "numeric_limits",
+    "type_traits": (
+        "is_same is_same_v is_integral is_integral_v is_floating_point is_floating_point_v is_signed is_signed_v "
+        "is_unsigned is_unsigned_v is_arithmetic is_arithmetic_v is_pointer is_pointer_v conditional conditional_t "
+        "enable_if enable_if_t decay decay_t remove_cv remove_cv_t remove_const remove_const_t remove_pointer "
+        "remove_pointer_t make_unsigned make_unsigned_t integral_constant bool_constant true_type false_type"
+    ),
+    "utility": "pair make_pair swap integer_sequence make_integer_sequence index_sequence make_index_sequence",
+}
+_SHORT_NAMES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
+
+
+def _macros(header: str) -> str:
+    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in _CONSTANTS[header].items())
+
+
+def _in_std(names: str, origin: str = "") -> str:
+    return f"namespace std {{ {' '.join(f'using {origin}::{name};' for name in names.split())} }}\n"
+
+
 _C_LIBRARY = {
-    **{
-        header: "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in constants.items())
-        for header, constants in _CONSTANTS.items()
-    },
     "assert": "",
+    "float": _macros("float"),
+    "inttypes": "#include <stdint.h>\n",
     "limits": "#include <cuda/std/climits>\n",
-    "stddef": "",
-    "stdint": "#include <cuda/std/cstdint>\n" + "".join(f"namespace std {{ using ::{name}; }}\n" for name in _INTEGERS),
-    "stdio": "",
-    "stdlib": "",
-    "string": "",
+    "math": _macros("math") + _in_std(_FUNCTIONS),
+    "stddef": _in_std("size_t ptrdiff_t"),
+    "stdint": "#include <cuda/std/cstdint>\n" + _in_std(" ".join([*_INTEGERS, "size_t"])),
+    "stdio": _in_std("size_t printf"),
+    "stdlib": _in_std("size_t abs"),
+    "string": _in_std("size_t memcpy memset"),
+}
+_CUB = {
+    "block": "adjacent_difference discontinuity exchange histogram load merge_sort radix_sort reduce scan store",
+    "warp": "exchange load merge_sort reduce scan store",
+}
+_OTHERS = {
+    **{
+        header: f"#include <cuda/std/{header.replace('algorithm', '__algorithm_')}>\n" + _in_std(names, "::cuda::std")
+        for header, names in _TEMPLATES.items()
+    },
+    "sys/types.h": "".join(f"typedef {type} {name};\n" for name, type in _SHORT_NAMES.items()),
+    # These exist, but are full of host code.
+    "cub/cub.cuh": "".join(f"#include <cub/{of}/{of}_{name}.cuh>\n" for of in _CUB for name in _CUB[of].split()),
+    **dict.fromkeys(("cudaTypedefs.h", "thrust/device_vector.h", "thrust/host_vector.h"), "#include <cuda.h>\n"),
 }
 
 # NVRTC has the device side of the C library built in, but not the headers that code written for nvcc includes for it.
 STAND_INS = {
-    spelling: "#pragma once\n" + text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")
+    **{
+        spelling: "#pragma once\n" + text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")
+    },
+    **{name: "#pragma once\n" + text for name, text in _OTHERS.items()},
 }
 # The driver's header is full of host functions, and a kernel needs only this of it.
 STAND_INS["cuda.h"] = (
     "#pragma once\nstruct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };\n"
     "typedef CUtensorMap_st CUtensorMap;\n"
 )
+
+# Code written for nvcc often gets these names without including their headers.
+IMPLIED = {
+    **{name: f"{header}.h" for header, names in _CONSTANTS.items() for name in names},
+    **dict.fromkeys(("INT_MAX", "INT_MIN", "UINT_MAX", "LLONG_MAX", "LLONG_MIN", "CHAR_BIT"), "limits.h"),
+    **dict.fromkeys(_INTEGERS, "stdint.h"),
+    **{f"std::{name}": "cstdint" for name in (*_INTEGERS, "size_t")},
+    **{f"std::{name}": "cmath" for name in _FUNCTIONS.split()},
+    **{f"std::{name}": header for header, names in _TEMPLATES.items() for name in names.split()},
+    **dict.fromkeys(_SHORT_NAMES, "sys/types.h"),
+}
 
 _SEARCH_OPTION = re.compile(r"(?:^|\n)(?:-I|--include-path)[=\s]*([^\n]+)")
 _PREINCLUDE_OPTION = re.compile(r"(?:^|\n)(?:-include|--pre-include)[=\s]*([^\n]+)")
@@ -70,6 +133,12 @@ def cuda_include_directories() -> tuple[Path, Path]:
         if (root / "include" / "cuda_fp16.h").is_file() and (root / "include" / "cccl").is_dir():
             return root / "include", root / "include" / "cccl"
     raise Error("CUDA's headers are missing. Run: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'")
+
+
+def exists(name: str, options: Sequence[str]) -> bool:
+    """Whether `#include <name>` finds a header."""
+    folders = _SEARCH_OPTION.findall("\n".join(options))
+    return name in STAND_INS or any(os.path.isfile(os.path.join(folder, name)) for folder in (".", *folders))
 
 
 def user_headers(source: str, options: Sequence[str]) -> dict[str, str]:

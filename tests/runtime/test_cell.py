@@ -50,7 +50,7 @@ def test_an_instance_on_the_first_line():
     [
         ("", "", "no __global__"),
         ("", "\n\n__global__ void k() { oops; }", r"kernel.cu\(3\).*oops"),
-        ("", "\ntemplate <int N> __global__ void k() {} int x = oops;", r"kernel.cu\(2\).*oops"),
+        ("", "\ntemplate <int N> __global__ void k() {} __device__ int x = oops;", r"kernel.cu\(2\).*oops"),
         ("", "__global__ void k( {", r"kernel.cu\(1\)"),
         ("", "namespace a { __global__ void k() {} } __global__ void k() {}", "Two kernels"),
         ("k<1> k<2>", "template <int N> __global__ void k() {}", "named twice"),
