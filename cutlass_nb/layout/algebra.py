@@ -52,7 +52,7 @@ def _under_swizzles(operation: Callable[..., CuteLayout]) -> Callable[..., Any]:
             layout = ComposedLayout(layout, 0, CuteLayout(layout.size))
         if isinstance(layout, ComposedLayout):
             return replace(layout, inner=general(layout.inner, *arguments, **options))
-        plain = _plain(layout, f"The first argument of {operation.__name__}")
+        plain = _plain(layout, f"The first argument of {operation.__name__.lstrip('_')}")
         return replace(operation(plain, *arguments, **options), element_bits=plain.element_bits)
 
     return general
@@ -99,7 +99,7 @@ def composition(a: Any, b: Any) -> Any:
         return _swizzle_last(a, b) or ComposedLayout(a, 0, ComposedLayout(b, 0, CuteLayout(indices)))
     if isinstance(a, Cute) and isinstance(b, Swizzle | ComposedLayout):
         return ComposedLayout(a, 0, b)
-    return _compose(a, b)
+    return _composition(a, b)
 
 
 def _swizzle_last(layout: CuteLayout, swizzle: Swizzle) -> Cute | None:
@@ -119,7 +119,7 @@ def _swizzle_last(layout: CuteLayout, swizzle: Swizzle) -> Cute | None:
 
 
 @_under_swizzles
-def _compose(a: CuteLayout, b: Any) -> CuteLayout:
+def _composition(a: CuteLayout, b: Any) -> CuteLayout:
     if isinstance(b, tuple):
         return make_layout(*_by_mode(composition, a, b)[: len(b)])
     b = _plain(b, "Each part of a tiler")

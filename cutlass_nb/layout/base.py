@@ -64,13 +64,9 @@ class Layout(ABC):
         if len(coordinate) != self.rank:
             raise Error(f"{self} has extent {self.extent}, so it takes {self.rank} coordinates, not {len(coordinate)}.")
         parts = list(map(checked_index, coordinate, self.extent))
-        if shapes := [part.shape for part in parts if isinstance(part, np.ndarray)]:
+        if any(isinstance(part, np.ndarray) for part in parts):
             self._check_int64()
-            try:
-                np.broadcast_shapes(*shapes)
-            except ValueError:
-                raise Error(f"Arrays of coordinates must broadcast together, and shapes {shapes} do not.") from None
-        return self._offset(*parts)
+        return self._offset(*broadcastable(parts))
 
     def offsets(self) -> np.ndarray:
         """The offset of every coordinate, as an int64 array shaped like the extent."""
@@ -90,7 +86,7 @@ class Layout(ABC):
 
     def inverse(self, offset: Index) -> tuple[Index, ...]:
         """The coordinate that is stored at an offset, or at each of an array of offsets."""
-        wanted = np.asarray(offset)
+        wanted = _array(offset)
         if wanted.size and wanted.dtype.kind not in "iu":
             raise Error(f"An offset must be an integer of at most 64 bits, or an array of them, not {offset!r}.")
         order, table = self._memory_order
@@ -134,6 +130,13 @@ class Layout(ABC):
     @property
     def warnings(self) -> tuple[str, ...]:
         """Sentences on what would go wrong in memory. A layout whose offsets cannot be listed is not examined."""
+        return self._hazards() + self._other_reading()
+
+    def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
+        """Says so if the layout may not mean what its author does, for elements of `bits` bits."""
+        return ()
+
+    def _hazards(self) -> tuple[str, ...]:
         try:
             least, greatest, different = self._footprint
         except Error:
@@ -253,7 +256,7 @@ def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ..
 
 def checked_index(value: Any, size: int) -> Index:
     """`value` as a Python integer or an int64 array, once it is known to lie in range(size)."""
-    index = value if isinstance(value, int) else np.asarray(value)
+    index = value if isinstance(value, int) else _array(value)
     if isinstance(index, int):
         least = greatest = index
     elif index.size == 0:
@@ -265,6 +268,23 @@ def checked_index(value: Any, size: int) -> Index:
     if least < 0 or greatest >= size:
         raise Error(f"Coordinate {least if least < 0 else greatest} is outside its extent of {size}.")
     return index.astype(np.int64, copy=False) if isinstance(index, np.ndarray) and index.ndim else int(index)
+
+
+def broadcastable(parts: list[Index]) -> list[Index]:
+    """The parts of a coordinate, once those that are arrays are known to broadcast together."""
+    if shapes := [part.shape for part in parts if isinstance(part, np.ndarray)]:
+        try:
+            np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise Error(f"Arrays of coordinates must broadcast together, and shapes {shapes} do not.") from None
+    return parts
+
+
+def _array(value: Any) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise Error(f"{value!r:.80} is ragged. Give integers, or a rectangular array of them.") from None
 
 
 def adjacent_axis(layout: Layout) -> int:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index
+from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, broadcastable, checked_index
 from cutlass_nb.layout.int_tuples import (
     IntTuple,
     congruent,
@@ -32,6 +33,8 @@ class Cute(Layout):
     def __call__(self, *coordinate: Index) -> Index:
         """The offset of `L(i)`, `L(row, column)` or a nested `L((r0, r1), column)`. Integers may be arrays."""
         given = coordinate[0] if len(coordinate) == 1 else coordinate
+        if isinstance(given, list) and len(given) == self.rank > 1:
+            raise Error(f"{given!r:.80} may be one coordinate or several indices. Give a tuple, or a NumPy array.")
         if not isinstance(given, tuple) or (self.rank == 1 and len(given) > 1 and len(coordinate) == 1):
             return self._at(_flat_index(given, self.shape if self.rank > 1 else wrap(self.shape)[0]))
         if len(given) != self.rank:
@@ -65,6 +68,8 @@ class CuteLayout(Cute):
         stride = int_tuple("A stride", stride)
         object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "stride", stride)
+        if self.element_bits is not None:
+            object.__setattr__(self, "element_bits", dtypes.width(self.element_bits))
         if max(map(abs, leaves(stride))) > MAX_OFFSET:
             raise Error("A stride must lie between -2^62 and 2^62.")
         if not congruent(shape, stride):
@@ -154,8 +159,8 @@ def _flat_index(coordinate: Any, shape: IntTuple) -> Index:
     if not isinstance(shape, tuple) or len(coordinate) != len(shape):
         raise Error(f"A coordinate of {len(coordinate)} parts does not fit the shape {notation(shape)}.")
     index = 0
-    for part, mode in zip(coordinate[::-1], shape[::-1], strict=True):
-        index = index * product(mode) + _flat_index(part, mode)
+    for part, mode in zip(broadcastable(list(map(_flat_index, coordinate, shape)))[::-1], shape[::-1], strict=True):
+        index = index * product(mode) + part
     return index
 
 

@@ -67,4 +67,6 @@ def cpp_type(value: IntTuple, template: str) -> str:
     """The static C++ type, such as `Shape<_8, Int<72>>`. CuTe has short names for only some integers."""
     if isinstance(value, tuple):
         return f"{template}<{', '.join(cpp_type(part, template) for part in value)}>"
+    if abs(value) >= 2**31:  # too large for Int, which holds an int
+        return f"C<{value}>"
     return f"_{value}" if 0 <= value <= 10 or (0 < value <= 65536 and value.bit_count() == 1) else f"Int<{value}>"

@@ -1,6 +1,6 @@
 """Reads a layout as CuTe prints it, or as C++, Python, MLIR or Triton write it. The text is never evaluated.
 
-text       = statement {";" statement}          A label may name its value for the statements that follow.
+text       = statement {";" statement}          An assignment names its value, and may also end at "," or a new line.
 statement  = [label (":" | "=")] chain
 chain      = pair {"o" pair}
 pair       = test [":" test | "?" test ":" pair]
@@ -26,7 +26,7 @@ from cutlass_nb.layout.base import MAX_OFFSET, Layout, integers
 from cutlass_nb.layout.cute import Cute, CuteLayout, make_ordered_layout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
-from cutlass_nb.layout.tokens import MAX_NESTING, ParseError, Token, tidy, tokenize
+from cutlass_nb.layout.tokens import COMMENT, MAX_NESTING, ParseError, Token, tidy, tokenize
 from cutlass_nb.layout.vocabulary import Arguments, Hints, Unknown
 
 MAX_LABEL = 40  # tokens
@@ -55,7 +55,7 @@ def parse(
     """
     hints = Hints(extent, stride, None if element_bits is None else dtypes.width(element_bits))
     layout = read(text, hints)
-    if isinstance(layout, int | tuple):
+    if isinstance(layout, int | tuple) and not any("stride" in token.text.lower() for token in tokenize(tidy(text))):
         layout = CuteLayout(layout)
     if not isinstance(layout, Layout):
         raise Error(f"{text.strip()[:80]!r} is only a part of a layout. Add its shape and stride, as in (8,64):(64,1).")
@@ -82,7 +82,7 @@ def _has_extent(layout: Layout, extent: Any) -> bool:
 def read(text: str, hints: Hints | None = None) -> Any:
     """The value of `text`: a layout, or something that the algebra takes, such as a tuple of layouts."""
     text = tidy(text)
-    if "\n" in text and not re.search(r"//|#\W", text):
+    if "\n" in text and not re.search(COMMENT, text):
         with suppress(ParseError):  # a terminal may have wrapped the line in the middle of a word
             return _Parser(text.replace("\n", ""), hints or Hints()).statements()
     return _Parser(text, hints or Hints()).statements()
@@ -94,6 +94,7 @@ class _Parser:
         self.tokens = tokenize(text)
         self.at = 0
         self.defined: dict[str, Any] = {}
+        hints.element_name = None
 
     @property
     def next(self) -> Token:
@@ -146,9 +147,11 @@ class _Parser:
                 if declares or (label and label[0].text == "typedef"):
                     label = [*label, self.next]
                     self.take()
+                is_code = self.tokens[at].kind == "name" or not isinstance(value, Layout)
+                ended = is_code and label and label[-1].text == "=" and self.another_follows()
                 while self.take(":", ",", ".", "&"):  # print_tensor ends its heading with a colon
                     pass
-                if not self.take(";") and self.next.kind != "end":
+                if not (ended or self.take(";") or self.next.kind == "end"):
                     raise self.unexpected("the end of the layout (give one at a time)")
             except ParseError as error:
                 failures.append(error)
@@ -165,15 +168,22 @@ class _Parser:
                 raise ParseError(self.text, token.position, _NOT_OFFSETS[token.text])
         raise max(failures[::-1], key=lambda error: error.position)
 
+    def another_follows(self) -> bool:
+        """Whether a statement starts here though no ";" came first: `, name = …`, or a name on a new line."""
+        if self.next.text == ",":
+            return [token.text for token in self.tokens[self.at + 2 : self.at + 3]] in (["="], [":"])
+        return self.next.kind == "name" and "\n" in self.text[self.tokens[self.at - 1].position : self.next.position]
+
     def after_labels(self) -> list[int]:
         """Where the value may start: at once, after any of the leading words, or after a top-level ":" or "="."""
-        starts, only_words = [self.at], True
+        starts, only_words, assignments = [self.at], True, 0
         if self.next.text == "(" or self.next.kind in ("number", "pointer"):
             return starts
         for at, token in enumerate(self.tokens[self.at : -1][:MAX_LABEL], self.at):
             following = self.tokens[at + 1]
-            if token.text in ("o", ";") or token.kind == "pointer":
-                break
+            assignments += token.text == "=" and not token.depth and self.tokens[at - 1].kind == "name"
+            if token.text in ("o", ";", "?") or token.kind == "pointer" or assignments > 1:
+                break  # or else code that we cannot read would pass for a label
             only_words &= token.kind == "name" and not vocabulary.knows(token.text)
             apart = following.position > token.position + len(token.text) and following.text not in ":=<;o"
             if (only_words and apart) or (token.text in ":=" and not token.depth):
@@ -228,9 +238,14 @@ class _Parser:
         if self.take("-"):
             return -self.integer(self.factor() if self.next.text != "-" else None, token)
         if self.take("(", "[", "{"):
+            first = self.at
             values, named = self.arguments(token)
-            if len(values) == 1 and (isinstance(values[0], dict | ComposedLayout)):
+            if len(values) == 1 and isinstance(values[0], dict | ComposedLayout):
                 return values[0]
+            inside = [each for each in self.tokens[first : self.at - 1] if each.text != "-"]
+            is_tuple = token.text != "(" or len(values) != 1 or inside[-1].text == ","
+            if not is_tuple and isinstance(values[0], int) and (len(inside) > 1 or inside[0].kind == "name"):
+                return values[0]  # (4 + 4) is a number, but CuTe prints a tuple of one as (8)
             return named or values
         if token.kind not in ("number", "pointer", "name"):
             raise self.unexpected("a number, a bracket or a name")
@@ -271,7 +286,8 @@ class _Parser:
         closing = _CLOSING[opening.text]
         while not self.take(closing):
             if self.next.kind == "name" and self.tokens[self.at + 1].text == "=":
-                keyword = self.next.text
+                if (keyword := self.next.text) in named:
+                    raise ParseError(self.text, self.next.position, f"{keyword} is given twice.")
                 self.at += 2
                 named[keyword] = self.chain()
             else:

@@ -152,18 +152,14 @@ class ComposedLayout(Cute):
         """The same map, written with a swizzle that acts on elements."""
         return replace(self, outer=self._function, on_bytes=False)
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        return super().warnings + self._other_reading()
-
-    def _other_reading(self) -> tuple[str, ...]:
+    def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
         """Says so if the swizzle has the numbers of Hopper's, which are meant for bytes, and would differ on bytes."""
-        swizzle, bits = self.outer, self.element_bits
+        swizzle, bits = self.outer, bits or self.element_bits
         if self.on_bytes or bits not in (4, 16, 32, 64, 128) or not isinstance(swizzle, Swizzle):
             return ()
         if (swizzle.base, swizzle.shift) != (GMMA_BASE, GMMA_SHIFT) or not 0 < swizzle.bits <= 3:
             return ()
-        other = replace(self, on_bytes=True)
+        other = replace(self, element_bits=bits, on_bytes=True)
         indices = np.arange(min(self.size, 4096))
         if not (differing := indices[self(indices) != other(indices)]).size:
             return ()

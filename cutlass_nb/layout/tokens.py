@@ -11,19 +11,23 @@ MAX_TEXT = 20_000  # characters
 MAX_NESTING = 64
 
 _SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
+COMMENT = r"//[^\n]*|\#(?!\w+\s*[.=<]|if|el|endif)[^\n]*"  # not Triton's #names, nor a choice between two texts
+_PYTHON = re.compile(r"\bcute\.\w+\(|[lL]ayout\(\s*\(")
 _TOKEN = re.compile(
     rf"""
-      (?P<space>    [\s"'`\u2018-\u201d\\]+ | //[^\n]* | /\*.*?(?:\*/|\Z) | \#(?![a-z])[^\n]*
+      (?P<space>    [\s"'`\u2018-\u201d\\]+ | {COMMENT} | /\*.*?(?:\*/|\Z)
+                    | \b(?:using\ namespace\ |static_assert\()[^;]*; | \((?:unsigned\ )?(?:int|long)\)(?=-?\d)
                     | \b(?:const|typename|static|constexpr|struct|(?:un)?signed(?=\ (?:char|short|int|long)\b))\b )
     | (?P<pointer>  (?:{_SWIZZLE}_)? (?:[a-z]{{0,8}}_?ptr_?|tmem_) (?:{_SWIZZLE}_)?
                     \[?\d{{1,4}}b\]? \s*\([^()]{{0,40}}\) )
     | (?P<number>   (?:0x[0-9a-fA-F]+ | (?:cute::)?_[m-]?\d+ | \d+) [uUlL]{{0,3}} \b )
     | (?P<name>     (?:::|[!\#])? [A-Za-z_]\w* (?: (?:\s*::\s*|\.) (?!packed\b) [A-Za-z_]\w* )* )
-    | (?P<symbol>   :: | == | != | << | . )
+    | (?P<symbol>   :: | [-+*/%&|^<>=!]= | << | . )
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
-_LOOKALIKES = str.maketrans({"−": "-", "–": "-", "∘": " o ", "⟨": "<", "⟩": ">", "\t": " ", "\r": ""})
+_DASHES = dict.fromkeys("\u2010\u2012\u2013\u2014\u2212", "-")
+_LOOKALIKES = str.maketrans(_DASHES | {"∘": " o ", "⟨": "<", "⟩": ">", "\t": " ", "\r": ""})
 _CLUTTER = {
     r"\x1b\[[\d;]*[mK]": "",  # a terminal's colours
     r"(?m)^ *```\w*$|^ *(?:>>>|\.\.\.) ": "",  # Markdown's fences and Python's prompts
@@ -32,6 +36,9 @@ _CLUTTER = {
     r"(?s), data=.*": ")",  # and under the DSL's
     r"(raw_ptr\(0x\w+):": r"\1,",
     r"Tensor<0x\w+@\w+ o ": "tensor<",  # an address that says nothing of the layout
+    r"\b([lL]ayout|[tT]ensor) (?= *\([\d_,() ]+\):)": r"\1:",  # a label, and not a call
+    r"(?m)^ *#define +(\w+) +(.*?)(?://.*)?$": r"\1 = \2;",
+    r"\bint(?=\()": "Int",  # a cast
 }
 
 
@@ -67,6 +74,8 @@ def tidy(text: str) -> str:
     text = "".join(character for character in text if unicodedata.category(character) != "Cf")
     for pattern, replacement in _CLUTTER.items():
         text = re.sub(pattern, replacement, text)
+    if _PYTHON.search(text):  # where // divides
+        text = re.sub(r"(?<=[\w)])( *)//", r"\1/ ", text)
     return text
 
 

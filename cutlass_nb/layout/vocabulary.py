@@ -5,6 +5,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Hints:
     stride: Any = None
     element_bits: int | None = None
     used: bool = False  # whether some name took the extent
+    element_name: str | None = None  # the unknown type that `element_bits` has stood in for
 
 
 class Arguments(NamedTuple):
@@ -64,6 +66,8 @@ class Unknown:
                 f"Of Triton's layouts, swizzled_shared can be read, and {self.name[:80]!r} cannot. "
                 "For nvmma_shared, write tile_to_shape(GMMA::Layout_K_SW128_Atom<half_t>{}, shape) or the like."
             )
+        if self.is_type and not self.called:
+            return f"{self.name!r} is a type. If it stands for a number known only at run time, write that number."
         spellings = {name.lower(): name for name in _builders()}
         cutoff = 0.6 if self.called else 0.85
         nearest = difflib.get_close_matches(_last(self.name).lower(), spellings, n=1, cutoff=cutoff)
@@ -177,13 +181,17 @@ def _cutlass_layout(cls: type[CutlassLayout], arguments: Arguments, hints: Hints
 
 def _bits(element: Any, *, hints: Hints) -> int:
     """The width of a type. For one that we do not know, such as `Element`, the caller's hint stands in."""
-    try:
-        return dtypes.width(_last(element.name) if isinstance(element, Unknown) else element)
-    except Error:
-        if hints.element_bits and isinstance(element, Unknown):
-            return hints.element_bits
-        name = element.name[:80] if isinstance(element, Unknown) else element
-        raise Error(f"The width of {name!r} is unknown. Write a type such as half_t, or pass element_bits=.") from None
+    name = _last(element.name)[:80] if isinstance(element, Unknown) else element
+    if isinstance(element, Unknown) and (vector := _CUDA_VECTOR.fullmatch(name)):
+        return dtypes.width(vector[1]) * int(vector[2])
+    with suppress(Error):
+        return dtypes.width(name)
+    if not (hints.element_bits and isinstance(element, Unknown)):
+        raise Error(f"The width of {name!r} is unknown. Write a type such as half_t, or pass element_bits=.")
+    if hints.element_name not in (None, name):
+        raise Error(f"element_bits is the width of {hints.element_name!r}. Put 'using {name} = …;' in front.")
+    hints.element_name = name
+    return hints.element_bits
 
 
 def _atom(major: str | None, mode: str) -> Callable[..., Layout]:
@@ -263,6 +271,7 @@ def _constant(value: Any) -> Callable[[], Any]:
 
 
 _PYCUTE_SWIZZLE = re.compile(r"SW_(\d\d?)_(\d\d?)_(\d\d?)")
+_CUDA_VECTOR = re.compile(r"(?:__)?(?:nv_)?u?(char|short|int|float|double|half|bfloat16)([24])")  # int4 has 16 bytes
 _OF_A_MODE = ("size", "cosize", "shape", "layout", "get")
 _ALGEBRA = """coalesce complement composition left_inverse right_inverse tile_to_shape logical_divide zipped_divide
     tiled_divide flat_divide logical_product zipped_product tiled_product flat_product blocked_product raked_product"""
@@ -295,6 +304,7 @@ def _builders() -> dict[str, Callable[..., Any]]:
         "Swizzle Sw S make_swizzle": Swizzle,
         "ComposedLayout make_composed_layout": _composed,
         "smem_ptr_flag_bits": lambda bits: Pointer(dtypes.width(bits)),
+        "smem_ptr_flag": _constant(Pointer(1)),
         "LayoutLeft GenColMajor": _constant("LayoutLeft"),
         "LayoutRight GenRowMajor": _constant("LayoutRight"),
         "kRowMajor": _constant("kRowMajor"),

@@ -121,3 +121,17 @@ def test_a_pickle_holds_no_table():
     assert layout.inverse(72) == (1, 0)
     assert len(pickle.dumps(layout)) < 1000
     assert pickle.loads(pickle.dumps(layout)).inverse(72) == (1, 0)
+
+
+def test_other_spellings_of_arguments():
+    assert CuteLayout(8, element_bits="half").element_bits == 16
+    assert CuteLayout(2, 2**31).to_cpp() == "Layout<_2, C<2147483648>>"
+    nested = CuteLayout((4, (2, 2)))
+    for call, message in [
+        (lambda: nested([1, 2]), "one coordinate or several indices"),
+        (lambda: nested([[1], [1, 2]], 0), "ragged"),
+        (lambda: nested.inverse([[1], [1, 2]]), "ragged"),
+        (lambda: nested(1, (np.arange(2), np.zeros(3, int))), "broadcast"),
+    ]:
+        with pytest.raises(cn.Error, match=message):
+            call()

@@ -221,6 +221,15 @@ def test_mutated_text_gives_a_layout_or_our_error(text, data):
         ("Tensor<0x00007f50@gmem o (8,5):(5,1)>", "(8,5):(5,1)"),
         ("```cpp\r\nLayout<_8, _2>\r\n```", "8:2"),
         ("stage 1: 8:1", "8:1"),
+        ("smem layout (4,8):(1,4)", "(4,8):(1,4)"),
+        ("tid=0, sA: (4,8):(1,\u20114)", "(4,8):(1,-4)"),
+        ("tid=0 sA: 8:1", "8:1"),
+        ("m = 128\nk = m // 2  #halved\ntile = cute.make_layout((m // 4,\n k), stride=(k, 1))", "(32,64):(64,1)"),
+        ("int m = 4, n = (4 + 4); make_layout(make_shape(m, n), make_stride((n), 1))", "(4,8):(8,1)"),
+        ("Swizzle<(1 + 2), 3, 3> o 0 o (8):(-1)", "Sw<3,3,3> o 0 o (8):(-1)"),
+        ("using namespace cute;\n#define K 32  // deep\nstatic_assert(K >= 8);\nLayout<Int<K>>", "32:1"),
+        ("k = 2;  // no static_assert(k)\nk = 4; Layout<Int<k>>", "4:1"),
+        ("Layout<C<(int)8>, Int<int(sizeof(uint4) / sizeof(__half2))>>", "8:4"),
         pytest.param("\n" * 19_000 + "8:1", "8:1", id="blank lines"),
     ],
 )
@@ -239,6 +248,12 @@ def test_a_kernels_traits_choose_their_swizzle(depth, line, bits):
     assert parse(source) == ComposedLayout(Swizzle(bits, 3, 3), 0, CuteLayout((8, line), (line, 1)))
 
 
+def test_element_bits_stands_in_for_one_type():
+    assert parse("Int<sizeof(float4) / sizeof(Element)>", element_bits=16).size == 8
+    with pytest.raises(cn.Error, match="using Element = "):
+        parse("Int<sizeof(ElementAccum) / sizeof(Element)>", element_bits=16)
+
+
 def test_a_statement_may_name_a_type():
     assert parse("using Element = cutlass::half_t; GMMA::Layout_K_SW128_Atom<Element>") == on_bytes(TILE, 16)
     assert parse("GMMA::Layout_K_SW128_Atom<unsigned char>").element_bits == 8
@@ -254,6 +269,15 @@ def test_a_statement_may_name_a_type():
         ("Layout<Shape<_8,_4>>(3)", "differ"),
         ("size<2>((8,4):(1,8))", "no mode 2"),
         ("x = kFlag ? 64 : 32", "'kFlag'"),
+        ("auto tile = kFlag ? Layout<_4>{} : Layout<_8>{};", "'kFlag'"),
+        ("int d = 32; int k = d >= 64 ? 128 : 32; Layout<Int<d>>", "'>='"),
+        ("int k = 64; k += 8; Layout<Int<k>>", r"'\+='"),
+        ("#if WIDE\nusing L = Layout<_8>;\n#else\nusing L = Layout<_4>;\n#endif", "Line"),
+        ("s = 4, 8; cute.make_layout(s)", "end of the layout"),
+        ("shape=(4,8), stride=(8,1)", "only a part"),
+        ("Stride<_8,_1>", "only a part"),
+        ("Layout((4,8), stride=(8,1), stride=(1,4))", "twice"),
+        ("cute::Layout<cute::tuple<int, cute::C<64>>>", "run time"),
         ("using Element = half_t;", "half_t"),
         ("#blocked = #ttg.blocked<{order = [1, 0]}>", "swizzled_shared"),
     ],
