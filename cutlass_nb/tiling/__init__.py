@@ -1,11 +1,10 @@
 """How a problem is cut into tiles, and the tiles dealt out to blocks and threads."""
 
-from cutlass_nb.layout.base import ceil_div, round_up
 from cutlass_nb.tiling.fragments import Convert, Copy
 from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
 from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
 from cutlass_nb.tiling.predicates import PredicateVector
-from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape
+from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape, ceil_div, round_up
 from cutlass_nb.tiling.streams import (
     PredicatedTileLoadStream,
     PredicatedTileStoreStream,

@@ -43,7 +43,7 @@ class TileIterator:
             raise Error(f"{self.thread_map!r} is not a thread map. Use one such as TileTraitsStandard((32, 8), 64).")
         if self.advance not in _DIRECTIONS:
             raise Error(f"advance must be 'strided' or 'contiguous', not {self.advance!r}.")
-        if self.contiguous_axis not in (None, 0, 1):
+        if np.ndim(self.contiguous_axis) or self.contiguous_axis not in (None, 0, 1):
             raise Error(f"contiguous_axis must be 0 or 1, not {self.contiguous_axis!r}.")
         if self._access_bits not in (1, 2, 4, *(8 * width for width in ACCESS_WIDTHS)):
             raise Error(

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_OFFSET, Index, checked_index, integers
+from cutlass_nb.layout.base import MAX_OFFSET, Index, broadcastable, checked_index, integers
 
 
 def _part(index: int) -> Any:
@@ -17,11 +17,12 @@ def _part(index: int) -> Any:
 
 def _partwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -> Callable[..., Any]:
     def method(self: "Coord", other: Any) -> Any:
-        if isinstance(other, np.ndarray) and other.ndim > 1 and other.shape[-1] == len(self):
-            return (on_arrays or function)(np.array(self), other)
         try:
+            if isinstance(other, np.ndarray) and other.ndim > 1 and other.shape[-1] == len(self):
+                with np.errstate(divide="raise"):
+                    return (on_arrays or function)(np.array(self), other)
             return type(self)(*map(function, self, self._like(other)))
-        except ZeroDivisionError:
+        except (ZeroDivisionError, FloatingPointError):
             raise Error(f"{self} cannot be divided by {other}. No part of a divisor may be 0.") from None
 
     return method
@@ -45,6 +46,7 @@ class Coord(tuple[int, ...]):
     __sub__ = _partwise(operator.sub)
     __rsub__ = _partwise(lambda right, left: left - right)
     __floordiv__ = _partwise(operator.floordiv)
+    __rfloordiv__ = _partwise(lambda right, left: left // right)
     __mod__ = _partwise(operator.mod)
     min = _partwise(min, np.minimum)
     max = _partwise(max, np.maximum)
@@ -89,7 +91,7 @@ class Shape(Coord):
 
     def offset(self, d: Index = 0, h: Index = 0, w: Index = 0, c: Index = 0) -> Index:
         """The offset of a scalar in the packed box. The parts are integers, or arrays of them."""
-        return sum(map(operator.mul, map(checked_index, (d, h, w, c), self), self.strides()))
+        return sum(map(operator.mul, broadcastable([*map(checked_index, (d, h, w, c), self)]), self.strides()))
 
     def reshape_tile(self, access_size: int) -> "Shape":
         """The same tile with at least `access_size` scalars in an element, taken from its width."""
@@ -101,3 +103,25 @@ class Shape(Coord):
         if self.c != 1:
             raise Error(f"CUTLASS would reshape {self} to a tile of fewer scalars. Fold c into w first.")
         return Shape(self.d, self.h, self.w // size, size)
+
+
+def ceil_div(dividend: Any, divisor: Any) -> Any:
+    """The quotient, rounded up: of integers, or part by part of sequences or arrays of them."""
+    dividend, divisor = _signed(dividend), _signed(divisor)
+    if not np.all(divisor):
+        raise Error(f"{dividend} cannot be divided by {divisor}. No part of a divisor may be 0.")
+    return -(-dividend // divisor)
+
+
+def round_up(value: Any, multiple: Any) -> Any:
+    """The least multiple that is not below `value`."""
+    return ceil_div(value, multiple) * _signed(multiple)
+
+
+def _signed(value: Any) -> Any:
+    """In a type that can be negated. NumPy's narrow and unsigned integers would wrap around."""
+    if isinstance(value, Coord):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in "iu":
+        return value.astype(np.int64)
+    return Coord(value) if np.iterable(value) else integers("An operand", value, 1, -MAX_OFFSET)[0]

@@ -158,7 +158,11 @@ class TileAllocation(TensorView):
 
 
 def _layout(layout: Layout | str, extent: tuple[int, ...] | None = None) -> Layout:
-    layout = parse(layout, extent=extent) if isinstance(layout, str) else layout
+    if isinstance(layout, str):
+        try:
+            return parse(layout, extent=extent)
+        except Error:
+            return parse(layout)  # it has an extent of its own, or is no layout at all
     if not isinstance(layout, Layout):
         raise Error(f"{layout!r} is not a layout. Use one such as cn.layout.RowMajor(extent=(8, 16)), or its text.")
     return layout

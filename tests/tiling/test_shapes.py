@@ -26,6 +26,12 @@ def test_arithmetic_is_numpys(a, b):
     assert tuple(np.int64(3) * Shape(a)) == 3 * Shape(a) == Shape(a) + a + a
 
 
+def test_rounding_up_takes_any_integers():
+    assert (ceil_div(np.uint32(5), 2), round_up(np.uint8(250), 16)) == (3, 256)
+    assert ceil_div(np.array([0, 5], np.uint8), 2).tolist() == [0, 3]
+    assert ceil_div((5, 6), 2) == ceil_div(9, Coord(3, 4)) == round_up([1, 2], (3, 3)) == (3, 3)
+
+
 def test_a_coordinate_broadcasts_over_an_array_of_them():
     points, origin = np.array([[5, 1], [0, 9]]), Coord(2, 3)
     assert (points - origin).tolist() == (-origin + points).tolist() == [[3, -2], [-2, 6]]
@@ -62,6 +68,9 @@ def test_a_reshaped_tile_gives_tile_traits_their_access_size():
         (lambda: MatrixCoord(1, 2, 3), "2 integers"),
         (lambda: Coord(1, 2) + Coord(1, 2, 3), "other operand"),
         (lambda: Shape() // 0, "divided"),
+        (lambda: Coord(4, 4) // np.zeros((2, 2), int), "divided"),
+        (lambda: round_up(5, 0), "divided"),
+        (lambda: Shape(1, 2, 3).offset(0, np.arange(2), np.arange(3)), "broadcast"),
         (lambda: Shape(1, 2, 2).offset(0, 2, 0), "outside"),
         (lambda: Shape(1, 8, 6).reshape_tile(4), "multiple"),
         (lambda: Shape(1, 8, 8, 2).reshape_tile(4), "fewer scalars"),

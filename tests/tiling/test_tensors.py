@@ -73,3 +73,7 @@ def test_allocations():
 def test_mistakes(mistake, message):
     with pytest.raises(cn.Error, match=message):
         mistake()
+
+
+def test_text_may_have_a_larger_extent_of_its_own():
+    assert TensorView.of([[1, 2], [3, 4]], "(4,2):(1,4)").data.tolist() == [1, 3, 0, 0, 2, 4, 0, 0]
