@@ -124,7 +124,7 @@ class _Matrices(Access):
     trans: bool = False
 
     def __post_init__(self) -> None:
-        if self.count not in (1, 2, 4):
+        if np.ndim(self.count) or self.count not in (1, 2, 4):
             raise Error(f"{type(self).__name__} moves 1, 2 or 4 matrices, not {self.count!r}.")
         object.__setattr__(self, "count", int(self.count))
         object.__setattr__(self, "op", f"{type(self).__name__.lower()}.x{self.count}" + ".trans" * bool(self.trans))

@@ -11,7 +11,7 @@ from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE, WARP_SIZE
 from cutlass_nb.hardware.banks import conflict_ways, group_of_lane
 from cutlass_nb.layout import Layout
-from cutlass_nb.layout.base import checked_index
+from cutlass_nb.layout.base import checked_index, integers
 
 _COLLISIONS_SHOWN = 4
 
@@ -77,6 +77,7 @@ class Conflicts:
         return self.collisions_of(self.worst)
 
     def collisions_of(self, request: int) -> list[Collision]:
+        (request,) = integers("request", request, 1)
         addresses = self.addresses[checked_index(request, len(self.addresses))]
         groups, words = group_of_lane(addresses, self.width, self.op).tolist(), (addresses // BANK_BYTES).tolist()
         queues: dict[tuple[int, int], list[int]] = {}
@@ -100,6 +101,8 @@ class Conflicts:
                 lines.append(f"    and {len(collisions) - _COLLISIONS_SHOWN} more")
         if self.op in ("load", "store"):
             lines.append(f"  in global memory: {self.sectors:,} sectors (ideal {self.ideal_sectors:,})")
+        if collisions:
+            lines += self.layout._other_reading(self.element_bits)
         return "\n".join(lines)
 
     def _describe(self, collision: Collision) -> str:

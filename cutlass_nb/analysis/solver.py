@@ -13,6 +13,7 @@ from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import BANK_BYTES, BANKS
 from cutlass_nb.layout import ColumnMajor, ComposedLayout, CuteLayout, Layout, PitchLinear, RowMajor, Swizzle
+from cutlass_nb.layout.int_tuples import leaves
 
 MAX_BYTES = 256 * 1024  # more than any chip's shared memory
 _METHODS = ("swizzle", "padding")
@@ -38,8 +39,11 @@ class Solution:
     @property
     def cpp(self) -> str:
         """A declaration of the layout, to follow `using namespace cute`."""
+        note = ""
+        if isinstance(self.layout, ComposedLayout) and self.layout.on_bytes and not self.layout.offset:
+            note = f"  // swizzles bytes: give it to make_tensor, with smem aligned to {self.layout.outer.size}"
         try:
-            return f"using SmemLayout = {self.layout.to_cute().to_cpp()};"
+            return f"using SmemLayout = {self.layout.to_cute().to_cpp()};{note}"
         except Error:  # a CUTLASS 2.x layout that CuTe cannot express
             if not (self.swizzle and isinstance(self.layout, ComposedLayout)):
                 return f"using SmemLayout = {self.layout.to_cpp()};"
@@ -52,7 +56,7 @@ class Solution:
             change = f"a padding of {self.padding} element(s) a line" if self.padding else "no swizzle or padding"
         verdict = "Conflict-free" if self.solved else "Nothing tried clears every conflict. The fewest wavefronts come"
         costs = [f"  {each.access}: {each.summary()}" for each in self.conflicts]
-        return "\n".join([f"{verdict} with {change}:", *costs, self.cpp])
+        return "\n".join([f"{verdict} with {change}:", *costs, *self.layout._hazards(), self.cpp])
 
 
 class _Candidate(NamedTuple):
@@ -87,6 +91,8 @@ def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = N
                 break
     if best is None:
         raise Error(f"Nothing tried keeps the vectors whole. {refusal}")
+    if best.swizzle and best.layout is not start.layout and _needs_pointer(best.layout, start.layout):
+        best = dataclasses.replace(best, layout=_on_bytes(best.layout, start.bits))
     return best
 
 
@@ -101,6 +107,25 @@ def assert_conflict_free(layout: Any, accesses: Any, dtype: Any = None) -> None:
         raise AssertionError("\n".join(report))
 
 
+def _needs_pointer(found: Any, given: Layout) -> bool:
+    """Whether a swizzle must act on bytes, in the tensor's pointer: as the tile's did, or so that CuTe can slice it.
+
+    CuTe slices a swizzle on elements only over powers of two. Otherwise it fails to compile, or gives wrong addresses.
+    """
+    try:
+        inner = found.inner.to_cute()
+    except Error:
+        return False
+    if getattr(given, "on_bytes", False) or not isinstance(inner, CuteLayout):
+        return True
+    return inner.capacity % found.outer.size > 0 or any(step.bit_count() > 1 for step in leaves(inner.stride))
+
+
+def _on_bytes(layout: Any, bits: int) -> ComposedLayout:
+    swizzle = dataclasses.replace(layout.outer, base=layout.outer.base + bits.bit_length() - 4)
+    return ComposedLayout(swizzle, 0, layout.inner, element_bits=bits, on_bytes=True)
+
+
 def _all_requests(accesses: Any, tile: Tile) -> list[Requests]:
     several = np.iterable(accesses) and not isinstance(accesses, str | np.ndarray)
     if not (made := [requests(access, tile) for access in (accesses if several else [accesses])]):
@@ -111,14 +136,16 @@ def _all_requests(accesses: Any, tile: Tile) -> list[Requests]:
 def _candidates(tile: Tile, width: int, methods: Sequence[str]) -> Iterator[tuple[_Candidate, np.ndarray]]:
     """Layouts with their offsets, simplest first."""
     plain, offsets = tile.layout, tile.offsets
-    if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle) and not plain.offset:
+    if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle):
         yield _Candidate(plain, own), offsets
-        plain = plain.inner
-        offsets = plain.offsets()
+        if plain.inner._floor >= 0:
+            plain = plain.inner
+            offsets = plain.offsets()
     yield _Candidate(plain), offsets
     if "swizzle" in methods:
-        for swizzle in _swizzles(tile, width, int(offsets.max())):
-            if (moved := swizzle(offsets)).max() < plain.capacity:
+        last = int(offsets.max())  # C++ allocates the cosize, which leaves out any padding of the last line
+        for swizzle in _swizzles(tile, width, last):
+            if (moved := swizzle(offsets)).max() <= last:
                 yield (
                     _Candidate(ComposedLayout(swizzle, 0, plain, element_bits=tile.layout.element_bits), swizzle),
                     moved,

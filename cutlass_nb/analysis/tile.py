@@ -7,7 +7,7 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import Layout, RowMajor, parse
+from cutlass_nb.layout import Layout, PitchLinear, PitchLinearShape, RowMajor, parse
 from cutlass_nb.layout.base import adjacent_axis
 
 MAX_ELEMENTS = 2**20
@@ -25,13 +25,16 @@ class Tile:
     def of(cls, given: Any, dtype: Any) -> "Tile":
         """From a layout, its text, or the extent of a row-major matrix."""
         if isinstance(given, Layout | str):
-            layout = parse(given) if isinstance(given, str) else given
+            layout = _parsed(given, dtype) if isinstance(given, str) else given
+        elif isinstance(given, PitchLinearShape):
+            layout = PitchLinear(extent=given)
         elif isinstance(given, tuple | list | np.ndarray):
             layout = RowMajor(extent=given)  # type: ignore[arg-type]
         else:
             raise Error(f"A tile is a layout, its text, or an extent such as (128, 64), not {given!r}.")
         if layout.rank != 2:
-            raise Error(f"{layout} has extent {layout.extent}, but a tile has two axes. Give one matrix of it.")
+            first = f", such as cn.layout.composition(layout, {layout.extent[:2]})" * (layout.rank > 2)
+            raise Error(f"{layout} has extent {layout.extent}, but a tile has two axes. Give one matrix of it{first}.")
         if not 0 < layout.size <= MAX_ELEMENTS:
             raise Error(f"{layout} has {layout.size:,} elements. Give a tile of 1 to {MAX_ELEMENTS:,}.")
         bits, offsets = _element_bits(layout, dtype), layout.offsets()
@@ -65,6 +68,13 @@ class Tile:
         return pairs[..., ::-1] if self.contiguous else pairs
 
 
+def _parsed(text: str, dtype: Any) -> Layout:
+    try:
+        return parse(text)
+    except Error:
+        return parse(text, element_bits=dtype)  # it may name a type that we do not know, such as Element
+
+
 def _element_bits(layout: Layout, dtype: Any) -> int:
     if dtype is None:
         if layout.element_bits is None:
@@ -72,6 +82,10 @@ def _element_bits(layout: Layout, dtype: Any) -> int:
         bits = layout.element_bits
     else:
         bits = dtypes.width(dtype)
+    if getattr(layout, "on_bytes", False) and bits != layout.element_bits:
+        raise Error(
+            f"{layout} swizzles the bytes of {layout.element_bits}-bit elements, but the dtype has {bits} bits."
+        )
     if bits not in _ELEMENT_BITS:
         raise Error(f"An element has a power of two of bits, up to 128, not {bits}.")
     return bits

@@ -74,6 +74,15 @@ def test_spellings_of_a_dtype(dtype, bits):
     assert conflicts([8, 128], "row.16B", dtype).addresses.max() == 128 * bits - 16
 
 
+def test_spellings_of_a_tile():
+    assert conflicts("GMMA::Layout_K_SW128_Atom<Element>", "ldmatrix.x1", "half").ways == 1
+    assert conflicts(cn.layout.PitchLinearShape(16, 64), "ldmatrix.x4", "half").ways == 2
+
+
+def test_a_conflict_mentions_the_reading_on_bytes():
+    assert "smem_ptr[16b]" in repr(conflicts("S<3,4,3> o 0 o (64,64):(64,1)", "ldmatrix.x4", "half"))
+
+
 def test_counts_equal_an_emulated_kernels():
     source = """__global__ void k(const float2* x, float2* out) {
       __shared__ float2 tile[32][20];
@@ -100,7 +109,8 @@ def test_counts_equal_an_emulated_kernels():
         (lambda: conflicts((8, 8), "row", 24), "24"),
         (lambda: conflicts((8, 8), Row(2), 32), "less than one"),
         (lambda: conflicts((8, 8), "diagonal", 32), "not an access"),
-        (lambda: conflicts(CuteLayout((2, 2, 2)), "row", 32), "two axes"),
+        (lambda: conflicts(CuteLayout((2, 2, 2)), "row", 32), r"two axes.*composition\(layout, \(2, 2\)\)"),
+        (lambda: conflicts(cn.layout.gmma_atom("K", 128, 16), "row", 32), "16-bit elements"),
         (lambda: conflicts((2**20, 2**20), "row", 32), "Give a tile of"),
         (lambda: conflicts((8, 8), Threads([[0, 8]]), 32), "outside the extent"),
         (lambda: conflicts((8, 8), Threads([[-1, -1]]), 32), "is idle"),

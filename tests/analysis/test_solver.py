@@ -85,6 +85,30 @@ def test_cpp():
     )
 
 
+@pytest.mark.parametrize(("width", "swizzle"), [(48, (1, 3, 3)), (96, (2, 3, 3)), (192, (3, 3, 3))])
+def test_a_swizzle_that_cute_cannot_slice_goes_in_the_pointer(width, swizzle):
+    found = solve((64, width), COPY, "half")
+    assert (found.solved, found.swizzle) == (True, Swizzle(*swizzle))
+    assert f"<Swizzle<{swizzle[0]}, 4, 3>, smem_ptr_flag_bits<16>," in found.cpp
+    assert cn.layout.parse(found.cpp).equals(ComposedLayout(found.swizzle, 0, RowMajor(extent=(64, width))))
+    assert not solve((width, 64), COPY, "half").layout.on_bytes
+
+
+@pytest.mark.parametrize("address", ["0x400", "0x480"])
+def test_a_swizzle_on_bytes_is_replaced_by_one_on_bytes(address):
+    found = solve(f"Sw<1,4,3>_smem_ptr[16b]({address}) o (8,64):(64,1)", COPY)
+    assert found.layout == cn.layout.gmma_atom("K", "SW128", "half")
+
+
+def test_the_answer_fits_in_its_cosize():
+    found = solve(RowMajor(extent=(16, 32), stride=64), COPY, 16)
+    assert not cn.layout.parse(found.cpp).warnings
+
+
+def test_says_if_the_tile_is_unsound():
+    assert "overlaps itself" in repr(solve("(8,64):(32,1)", COPY, 16))
+
+
 def test_the_assertion_shows_the_collisions_and_the_fix():
     with pytest.raises(AssertionError, match=r"(?s)8-way.*lanes 0-7 collide in banks 0-3.*Swizzle<3,3,3>"):
         assert_conflict_free((16, 64), COPY, "float16")
