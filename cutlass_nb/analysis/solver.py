@@ -91,8 +91,8 @@ def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = N
                 break
     if best is None:
         raise Error(f"Nothing tried keeps the vectors whole. {refusal}")
-    if best.swizzle and best.layout is not start.layout and _needs_pointer(best.layout, start.layout):
-        best = dataclasses.replace(best, layout=_on_bytes(best.layout, start.bits))
+    if best.swizzle and best.layout is not start.layout:
+        best = dataclasses.replace(best, layout=sliceable(best.layout, start.layout, start.bits))
     return best
 
 
@@ -121,7 +121,10 @@ def _needs_pointer(found: Any, given: Layout) -> bool:
     return inner.capacity % found.outer.size > 0 or any(step.bit_count() > 1 for step in leaves(inner.stride))
 
 
-def _on_bytes(layout: Any, bits: int) -> ComposedLayout:
+def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
+    """`layout`, a swizzle on the elements of the tile `given`, in a form that CuTe can slice."""
+    if not _needs_pointer(layout, given):
+        return layout
     swizzle = dataclasses.replace(layout.outer, base=layout.outer.base + bits.bit_length() - 4)
     return ComposedLayout(swizzle, 0, layout.inner, element_bits=bits, on_bytes=True)
 

@@ -4,6 +4,7 @@ import io
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from cutlass_nb.bench.results import Recording, Table, rounded
 
@@ -15,7 +16,9 @@ class _Chart(Figure):
     """A figure that shows itself in a notebook, and that pyplot does not keep alive."""
 
     def __init__(self, title: str, bars: int) -> None:
-        super().__init__(figsize=(8, 1.1 + 0.3 * bars), layout="constrained", facecolor="white")
+        super().__init__(
+            figsize=(8, 1.1 + 0.3 * bars), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08), facecolor="white"
+        )
         self.suptitle(title)
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """A layout as a matrix beside its memory, and two layouts side by side."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from cutlass_nb.layout import CuteLayout, Layout
 from cutlass_nb.views.explorer import Control, Explorer, default_view
 from cutlass_nb.views.face import COLOURS, Face, as_layout
-from cutlass_nb.views.scene import Scene
+from cutlass_nb.views.scene import Scene, count
 
 
 def layout_scene(face: Face, colour: str, title: str | None = None, **position: int) -> Scene:
@@ -68,14 +69,26 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
             place = {"place": down * 2**13 + across}
             grids.append(replace(grid, fields={**grid.fields, **place}, link="place" if link == "coordinate" else link))
         title = f"Extents {left.layout.extent} and {right.layout.extent}"
-        if alike:
-            moved = grids[0].fields["offset"] != grids[1].fields["offset"]
-            drawn = " drawn" * (moved.size < left.layout.size)
-            title = f"{np.count_nonzero(moved):,} of the {moved.size:,} elements{drawn} have different offsets"
-            title = title if moved.any() else f"All {moved.size:,} elements{drawn} have the same offset in both"
+        whole = all(math.prod(grid.shape) == face.layout.size for grid, face in zip(grids, faces, strict=True))
+        if alike or link == "offset":
+            summary = _shared_offsets if link == "offset" else _moved_elements
+            title = summary(grids[0].fields["offset"], grids[1].fields["offset"], "" if whole else " drawn")
         wide = sum(grid.shape[1] for grid in grids) > 48 and all(2 * g.shape[0] <= g.shape[1] for g in grids)
         notes = [note for face in faces for note in face.notes()]
         return Scene(title, [[grid] for grid in grids] if wide else [grids], left.palette(colour, *grids), notes)
 
     links = Control(["coordinate", "offset"], "coordinate")
     return Explorer(build, {"colour": Control(COLOURS, "offset"), "link": links, **left.sliders})
+
+
+def _moved_elements(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
+    if moved := np.count_nonzero(first != second):
+        return f"{moved:,} of the {first.size:,} elements{drawn} have different offsets"
+    return f"All {first.size:,} elements{drawn} have the same offset in both"
+
+
+def _shared_offsets(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
+    shared, either = np.intersect1d(first, second).size, np.union1d(first, second).size
+    if shared == either:
+        return f"Both reach the same {count(shared, 'offset')}{drawn}"
+    return f"Of the {either:,} offsets{drawn}, both reach {shared:,}"

@@ -85,7 +85,7 @@ def _rows(profile: Profile) -> Iterator[Row]:
 
     def annotated(row: Row, line: LineProfile, indent: str) -> Iterator[Row]:
         shared, sectors = (_bar(*cost, most) for cost, most in zip(_costs(line), longest, strict=True))
-        yield replace(row, counts=(f"{line.executions:,}", f"{line.active_lanes:.3g}"), bars=(shared, sectors))
+        yield replace(row, counts=(_brief(line.executions), f"{line.active_lanes:.3g}"), bars=(shared, sectors))
         # A header's lines are shown where they divide their caller's cost.
         place = row.place
         while (
@@ -116,8 +116,16 @@ def _rows(profile: Profile) -> Iterator[Row]:
 def _bar(cost: int, ideal: int, longest: int) -> Bar:
     if not cost:
         return Bar()
-    label = f"{cost:,} ({ideal:,})" if cost > ideal else f"{cost:,}"
+    label = f"{_brief(cost)} ({_brief(ideal)})" if cost > ideal else _brief(cost)
     return Bar(label, ideal / longest, (cost - ideal) / longest)
+
+
+def _brief(number: int) -> str:
+    """In at most six characters, so that it fits its column: 65,536 or 786k or 8.65M."""
+    if number < 100_000:
+        return f"{number:,}"
+    thousands = int(f"{number:.2e}".partition("e")[2]) // 3
+    return f"{number / 1000**thousands:.3g}{'kMGT'[thousands - 1]}"
 
 
 def _folded(rows: list[Row]) -> list[Row]:

@@ -14,7 +14,7 @@ from cutlass_nb.views.scene import WIDTH, count
 
 _SIZE, _ROW, _BAR = 11.5, 17, 112
 _SOURCE, _COUNTS, _BARS = 36, (612, 652), (664, 788)  # where the columns are
-_LETTERS = 77  # of source, in a row
+_LETTERS = 76  # of source, in a row
 _MOST_ROWS = 100
 
 

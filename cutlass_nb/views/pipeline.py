@@ -68,6 +68,8 @@ def pipeline(profile: Profile | None = None) -> Explorer:
         "A column is an event, not a length of time. On a GPU, copies and products overlap, in any order that the "
         "mbarriers allow. A stage is drawn as in use until its last read."
     ]
+    if set(barriers("phase")) - set(stages):
+        notes.append("An mbarrier with no stage announces no data. Usually it says that a stage is free again.")
     notes += [f"Only the first {MOST_EVENTS:,} events were kept."] * (len(events) == MOST_EVENTS)
     pages = ceil_div(len(events), _PAGE)
 

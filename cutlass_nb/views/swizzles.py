@@ -9,6 +9,7 @@ import numpy as np
 from cutlass_nb import analysis
 from cutlass_nb.analysis import Conflicts, Solution
 from cutlass_nb.analysis.accesses import BrokenVector
+from cutlass_nb.analysis.solver import sliceable
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE
 from cutlass_nb.hardware.banks import group_of_lane
@@ -54,7 +55,8 @@ def swizzle(
             notes.append(f"This swizzle reaches offset {last:,}, outside the tile's {plain.size:,} elements.")
         if not solution.solved:
             notes.append("No single swizzle clears every access. The solver offers the one with the fewest wavefronts.")
-        return replace(scene, notes=[*notes, f"  {Solution(layout if B else plain, chosen, 0, ()).cpp}"])
+        declared = sliceable(layout, plain, result.element_bits) if B else plain
+        return replace(scene, notes=[*notes, f"  {Solution(declared, chosen, 0, ()).cpp}"])
 
     places = range(max(plain.size.bit_length(), 4))
     controls = {

@@ -108,7 +108,7 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
     of_a, of_b = int(np.sum(a.marked)), int(np.sum(b.marked))
     working = count(int(running.sum()), "block")
     title = f"Wave {step} has {working} and reads {count(of_a + of_b, 'strip')}: {of_a:,} of A and {of_b:,} of B"
-    notes = [*remarks, "A block reads a strip of A (a row of tiles) and one of B (a column). ×4: four blocks share it."]
+    notes = [*remarks, "A block reads a strip of A (a row of tiles) and one of B (a column). ×n: n blocks share it."]
     if idle.any():
         notes.append(
             f"Faded: {idle.sum():,} of the {idle.size:,} blocks are idle, because {across} columns of tiles are "

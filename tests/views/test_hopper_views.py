@@ -135,7 +135,8 @@ def test_a_kernel_without_tma_has_a_pipeline_too():
 def test_the_record_is_bounded(monkeypatch):
     profile = relay(1)
     assert (
-        "first 4,096" in scene(cn.views.pipeline(replace(profile, events=profile.events * (MOST_EVENTS // 4)))).notes[1]
+        "first 4,096"
+        in scene(cn.views.pipeline(replace(profile, events=profile.events * (MOST_EVENTS // 4)))).notes[-1]
     )
     monkeypatch.setattr("cutlass_nb.emulator.events.MOST_EVENTS", 10)
     assert len(relay(5).events) == 10

@@ -91,6 +91,14 @@ def test_compare_counts_the_differences():
 
 
 @pytest.mark.parametrize(
+    ("other", "title"),
+    [("(4,4):(1,4)", "Both reach the same 16 offsets"), ("(2,3):(1,8)", "Of the 18 offsets, both reach 4")],
+)
+def test_compare_by_offset_counts_those_in_common(other, title):
+    assert scene_of(cn.views.compare("(4,4):(4,1)", other), link="offset").title == title
+
+
+@pytest.mark.parametrize(
     ("thing", "options", "cause"),
     [
         (3.5, {}, "no picture"),

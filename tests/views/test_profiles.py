@@ -5,7 +5,7 @@ import pytest
 
 import cutlass_nb as cn
 from cutlass_nb.views.explorer import default_view
-from cutlass_nb.views.listing import Listing, highlighted
+from cutlass_nb.views.listing import Listing, _brief, highlighted
 
 SOURCE = """__global__ void k(float* x) {
   __shared__ float tile[2][1024];  /* two
@@ -77,3 +77,10 @@ def test_odd_kernels_are_drawn_and_saved(body, tmp_path):
     for kind in ("svg", "html"):
         cn.save(profile, tmp_path / f"profile.{kind}", theme="dark")
         assert "111111" in (tmp_path / f"profile.{kind}").read_text()
+
+
+@pytest.mark.parametrize(
+    ("number", "text"), [(99_999, "99,999"), (786_432, "786k"), (999_999, "1M"), (8_650_752, "8.65M"), (10**11, "100G")]
+)
+def test_large_counts_fit_their_columns(number, text):
+    assert _brief(number) == text

@@ -59,3 +59,10 @@ def test_every_setting_puts_each_cell_once_or_is_refused(arguments):
 def test_a_large_tile_is_refused():
     with pytest.raises(cn.Error, match="fewer rows"):
         cn.views.swizzle((1024, 64))
+
+
+def test_the_cpp_is_the_solvers_for_rows_that_cute_slices_only_on_bytes():
+    view = cn.show(cn.views.swizzle((16, 96), accesses=["ldmatrix.x4"]))
+    view.children[0].children[-1].click()
+    assert view.scene.notes[-1].strip() == cn.analysis.solve((16, 96), "ldmatrix.x4", "half").cpp
+    assert "smem_ptr_flag_bits<16>" in view.scene.notes[-1]
