@@ -73,6 +73,7 @@ class Launch:
     unwritten_reads: dict[tuple[str, frozenset[Location]], Finding] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)  # by file name
     shared_parts: Sequence[Part] = ()
+    local_parts: Sequence[Part] = ()
     trial_filling: bytes = b""  # in a repeat that reports nothing, what shared memory starts with
     cluster: Dim3 = (1, 1, 1)
 
@@ -166,6 +167,7 @@ class Batch:
         ):
             contents = np.full(length, POISON, np.uint8)
             self._regions[WINDOWS[space] >> SLOT_BITS] = Region(f"{space} memory", space, contents, owners)
+        self._regions[WINDOWS["local"] >> SLOT_BITS].parts = launch.local_parts
         self.shared = self._regions[WINDOWS["shared"] >> SLOT_BITS]
         self.shared.parts = [
             part._replace(name=part.name + f" of rank {rank}" * (size > 1), start=rank * stride + part.start)

@@ -1,4 +1,4 @@
-"""The name and shape that a shared variable has in the source, for messages. PTX keeps only a symbol and a size."""
+"""What only the source tells of a variable, such as its name and shape. PTX keeps a symbol and a size."""
 
 import math
 import re
@@ -21,6 +21,11 @@ def declared_shape(name: str, size: int, source: str) -> tuple[int, ...]:
     extents = [[_value(term.strip(), source) for term in each.split("+")] for each in re.findall(r"\[(.*?)\]", *found)]
     shape = tuple(map(sum, extents))
     return shape if all(map(all, extents)) and size % math.prod(shape) == 0 else ()
+
+
+def lacks_initialiser(name: str, source: str) -> bool:
+    """Whether a `__constant__` has none. In PTX, that is the same as one of zeros."""
+    return bool(re.search(rf"^[^/\n]*__constant__[^;={{(]*\b{re.escape(name)}\s*(\[[^\]]*]\s*)*[;,]", source, re.M))
 
 
 def _value(term: str, source: str) -> int:

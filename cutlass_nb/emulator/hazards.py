@@ -7,9 +7,11 @@ import numpy as np
 from cutlass_nb.emulator.clusters import STAY
 from cutlass_nb.emulator.lanes import first, value_at
 from cutlass_nb.emulator.parser import Location
+from cutlass_nb.emulator.placement import LIBRARY_SCRATCH
 from cutlass_nb.emulator.profile import Finding
 from cutlass_nb.emulator.races import Hazard
 from cutlass_nb.errors import LaunchError
+from cutlass_nb.hardware import WARP_SIZE
 
 if TYPE_CHECKING:
     from cutlass_nb.emulator.batch import Batch, Instruction, Launch
@@ -19,6 +21,8 @@ def report(batch: "Batch", hazard: Hazard) -> None:
     """Raises, or lists the hazard in a profile. An uninitialised read is put aside until it is known to matter."""
     launch, here = batch.launch, batch.instruction.location
     lines = [here]
+    if not hazard.region and batch.shared.part_at(hazard.offset).name.startswith(LIBRARY_SCRATCH):
+        return  # NVIDIA's code orders its accesses there by shuffles, which PTX does not promise
     deed = f"{batch.describe(hazard.lane)} {hazard.verb} {(hazard.region or batch.shared).describe(hazard.offset)}"
     if hazard.other_thread is None:
         kind, title = "uninitialised", "Uninitialised read"
@@ -75,6 +79,17 @@ def check_sums(batch: "Batch") -> None:
                 f"{there} may still be writing. Run wgmma.commit_group and wgmma.wait_group first."
             )
             _announce(batch.launch, "missing wait", message, [there, here])
+
+
+def report_absent_lane(batch: "Batch", lanes: np.ndarray, sources: np.ndarray) -> None:
+    """Some lanes shuffle from others that take no part. Like an uninitialised read, that may not matter."""
+    here, lane = batch.instruction.location, first(lanes)
+    message = (
+        f"Undefined shuffle at {here}: {batch.describe(lane)} reads lane {value_at(sources, lane) % WARP_SIZE}, which "
+        "has exited, is beyond the block or is not in the member mask. Let the whole warp take part, with a neutral "
+        "value in the spare lanes."
+    )
+    _announce(batch.launch, "uninitialised", message, [here])
 
 
 def check_exit(batch: "Batch", mask: np.ndarray) -> None:

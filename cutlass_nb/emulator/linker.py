@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cutlass_nb.emulator.calls import Call, CallGraph, names_across
+from cutlass_nb.emulator.frames import separate_local_arrays
 from cutlass_nb.emulator.memory import WIDEST_ACCESS, round_up
 from cutlass_nb.emulator.parser import (
     CARRY,
@@ -71,7 +72,9 @@ def link(ptx: str, name: str, sources: Mapping[str, str]) -> Entry:
     if name not in module.functions or not module.functions[name].is_kernel:
         known = ", ".join(each.name for each in module.functions.values() if each.is_kernel) or "none"
         raise LaunchError(f"The PTX has no kernel called {name}. Its kernels are: {known}.")
-    return _Linker(module, module.functions[name]).entry
+    kernel = module.functions[name]
+    kernel.tokens = separate_local_arrays(kernel.tokens)
+    return _Linker(module, kernel).entry
 
 
 class _Linker:

@@ -49,12 +49,13 @@ class Fault(Exception):
 
 
 class Part(NamedTuple):
-    """A variable in shared memory. `shape` is as declared, if the source shows it."""
+    """A variable in shared or local memory. `shape` is as declared, if the source shows it."""
 
     name: str
     start: int
     size: int
     shape: tuple[int, ...] = ()
+    advice: str = ""  # for one who overruns it
 
     def element(self, offset: int) -> str:
         flat, indices = offset // (self.size // math.prod(self.shape)), ""
@@ -162,8 +163,8 @@ class Access:
             for part in region.parts or [region.part_at(0)]:
                 outside = outside & ((offsets < part.start) | (offsets > part.start + part.size - reach))
             if outside.any():
-                size = region.part_at(value_at(offsets, first(outside))).size
-                raise self._fault(outside, f"out of bounds: it has {size} bytes")
+                part = region.part_at(value_at(offsets, first(outside)))
+                raise self._fault(outside, f"out of bounds: it has {part.size} bytes{part.advice}")
         if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
             raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cutlass_nb.emulator.declarations import declared_shape, source_name
+from cutlass_nb.emulator.declarations import declared_shape, lacks_initialiser, source_name
 from cutlass_nb.emulator.memory import SLOT_BITS, WINDOWS, Part, Pointer, Region, round_up, slot_base
 from cutlass_nb.emulator.parser import Variable
 from cutlass_nb.emulator.types import literal
 from cutlass_nb.errors import LaunchError
 
+LIBRARY_SCRATCH = "the shared memory of cooperative groups"
 _FIRST_GLOBAL_SLOT = 4
 _SHARED_GAP = 1024
+_LOCAL_GAP = 64
 _ADDRESS = re.compile(
     r"(?:(?P<mask>0[xX]\w+)\()?(?:generic\()?(?P<name>[A-Za-z_$][\w$]*)\)?(?:\+?(?P<offset>-?\d+))?\)?"
 )
@@ -43,14 +45,36 @@ class Placement:
             self.addresses[variable] += position * _SHARED_GAP
         self.dynamic_shared += len(self._shared) * _SHARED_GAP
         self.addresses |= dict.fromkeys(dynamic, self.dynamic_shared)
+        self.has_dynamic_shared = any(variable.space == "shared" for variable in dynamic)
+
+        # So do gaps between local arrays.
+        self.local_parts: list[Part] = []
+        local = [variable for variable in variables if variable.space == "local" and variable.size]
+        gap = max([_LOCAL_GAP, *(variable.alignment for variable in local)])
+        for position, variable in enumerate(local):
+            self.addresses[variable] += position * gap
+            self.sizes["local"] = self.addresses[variable] + variable.size
+            name = "a local array" if variable.name.startswith("__local_depot") else variable.name
+            self.local_parts.append(Part(name, self.addresses[variable], variable.size))
 
     def static_parts(self, source: str) -> list[Part]:
         parts = []
         for variable in self._shared:
             name = source_name(variable.name)
             shape = declared_shape(name, variable.size, source)
-            parts.append(Part(f"the shared variable {name}", self.addresses[variable], variable.size, shape))
+            title = LIBRARY_SCRATCH if name.startswith("%reserved") else f"the shared variable {name}"
+            parts.append(Part(title, self.addresses[variable], variable.size, shape))
         return parts
+
+    def check_constants(self, source: str) -> None:
+        """Only host code could fill a `__constant__` that has no initialiser."""
+        for variable in self.globals:
+            name = source_name(variable.name)
+            if variable.space == "const" and not variable.initial and lacks_initialiser(name, source):
+                raise LaunchError(
+                    f"The kernel reads the __constant__ variable {name}, which nothing fills: there is no "
+                    "cudaMemcpyToSymbol here. Give it an initialiser, or make it a parameter of the kernel."
+                )
 
 
 class DeviceMemory:

@@ -28,7 +28,9 @@ class Program:
         self._sources = sources
         self._cluster = kernel.cluster
         self._placement = Placement(kernel.variables)
-        self._static_parts = self._placement.static_parts("\n".join(sources.values()))
+        text = "\n".join(sources.values())
+        self._placement.check_constants(text)
+        self._static_parts = self._placement.static_parts(text)
         self._statements = kernel.statements
         self._instructions = decode(kernel.statements, self._placement)
         self._entry = build_graph(self._instructions)
@@ -58,13 +60,15 @@ class Program:
         placement = self._placement
         memory = DeviceMemory(placement, args)
         parts = list(self._static_parts)
-        if shared_mem:
-            parts.append(Part("dynamic shared memory", placement.dynamic_shared, shared_mem))
+        if shared_mem or placement.has_dynamic_shared:
+            advice = ". Its size is the launch's shared_mem, which counts bytes"
+            parts.append(Part("dynamic shared memory", placement.dynamic_shared, shared_mem, advice=advice))
         shared_bytes = parts[-1].start + parts[-1].size if parts else 0
         launch = Launch(
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
         launch.shared_parts, launch.sources, launch.cluster = parts, self._sources, self._cluster
+        launch.local_parts = placement.local_parts
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()

@@ -11,11 +11,11 @@ from cutlass_nb.emulator.lanes import NONE, ballot, by_warp, compact
 from cutlass_nb.emulator.parser import Statement
 from cutlass_nb.emulator.placement import Placement
 
-_COLLECTIVES = ("shfl.", "vote.", "match.", "redux.")
+COLLECTIVES = ("shfl.", "vote.", "match.", "redux.")
 
 
 def can_meet(one: Instruction, other: Instruction) -> bool:
-    return one.opcode == other.opcode and one.opcode.startswith(_COLLECTIVES) and not (one.guard or other.guard)
+    return one.opcode == other.opcode and one.opcode.startswith(COLLECTIVES) and not (one.guard or other.guard)
 
 
 def meet(batch: Batch, parties: Sequence[tuple[Instruction, np.ndarray]]) -> np.ndarray:

@@ -9,10 +9,11 @@ from cutlass_nb.emulator.hazards import check_exit, check_sums, describe_waits
 from cutlass_nb.emulator.lanes import NONE, compact, first
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.register_sets import members, union
-from cutlass_nb.emulator.rendezvous import can_meet, meet
+from cutlass_nb.emulator.rendezvous import COLLECTIVES, can_meet, meet
 from cutlass_nb.errors import LaunchError
 
 OVERHEAD_LANES = 4096  # calling NumPy at all takes about as long as adding this many lanes
+_WARP_COLLECTIVES = (*COLLECTIVES, "elect.", "bar.warp.")
 _TRIPS_PER_TURN = 64
 _EVERY_REGISTER = -1
 _LONGEST_TIMEOUT_BITS = 42  # in nanoseconds, over an hour
@@ -62,7 +63,8 @@ class Scheduler:
         """Where the unfinished threads are, for a message."""
         blocks = sorted(self.groups, key=lambda block: block.rank)
         return "".join(
-            f"\n{self.batch.describe(first(self.groups[block]))} is at{block.location.quoted()}" for block in blocks[:6]
+            f"\n{self.batch.describe(first(self.groups[block]))} {_doing(block)} at{block.location.quoted()}"
+            for block in blocks[:6]
         ) + describe_waits(self.batch)
 
     def _admit(self, block: BasicBlock, mask: np.ndarray) -> np.ndarray | None:
@@ -171,3 +173,8 @@ class Scheduler:
         batch.launch.clock += 1 << min(self._idle_turns, _LONGEST_TIMEOUT_BITS)
         self._clock = batch.launch.clock
         return self._idle_turns > _LONGEST_TIMEOUT_BITS
+
+
+def _doing(block: BasicBlock) -> str:
+    in_warp = block.instructions and block.instructions[0].opcode.startswith(_WARP_COLLECTIVES)
+    return "waits for the other lanes of its member mask" if in_warp else "is"

@@ -77,8 +77,11 @@ def test_atomics_give_every_lane_a_turn(kernel, bins):
         ("x[i] = *(int*)((char*)x + 2);", "misaligned"),
         ("x[i] = **(int**)x;", "null pointer"),
         ("__shared__ volatile int s[16]; s[t] = 1;", "at byte 64 of the shared variable s"),
-        ("extern __shared__ int s[]; s[t] = 1;", "it has 0 bytes"),
-        ("volatile int l[4]; l[t] = 1; x[i] = l[t];", "of local memory"),
+        ("extern __shared__ int s[]; s[t] = 1;", "it has 0 bytes.*shared_mem"),
+        ("__shared__ volatile int a[32]; extern __shared__ int s[]; s[t] = a[t] = 1;", "byte 0 of dynamic shared"),
+        ("volatile int l[4]; l[t] = 1; x[i] = l[t];", "at byte 16 of a local array"),
+        ("volatile int a[31], b[31]; a[t] = b[t % 31] = 1;", "at byte 124 of a local array"),
+        ("volatile int a[32], b[32]; a[t] = b[t - 1] = 1;", "at byte -4 of a local array"),
     ],
 )
 def test_bad_addresses_name_the_line_and_change_nothing(emulated, body, message):
@@ -91,3 +94,33 @@ def test_bad_addresses_name_the_line_and_change_nothing(emulated, body, message)
 def test_a_store_to_a_read_only_array(emulated):
     with pytest.raises(cn.LaunchError, match="read-only"):
         emulated("const int* x", "((int*)x)[0] = 1;")(1, 1, (np.frombuffer(bytes(4), np.int32),))
+
+
+@pytest.mark.parametrize(("arch", "options"), [("sm_90a", ()), ("sm_90a", "-G"), ("sm_120", ())])
+def test_local_arrays_keep_their_contents_and_alignment(arch, options):
+    source = """
+    __device__ __noinline__ int sum(int* from, int* to) { return from == to ? 0 : *from + sum(from + 1, to); }
+    __global__ void k(int* x) {
+      char c[3] = {1, 2, 3}; int a[5]; alignas(128) int b[8]; volatile int v = 100;
+      for (int j = 0; j < 8; ++j) a[j % 5] = b[j] = j;
+      const int t = threadIdx.x;
+      x[t] = c[t] + sum(a + 1, a + 5) + sum(b + t, b + 8) + ((int4*)b)[t % 2].y + v + (size_t)(b + x[t]) % 128;
+    }"""
+    x = np.zeros(3, np.int32)
+    cn.Kernel(source, "k", options, arch, "emulator")(1, 3, (x,))
+    assert x.tolist() == [1 + 20 + 28 + 1 + 100, 2 + 20 + 28 + 5 + 100, 3 + 20 + 27 + 1 + 100]
+
+
+def test_a_constant_that_only_host_code_could_fill(emulated):
+    x = np.ones(4, np.int32)
+    with pytest.raises(cn.LaunchError, match="__constant__ variable taps, which nothing fills"):
+        emulated("int* x", "x[t] = taps[t];", "__constant__ int taps[4];")(1, 4, (x,))
+    emulated("int* x", "x[t] = taps[t];", "__constant__ int taps[4] = {}, unused[4];")(1, 4, (x,))
+    assert not x.any()
+
+
+def test_many_lanes_contend_for_one_compare_and_swap(kernel):
+    total, tickets = np.zeros(1, np.int32), np.zeros(512, np.int32)
+    body = "int old = 0, seen; while ((seen = atomicCAS(total, old, old + 1)) != old) old = seen; tickets[i] = old;"
+    kernel("int* total, int* tickets", body)(2, 256, (total, tickets))
+    assert (total[0], sorted(tickets)) == (512, list(range(512)))

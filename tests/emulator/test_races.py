@@ -189,3 +189,44 @@ def test_a_read_is_remembered_through_later_reads_and_writes_elsewhere(emulated,
         __syncthreads(); out[i] = s[0][t ^ 1] + s[2][t ^ 1];"""
     with pytest.raises(cn.LaunchError, match=r"(?s)race.*kernel.cu:3: .*kernel.cu:5: "):
         launch(emulated("int* out", body))
+
+
+WARP_SUM = "int v = 1; for (int d = 16; d; d /= 2) v += __shfl_down_sync({}, v, d); if (t == 0) *out = v;"
+
+
+@pytest.mark.parametrize(
+    ("body", "threads"),
+    [
+        (WARP_SUM.format("~0u"), 20),
+        ("if (t >= 20) return;" + WARP_SUM.format("~0u"), 32),
+        (WARP_SUM.format("t < 16 ? 0xFFFF : 0xFFFF0000"), 32),
+    ],
+)
+def test_a_shuffle_from_a_lane_that_takes_no_part(emulated, body, threads):
+    with pytest.raises(cn.LaunchError, match=r"Undefined shuffle at kernel.cu:2: .* reads lane (16|20), "):
+        emulated("int* out", body)(1, threads, (np.zeros(1, np.int32),))
+
+
+def test_what_a_shuffle_reads_from_an_absent_lane_may_be_discarded(emulated):
+    out = np.zeros(1, np.int32)
+    emulated("int* out", WARP_SUM.format("0xFFFF").replace("d = 16", "d = 8"))(1, 16, (out,))
+    assert out[0] == 16
+
+
+def test_a_deadlock_at_a_shuffle_blames_the_member_mask(emulated):
+    with pytest.raises(cn.LaunchError, match=r"\(0, 0, 0\) waits for the other lanes of its member mask"):
+        launch(emulated("int* out", "if (t < 16) out[i] = __shfl_sync(~0u, t, 1); __syncthreads(); ++out[i];"))
+
+
+def test_cooperative_groups_reduce_over_several_warps(emulated):
+    prelude = """#include <cooperative_groups.h>
+        #include <cooperative_groups/reduce.h>
+        namespace cg = cooperative_groups;"""
+    kernel = emulated(
+        "int* out",
+        "out[i] = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), +t, cg::plus<int>());",
+        prelude,
+    )
+    out = np.zeros(128, np.int32)
+    kernel(1, 128, (out,))
+    assert out.tolist() == [sum(range(64))] * 64 + [sum(range(64, 128))] * 64

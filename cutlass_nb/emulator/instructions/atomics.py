@@ -72,6 +72,15 @@ def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, argument
             history = update.accumulate(np.append(memory[cell], arguments[queue, 0]), dtype=memory.dtype)
             found[queue], memory[cell] = history[:-1], history[-1]
         return found
+    if update is _UPDATES["cas"] and len(cells) < lengths.max():
+        # Most swaps in a long queue fail, and change nothing: serve all up to the first that succeeds.
+        for cell, queue in zip(cells, np.split(order, starts[1:]), strict=True):
+            while len(queue):
+                old = memory[cell].copy()
+                new = update(old.reshape(1), *arguments[queue].T)
+                last = min(np.flatnonzero(new != old)[:1], default=len(queue) - 1)
+                found[queue[: last + 1]], memory[cell], queue = old, new[last], queue[last + 1 :]
+        return found
     # Many short queues: serve the head of every one at once.
     for turn in range(lengths.max()):
         waiting = lengths > turn

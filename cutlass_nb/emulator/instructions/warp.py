@@ -4,8 +4,9 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch, Reader, Writer
 from cutlass_nb.emulator.decoder import Form, Function, decodes
+from cutlass_nb.emulator.hazards import report_absent_lane
 from cutlass_nb.emulator.lanes import ballot, by_warp, first, spread, value_at
-from cutlass_nb.emulator.memory import Fault
+from cutlass_nb.emulator.memory import POISON, Fault
 from cutlass_nb.emulator.special import lane_ids
 from cutlass_nb.emulator.types import DTYPES, pack
 from cutlass_nb.hardware import WARP_SIZE
@@ -72,8 +73,7 @@ _SHUFFLES: dict[str, Function] = {
 
 @decodes("shfl")
 def _shuffle(form: Form) -> Action:
-    _collective(form)
-    mode, type = form.choice(*_SHUFFLES), form.type()
+    members, mode, type = _collective(form), form.choice(*_SHUFFLES), form.type()
     write, write_in_range = _result_and_predicate(form, type)
     a, b, c = (form.source(operand, "s32") for operand in form.operands[1:4])
 
@@ -84,7 +84,14 @@ def _shuffle(form: Form) -> Action:
         valid = source >= bound if mode == "up" else source <= bound
         threads = np.arange(batch.threads) + np.where(valid, source - lane, 0)
         values = spread(a(batch), (len(a(batch)), batch.threads))
-        write(batch, np.take_along_axis(values, threads, axis=1))
+        values = np.take_along_axis(values, threads, axis=1)
+        if batch.active.size > 1 or (members(batch) != 0xFFFFFFFF).any():
+            absent = batch.active & (_present(batch, members) >> threads % WARP_SIZE & 1 == 0)
+            if absent.any():
+                report_absent_lane(batch, absent, threads)
+                rubbish = np.frombuffer((batch.launch.trial_filling or bytes([POISON])) * 4, np.int32)[0]
+                values = np.where(absent, rubbish, values)
+        write(batch, values)
         write_in_range(batch, valid)
 
     return run
