@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cutlass_nb.errors import CompileError, Error
+from cutlass_nb.runtime.compiler import SOURCE_NAME
 from cutlass_nb.runtime.kernel import Kernel
 from cutlass_nb.runtime.pasted import only_code
 
+_USED_UNSET = re.compile(rf"^{SOURCE_NAME}\(\d+\): warning #549-D: .*\n.*", re.M)  # the emulator cannot see this
 _TAKE_A_VALUE = ("-D", "-U", "-I", "-arch", "--arch", "--backend")
 
 
@@ -63,6 +65,9 @@ def kernels_of(line: str, source: str, warn: Callable[[str], None]) -> dict[str,
         check_source()
     if not found:
         raise Error("The cell has no __global__ function. If a macro or header defines one, name it: %%cuda my_kernel.")
+    logs = "".join(each.log for each in found.values() if isinstance(each, Kernel))
+    for warning in dict.fromkeys(_USED_UNSET.findall(logs)):
+        warn(warning)
     return found
 
 

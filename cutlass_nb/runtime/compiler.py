@@ -80,10 +80,10 @@ def _compile_device_code(source: str, name: str, flags: list[str]) -> Compiled:
     while True:
         try:
             compiled = _compile_with_probe(pasted, name, flags)
-            return replace(compiled, log=compiled.log + pasted.note)
+            return replace(compiled, log=pasted.note + compiled.log)
         except CompileError as error:
             if not pasted.repair(str(error)):
-                raise CompileError("\n".join(str(error).splitlines()[:_LONGEST_LOG]) + pasted.note) from None
+                raise CompileError(pasted.note + "\n".join(str(error).splitlines()[:_LONGEST_LOG])) from None
 
 
 def _compile_with_probe(pasted: Pasted, name: str, flags: list[str]) -> Compiled:

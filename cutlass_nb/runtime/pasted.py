@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from cutlass_nb.runtime import headers
 
 _NOT_CODE = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:\\\n|[^\n])*""", re.S | re.M
+    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:\\\r?\n|[^\n])*""", re.S | re.M
 )
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*<([^>\n]+)>", re.M)
 _DEVICE = r"(?:__(?:global|device|constant|managed)__|_DEVICE\b)"
@@ -45,13 +45,13 @@ class Pasted:
 
     @property
     def note(self) -> str:
-        """What to add to the compiler's report."""
+        """A line to put before the compiler's report, if anything was left out."""
         if not self._left_out:
             return ""
-        note = f"\nLeft out, as host code or as headers that were not found: {', '.join(self._left_out)}."
+        note = f"Left out, as host code or as headers that were not found: {', '.join(self._left_out)}."
         if any(each.startswith(("<cutlass/", "<cute/")) for each in self._left_out):
             note += " For CUTLASS's headers, pass options=cn.cutlass_options()."
-        return note
+        return note + "\n"
 
     def _unless_missing(self, include: re.Match[str]) -> str:
         if headers.exists(include[1], self._flags):
@@ -61,7 +61,7 @@ class Pasted:
 
     def _blank_host_code(self, log: str) -> None:
         errors = re.findall(rf"^{re.escape(self._file)}\((\d+)\): error: (.*)", log, re.M)
-        macros = re.findall(rf"#\s*define\s+(\w+)(?:\\\n|.)*?{_DEVICE}", self.source)
+        macros = re.findall(rf"#\s*define\s+(\w+)(?:\\\r?\n|.)*?{_DEVICE}", self.source)
         marked, code = re.compile("|".join([_DEVICE, *(rf"\b{name}\b" for name in macros)])), only_code(self.source)
         items = list(_declarations(code))
         device_code = " ".join(code[item] for item in items if marked.search(code[item]))

@@ -6,6 +6,7 @@ empty kernel on a description of the real one's parameters, and that kernel's ma
 
 import numbers
 import re
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -125,7 +126,8 @@ class Parameter:
         if not arrays.is_array(value):
             raise self._refuse(f"got {type(value).__name__}. Pass a NumPy, CuPy or DLPack array, or None for null.")
         array = arrays.view(value)
-        if self.type_name and array.dtype != (wanted := np.dtype(_DTYPES[self.type_name])):
+        held = array.real.dtype if self.type_name in ("float2", "double2") else array.dtype  # these are cuComplex too
+        if self.type_name and held != (wanted := np.dtype(_DTYPES[self.type_name])):
             raise self._refuse(f"the array holds {array.dtype}. Convert it with .astype('{wanted}').")
         if array.dtype.hasobject or not array.dtype.isnative:
             raise self._refuse(f"a kernel cannot read dtype {array.dtype}. Convert the array with .astype().")
@@ -152,6 +154,8 @@ class Parameter:
         if dtype.kind not in "biu":
             if not isinstance(value, numbers.Real | ml_dtypes.bfloat16):
                 raise self._refuse(f"got {type(value).__name__}. Pass a number.")
+            if isinstance(value, int) and abs(value) > sys.float_info.max:
+                raise self._refuse("got an integer that no float can hold.")
             return np.array(float(value), dtype).tobytes()
         if not isinstance(value, numbers.Integral | np.bool_):
             raise self._refuse(f"got {type(value).__name__}. Pass an integer.")

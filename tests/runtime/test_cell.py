@@ -63,3 +63,10 @@ def test_an_instance_on_the_first_line():
 def test_mistakes(line, source, message):
     with pytest.raises(cn.Error, match=message):
         kernels_of(line, source, print)
+
+
+def test_the_warning_of_an_unset_variable_is_passed_on():
+    warnings = []
+    kernels_of("", "__global__ void k(int* x) {\nint unused, sum; sum += x[1]; *x = sum; }", warnings.append)
+    assert len(warnings) == 1
+    assert '"sum" is used before its value is set' in warnings[0]

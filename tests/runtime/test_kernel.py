@@ -80,6 +80,7 @@ def test_more_shared_memory_than_the_default_limit(backend):
         ((1, 8, (X[::2], X, 1, 4)), "not contiguous"),
         ((1, 8, ([1.0], X, 1, 1)), "got list"),
         ((1, 8, (X, X, X, 8)), "Pass a number"),
+        ((1, 8, (X, X, 10**400, 8)), "no float can hold"),
         ((1, 8, (X, X, 1, 8.0)), "Pass an integer"),
         ((1, 8, (X, X, 1, 2**31)), "outside its range"),
         ((1.0, 8, (X, X, 1, 8)), "divide with //"),
@@ -164,3 +165,10 @@ def test_a_parameter_is_named_if_the_source_shows_its_name(declaration, called):
     kernel = cn.Kernel(f"{prelude} __global__ void k({declaration}) {{}}", "k")
     with pytest.raises(cn.LaunchError, match=f"declares {called} as"):
         kernel(1, 1, ("text",))
+
+
+def test_complex_numbers_are_pairs_of_floats(backend):
+    source = "#include <cuComplex.h>\n__global__ void square(cuFloatComplex* z) { *z = cuCmulf(*z, *z); }"
+    z = np.complex64([1 + 2j])
+    cn.Kernel(source, "square", backend=backend)(1, 1, (z,))
+    assert z[0] == -3 + 4j

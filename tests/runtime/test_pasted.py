@@ -39,6 +39,10 @@ def test_a_whole_program_runs_and_keeps_its_line_numbers():
     assert "main (line 25)" in kernel.log
 
 
+def test_windows_line_endings():
+    cn.Kernel("#define N \\\r\n 3\r\nint main() {\r\n}\r\n__global__ void k(int* x) { *x = N; }\r\n", "k")
+
+
 def test_host_code_is_left_out_where_functions_default_to_the_device():
     cn.Kernel("__global__ void k() {}\nint main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); }", "k", "-default-device")
 
@@ -46,9 +50,9 @@ def test_host_code_is_left_out_where_functions_default_to_the_device():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (PROGRAM.replace("lowest)", "lowets)"), r'^kernel.cu\(20\): error: identifier "lowets"'),
+        (PROGRAM.replace("lowest)", "lowets)"), r'^Left out.*\nkernel.cu\(20\): error: identifier "lowets"'),
         ("int twice(int x) { return 2 * x; }\n__global__ void k(int* x) { *x = twice(*x); }", r"\(1\).*__device__"),
-        ("int n = 2;\n__global__ void k(int* x) { *x = n; }", r'(?s)"n" is undefined.*Left out.*line 1'),
+        ("int n = 2;\n__global__ void k(int* x) { *x = n; }", r'(?s)Left out.*line 1.*"n" is undefined'),
         ("#include <cute/tensor.hpp>\n__global__ void k() { cute::_1 one; }", r"<cute/tensor.hpp>.*cutlass_options"),
         ("#include <vector>\n#define HD __device__\nHD void f() { oops; }\n__global__ void k() {}", r"\(3\).*oops"),
         ("#include <vector>\nstatic_assert(sizeof(int) == 2);\n__global__ void k() {}", "static assertion"),
