@@ -92,6 +92,15 @@ def report_absent_lane(batch: "Batch", lanes: np.ndarray, sources: np.ndarray) -
     _announce(batch.launch, "uninitialised", message, [here])
 
 
+def report_lost_update(batch: "Batch", one: tuple[int, int], other: tuple[int, int], place: str) -> None:
+    here = batch.instruction.location
+    message = (
+        f"Global-memory race at {here}: {batch.describe(one)} and {batch.describe(other)} both add to {place}, so one "
+        "of the sums is lost. Use atomicAdd, or give each thread an element of its own."
+    )
+    _announce(batch.launch, "race", message, [here])
+
+
 def check_exit(batch: "Batch", mask: np.ndarray) -> None:
     """A block must outlast the accesses that others of its cluster make to its shared memory."""
     if batch.cluster.size > 1 and (visit := batch.cluster.exit(mask, batch.live)):

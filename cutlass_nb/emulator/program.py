@@ -15,6 +15,7 @@ from cutlass_nb.emulator.merging import Piece, plan_accesses
 from cutlass_nb.emulator.placement import DeviceMemory, Placement
 from cutlass_nb.emulator.profile import Profile, Profiler
 from cutlass_nb.emulator.trials import run_checked
+from cutlass_nb.emulator.updates import find_updates
 
 
 class Program:
@@ -33,6 +34,7 @@ class Program:
         self._static_parts = self._placement.static_parts(text)
         self._statements = kernel.statements
         self._instructions = decode(kernel.statements, self._placement)
+        self._updates = find_updates(self._instructions)
         self._entry = build_graph(self._instructions)
 
     @property
@@ -68,7 +70,7 @@ class Program:
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
         launch.shared_parts, launch.sources, launch.cluster = parts, self._sources, self._cluster
-        launch.local_parts = placement.local_parts
+        launch.local_parts, launch.updates = placement.local_parts, self._updates
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()

@@ -230,3 +230,16 @@ def test_cooperative_groups_reduce_over_several_warps(emulated):
     out = np.zeros(128, np.int32)
     kernel(1, 128, (out,))
     assert out.tolist() == [sum(range(64))] * 64 + [sum(range(64, 128))] * 64
+
+
+@pytest.mark.parametrize("body", ["++*out;", "out[t / 2] -= i;", "if (t == 0) ((float*)out)[1] += 0.5f * i;"])
+def test_a_sum_in_global_memory_that_needs_an_atomic(emulated, body):
+    kernel = emulated("int* out", body)
+    with pytest.raises(cn.LaunchError, match=r"race at kernel.cu:2: .* both add to byte [04] of .*atomicAdd"):
+        launch(kernel)
+    assert [(finding.kind, finding.line) for finding in launch(kernel.profile).findings] == [("race", 2)]
+
+
+@pytest.mark.parametrize("body", ["out[i] += t;", "*out = i;", "*out |= 1;", "*out += blockIdx.y;"])
+def test_stores_to_global_memory_that_lose_no_sum(emulated, body):
+    assert launch(emulated("int* out", body).profile).findings == ()
