@@ -3,7 +3,7 @@
 import functools
 import math
 import weakref
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -75,7 +75,7 @@ class Launch:
     sources: Mapping[str, str] = field(default_factory=dict)  # by file name
     shared_parts: Sequence[Part] = ()
     local_parts: Sequence[Part] = ()
-    updates: Collection[int] = ()  # the sites of stores such as `x[i] += y`
+    unchecked_updates: set[int] = field(default_factory=set)  # sites of `x[i] += y`; for speed, each is checked once
     trial_filling: bytes = b""  # in a repeat that reports nothing, what shared memory starts with
     cluster: Dim3 = (1, 1, 1)
 
@@ -176,7 +176,6 @@ class Batch:
             for rank in range(size)
             for part in launch.shared_parts
         ]
-        self._unchecked_updates = set(launch.updates)  # each is checked once, which costs next to nothing
         self._maps_addresses = size > 1 or launch.maps_addresses
         self.taint = Taint() if launch.trial_filling else None
         if launch.trial_filling:
@@ -217,8 +216,8 @@ class Batch:
             self.races.write(access, self.instruction.site, strong, values, self.instruction.asynchronous)
         elif self.launch.handovers and not strong:
             self._check_handover(access, strong, values)
-        if self.instruction.site in self._unchecked_updates:
-            self._unchecked_updates.remove(self.instruction.site)
+        if self.instruction.site in self.launch.unchecked_updates:
+            self.launch.unchecked_updates.remove(self.instruction.site)
             check_update(self, access, values)
         self._count(access, op, values)
         access.store(values)

@@ -22,7 +22,8 @@ LAUNCH_WORK = 10**11
 
 def dispatch(entry: BasicBlock, launch: Launch) -> None:
     blocks = launch.clusters  # a cluster runs as one large block
-    block_bytes = launch.shared_bytes * launch.cluster_size + launch.local_bytes * launch.threads
+    local_bytes = sum(part.size for part in launch.local_parts)
+    block_bytes = launch.shared_bytes * launch.cluster_size + local_bytes * launch.threads
     size = max(1, min(BATCH_LANES // launch.threads, BATCH_BYTES // max(1, block_bytes)))
     _check_size(launch, blocks * launch.threads * len(launch.instructions))
 

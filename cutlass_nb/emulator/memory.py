@@ -108,7 +108,9 @@ class Access:
     ) -> None:
         self.region = region
         self.mask = mask
-        self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, 0)
+        # Idle lanes go to the same local array as the others, which keeps the check of bounds quick.
+        idle = value_at(offsets, first(mask)) if region.space == "local" else 0
+        self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, idle)
         self.width = dtype.itemsize * count
         self.start, last = extremes(self.offsets)
         self.end = last + self.width

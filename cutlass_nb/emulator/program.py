@@ -70,7 +70,7 @@ class Program:
             self._instructions, grid, block, shared_bytes, shared_mem, placement.sizes["local"], memory, profiler
         )
         launch.shared_parts, launch.sources, launch.cluster = parts, self._sources, self._cluster
-        launch.local_parts, launch.updates = placement.local_parts, self._updates
+        launch.local_parts, launch.unchecked_updates = placement.local_parts, set(self._updates)
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
         memory.commit()
