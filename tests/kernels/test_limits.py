@@ -117,7 +117,7 @@ def test_a_refusal_gives_a_remedy_that_works(kernel, element, batch, remedy):
 
 def test_float16_sums_are_never_a_fallback():
     half = np.dtype("float16")
-    problem = Problem(1, 10**8, 8, half, None, half, 1.0, 0.0)
+    problem = Problem(256, 10**8, 16, half, None, half, 1.0, 0.0)
     turing = Device(Architecture.parse("sm_75"), 40)
     assert choice.choose("hfma2", problem, "gpu", turing).name == "hfma2"
     with pytest.raises(cn.Error, match="grid"):
