@@ -10,7 +10,7 @@ from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
 from cutlass_nb.kernels.configuration import Call
 from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.packed import Packed
-from cutlass_nb.kernels.persistent import log_band, persistent_blocks
+from cutlass_nb.kernels.persistent import persistent_blocks
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.layout.base import ceil_div, round_up
 from cutlass_nb.runtime import arrays
@@ -19,7 +19,7 @@ from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
 
 _TILE_M, _TILE_K, _THREADS = 128, 128, 384
 _WIDTHS = (256, 128, 64)
-_BAND = 16  # 128 tiles of 128×256, in bands of so many, cover a square
+_LOG_BAND = 3  # 128 tiles of 128×256, in bands of 8 columns, cover a square
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class InterleavedSm90(InterleavedFamily):
         return {**super().macros(problem), "TILE_N": self.tile_n, "STAGES": self.stages, "CLUSTER": self.cluster}
 
     def call(self, problem: Problem, device: Device, a: Packed, b: Packed, c: Packed | None, d: Packed) -> Call:
-        pointer_a, pointer_b, *others = self._arguments(problem, log_band(_BAND, self.cluster), a, b, c, d)
+        pointer_a, pointer_b, *others = self._arguments(problem, _LOG_BAND, a, b, c, d)
         sources = [pointer_a, pointer_b]
         if self.element == dtypes.INT8:
             sources[0] = self._map(a, problem.m, problem.k, box=(_TILE_M, _TILE_K))

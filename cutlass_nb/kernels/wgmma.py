@@ -14,17 +14,18 @@ from cutlass_nb.hardware.chips import HOPPER, Architecture
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
 from cutlass_nb.kernels import lines
 from cutlass_nb.kernels.configuration import Call
-from cutlass_nb.kernels.persistent import log_band, persistent_blocks, resident_blocks
+from cutlass_nb.kernels.persistent import Bands, bands, persistent_blocks, resident_blocks
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.layout.base import ceil_div, integers, round_up
 from cutlass_nb.runtime.arrays import Array
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
-from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
+from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 _WARPGROUP, _WARP_ROWS, _MOST_STAGES, _CLUSTER_STEPS = 128, 16, 16, 20
-_STAYS_IN_L2 = 2**25  # bytes; a result of more would only push the operands out
+_STAYS_IN_L2 = 2**25  # bytes; a matrix of more would only push the others out
+_STREAM_K_CYCLES = 26_000  # it breaks even on an H100 when it saves each block so many
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,7 @@ class WgmmaGemm(TiledGemm):
     """fp16, bf16 and int8 on Hopper's `wgmma`. `warp` is the shape of a warpgroup's part of the tile.
 
     The options are explained at the top of the source, and `steps` turns them on one at a time. `stages=None` is as
-    many as shared memory holds. The swizzle's width is the rows of tiles in a band; the horizontal one's is 1.
+    many as shared memory holds.
     """
 
     name = "wgmma"
@@ -40,7 +41,6 @@ class WgmmaGemm(TiledGemm):
     oldest = 90
 
     threadblock: Any = (128, 256, 64)
-    swizzle: ThreadblockSwizzle = GemmIdentityThreadblockSwizzle(16)  # noqa: RUF009 - it is immutable
     tma: bool = True
     swizzle_bytes: int = 128
     stages: int | None = None
@@ -48,6 +48,7 @@ class WgmmaGemm(TiledGemm):
     persistent: bool = True
     cluster: tuple[int, ...] = (2, 1)
     tma_store: bool = True
+    stream_k: bool = False
 
     @classmethod
     def steps(cls) -> dict[str, Self]:
@@ -88,15 +89,17 @@ class WgmmaGemm(TiledGemm):
         is_narrow = 3 * problem.count * ceil_div(problem.m, 64) * ceil_div(problem.n, 64) < device.multiprocessors
         choices = itertools.product((128, 64), (256, 192, 128, 96, 64), (1, 2, 4, 8, 16) if is_narrow else (1,))
         kernels = (_member(cls, (m, n, k), cluster(m, n, slices), slices) for m, n, slices in choices)
-        return min(kernels, key=lambda kernel: kernel._estimate(problem, device))
+        streaming = _member(cls, (128, 256, k), cluster(128, 256, 1), 1, stream_k=True)
+        return min([*kernels, streaming], key=lambda kernel: kernel._estimate(problem, device))
 
     def _estimate(self, problem: Problem, device: Device) -> float:
         """Clock cycles. Shared memory sets the pace: it moves a line of 128 bytes in each."""
         (m, n, k), slices = self.threadblock, self.split_k_slices
         step = max(256, m + n + m // 64 * (64 + n))  # every line is written once, and each wgmma reads its own
         finish = m * n / 16 + (slices > 1) * (7000 + slices * m * n / 4)
-        rounds = ceil_div(self._tiles(problem), resident_blocks(math.prod(self.cluster), device))
-        return rounds * (ceil_div(problem.k, k * slices) * step + finish)
+        rounds = self._tiles(problem) / resident_blocks(math.prod(self.cluster), device)
+        tile = ceil_div(problem.k, k * slices) * step + finish
+        return max(rounds, 1) * tile + _STREAM_K_CYCLES if self.stream_k else math.ceil(rounds) * tile
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (max(64, tile.m // 2), tile.n, tile.k)
@@ -121,6 +124,10 @@ class WgmmaGemm(TiledGemm):
             self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)"
         )
         self._require(self.tma or self.threadblock.n.bit_count() == 1, "without TMA, N must be a power of two")
+        self._require(
+            not self.stream_k or (self.persistent and self.split_k_slices == 1),
+            "stream_k cuts K itself, among persistent blocks, so it needs persistent=True and split_k_slices=1",
+        )
 
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         super().check(problem, backend, device)
@@ -172,6 +179,11 @@ class WgmmaGemm(TiledGemm):
     def shared_bytes(self, problem: Problem) -> int:
         return self._plan_memory(problem)[2]
 
+    def _b_passes_through(self, problem: Problem) -> bool:
+        """Whether each part of B is read once, and there is too much of it to stay in the L2 cache."""
+        is_large = problem.k * problem.n * problem.element.itemsize >= _STAYS_IN_L2
+        return is_large and problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
+
     def macros(self, problem: Problem) -> dict[str, object]:
         stages, boxes, _ = self._plan_memory(problem.with_row_major_d())
         return {
@@ -182,8 +194,10 @@ class WgmmaGemm(TiledGemm):
             "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
+            "STREAM_K": self.stream_k,
             "ROWS_A": self._rows_of_a(problem.with_row_major_d()),
-            "B_IS_READ_ONCE": problem.count == 1 and problem.with_row_major_d().m <= self.tile[0] * self.cluster[0],
+            "BANDS_OF_ROWS": self._bands.of_rows,
+            "B_PASSES_THROUGH": self._b_passes_through(problem.with_row_major_d()),
             "D_IS_LARGE": math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2,
             "STAGES": stages,
             "BOXES": boxes,
@@ -196,10 +210,26 @@ class WgmmaGemm(TiledGemm):
         sheet = map(round_up, map(ceil_div, (problem.m, problem.n), self.threadblock), self.cluster)
         return problem.count * self.split_k_slices * math.prod(sheet)
 
+    @property
+    def _bands(self) -> Bands:
+        if self.swizzle._horizontal:
+            return Bands(of_rows=True, log_width=0)
+        return bands(self.threadblock, self.cluster, getattr(self.swizzle, "width", 1))
+
     def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
-        tiles = self._tiles(problem)
-        blocks = persistent_blocks(tiles, math.prod(self.cluster), device) if self.persistent else tiles
-        return (blocks, 1, 1), log_band(getattr(self.swizzle, "width", 1), self.cluster[0])
+        blocks, cluster = self._tiles(problem), math.prod(self.cluster)
+        if self.stream_k:
+            blocks = min(blocks, resident_blocks(cluster, device))
+        elif self.persistent:
+            blocks = persistent_blocks(blocks, cluster, device)
+        return (blocks, 1, 1), self._bands.log_width
+
+    def _workspace(self, problem: Problem, device: Device, module: Any) -> tuple[Array, Array]:
+        """For stream-K, room for each block's sums and a counter for each of its consumer warps."""
+        if not self.stream_k:
+            return super()._workspace(problem, device, module)
+        (m, n, _), blocks = self.threadblock, self._grid(problem, device)[0][0]
+        return module.empty(blocks * m * n, np.int32), module.zeros(blocks * 4 * self._consumers, np.int32)
 
     def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:
         a, b, _, d = matrices
@@ -214,8 +244,8 @@ class WgmmaGemm(TiledGemm):
 
 
 @functools.cache
-def _member(family: Any, threadblock: tuple[int, ...], cluster: tuple[int, ...], slices: int) -> Any:
-    return family(threadblock=threadblock, cluster=cluster, split_k_slices=slices)
+def _member(family: Any, threadblock: tuple[int, ...], cluster: tuple[int, ...], slices: int, **options: bool) -> Any:
+    return family(threadblock=threadblock, cluster=cluster, split_k_slices=slices, **options)
 
 
 def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:

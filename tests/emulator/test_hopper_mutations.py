@@ -14,21 +14,24 @@ from cutlass_nb.runtime import device
 SMALL = {"threadblock": (64, 32, 32), "stages": 2}
 PAIR = [("float16", WgmmaGemm(**SMALL))]
 UNSPECIALISED = [("float16", WgmmaGemm(**SMALL, tma=False, specialised=False, cluster=(1, 1)))]
+STREAMING = [("float16", WgmmaGemm(threadblock=(128, 32, 32), cluster=(1, 1), stream_k=True))]
 INTERLEAVED = [("int8", InterleavedSm90(64, 2)), ("int4", InterleavedSm90(64, element="int4"))]
 
 # The files to mutate, and configurations that between them reach every line.
 KERNELS = {
     "wgmma.cu": PAIR + UNSPECIALISED,
     "staged_epilogue.cuh": PAIR,
+    "stream_k.cuh": STREAMING,
     "interleaved_sm90.cu": INTERLEAVED,
 }
 SYNCHRONISATION = re.compile(
     r"__syncwarp\(\);|(wgmma_wait|wait_for_copies|wait_for_stores)<.*>\(\);|(wgmma_commit|publish_to_async)\(\);"
     r"|shared\.ring\.(wait_until_\w+|release|leave)\(.*\);|[\w.\[\]]*full[\w.\[\]]*\.arrive\w*\(.*\);"
+    r"|written\.(wait|pass_to)\(1\);"
 )
 # What docs/emulator.md says is not checked, and a __syncwarp() that only brings a warp together.
 UNCHECKED = {("wgmma.cu", "publish_to_async();"), ("wgmma.cu", "__syncwarp();")}
-UNCHECKED |= {("staged_epilogue.cuh", "wait_for_stores<0>();")}
+UNCHECKED |= {("staged_epilogue.cuh", "wait_for_stores<0>();"), ("stream_k.cuh", "__syncwarp();  // all have seen")}
 
 
 def read(file):
@@ -38,7 +41,7 @@ def read(file):
 def mutants():
     for file in KERNELS:
         for match in SYNCHRONISATION.finditer(text := read(file)):
-            if (file, match[0]) not in UNCHECKED:
+            if not any(file == where and text.startswith(code, match.start()) for where, code in UNCHECKED):
                 yield pytest.param(file, match.span(), id=f"{file}:{text.count(chr(10), 0, match.start()) + 1}")
 
 
@@ -67,13 +70,13 @@ def multiply(monkeypatch, tmp_path):
 
 def test_the_kernels_pass_as_they_are(multiply):
     assert all(SYNCHRONISATION.search(read(file)) for file in KERNELS)
-    multiply(PAIR + UNSPECIALISED + INTERLEAVED, "wgmma.cu", read("wgmma.cu"))
+    multiply(PAIR + UNSPECIALISED + STREAMING + INTERLEAVED, "wgmma.cu", read("wgmma.cu"))
 
 
 @pytest.mark.parametrize(("file", "span"), list(mutants()))
 def test_a_deleted_wait_or_fence_is_caught(multiply, file, span):
     with pytest.raises(
-        cn.LaunchError, match=r"^(Shared-memory race|Missing|Deadlock)|has exited|arrivals at an mbarrier"
+        cn.LaunchError, match=r"^((Shared|Global)-memory race|Missing|Deadlock)|has exited|arrivals at an mbarrier"
     ):
         multiply(KERNELS[file], file, read(file)[: span[0]] + ";" + read(file)[span[1] :])
 

@@ -7,6 +7,8 @@ import cutlass_nb as cn
 from cutlass_nb.kernels import WgmmaGemm
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime import device
+from cutlass_nb.tiling import GemmHorizontalThreadblockSwizzle as Horizontal
+from cutlass_nb.tiling import GemmIdentityThreadblockSwizzle as Identity
 from tests.kernels.oracle import assert_same, check_exact, check_rounding, expected, operands, random_matrix
 
 STEPS = WgmmaGemm.steps()
@@ -48,6 +50,63 @@ def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
     check_exact(WgmmaGemm(**options), dtype, 270, 200, 300, orders, backend, beta=1)
 
 
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize(
+    ("options", "dtype", "shape"),
+    [
+        ({}, "bfloat16", (200, 1200, 300)),
+        ({"threadblock": (64, 32, 128), "cluster": (1, 1)}, "int8", (130, 90, 900)),
+        ({"threadblock": (256, 64, 32), "cluster": (1, 2)}, "float16", (700, 60, 200)),
+        ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 160, 20)),  # one step, which cannot be cut
+        ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 160, 0)),
+        ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 96, 200)),  # not even one round
+        (
+            {"threadblock": (64, 32, 32), "cluster": (1, 1), "tma": False, "specialised": False},
+            "float16",
+            (64, 210, 150),
+        ),
+    ],
+    ids=str,
+)
+def test_stream_k(options, dtype, shape, backend):
+    check_exact(WgmmaGemm(stream_k=True, **options), dtype, *shape, backend=backend, beta=1)
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+def test_stream_k_runs_again_on_a_batch(backend):
+    a, b = np.random.default_rng(0).integers(-3, 4, (2, 7, 32, 300)).astype(np.float16)
+    kernel = WgmmaGemm(threadblock=(64, 32, 32), cluster=(1, 1), stream_k=True)
+    plan = cn.plan(a, b.transpose(0, 2, 1), out_dtype="float32", kernel=kernel, backend=backend)
+    for _ in range(2):
+        assert_same(plan.run(), a.astype(np.float32) @ b.astype(np.float32).transpose(0, 2, 1))
+        assert not plan._call.args[6].any()  # the counters
+        a *= -1
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize(("stream_k", "steps"), [(False, [16, 16, 8]), (True, [10] * 4)])
+def test_stream_k_gives_every_block_the_same_work(stream_k, steps):
+    a, b = np.ones((64, 8 * 32), np.float16), np.ones((8 * 32, 5 * 32), np.float16)  # five tiles of eight steps
+    kernel = WgmmaGemm(threadblock=(64, 32, 32), cluster=(1, 1), stream_k=stream_k)
+    plan = cn.plan(a, b, kernel=kernel, backend="emulator")
+    traces = [plan.profile(trace=block).events for block in range(plan._call.grid[0])]
+    assert [sum(event.kind == "copy in" for event in trace) for trace in traces] == steps
+
+
+@pytest.mark.parametrize(("size", "streams"), [(1024, False), (4096, False), (8192, True)])
+def test_the_default_streams_only_where_that_pays(size, streams):
+    problem = Problem(size, size, size, np.dtype("float16"), None, np.dtype("float16"), 1.0, 0.0)
+    assert WgmmaGemm.default(problem, device.EMULATED).stream_k == streams
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize("swizzle", [Identity(1), Identity(2), Identity(10**12), Horizontal()], ids=str)
+def test_any_order_reaches_every_tile(swizzle, backend):
+    check_exact(
+        WgmmaGemm(threadblock=(64, 32, 32), cluster=(1, 2), swizzle=swizzle), "float16", 130, 150, 40, backend=backend
+    )
+
+
 def test_sixteen_bit_operands_need_no_copy_in_any_order():
     for orders in ("rrr", "ccr", "crc"):
         assert check_exact("wgmma", "float16", 64, 64, 64, orders).notes == []
@@ -84,6 +143,8 @@ def test_the_default_spreads_the_work_and_builds_cleanly(shape):
         ({"tma": False}, "multicasts"),
         ({"cluster": (3, 1)}, "1, 2 or 4"),
         ({"swizzle_bytes": 16}, "swizzle_bytes"),
+        ({"stream_k": True, "split_k_slices": 2}, "split_k_slices=1"),
+        ({"stream_k": True, "persistent": False}, "persistent=True"),
     ],
 )
 def test_an_impossible_configuration_names_its_rule(options, rule):
@@ -100,6 +161,7 @@ def test_a_thousand_launches_of_random_shapes_on_two_streams():
     kernels = [
         WgmmaGemm(),
         WgmmaGemm(threadblock=(64, 64, 64), cluster=(1, 2), split_k_slices=4),
+        WgmmaGemm(threadblock=(64, 32, 64), stream_k=True),
         WgmmaGemm(threadblock=(128, 96, 128), cluster=(1, 1)),
         "interleaved_sm90",
     ]
@@ -111,9 +173,9 @@ def test_a_thousand_launches_of_random_shapes_on_two_streams():
         which, (m, n, k) = random.integers(len(kernels)), random.integers(2, 2 ** random.integers(3, 12, 3))
         with streams[launch % 2]:
             a, b = values[0, :m, :k], values[1, :n, :k].T
-            if which < 2:
+            if which < 3:
                 a, b = a.astype(np.float16), b.astype(np.float16)
-            d = cn.gemm(a, b, out_dtype="float32" if which < 2 else "int32", kernel=kernels[which], backend="gpu")
+            d = cn.gemm(a, b, out_dtype="float32" if which < 3 else "int32", kernel=kernels[which], backend="gpu")
             verdicts.append((d == floats[0, :m, :k] @ floats[1, :n, :k].T).all())
     cupy.cuda.Device().synchronize()
     assert [launch for launch, right in enumerate(verdicts) if not right] == []

@@ -24,7 +24,7 @@ struct Problem {
   SCALAR alpha, beta;  // int for exact scaling, else float
 };
 
-// Where blocks that share a tile of D meet. See split_k.cuh.
+// Where blocks that share a tile of D meet. See split_k.cuh and stream_k.cuh.
 struct Workspace {
   void* partial_sums;
   int* counters;

@@ -24,24 +24,23 @@ struct Shared {
   Ring<CLUSTER> ring;
 };
 
-// Calls `visit(row, column)` for each of this block's tiles. A cluster takes tiles one above the other.
+// Calls `visit(row, column, piece)` for each of this block's tiles. A cluster takes tiles one above the other.
 template <class Visit> __device__ void for_each_corner(const Problem& problem, Visit visit) {
-  for_each_tile<CLUSTER, 1>(ceil_div(problem.m, kTileM), ceil_div(problem.n, TILE_N), 1, problem.log_tile,
-                            [&](u32 m, u32 n, u32) { visit(m * kTileM, n * TILE_N); });
+  const TileOrder<CLUSTER, 1> order(ceil_div(problem.m, kTileM), ceil_div(problem.n, TILE_N), 1, problem.log_tile);
+  for_each_piece<CLUSTER, false>(order.size(), ceil_div(problem.chunks, kChunksPerStep), [&](const Piece& piece) {
+    const uint3 tile = order[piece.tile];
+    visit(tile.x * kTileM, tile.y * TILE_N, piece);
+  });
 }
 
 // Each block of a cluster fetches its own A, and a share of B for all of them. Beyond the matrices, TMA gives zeros.
 __device__ void produce(Shared& shared, const Problem& problem, const TensorMap& a, const TensorMap& b) {
   const u32 share = blockIdx.x % CLUSTER * (TILE_N / CLUSTER);
-  const int steps = ceil_div(problem.chunks, kStageChunks);
   Cursor at;
-  bool backward = true;
-  for_each_corner(problem, [&](u32 row, u32 column) {
-    // Integers may be summed in any order, so each tile starts at the end of K that is still in the L2 cache.
-    backward = !backward;
+  for_each_corner(problem, [&](u32 row, u32 column, const Piece& piece) {
     #pragma unroll 1
-    for (int step = 0; step < steps; ++step, at.advance()) {
-      const int first = (backward ? steps - 1 - step : step) * kStageChunks;
+    for (u32 step = 0; step < piece.end; ++step, at.advance()) {
+      const int first = piece.step(step, piece.end) * kStageChunks;
       Shared::Stage& stage = shared.stages[at.stage];
       Mbarrier& full = shared.ring.full[at.stage];
       shared.ring.wait_until_empty(at);
@@ -93,7 +92,7 @@ __device__ void produce(Shared& shared, const Problem& problem, const u8* a, con
   Widener<kTileM> next_a;
   Widener<TILE_N> next_b;
   Cursor at;
-  for_each_corner(problem, [&](u32 row, u32 column) {
+  for_each_corner(problem, [&](u32 row, u32 column, const Piece&) {
     #pragma unroll 1
     for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
       const int chunks_left = problem.chunks - first;
@@ -131,7 +130,7 @@ __device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8*
   const Descriptor<kChunkBytes> a(shared.stages[0].a[0][first_row]), b(shared.stages[0].b);
   int accumulators[TILE_N / 2] = {};
   Cursor at;
-  for_each_corner(problem, [&](u32 row, u32 column) {
+  for_each_corner(problem, [&](u32 row, u32 column, const Piece&) {
     // One stage's batch of wgmma is always in flight; the stage before it can be handed back.
     #pragma unroll 1
     for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
@@ -168,7 +167,7 @@ void interleaved_sm90_gemm(const __grid_constant__ Source a, const __grid_consta
   shared.ring.init(kProducers, kConsumers * kWarpgroupSize / kWarpSize);
   follow_previous_kernel();
 
-  if (const int warpgroup = warpgroup_id(); warpgroup == 0) {
+  if (const int warpgroup = warp_id() / 4; warpgroup == 0) {
     shrink_registers<kWidens ? 104 : 40>();
     if (threadIdx.x < kProducers) produce(shared, problem, a, b);
   } else {

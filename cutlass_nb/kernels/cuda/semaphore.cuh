@@ -1,4 +1,4 @@
-// A counter in global memory by which blocks take turns. One thread of a block uses it, between barriers.
+// A counter in global memory by which blocks take turns. One thread passes it on, after a barrier with the rest.
 #pragma once
 
 struct Semaphore {

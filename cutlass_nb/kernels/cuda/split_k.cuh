@@ -6,55 +6,64 @@
 #include "gemm.cuh"
 #include "semaphore.cuh"
 
+// A thread's part of one of the workspace's slots, each of which holds the accumulators of `kThreads` threads.
+template <int kThreads, class Sum, int kCount> struct Slot {
+  static constexpr int kAtOnce = kCount * sizeof(Sum) % kVectorBytes ? 1 : kVectorBytes / sizeof(Sum);
+  static constexpr int kParts = kCount / kAtOnce;
+  using Part = Vector<Sum, kAtOnce>;
+  Part* const parts;
+
+  __device__ Slot(Workspace workspace, i64 number, int thread)
+      : parts(static_cast<Part*>(workspace.partial_sums) + number * kParts * kThreads + thread) {}
+
+  __device__ void write(const Sum (&sums)[kCount]) const {
+    #pragma unroll
+    for (int p = 0; p < kParts; ++p) {
+      Part part;
+      #pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) part[i] = sums[p * kAtOnce + i];
+      parts[p * kThreads] = part;
+    }
+  }
+
+  __device__ void read(Sum (&sums)[kCount], bool add) const {
+    #pragma unroll
+    for (int p = 0; p < kParts; ++p) {
+      const Part part = parts[p * kThreads];
+      #pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) sums[p * kAtOnce + i] = add ? part[i] + sums[p * kAtOnce + i] : part[i];
+    }
+  }
+};
+
 // Every one of `kThreads` threads calls it, with all its accumulators. Returns whether they now hold the total.
 // `sync` is a barrier for those threads, which returns whether any of them passed it true.
 template <int kThreads, class Sum, int kCount, class Sync>
 __device__ bool sum_slices(Sum (&sums)[kCount], const Problem& problem, const Work& work, Workspace workspace,
                            int thread, Sync sync) {
   if constexpr (SLICES == 1) return true;
-  constexpr int kAtOnce = kCount * sizeof(Sum) % kVectorBytes ? 1 : kVectorBytes / sizeof(Sum);
-  using Part = Vector<Sum, kAtOnce>;
-  constexpr int kParts = kCount / kAtOnce;
   const i64 tile = work.tile_number(problem);
-  constexpr int kSlots = SERIAL ? 1 : SLICES;
-  Part* const slots = static_cast<Part*>(workspace.partial_sums) + tile * kSlots * kParts * kThreads + thread;
+  const i64 first_slot = tile * (SERIAL ? 1 : SLICES);
+  const auto slot = [&](int i) { return Slot<kThreads, Sum, kCount>(workspace, first_slot + i, thread); };
   int* const counter = workspace.counters + tile;
-
-  const auto write = [&](int slot) {
-    #pragma unroll
-    for (int p = 0; p < kParts; ++p) {
-      Part part;
-      #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) part[i] = sums[p * kAtOnce + i];
-      slots[(slot * kParts + p) * kThreads] = part;
-    }
-  };
-  const auto read = [&](int slot, bool add) {
-    #pragma unroll
-    for (int p = 0; p < kParts; ++p) {
-      const Part part = slots[(slot * kParts + p) * kThreads];
-      #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) sums[p * kAtOnce + i] = add ? part[i] + sums[p * kAtOnce + i] : part[i];
-    }
-  };
 
   if constexpr (SERIAL) {
     // The slices take turns at one running total. Only this part is serial: they all multiplied at the same time.
     const int next = (work.slice + 1) % SLICES;
     if (thread == 0) Semaphore{counter}.wait(work.slice);
     sync(false);
-    if (work.slice != 0) read(0, true);
-    if (next != 0) write(0);
+    if (work.slice != 0) slot(0).read(sums, true);
+    if (next != 0) slot(0).write(sums);
     sync(false);
     if (thread == 0) Semaphore{counter}.pass_to(next);
     return next == 0;
   } else {
     // Nobody waits. Each slice leaves its sums in a slot of its own, and whichever finishes last adds them all up.
-    write(work.slice);
+    slot(work.slice).write(sums);
     sync(false);
     if (!sync(thread == 0 && Semaphore{counter}.arrive_last_of(SLICES))) return false;
-    read(0, false);
-    for (int slot = 1; slot < SLICES; ++slot) read(slot, true);
+    slot(0).read(sums, false);
+    for (int i = 1; i < SLICES; ++i) slot(i).read(sums, true);
     return true;
   }
 }

@@ -8,10 +8,12 @@
 //   SPECIALISED  a warpgroup of its own does the fetching, and the others only multiply
 //   CLUSTER_M/N  neighbouring blocks fetch their common operand once, and multicast it
 //   BOXES        D leaves through shared memory and TMA
+//   STREAM_K     the tiles of the last rounds are cut along K, so that all blocks finish together
 // With fewer blocks than tiles, the fetching for one tile also overlaps the epilogue of the one before.
 #include "persistent.cuh"
 #include "split_k.cuh"
 #include "staged_epilogue.cuh"
+#include "stream_k.cuh"
 #include "tile_reader.cuh"
 
 using Sum = SUM_TYPE;
@@ -90,7 +92,7 @@ struct Producer {
     full.arrive_expecting(sizeof stage);
     stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m);
     stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M,
-                 B_IS_READ_ONCE ? kFirst : kInTurn);
+                 B_PASSES_THROUGH ? kFirst : kInTurn);
 #else
     stage.a.copy(a, problem.a, work, work.row, problem.m);
     stage.b.copy(b, problem.b, work, work.column, problem.n);
@@ -109,15 +111,14 @@ struct Consumer {
   Cursor at;
   Sum sums[kMmas][TILE_N / 2] = {};
 
-  // Starts multiplying the next stage, as soon as it is full.
-  __device__ void multiply(bool accumulate) {
+  // Starts a batch of wgmma on the stage at hand: its steps from `kFirst` up to `kEnd`.
+  template <int kFirst, int kEnd> __device__ void multiply(bool accumulate) {
     const TileA::Where a(&shared.stages[0].a);
     const TileB::Where b(&shared.stages[0].b);
     const u32 stage = at.stage * sizeof(Shared::Stage);
-    shared.ring.wait_until_full(at);
     wgmma_begin();
     #pragma unroll
-    for (int step = 0; step < kSteps; ++step)
+    for (int step = kFirst; step < kEnd; ++step)
       #pragma unroll
       for (int i = 0; i < kMmas; ++i)
         wgmma<Element, A_IS_K_MAJOR, B_IS_K_MAJOR>(sums[i], a.plus(stage + TileA::offset(first_row + 64 * i, step)),
@@ -125,23 +126,28 @@ struct Consumer {
     wgmma_commit();
   }
 
-  // Calls `meanwhile` once the tensor cores have been busy for a few steps, if there are so many.
+  // Calls `meanwhile` once the tensor cores have been busy for a few stages, if there are so many.
   template <class Meanwhile> __device__ void sum_tile(const Work& work, Producer& producer, Meanwhile meanwhile) {
     if (SLICES > 1 && work.k == 0) memset(sums, 0, sizeof sums);
     #pragma unroll 1
     for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
       if constexpr (SPECIALISED) {
-        // One stage's batch of wgmma is always in flight, and the stage before it can be handed back.
-        multiply(k > 0);
+        // The stage before is handed back once the tensor cores have enough of this one in hand. With a second
+        // consumer to keep them busy, one step is enough.
+        constexpr int kLead = kConsumerThreads > kWarpgroupSize ? 1 : kSteps;
+        shared.ring.wait_until_full(at);
+        multiply<0, kLead>(k > 0);
         wgmma_wait<1>();
         if (k > 0) shared.ring.release(at.previous_stage());
+        if constexpr (kLead < kSteps) multiply<kLead, kSteps>(true);
         if (k == 8 * TILE_K) meanwhile();
       } else {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
         for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
           if (threadIdx.x < kCopiers) producer.fill(work, fetched);
         __syncwarp();
-        multiply(k > 0);
+        shared.ring.wait_until_full(at);
+        multiply<0, kSteps>(k > 0);
         wgmma_wait<0>();
         shared.ring.release(at.stage);
       }
@@ -153,10 +159,16 @@ struct Consumer {
   }
 };
 
+// Calls `visit(work, piece)` for each of this block's tiles, or slices or pieces of one.
 template <class Visit> __device__ void for_each_work(const Problem& problem, int batches, Visit visit) {
-  for_each_tile<CLUSTER_M, CLUSTER_N>(
-      ceil_div(problem.m, TILE_M), ceil_div(problem.n, TILE_N), batches * SLICES, problem.log_tile,
-      [&](u32 m, u32 n, u32 layer) { visit(Work(problem, m, n, layer / SLICES, layer % SLICES)); });
+  const TileOrder<CLUSTER_M, CLUSTER_N, BANDS_OF_ROWS> order(ceil_div(problem.m, TILE_M), ceil_div(problem.n, TILE_N),
+                                                             batches * SLICES, problem.log_tile);
+  for_each_piece<kBlocks, STREAM_K>(order.size(), ceil_div(problem.k, TILE_K), [&](const Piece& piece) {
+    const auto [m, n, layer] = order[piece.tile];
+    Work work(problem, m, n, layer / SLICES, layer % SLICES);
+    if (STREAM_K) work.first_k = piece.begin * TILE_K, work.k = min(piece.end * TILE_K, problem.k) - work.first_k;
+    visit(work, piece);
+  });
 }
 
 // A barrier for the consumers alone, which tells them whether any voted true.
@@ -164,7 +176,7 @@ __device__ bool sync_consumers(bool vote) {
   u32 any;
   asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.u32 %0, 1, 0, p; }"
                : "=r"(any) : "r"(u32(vote)), "n"(kConsumerThreads) : "memory");
-  return any;
+  return __any_sync(~0u, any);  // as in `warp_id`
 }
 
 extern "C" __global__ __launch_bounds__(kThreads, 1)
@@ -184,31 +196,31 @@ void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD*
   Producer producer{shared, problem, a, b, map_a, map_b};
   constexpr bool kTradesRegisters = SPECIALISED && TMA && kThreads > 256;
 
-  if (const int warpgroup = warpgroup_id(); SPECIALISED && warpgroup == 0) {
+  // Consumer warps are counted from 0.
+  if (const int warp = warp_id() - SPECIALISED * 4; warp < 0) {
     if constexpr (kTradesRegisters) shrink_registers<40>();
-    bool backward = true;
-    if (threadIdx.x < kCopiers) for_each_work(problem, batches, [&](const Work& work) {
-      // Each tile starts at the end of K that is still in the L2 cache.
-      backward = !backward;
-      const int last = (work.k - 1) / TILE_K * TILE_K;
+    if (threadIdx.x < kCopiers) for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
       #pragma unroll 1
-      for (int k = 0; k < work.k; k += TILE_K) producer.fill(work, backward ? last - k : k);
+      for (u32 i = 0, k_tiles = ceil_div(work.k, TILE_K); i < k_tiles; ++i)
+        producer.fill(work, piece.step(i, k_tiles) * TILE_K);
     });
   } else {
     if constexpr (kTradesRegisters) grow_registers<232>();
-    const u32 thread = threadIdx.x - SPECIALISED * kWarpgroupSize, warp = thread / kWarpSize;
-    Consumer consumer{shared, u32(warpgroup - SPECIALISED) * WARP_M};
+    const u32 thread = threadIdx.x - SPECIALISED * kWarpgroupSize, k_tiles = ceil_div(problem.k, TILE_K);
+    const Workspace workspace{partial_sums, counters};
+    Consumer consumer{shared, u32(warp) / 4 * WARP_M};
 #if BOXES
     StagedEpilogue<BOXES> staged{shared.boxes[warp], map_d};
     const auto meanwhile = [&] { staged.flush(); };
 #else
     const auto meanwhile = [] {};
 #endif
-    for_each_work(problem, batches, [&](const Work& work) {
+    for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
       consumer.sum_tile(work, producer, meanwhile);
       if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
       auto& sums = reinterpret_cast<Sum(&)[kMmas * TILE_N / 2]>(consumer.sums);
-      if (!sum_slices<kConsumerThreads>(sums, problem, work, {partial_sums, counters}, thread, sync_consumers)) return;
+      if (!sum_slices<kConsumerThreads>(sums, problem, work, workspace, thread, sync_consumers)) return;
+      if (STREAM_K && !join_pieces<kBlocks, kConsumerWarps>(sums, piece, k_tiles, workspace, warp)) return;
 
       // Of each instruction's 64 rows, a warp holds 16.
       const Epilogue epilogue(problem, work, c, d);

@@ -82,9 +82,9 @@ template <int kPending> __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(kPending) : "memory");
 }
 
-// This thread's warpgroup. The shuffle tells the compiler that a whole warp agrees, so that what is computed from it
-// can live in uniform registers, where wgmma wants its descriptors.
-__device__ inline int warpgroup_id() { return __shfl_sync(~0u, threadIdx.x / kWarpgroupSize, 0); }
+// This thread's warp. The shuffle tells the compiler that all its lanes agree. So what is computed from it, even in a
+// loop that branches on it, can live in uniform registers, where wgmma wants its descriptors.
+__device__ inline int warp_id() { return __shfl_sync(~0u, threadIdx.x / kWarpSize, 0); }
 
 // Warpgroups trade registers: a producer needs few, a consumer many.
 template <int kCount> __device__ void shrink_registers() {
