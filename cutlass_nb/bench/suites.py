@@ -83,6 +83,10 @@ def _mma(name: str, **options: Any) -> Ours:
     return Ours(name=name, kernel=configured("MmaGemm", **options), capabilities=_AMPERE)
 
 
+def _streaming(name: str, stream_k: bool) -> Ours:
+    return Ours(name=name, kernel=configured("WgmmaGemm", stream_k=stream_k), capabilities=_HOPPER)
+
+
 def _b1(operation: str, **fields: Any) -> Ours:
     kernel = configured("BinaryGemm", operation=operation)
     return Ours(name=f"b1 {operation}", kernel=kernel, out_dtype="int32", xor=operation == "xor", **fields)
@@ -188,6 +192,10 @@ _HEATS = {
     "wgmma_steps": _square(
         "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())
     ),
+    "stream_k": [
+        Heat(Problem("bfloat16", *shape), (_streaming("whole tiles", False), _streaming("stream-K", True)))
+        for shape in [(3072, 3072, 8192), (4096, 4096, 4096), (8192, 8192, 8192)]
+    ],
     **{
         f"layers_{short}": [Heat(Problem(dtype, *shape, name), (_CUBLASLT, _WGMMA)) for name, shape in LAYERS.items()]
         for short, dtype in [("bf16", "bfloat16"), ("int8", "int8")]
