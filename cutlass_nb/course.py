@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cutlass_nb.errors import Error
+from cutlass_nb.files import write_whole
 
 RECORD = ".cutlass-nb.json"  # the digest of each file as it was copied, which tells an edited file from an old one
 _RECORD_VERSION = 1
@@ -59,13 +60,14 @@ def copy_to(folder: Path) -> Copied:
                     if os.path.lexists(target) and (found is None or found != digests.get(name)):
                         copied.kept.append(name)
                         continue
-                    _write_whole(target, content)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(target, content)
                     (copied.refreshed if found else copied.added).append(name)
                 digests[name] = _digest(content)
         finally:
             if digests != earlier:
                 record = {"version": _RECORD_VERSION, "sha256": digests}
-                _write_whole(folder / RECORD, json.dumps(record, indent=1).encode())
+                write_whole(folder / RECORD, json.dumps(record, indent=1).encode())
     except OSError as error:
         cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
         raise Error(f"Cannot copy the course to {error.filename or folder}: {cause}. Name another folder.") from None
@@ -85,13 +87,3 @@ def _read_record(path: Path) -> dict[str, str]:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
-
-
-def _write_whole(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.draft")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

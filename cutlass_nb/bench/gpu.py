@@ -31,13 +31,11 @@ Announce = Callable[[str], object]
 
 
 def device() -> Device:
-    try:
-        return devices.current(devices.choose_backend("gpu"))
-    except Error as error:
-        reason = str(error).partition(" but ")[2].partition(". Use backend")[0] or error
+    if obstacle := devices.gpu_obstacle():
         raise Error(
-            f"The benchmark needs an NVIDIA GPU and CuPy, but {reason}. cn.bench.recorded draws recorded timings."
-        ) from None
+            f"The benchmark needs an NVIDIA GPU and CuPy, but {obstacle}. cn.bench.recorded draws recorded timings."
+        )
+    return devices.current("gpu")
 
 
 def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from cutlass_nb.bench.problem import Problem
 from cutlass_nb.errors import Error
+from cutlass_nb.files import write_whole
 
 FORMAT = 1
 RECORDED = Path(__file__).with_name("recorded.json")
@@ -78,11 +79,8 @@ class Recording:
 
 
 def save(recordings: dict[str, Recording], path: Path) -> None:
-    """Replaces the file in one step, so that an interrupted run leaves a whole one."""
     suites = {name: asdict(recording) for name, recording in recordings.items()}
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps({"format": FORMAT, "suites": suites}, indent=1) + "\n")
-    draft.replace(path)
+    write_whole(path, (json.dumps({"format": FORMAT, "suites": suites}, indent=1) + "\n").encode())
 
 
 def load(path: Path) -> dict[str, Recording]:

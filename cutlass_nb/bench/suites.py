@@ -83,10 +83,6 @@ def _mma(name: str, **options: Any) -> Ours:
     return Ours(name=name, kernel=configured("MmaGemm", **options), capabilities=_AMPERE)
 
 
-def _streaming(name: str, stream_k: bool) -> Ours:
-    return Ours(name=name, kernel=configured("WgmmaGemm", stream_k=stream_k), capabilities=_HOPPER)
-
-
 def _b1(operation: str, **fields: Any) -> Ours:
     kernel = configured("BinaryGemm", operation=operation)
     return Ours(name=f"b1 {operation}", kernel=kernel, out_dtype="int32", xor=operation == "xor", **fields)
@@ -98,6 +94,8 @@ _NOT_NATIVE = "not native on Hopper"
 _CUBLASLT = CublasLt(name="cublaslt")
 _MMA = Ours(name="mma", capabilities=_AMPERE)
 _WGMMA = Ours(name="wgmma", capabilities=_HOPPER)
+_WHOLE_TILES = replace(_WGMMA, name="whole tiles", kernel=WgmmaGemm())
+_STREAM_K = replace(_WGMMA, name="stream-K", kernel=WgmmaGemm(stream_k=True))
 _INTERLEAVED = Ours(name="interleaved", orders=INTERLEAVED)
 _INTERLEAVED_SM90 = Ours(name="interleaved_sm90", orders=INTERLEAVED, capabilities=_HOPPER)
 _SM75 = Cutlass(name="cutlass_sm75", arch_tag="Sm75", instruction=(8, 8, 16), tiles=_tiles(64), orders=INTERLEAVED)
@@ -193,7 +191,7 @@ _HEATS = {
         "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())
     ),
     "stream_k": [
-        Heat(Problem("bfloat16", *shape), (_streaming("whole tiles", False), _streaming("stream-K", True)))
+        Heat(Problem("bfloat16", *shape), (_WHOLE_TILES, _STREAM_K))
         for shape in [(3072, 3072, 8192), (4096, 4096, 4096), (8192, 8192, 8192)]
     ],
     **{

@@ -176,10 +176,10 @@ class TiledGemm(Configuration):
         code, scalar = ("i", int) if problem.is_exact else ("f", float)
         sizes = (problem.m, problem.n, problem.k, log_tile)
         packed = struct.pack(f"8q4i2{code}", *strides, *sizes, scalar(problem.alpha), scalar(problem.beta))
-        workspace = self._workspace(problem, device, arrays.module_of(matrices[-1]))
+        workspace = self._workspace(problem, math.prod(grid), arrays.module_of(matrices[-1]))
         return Call(grid, self.threads, (*pointers, packed, *workspace), self.shared_bytes(problem))
 
-    def _workspace(self, problem: Problem, device: Device, module: Any) -> tuple[Array, Array]:
+    def _workspace(self, problem: Problem, blocks: int, module: Any) -> tuple[Array, Array]:
         """Room for partial sums of up to 32 bits, and a counter for each tile."""
         if self.split_k_slices == 1:
             return None, None

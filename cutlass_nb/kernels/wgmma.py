@@ -185,19 +185,20 @@ class WgmmaGemm(TiledGemm):
         return is_large and problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
 
     def macros(self, problem: Problem) -> dict[str, object]:
-        stages, boxes, _ = self._plan_memory(problem.with_row_major_d())
+        problem = problem.with_row_major_d()
+        stages, boxes, _ = self._plan_memory(problem)
         return {
             **super().macros(problem),
-            **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), self._widths(problem.with_row_major_d()), strict=True)),
+            **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), self._widths(problem), strict=True)),
             **dict(zip(("CLUSTER_M", "CLUSTER_N"), self.cluster, strict=True)),
             "SUM_TYPE": "int" if problem.element == dtypes.INT8 else "float",
             "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "STREAM_K": self.stream_k,
-            "ROWS_A": self._rows_of_a(problem.with_row_major_d()),
+            "ROWS_A": self._rows_of_a(problem),
             "BANDS_OF_ROWS": self._bands.of_rows,
-            "B_PASSES_THROUGH": self._b_passes_through(problem.with_row_major_d()),
+            "B_PASSES_THROUGH": self._b_passes_through(problem),
             "D_IS_LARGE": math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2,
             "STAGES": stages,
             "BOXES": boxes,
@@ -224,11 +225,11 @@ class WgmmaGemm(TiledGemm):
             blocks = persistent_blocks(blocks, cluster, device)
         return (blocks, 1, 1), self._bands.log_width
 
-    def _workspace(self, problem: Problem, device: Device, module: Any) -> tuple[Array, Array]:
+    def _workspace(self, problem: Problem, blocks: int, module: Any) -> tuple[Array, Array]:
         """For stream-K, room for each block's sums and a counter for each of its consumer warps."""
         if not self.stream_k:
-            return super()._workspace(problem, device, module)
-        (m, n, _), blocks = self.threadblock, self._grid(problem, device)[0][0]
+            return super()._workspace(problem, blocks, module)
+        m, n, _ = self.threadblock
         return module.empty(blocks * m * n, np.int32), module.zeros(blocks * 4 * self._consumers, np.int32)
 
     def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:

@@ -7,10 +7,11 @@ entry or none, and a damaged entry is only a miss. A cache that cannot be writte
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
+
+from cutlass_nb.files import write_whole
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -31,10 +32,7 @@ def load(key: str) -> bytes | None:
 def store(key: str, payload: bytes) -> None:
     with contextlib.suppress(OSError):
         directory().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=directory(), prefix=".writing-") as scratch:
-            draft = Path(scratch, key)
-            draft.write_bytes(_digest(key, payload) + payload)
-            draft.replace(directory() / key)
+        write_whole(directory() / key, _digest(key, payload) + payload)
 
 
 def _digest(key: str, payload: bytes) -> bytes:

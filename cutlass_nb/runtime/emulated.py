@@ -27,8 +27,8 @@ class Emulated:
 
     def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:
         profile = self._execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
-        reported = self._compiled.reported
-        return dataclasses.replace(profile, registers=reported("registers"), spill_bytes=reported("bytes spill stores"))
+        spill_bytes = self._compiled.reported("bytes spill stores")
+        return dataclasses.replace(profile, registers=self._compiled.registers, spill_bytes=spill_bytes)
 
     @staticmethod
     def _execute(method: Callable[..., Result], launch: Launch) -> Result:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cutlass_nb.errors import Error
+from cutlass_nb.files import write_whole
 from cutlass_nb.views.explorer import Explorer, default_view
 from cutlass_nb.views.profiles import Annotated
 
@@ -52,13 +53,9 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
     else:
         _figure(explorer, settings, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)
 
-    draft = path.with_name(f".{os.getpid()}.draft")  # so that a failed write leaves an earlier file whole
     try:
-        draft.write_bytes(content.getvalue())
-        draft.replace(path)
+        write_whole(path, content.getvalue())
     except OSError as error:
-        if draft.exists():
-            draft.unlink()
         raise Error(f"Cannot write {path}: {error.strerror}.") from None
 
 

@@ -2,14 +2,14 @@
 
 import dataclasses
 import re
-import shutil
 
 import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.kernels import InterleavedSm90, WgmmaGemm, configuration
+from cutlass_nb.kernels import InterleavedSm90, WgmmaGemm
 from cutlass_nb.runtime import device
+from tests.emulator.mutations import deletions, read, replace_source
 
 SMALL = {"threadblock": (64, 32, 32), "stages": 2}
 PAIR = [("float16", WgmmaGemm(**SMALL))]
@@ -34,15 +34,10 @@ UNCHECKED = {("wgmma.cu", "publish_to_async();"), ("wgmma.cu", "__syncwarp();")}
 UNCHECKED |= {("staged_epilogue.cuh", "wait_for_stores<0>();"), ("stream_k.cuh", "__syncwarp();  // all have seen")}
 
 
-def read(file):
-    return (configuration.CUDA_DIRECTORY / file).read_text()
-
-
 def mutants():
     for file in KERNELS:
-        for match in SYNCHRONISATION.finditer(text := read(file)):
-            if not any(file == where and text.startswith(code, match.start()) for where, code in UNCHECKED):
-                yield pytest.param(file, match.span(), id=f"{file}:{text.count(chr(10), 0, match.start()) + 1}")
+        for place, text in deletions(file, SYNCHRONISATION, UNCHECKED):
+            yield pytest.param(file, text, id=place)
 
 
 @pytest.fixture
@@ -51,14 +46,8 @@ def multiply(monkeypatch, tmp_path):
     current = device.current
     monkeypatch.setattr(device, "current", lambda backend: dataclasses.replace(current(backend), multiprocessors=2))
 
-    def compile_mutant(name, options, arch, backend):
-        source = (tmp_path / f"{name}.cu").read_text()
-        return cn.Kernel(source, f"{name}_gemm", (f"-I{tmp_path}", *options), str(arch), backend)
-
     def run(kernels, file, text):
-        shutil.copytree(configuration.CUDA_DIRECTORY, tmp_path, dirs_exist_ok=True)
-        (tmp_path / file).write_text(text)
-        monkeypatch.setattr(configuration, "_compile", compile_mutant)
+        replace_source(monkeypatch, tmp_path, file, text)
         for dtype, kernel in kernels:
             (m, n, k), rng = (128, 96, 96) if dtype == "float16" else (256, 128, 1280), np.random.default_rng(0)
             a, b = (rng.integers(-3, 4, shape).astype(cn.dtypes.resolve(dtype)) for shape in [(m, k), (k, n)])
@@ -73,12 +62,12 @@ def test_the_kernels_pass_as_they_are(multiply):
     multiply(PAIR + UNSPECIALISED + STREAMING + INTERLEAVED, "wgmma.cu", read("wgmma.cu"))
 
 
-@pytest.mark.parametrize(("file", "span"), list(mutants()))
-def test_a_deleted_wait_or_fence_is_caught(multiply, file, span):
+@pytest.mark.parametrize(("file", "text"), list(mutants()))
+def test_a_deleted_wait_or_fence_is_caught(multiply, file, text):
     with pytest.raises(
         cn.LaunchError, match=r"^((Shared|Global)-memory race|Missing|Deadlock)|has exited|arrivals at an mbarrier"
     ):
-        multiply(KERNELS[file], file, read(file)[: span[0]] + ";" + read(file)[span[1] :])
+        multiply(KERNELS[file], file, text)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.kernels import configuration
 from cutlass_nb.kernels.mma import MmaGemm
+from tests.emulator.mutations import deletions, read, replace_source
 
 SLICED = {"threadblock": (32, 64, 64), "warp": (16, 32, 32)}
 SMALL = {"threadblock": (32, 32, 32), "warp": (16, 16, 32)}
@@ -31,17 +31,10 @@ SYNCHRONISATION = re.compile(
 NOT_NEEDED = {("hfma2.cu", "__syncwarp();")}  # it only guides the order of instructions
 
 
-def read(file):
-    return (configuration.CUDA_DIRECTORY / file).read_text()
-
-
 def mutants():
     for file, dtype, kernels in KERNELS:
-        text = read(file)
-        for match in SYNCHRONISATION.finditer(text):
-            if (file, match[0]) not in NOT_NEEDED:
-                line = text.count("\n", 0, match.start()) + 1
-                yield pytest.param(file, match.span(), dtype, kernels, id=f"{file}:{line}")
+        for place, text in deletions(file, SYNCHRONISATION, NOT_NEEDED):
+            yield pytest.param(file, text, dtype, kernels, id=place)
 
 
 def multiply(kernels, dtype):
@@ -57,15 +50,8 @@ def test_the_kernels_pass_as_they_are(file, dtype, kernels):
     multiply(kernels, dtype)
 
 
-@pytest.mark.parametrize(("file", "span", "dtype", "kernels"), list(mutants()))
-def test_a_deleted_barrier_or_wait_is_caught(monkeypatch, file, span, dtype, kernels):
-    mutant = read(file)[: span[0]] + ";" + read(file)[span[1] :]
-
-    def compile_mutant(name, options, arch, backend):
-        source = mutant if file == f"{name}.cu" else read(f"{name}.cu").replace(f'#include "{file}"', mutant)
-        options = (f"-I{configuration.CUDA_DIRECTORY}", *options)
-        return cn.Kernel(source, f"{name}_gemm", options, str(arch), backend)
-
-    monkeypatch.setattr(configuration, "_compile", compile_mutant)
+@pytest.mark.parametrize(("file", "text", "dtype", "kernels"), list(mutants()))
+def test_a_deleted_barrier_or_wait_is_caught(monkeypatch, tmp_path, file, text, dtype, kernels):
+    replace_source(monkeypatch, tmp_path, file, text)
     with pytest.raises(cn.LaunchError, match=r"^(Shared-memory race|Global-memory race|Missing wait|Deadlock)"):
         multiply(kernels, dtype)

@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.copies import MOST_GROUPS
 from cutlass_nb.emulator.decoder import Form, Unsupported, decodes
 from cutlass_nb.emulator.instructions.bulk import bulk_copy
-from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
+from cutlass_nb.emulator.instructions.moves import MEMORY_COST, groups_in_flight, memory_order, state_space
 from cutlass_nb.emulator.lanes import compact, first, value_at
 from cutlass_nb.emulator.mbarriers import LARGEST_COUNT, Mbarrier
 from cutlass_nb.emulator.memory import Fault
@@ -36,8 +35,7 @@ def _asynchronous_copy(form: Form) -> Action:
         return lambda batch: batch.copies.commit(batch.active)
     if kind == "wait_all":
         return lambda batch: batch.clocks.finish_copies(batch.active, batch.clocks.tick())
-    if (in_flight := integer(form.operands[0])) >= MOST_GROUPS:
-        raise Unsupported
+    in_flight = groups_in_flight(form)
     return lambda batch: batch.copies.wait(batch.active, in_flight)
 
 

@@ -8,13 +8,11 @@ import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch, Reader
 from cutlass_nb.emulator.clusters import RANK_SHIFT
-from cutlass_nb.emulator.copies import MOST_GROUPS
 from cutlass_nb.emulator.decoder import Form, Unsupported, nothing
-from cutlass_nb.emulator.instructions.moves import MEMORY_COST, state_space
+from cutlass_nb.emulator.instructions.moves import MEMORY_COST, groups_in_flight, state_space
 from cutlass_nb.emulator.memory import SLOT_BITS, Region, slot_base
 from cutlass_nb.emulator.requests import VECTOR, Request, requests
 from cutlass_nb.emulator.tensor_maps import decode_boxing
-from cutlass_nb.emulator.types import integer
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, Boxing
 
 
@@ -45,8 +43,7 @@ def bulk_copy(form: Form) -> Action:
         return lambda batch: batch.stores.commit(batch.active)
     if form.flag("wait_group"):
         form.flag("read")
-        if (in_flight := integer(form.operands[0])) >= MOST_GROUPS:
-            raise Unsupported
+        in_flight = groups_in_flight(form)
         return lambda batch: batch.stores.wait(batch.active, in_flight)
 
     form.ignore("L2", "tile")

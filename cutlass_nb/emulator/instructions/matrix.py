@@ -131,6 +131,13 @@ def _matrix_reader(operand: Operand, type: str, fragment: np.ndarray, transposed
     return read
 
 
+def accumulate(product: np.ndarray, sums: np.ndarray, dtype: np.dtype, saturates: bool) -> np.ndarray:
+    """Floats are rounded once. Integers wrap around, unless they saturate."""
+    if dtype.kind == "f":
+        return (product + sums).astype(dtype)
+    return saturate(product.astype(np.int64) + sums, dtype) if saturates else product.astype(dtype) + sums
+
+
 def multiply_accumulate(
     form: Form, shape: Sequence[int], types: Sequence[str], fragments: Sequence[np.ndarray]
 ) -> Action:
@@ -159,11 +166,8 @@ def multiply_accumulate(
             for step in range(k):
                 left, right, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
                 d = fma(left, right, d, mode)
-        elif dtype.kind == "f":
-            d = (a @ b + d).astype(dtype)
         else:
-            product = a @ (1 - b) + (1 - a) @ b if differences else a @ b
-            d = saturate(product.astype(np.int64) + d, dtype) if saturates else product.astype(dtype) + d
+            d = accumulate(a @ (1 - b) + (1 - a) @ b if differences else a @ b, d, dtype, saturates)
         values = reorder(d, order).reshape(len(d), batch.threads, -1).view(DTYPES[register])
         words = list(values.transpose(2, 0, 1))
         write(batch, words)

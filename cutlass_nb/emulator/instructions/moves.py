@@ -3,9 +3,10 @@
 import numpy as np
 
 from cutlass_nb.emulator.batch import Action, Batch
+from cutlass_nb.emulator.copies import MOST_GROUPS
 from cutlass_nb.emulator.decoder import Address, Form, Unsupported, decodes, nothing, read_vector, write_vector
 from cutlass_nb.emulator.memory import SLOT_BITS, WIDEST_ACCESS, WINDOWS
-from cutlass_nb.emulator.types import DTYPES
+from cutlass_nb.emulator.types import DTYPES, integer
 
 MEMORY_COST = 8
 
@@ -14,6 +15,13 @@ def state_space(form: Form) -> str | None:
     """Claims the space that an address is in. None is the generic space."""
     space = form.option("global", "shared", "shared::cta", "shared::cluster", "local", "const", "param", "param::entry")
     return space and space.partition("::")[0]
+
+
+def groups_in_flight(form: Form) -> int:
+    """How many of its newest groups a `wait_group` does not wait for."""
+    if (count := integer(form.operands[0])) >= MOST_GROUPS:
+        raise Unsupported
+    return count
 
 
 def memory_order(form: Form) -> str | None:

@@ -7,10 +7,9 @@ import numpy as np
 
 from cutlass_nb import hardware
 from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.copies import MOST_GROUPS
-from cutlass_nb.emulator.decoder import Form, Unsupported, decodes, nothing, read_vector
-from cutlass_nb.emulator.instructions.integers import saturate
-from cutlass_nb.emulator.instructions.matrix import UNPACK
+from cutlass_nb.emulator.decoder import Form, decodes, nothing, read_vector
+from cutlass_nb.emulator.instructions.matrix import UNPACK, accumulate
+from cutlass_nb.emulator.instructions.moves import groups_in_flight
 from cutlass_nb.emulator.lanes import compact, spread
 from cutlass_nb.emulator.memory import Fault
 from cutlass_nb.emulator.requests import Request, requests
@@ -39,8 +38,7 @@ def _wgmma(form: Form) -> Action:
         return nothing
     if kind == "commit_group":
         return lambda batch: batch.products.commit(batch.active)
-    if (in_flight := integer(form.operands[0])) >= MOST_GROUPS:
-        raise Unsupported
+    in_flight = groups_in_flight(form)
 
     def wait(batch: Batch) -> None:
         batch.products.wait(batch.active, in_flight)
@@ -90,11 +88,7 @@ def _multiply(form: Form) -> Action:
             product = read_a(request, at_a) @ read_b(request, at_b).swapaxes(1, 2)
             product = (-product if negates else product).reshape(len(product), -1).take(order, axis=1)
             old = (words[request.rows, :, lanes] * adding[request.rows, None, lanes]).view(dtype)
-            if dtype.kind == "f":
-                new = (product + old).astype(dtype)
-            else:
-                new = saturate(product.astype(np.int64) + old, dtype) if saturates else product.astype(dtype) + old
-            words[request.rows, :, lanes] = new.view(np.uint32)
+            words[request.rows, :, lanes] = accumulate(product, old, dtype, saturates).view(np.uint32)
         batch.preserved = 0  # `words` has the idle lanes' values too
         for i, write in enumerate(writes):
             write(batch, words[:, i])
