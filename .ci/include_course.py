@@ -5,7 +5,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PAGES = ("README.md", "notebooks/*.ipynb", "docs/*", "tests/data/README.md")  # as in cutlass_nb/course.py
+PAGES = ("README.md", "notebooks/*.ipynb", "docs/*", "tests/data/README.md")  # as in cutlass_nb/course/pages.py
 
 
 class IncludeCourse(BuildHookInterface):

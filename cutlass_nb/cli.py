@@ -6,7 +6,8 @@ import sys
 import warnings
 from pathlib import Path
 
-from cutlass_nb import course, doctor
+from cutlass_nb import doctor
+from cutlass_nb.course import pages
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
 from cutlass_nb.layout.tokens import MAX_TEXT
@@ -78,9 +79,9 @@ def _parser() -> argparse.ArgumentParser:
 def _lab(options: argparse.Namespace) -> int:
     if not options.copy_only:
         doctor.jupyterlab()
-    default = "." if Path(course.RECORD).exists() or Path.cwd() == course.ROOT else _DEFAULT_FOLDER
+    default = "." if Path(pages.RECORD).exists() or Path.cwd() == pages.ROOT else _DEFAULT_FOLDER
     folder = Path(os.path.expanduser(options.folder or default)).resolve()
-    copied = course.copy_to(folder)
+    copied = pages.copy_to(folder)
     print(f"The course is in {folder}: {len(copied.added)} files added, {len(copied.refreshed)} brought up to date.")
     if copied.kept:
         print("These differ from this release's, and were kept. To get the original of one, rename yours:")
@@ -88,7 +89,7 @@ def _lab(options: argparse.Namespace) -> int:
     if not options.copy_only:
         sys.stdout.flush()
         os.chdir(folder)
-        start = f"--LabApp.default_url=/lab/tree/{course.first_page()}"
+        start = f"--LabApp.default_url=/lab/tree/{pages.first_page()}"
         # -P, because the copy has a folder called cutlass_nb, and the reader's files may be called anything.
         os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", start, *options.passed_on])
     return 0

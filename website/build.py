@@ -14,7 +14,7 @@ from types import ModuleType
 from urllib.parse import unquote
 
 import cutlass_nb
-from cutlass_nb import course
+from cutlass_nb.course.pages import files, first_page
 
 HERE = Path(__file__).resolve().parent
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda"}
@@ -23,7 +23,7 @@ HEADING_LINK = re.compile(r"(\]\((?:[\w./-]+\.ipynb)?#)([^)\s]+)")
 
 def stage(source: Path) -> None:
     """Lays out the pages as in a clone, so that their links hold. A link to `x.cu` finds the page `x.cu.md`."""
-    for name, path in course.files().items():
+    for name, path in files().items():
         target = source / name
         target.parent.mkdir(parents=True, exist_ok=True)
         if language := LANGUAGES.get(path.suffix):
@@ -39,7 +39,7 @@ def stage(source: Path) -> None:
         (source / "api" / f"{module.__name__}.rst").write_text(reference(module))
 
     sections = {
-        "Course": [course.first_page(), *pages(source, "notebooks/*.ipynb")],
+        "Course": [first_page(), *pages(source, "notebooks/*.ipynb")],
         "Manual": ["docs/installing.md", *pages(source, "docs/*.md"), "tests/data/README.md"],
         "API reference": sorted(pages(source, "api/*.rst"), key=lambda name: name.removesuffix(".rst")),
         "CUDA sources": pages(source, "cutlass_nb/**/*.md"),

@@ -12,7 +12,7 @@ from cutlass_nb.files import write_whole
 RECORD = ".cutlass-nb.json"  # the digest of each file as it was copied, which tells an edited file from an old one
 _RECORD_VERSION = 1
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the pages inside the package (see .ci/include_course.py), and a clone beside it.
 ROOT = _PACKAGE / "_course" if (_PACKAGE / "_course").is_dir() else _PACKAGE.parent
 _PAGES = ("README.md", "notebooks/*.ipynb", "docs/*", "tests/data/README.md")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.exercises import judges
-from cutlass_nb.exercises.verdict import EXERCISES, exercise
+from cutlass_nb.course.exercises import judges
+from cutlass_nb.course.exercises.verdict import EXERCISES, exercise
 from cutlass_nb.layout import ColumnMajor, RowMajor
 
 

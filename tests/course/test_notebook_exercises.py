@@ -10,7 +10,7 @@ import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
 import cutlass_nb as cn
-from cutlass_nb.exercises.verdict import EXERCISES
+from cutlass_nb.course.exercises.verdict import EXERCISES
 from cutlass_nb.runtime.cell import kernels_of
 
 FOLDED = re.compile(

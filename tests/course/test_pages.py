@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from cutlass_nb import course
 from cutlass_nb.cli import main
+from cutlass_nb.course import pages
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TOUR, BANKS = "notebooks/00_tour.ipynb", "notebooks/03_banks.ipynb"
 
 
@@ -44,7 +44,7 @@ def release(tmp_path, monkeypatch):
     (root / "notebooks").mkdir(parents=True)
     for name in (TOUR, BANKS):
         (root / name).write_text("first")
-    monkeypatch.setattr(course, "ROOT", root)
+    monkeypatch.setattr(pages, "ROOT", root)
     return root
 
 
@@ -75,7 +75,7 @@ def test_a_wheel_made_from_the_sdist_holds_the_package_and_the_course(tmp_path):
     command = [sys.executable, "-m", "cutlass_nb", "lab", tmp_path / "my course", "--copy-only"]
     subprocess.run(command, cwd=tmp_path / "installed", check=True)
     copied = contents(tmp_path / "my course")
-    assert set(copied) == {course.RECORD, *course.files()}
+    assert set(copied) == {pages.RECORD, *pages.files()}
     assert {f"notebooks/{path.name}" for path in ROOT.glob("notebooks/*.ipynb")} <= set(copied)
     assert copied[TOUR] == next(tmp_path.glob(f"source/*/{TOUR}")).read_bytes()
     assert list(broken_links(tmp_path / "my course")) == []
@@ -103,13 +103,13 @@ def test_with_no_sound_record_nothing_is_replaced(release, tmp_path, record):
     (tmp_path / TOUR).write_text("mine")
     (tmp_path / BANKS).symlink_to("elsewhere")
     if record is not None:
-        (tmp_path / course.RECORD).write_bytes(record)
-    assert course.copy_to(tmp_path).kept == [TOUR, BANKS]
+        (tmp_path / pages.RECORD).write_bytes(record)
+    assert pages.copy_to(tmp_path).kept == [TOUR, BANKS]
     assert (tmp_path / TOUR).read_text() == "mine"
 
 
 def test_a_newer_record_is_left_alone(release, tmp_path, capsys):
-    (tmp_path / course.RECORD).write_text('{"version": 2}')
+    (tmp_path / pages.RECORD).write_text('{"version": 2}')
     before = contents(tmp_path)
     assert copy(tmp_path) == 1
     assert "newer cutlass-nb" in capsys.readouterr().err

@@ -10,7 +10,7 @@ from PIL import Image
 import cutlass_nb as cn
 
 GREY = (np.arange(7 * 13).reshape(7, 13) * 2).astype(np.uint8)
-TOUR = json.loads((Path(__file__).parents[1] / "notebooks/00_tour.ipynb").read_text())["cells"]
+TOUR = json.loads((Path(__file__).parents[2] / "notebooks/00_tour.ipynb").read_text())["cells"]
 DEEP = {
     "16-bit": GREY.astype(np.uint16) * 257,
     "big-endian": (GREY.astype(np.uint16) * 257).astype(">u2"),

@@ -12,10 +12,10 @@ has these cells for each of two or three, as 01_layouts shows:
 3. Markdown with two `<details>`, whose summaries are "Hint" and "Solution", with blank lines around their contents. The
    solution is a ```python block that redefines the answer, or ```diff blocks that each edit one place of those cells.
 
-tests/exercises runs each starting point and each solution.
+tests/course runs each starting point and each solution.
 """
 
-from cutlass_nb.exercises import gemms, hopper, layouts, memory  # noqa: F401
-from cutlass_nb.exercises.verdict import Verdict, check
+from cutlass_nb.course.exercises import gemms, hopper, layouts, memory  # noqa: F401
+from cutlass_nb.course.exercises.verdict import Verdict, check
 
 __all__ = ["Verdict", "check"]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cutlass_nb.exercises import judges
-from cutlass_nb.exercises.verdict import Verdict, exercise
+from cutlass_nb.course.exercises import judges
+from cutlass_nb.course.exercises.verdict import Verdict, exercise
 from cutlass_nb.hardware import Descriptor
 from cutlass_nb.runtime.tensor_map import tensor_map
 

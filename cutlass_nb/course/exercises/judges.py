@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import analysis
+from cutlass_nb.course.exercises.verdict import Verdict
 from cutlass_nb.errors import Error
-from cutlass_nb.exercises.verdict import Verdict
 from cutlass_nb.layout import Layout, parse
 from cutlass_nb.runtime import Kernel
 from cutlass_nb.runtime.cell import Template

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import hardware, views
+from cutlass_nb.course.exercises import judges
+from cutlass_nb.course.exercises.verdict import Verdict, exercise
 from cutlass_nb.errors import Error
-from cutlass_nb.exercises import judges
-from cutlass_nb.exercises.verdict import Verdict, exercise
 from cutlass_nb.kernels.frontend import gemm
 from cutlass_nb.kernels.packed import pack
 from cutlass_nb.layout import ColumnMajorInterleaved, RowMajorInterleaved

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import analysis, hardware, tiling, views
+from cutlass_nb.course.exercises import judges
+from cutlass_nb.course.exercises.verdict import Verdict, exercise
 from cutlass_nb.errors import Error
-from cutlass_nb.exercises import judges
-from cutlass_nb.exercises.verdict import Verdict, exercise
 from cutlass_nb.layout import Swizzle
 
 
