@@ -11,7 +11,7 @@ from cutlass_nb.kernels.frontend import Plan, gemm, plan
 from cutlass_nb.kernels.packed import Packed, pack
 from cutlass_nb.runtime import Kernel, cutlass_options, from_cpp
 from cutlass_nb.runtime.tensor_map import tensor_map
-from cutlass_nb.views.display import plot, save, show
+from cutlass_nb.views.renderers.display import plot, save, show
 
 __all__ = [
     "CompileError",

@@ -12,9 +12,9 @@ from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
 from cutlass_nb.layout.tokens import MAX_TEXT
 from cutlass_nb.views.colours import THEMES
-from cutlass_nb.views.display import save
-from cutlass_nb.views.face import COLOURS
-from cutlass_nb.views.inspector import read_integers
+from cutlass_nb.views.pictures.face import COLOURS
+from cutlass_nb.views.pictures.inspector import read_integers
+from cutlass_nb.views.renderers.display import save
 
 _DEFAULT_FOLDER = "cutlass-nb-course"
 _JUPYTER_FLAGS = ("--no-browser", "--allow-root", "--debug")  # these take no value, so a word after one is the folder

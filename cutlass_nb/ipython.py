@@ -9,7 +9,7 @@ from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout
 from cutlass_nb.runtime.cell import kernels_of
-from cutlass_nb.views.display import show
+from cutlass_nb.views.renderers.display import show
 
 
 def install() -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from docutils.nodes import SkipNode
 from sphinx.application import Sphinx
 
-from cutlass_nb.views import page
+from cutlass_nb.views.renderers import page
 
 project = html_title = "cutlass_nb"
 extensions = ["myst_nb", "sphinx.ext.autodoc"]

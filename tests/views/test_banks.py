@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.banks import bank_scene, sector_scene
-from cutlass_nb.views.conflicts import conflict_scene
+from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
+from cutlass_nb.views.pictures.conflicts import conflict_scene
 
 LANE = np.arange(32)
 POINTER = 0x7F12_3456_7800

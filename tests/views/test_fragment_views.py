@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views import wire
+from cutlass_nb.views.renderers import wire
 
 AMPERE, VOLTA = "SM80_16x8x16_F32F16F16F32_TN", "SM70_8x8x4_F32F16F16F32_NT"
 

@@ -5,7 +5,7 @@ import pytest
 
 import cutlass_nb as cn
 from cutlass_nb.views.explorer import default_view
-from cutlass_nb.views.listing import Listing, _brief, highlighted
+from cutlass_nb.views.pictures.listing import Listing, _brief, highlighted
 
 SOURCE = """__global__ void k(float* x) {
   __shared__ float tile[2][1024];  /* two

@@ -16,7 +16,7 @@ from PIL import Image
 import cutlass_nb as cn
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.figure import SAVED_DPI
+from cutlass_nb.views.renderers.figure import SAVED_DPI
 from cutlass_nb.views.scene import Axis, Grid, Scene
 from tests.views.examples import ARGUMENTS, LABEL, chequered, counter, labelled
 

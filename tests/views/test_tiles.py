@@ -5,7 +5,7 @@ import pytest
 
 import cutlass_nb as cn
 from cutlass_nb import tiling
-from cutlass_nb.views import wire
+from cutlass_nb.views.renderers import wire
 
 MAP = tiling.PitchLinearStripminedThreadMap((16, 16), 32, 4)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.views.display import show
+from cutlass_nb.views.renderers.display import show
 
 _LINE = 110  # characters
 

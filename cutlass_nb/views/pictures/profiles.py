@@ -6,10 +6,10 @@ from typing import Any
 
 from cutlass_nb.emulator import Profile, Trace, WarpAccess
 from cutlass_nb.errors import Error
-from cutlass_nb.views.banks import bank_scene, sector_scene
 from cutlass_nb.views.colours import THEMES, Palette, theme_called
 from cutlass_nb.views.explorer import Control, Explorer, default_view
-from cutlass_nb.views.listing import HEADINGS, INKS, LEGEND, Listing
+from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
+from cutlass_nb.views.pictures.listing import HEADINGS, INKS, LEGEND, Listing
 from cutlass_nb.views.scene import Scene
 
 

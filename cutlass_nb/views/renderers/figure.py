@@ -15,8 +15,8 @@ from matplotlib.textpath import TextPath, text_to_path
 from matplotlib.transforms import Affine2D
 from PIL import Image
 
-from cutlass_nb.views import png
 from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
+from cutlass_nb.views.renderers import png
 from cutlass_nb.views.scene import GAP, WIDTH, Grid, Scene, cell_sizes
 
 SAVED_DPI = 150

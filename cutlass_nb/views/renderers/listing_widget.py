@@ -8,9 +8,9 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from cutlass_nb.views import listing_figure
-from cutlass_nb.views.profiles import Annotated
-from cutlass_nb.views.widget import View, close_widget
+from cutlass_nb.views.pictures.profiles import Annotated
+from cutlass_nb.views.renderers import listing_figure
+from cutlass_nb.views.renderers.widget import View, close_widget
 
 
 class Source(anywidget.AnyWidget):

@@ -14,7 +14,7 @@ from cutlass_nb.layout import CuteLayout, Layout, complement
 from cutlass_nb.layout.base import ceil_div, integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer, default_view
-from cutlass_nb.views.layouts import as_layout
+from cutlass_nb.views.pictures.layouts import as_layout
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid, Scene, count
 
 _DEFAULT_MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"

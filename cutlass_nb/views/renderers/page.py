@@ -6,8 +6,8 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from cutlass_nb.views import wire
 from cutlass_nb.views.colours import THEMES, theme_called
+from cutlass_nb.views.renderers import wire
 from cutlass_nb.views.scene import Scene
 
 _STARTS = {"listing": "new ListingView(place, data)", "canvas": "new SceneView(place).show(data)"}

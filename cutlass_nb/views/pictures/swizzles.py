@@ -15,11 +15,11 @@ from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE
 from cutlass_nb.hardware.banks import group_of_lane
 from cutlass_nb.layout import ComposedLayout, RowMajor, Swizzle
 from cutlass_nb.layout.base import integers
-from cutlass_nb.views.banks import LINE_BYTES, Request, played, request_control, spelt
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.conflicts import arranged, by_name
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.memory import memory_grid
+from cutlass_nb.views.pictures.banks import LINE_BYTES, Request, played, request_control, spelt
+from cutlass_nb.views.pictures.conflicts import arranged, by_name
+from cutlass_nb.views.pictures.memory import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _LARGEST = 2**15  # elements

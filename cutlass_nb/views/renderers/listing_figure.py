@@ -8,8 +8,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.transforms import Affine2D
 
 from cutlass_nb.views.colours import theme_called
-from cutlass_nb.views.figure import CHARACTER, DPI, Page, SceneFigure, glyph
-from cutlass_nb.views.listing import HEADINGS, INKS, LEGEND, Listing, Row
+from cutlass_nb.views.pictures.listing import HEADINGS, INKS, LEGEND, Listing, Row
+from cutlass_nb.views.renderers.figure import CHARACTER, DPI, Page, SceneFigure, glyph
 from cutlass_nb.views.scene import WIDTH, count
 
 _SIZE, _ROW, _BAR = 11.5, 17, 112

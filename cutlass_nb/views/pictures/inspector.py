@@ -14,10 +14,10 @@ from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout, composition, parse
 from cutlass_nb.layout.cute import Cute
-from cutlass_nb.views.conflicts import conflict_scene
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.face import COLOURS, Face
-from cutlass_nb.views.layouts import layout_scene
+from cutlass_nb.views.pictures.conflicts import conflict_scene
+from cutlass_nb.views.pictures.face import COLOURS, Face
+from cutlass_nb.views.pictures.layouts import layout_scene
 from cutlass_nb.views.scene import Scene
 
 _MOST_ANALYSED = 2**15  # elements; the solver answers for so many between two keystrokes

@@ -13,8 +13,8 @@ from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.hardware import BANKS, IDLE
 from cutlass_nb.layout import parse
 from cutlass_nb.layout.base import ceil_div, checked_index
-from cutlass_nb.views.banks import Request, played, request_control
 from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.pictures.banks import Request, played, request_control
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _WINDOW = (16, 64)  # of a larger tile, the rows and columns of cells that are drawn around a request

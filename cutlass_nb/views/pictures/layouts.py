@@ -8,7 +8,7 @@ import numpy as np
 
 from cutlass_nb.layout import CuteLayout, Layout
 from cutlass_nb.views.explorer import Control, Explorer, default_view
-from cutlass_nb.views.face import COLOURS, Face, as_layout
+from cutlass_nb.views.pictures.face import COLOURS, Face, as_layout
 from cutlass_nb.views.scene import Scene, count
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cutlass_nb.errors import Error
 from cutlass_nb.files import write_whole
 from cutlass_nb.views.explorer import Explorer, default_view
-from cutlass_nb.views.profiles import Annotated
+from cutlass_nb.views.pictures.profiles import Annotated
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
@@ -23,8 +23,8 @@ def show(thing: Any, **options: Any) -> "Widget":
 
     `options` are arguments of the thing's view, or else preset its controls.
     """
-    from cutlass_nb.views.listing_widget import AnnotatedView
-    from cutlass_nb.views.widget import View
+    from cutlass_nb.views.renderers.listing_widget import AnnotatedView
+    from cutlass_nb.views.renderers.widget import View
 
     explorer, settings = _prepare(thing, options)
     return AnnotatedView(explorer, settings) if isinstance(explorer, Annotated) else View(explorer, settings)
@@ -40,7 +40,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
 
     With no `theme`, a picture is light and a page follows its reader's preference.
     """
-    from cutlass_nb.views import figure, page
+    from cutlass_nb.views.renderers import figure, page
 
     path = Path(path).expanduser()
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
@@ -60,7 +60,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
 
 
 def _figure(explorer: Explorer, settings: dict[str, Any], theme: str) -> "Figure":
-    from cutlass_nb.views import figure, listing_figure
+    from cutlass_nb.views.renderers import figure, listing_figure
 
     if isinstance(explorer, Annotated):
         return listing_figure.draw(explorer.listing, theme)

@@ -11,8 +11,8 @@ import ipywidgets
 import traitlets
 
 from cutlass_nb.errors import Error
-from cutlass_nb.views import figure, page, wire
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.renderers import figure, page, wire
 
 _FIT = {"description_width": "initial"}
 

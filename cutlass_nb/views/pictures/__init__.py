@@ -1,0 +1,1 @@
+"""Turns layouts, tilings, kernels and profiles into scenes, with NumPy only."""

@@ -1,0 +1,1 @@
+"""Draws scenes: as Matplotlib figures, as Jupyter widgets, and as HTML pages."""
