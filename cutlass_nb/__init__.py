@@ -1,17 +1,24 @@
 """Learn and inspect how CUTLASS-style GEMM kernels move data, with or without a GPU."""
 
-from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
-from cutlass_nb.course.exercises import Verdict, check
-from cutlass_nb.course.photographs import photograph
-from cutlass_nb.emulator import Profile
-from cutlass_nb.errors import CompileError, Error, LaunchError
-from cutlass_nb.hardware import wavefronts
-from cutlass_nb.ipython import install as _install
-from cutlass_nb.kernels.frontend import Plan, gemm, plan
-from cutlass_nb.kernels.packed import Packed, pack
-from cutlass_nb.runtime import Kernel, cutlass_options, from_cpp
-from cutlass_nb.runtime.tensor_map import tensor_map
-from cutlass_nb.views.renderers.display import plot, save, show
+import sys
+from typing import TYPE_CHECKING
+
+from cutlass_nb.namespaces import import_on_demand
+
+if TYPE_CHECKING:
+    from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
+    from cutlass_nb.course.exercises import Verdict, check
+    from cutlass_nb.course.photographs import photograph
+    from cutlass_nb.emulator import Profile
+    from cutlass_nb.errors import CompileError, Error, LaunchError
+    from cutlass_nb.hardware import wavefronts
+    from cutlass_nb.kernels.frontend import Plan, gemm, plan
+    from cutlass_nb.kernels.packed import Packed, pack
+    from cutlass_nb.runtime import Kernel, cutlass_options, from_cpp
+    from cutlass_nb.runtime.tensor_map import tensor_map
+    from cutlass_nb.views.renderers.display import plot, save, show
+
+import_on_demand(__name__)
 
 __all__ = [
     "CompileError",
@@ -43,4 +50,7 @@ __all__ = [
     "wavefronts",
 ]
 
-_install()
+if "IPython" in sys.modules:
+    from cutlass_nb.ipython import install
+
+    install()

@@ -1,8 +1,15 @@
 """What an access to a tile costs, and the layout that makes it cheap."""
 
-from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads
-from cutlass_nb.analysis.cost import Collision, Conflicts, conflicts
-from cutlass_nb.analysis.solver import Solution, assert_conflict_free, solve
+from typing import TYPE_CHECKING
+
+from cutlass_nb.namespaces import import_on_demand
+
+if TYPE_CHECKING:
+    from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads
+    from cutlass_nb.analysis.cost import Collision, Conflicts, conflicts
+    from cutlass_nb.analysis.solver import Solution, assert_conflict_free, solve
+
+import_on_demand(__name__)
 
 __all__ = [
     "Access",

@@ -1,12 +1,19 @@
 """What the chip does: banks, sectors, tensor-core fragments, and Hopper's descriptors and boxes."""
 
-from cutlass_nb.hardware.banks import BANK_BYTES, BANKS, ideal_wavefronts, wavefront_of_lane, wavefronts
-from cutlass_nb.hardware.coalescing import SECTOR_BYTES, ideal_sectors, sectors
-from cutlass_nb.hardware.descriptors import Descriptor
-from cutlass_nb.hardware.fragments import Mma, mma
-from cutlass_nb.hardware.instructions import mma_names
-from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
-from cutlass_nb.hardware.tensor_maps import Boxing
+from typing import TYPE_CHECKING
+
+from cutlass_nb.namespaces import import_on_demand
+
+if TYPE_CHECKING:
+    from cutlass_nb.hardware.banks import BANK_BYTES, BANKS, ideal_wavefronts, wavefront_of_lane, wavefronts
+    from cutlass_nb.hardware.coalescing import SECTOR_BYTES, ideal_sectors, sectors
+    from cutlass_nb.hardware.descriptors import Descriptor
+    from cutlass_nb.hardware.fragments import Mma, mma
+    from cutlass_nb.hardware.instructions import mma_names
+    from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
+    from cutlass_nb.hardware.tensor_maps import Boxing
+
+import_on_demand(__name__)
 
 __all__ = [
     "BANKS",

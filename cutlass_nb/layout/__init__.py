@@ -1,63 +1,70 @@
 """Layouts: functions from coordinates to offsets, under CUTLASS's names."""
 
-from cutlass_nb.layout.algebra import (
-    blocked_product,
-    coalesce,
-    complement,
-    composition,
-    flat_divide,
-    flat_product,
-    left_inverse,
-    logical_divide,
-    logical_product,
-    raked_product,
-    right_inverse,
-    tile_to_shape,
-    tiled_divide,
-    tiled_product,
-    zipped_divide,
-    zipped_product,
-)
-from cutlass_nb.layout.base import Layout
-from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
-from cutlass_nb.layout.matrix import (
-    ColumnMajor,
-    ColumnMajorBlockLinear,
-    ColumnMajorInterleaved,
-    ContiguousMatrix,
-    GeneralMatrix,
-    LayoutTranspose,
-    Matrix,
-    RowMajor,
-    RowMajorBlockLinear,
-    RowMajorInterleaved,
-)
-from cutlass_nb.layout.parser import parse
-from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
-from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
-from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
-from cutlass_nb.layout.tensor_op import (
-    ColumnMajorTensorOpMultiplicandCongruous,
-    ColumnMajorTensorOpMultiplicandCrosswise,
-    RowMajorTensorOpMultiplicandCongruous,
-    RowMajorTensorOpMultiplicandCrosswise,
-    TensorOpMultiplicand,
-    TensorOpMultiplicandColumnMajorInterleaved,
-    TensorOpMultiplicandCongruous,
-    TensorOpMultiplicandCrosswise,
-    TensorOpMultiplicandRowMajorInterleaved,
-)
-from cutlass_nb.layout.volta import (
-    ColumnMajorVoltaTensorOpMultiplicandBCongruous,
-    ColumnMajorVoltaTensorOpMultiplicandCongruous,
-    ColumnMajorVoltaTensorOpMultiplicandCrosswise,
-    RowMajorVoltaTensorOpMultiplicandBCongruous,
-    RowMajorVoltaTensorOpMultiplicandCongruous,
-    RowMajorVoltaTensorOpMultiplicandCrosswise,
-    VoltaTensorOpMultiplicandBCongruous,
-    VoltaTensorOpMultiplicandCongruous,
-    VoltaTensorOpMultiplicandCrosswise,
-)
+from typing import TYPE_CHECKING
+
+from cutlass_nb.namespaces import import_on_demand
+
+if TYPE_CHECKING:
+    from cutlass_nb.layout.algebra import (
+        blocked_product,
+        coalesce,
+        complement,
+        composition,
+        flat_divide,
+        flat_product,
+        left_inverse,
+        logical_divide,
+        logical_product,
+        raked_product,
+        right_inverse,
+        tile_to_shape,
+        tiled_divide,
+        tiled_product,
+        zipped_divide,
+        zipped_product,
+    )
+    from cutlass_nb.layout.base import Layout
+    from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+    from cutlass_nb.layout.matrix import (
+        ColumnMajor,
+        ColumnMajorBlockLinear,
+        ColumnMajorInterleaved,
+        ContiguousMatrix,
+        GeneralMatrix,
+        LayoutTranspose,
+        Matrix,
+        RowMajor,
+        RowMajorBlockLinear,
+        RowMajorInterleaved,
+    )
+    from cutlass_nb.layout.parser import parse
+    from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
+    from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
+    from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
+    from cutlass_nb.layout.tensor_op import (
+        ColumnMajorTensorOpMultiplicandCongruous,
+        ColumnMajorTensorOpMultiplicandCrosswise,
+        RowMajorTensorOpMultiplicandCongruous,
+        RowMajorTensorOpMultiplicandCrosswise,
+        TensorOpMultiplicand,
+        TensorOpMultiplicandColumnMajorInterleaved,
+        TensorOpMultiplicandCongruous,
+        TensorOpMultiplicandCrosswise,
+        TensorOpMultiplicandRowMajorInterleaved,
+    )
+    from cutlass_nb.layout.volta import (
+        ColumnMajorVoltaTensorOpMultiplicandBCongruous,
+        ColumnMajorVoltaTensorOpMultiplicandCongruous,
+        ColumnMajorVoltaTensorOpMultiplicandCrosswise,
+        RowMajorVoltaTensorOpMultiplicandBCongruous,
+        RowMajorVoltaTensorOpMultiplicandCongruous,
+        RowMajorVoltaTensorOpMultiplicandCrosswise,
+        VoltaTensorOpMultiplicandBCongruous,
+        VoltaTensorOpMultiplicandCongruous,
+        VoltaTensorOpMultiplicandCrosswise,
+    )
+
+import_on_demand(__name__)
 
 __all__ = [
     "ColumnMajor",

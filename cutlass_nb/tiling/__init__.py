@@ -1,35 +1,42 @@
 """How a problem is cut into tiles, and the tiles dealt out to blocks and threads."""
 
-from cutlass_nb.tiling.fragments import Convert, Copy
-from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
-from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
-from cutlass_nb.tiling.predicates import PredicateVector
-from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape, ceil_div, round_up
-from cutlass_nb.tiling.streams import (
-    PredicatedTileLoadStream,
-    PredicatedTileStoreStream,
-    TileLoadStream,
-    TileStoreStream,
-)
-from cutlass_nb.tiling.tensors import TensorRef, TensorView, TileAllocation
-from cutlass_nb.tiling.thread_maps import PitchLinearStripminedThreadMap, PitchLinearWarpRakedThreadMap, ThreadMap
-from cutlass_nb.tiling.threadblock_swizzles import (
-    GemmBatchedIdentityThreadblockSwizzle,
-    GemmHorizontalThreadblockSwizzle,
-    GemmIdentityThreadblockSwizzle,
-    GemmShape,
-    GemmSplitKHorizontalThreadblockSwizzle,
-    GemmSplitKIdentityThreadblockSwizzle,
-    Schedule,
-)
-from cutlass_nb.tiling.tile_traits import (
-    TileTraitsContiguousMajor,
-    TileTraitsStandard,
-    TileTraitsStrideMajor,
-    TileTraitsWarpRake,
-)
-from cutlass_nb.tiling.vector import Vector
-from cutlass_nb.tiling.zipping import Zip
+from typing import TYPE_CHECKING
+
+from cutlass_nb.namespaces import import_on_demand
+
+if TYPE_CHECKING:
+    from cutlass_nb.tiling.fragments import Convert, Copy
+    from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
+    from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
+    from cutlass_nb.tiling.predicates import PredicateVector
+    from cutlass_nb.tiling.shapes import Coord, MatrixCoord, Shape, ceil_div, round_up
+    from cutlass_nb.tiling.streams import (
+        PredicatedTileLoadStream,
+        PredicatedTileStoreStream,
+        TileLoadStream,
+        TileStoreStream,
+    )
+    from cutlass_nb.tiling.tensors import TensorRef, TensorView, TileAllocation
+    from cutlass_nb.tiling.thread_maps import PitchLinearStripminedThreadMap, PitchLinearWarpRakedThreadMap, ThreadMap
+    from cutlass_nb.tiling.threadblock_swizzles import (
+        GemmBatchedIdentityThreadblockSwizzle,
+        GemmHorizontalThreadblockSwizzle,
+        GemmIdentityThreadblockSwizzle,
+        GemmShape,
+        GemmSplitKHorizontalThreadblockSwizzle,
+        GemmSplitKIdentityThreadblockSwizzle,
+        Schedule,
+    )
+    from cutlass_nb.tiling.tile_traits import (
+        TileTraitsContiguousMajor,
+        TileTraitsStandard,
+        TileTraitsStrideMajor,
+        TileTraitsWarpRake,
+    )
+    from cutlass_nb.tiling.vector import Vector
+    from cutlass_nb.tiling.zipping import Zip
+
+import_on_demand(__name__)
 
 __all__ = [
     "Convert",

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cutlass_nb import views
 from cutlass_nb.errors import Error
 from cutlass_nb.files import write_whole
 from cutlass_nb.views.explorer import Explorer, default_view
@@ -68,6 +69,8 @@ def _figure(explorer: Explorer, settings: dict[str, Any], theme: str) -> "Figure
 
 
 def _prepare(thing: Any, options: dict[str, Any]) -> tuple[Explorer, dict[str, Any]]:
+    for name in views.__all__:  # importing a view registers the types that it draws
+        getattr(views, name)
     view = default_view.dispatch(type(thing))
     own = list(inspect.signature(view).parameters)[1:]
     explorer = view(thing, **{name: value for name, value in options.items() if name in own})
