@@ -1,8 +1,10 @@
 """A scene with parameters, the controls that set them, and which view each kind of thing gets."""
 
+import bisect
 import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,18 +14,25 @@ from cutlass_nb.views.scene import Scene
 
 @dataclass(frozen=True)
 class Control:
-    """A choice among `options`: a slider if they are numbers, else a menu. With no options, a box for any text."""
+    """A choice among `options`: a slider if they are numbers, else a menu. With no options, a box for any text.
+
+    If the valid choices depend on other controls, `narrow` takes all the controls' values and returns those choices.
+    It may read only the controls listed before this one. For a text box it returns None, or () to hide the box.
+    """
 
     options: Sequence[Any] | None
     value: Any
     hint: str = ""  # shown in an empty box
     wide: bool = False  # a box of several lines, across the whole view
+    narrow: Callable[[Mapping[str, Any]], Sequence[Any] | None] | None = None
 
-    def check(self, name: str, value: Any) -> None:
-        if self.options is None and not isinstance(value, str):
+    def check(self, name: str, value: Any, others: Mapping[str, Any] | None = None) -> None:
+        """Refuses a value that is never on offer. If `options` is an empty list, `narrow` alone says what is."""
+        options = self.narrow(others) if self.narrow and others and self.options == [] else self.options
+        if options is None and not isinstance(value, str):
             raise Error(f"{name} must be text, not {value!r}.")
-        if self.options is not None and value not in self.options:
-            choices = self.options if isinstance(self.options, range) else list(self.options)
+        if options is not None and value not in options:
+            choices = options if isinstance(options, range) else list(options)
             raise Error(f"{name} is {value!r}. Choose from {choices}.")
 
 
@@ -32,26 +41,61 @@ class Explorer:
     """Something to pass to `cn.show` or `cn.plot`.
 
     `build` takes a keyword for each control, and `step` if the view is `playable`; a step past the last means the last.
-    Each of the `buttons` takes the controls' values and returns those that it changes.
+    Each of the `buttons` takes the controls' values and returns those that it changes. So does `follow[name]`, which
+    is called whenever the user changes the control `name`.
     """
 
     build: Callable[..., Scene]
     controls: Mapping[str, Control] = field(default_factory=dict)
     playable: bool = False
     buttons: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
+    follow: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 
     def settings(self, **chosen: Any) -> dict[str, Any]:
-        """The controls' values: their defaults, but for those `chosen`."""
+        """The controls' values: those `chosen`, and for the rest the valid value nearest to the default."""
         values = {name: control.value for name, control in self.controls.items()}
         values |= {"step": 0} if self.playable else {}
         for name, value in chosen.items():
             if name not in values:
                 raise Error(f"This view has no setting called {name!r}. It has: {', '.join(values) or 'none'}.")
             if name != "step":
-                self.controls[name].check(name, value)
+                self.controls[name].check(name, value, {**values, **chosen})
             elif not (isinstance(value, numbers.Integral) and int(value) >= 0):
                 raise Error(f"step must be a whole number from 0 up, not {value!r}.")
-        return values | chosen
+        return self.settled(values | chosen)[0] | chosen
+
+    def settled(
+        self, values: Mapping[str, Any], changed: Iterable[str] = ()
+    ) -> tuple[dict[str, Any], dict[str, Sequence[Any] | None]]:
+        """The controls' values once each is valid given the others, and the options that each then offers.
+
+        `changed` names the controls that the user has just set. A number that has become invalid moves to the nearest
+        valid one, and a menu goes back to its first entry.
+        """
+        values, offered = dict(values), {}
+        for name in changed:
+            values |= self.follow[name](values) if name in self.follow else {}
+        for name, control in self.controls.items():
+            offered[name] = options = control.narrow(values) if control.narrow else control.options
+            if options and values[name] not in options:
+                values[name] = _nearest(options, values[name])
+        return values, offered
+
+
+def _nearest(options: Sequence[Any], value: Any) -> Any:
+    if isinstance(value, str):
+        return options[0]
+    return options[min(bisect.bisect_left(options, value), len(options) - 1)]
+
+
+def accepted(options: Iterable[Any], attempt: Callable[[Any], object]) -> list[Any]:
+    """The options for which `attempt(option)` raises no `cn.Error`."""
+    valid = []
+    for option in options:
+        with suppress(Error):
+            attempt(option)
+            valid.append(option)
+    return valid
 
 
 @functools.singledispatch

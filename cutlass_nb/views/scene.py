@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Grid:
 
     `label` and `tooltip` are templates such as "T{thread}"; besides the fields, they may name {y} and {x}, the cell's
     ticks. Hovering over a cell lights every cell of the scene whose field called `link` has the same value.
-    A grid with no tooltip shows that of the first cell that it lights.
+    A grid with no tooltip shows that of the first cell that it lights. A field that has an entry in `words` is written
+    as `words[name][value]`, which may itself be a template that names fields with no such entry.
     """
 
     title: str
@@ -49,6 +51,7 @@ class Grid:
     faded: np.ndarray | bool = False  # not part of the point being made
     marked: np.ndarray | bool = False  # outlined: the point being made
     cell_aspect: float = 1  # a cell's height over its width
+    words: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -66,12 +69,21 @@ class Grid:
 
     def text(self, template: str, row: int, column: int) -> str:
         values = {name: array[row % array.shape[0], column % array.shape[1]] for name, array in self.fields.items()}
-        return template.format(y=self.y.tick(row), x=self.x.tick(column), **values)
+        values |= {"y": self.y.tick(row), "x": self.x.tick(column)}
+        phrases = {name: options[values[name]].format(**values) for name, options in self.words.items()}
+        return template.format(**values | phrases)
+
+
+class Remark(NamedTuple):
+    """A line of text above a picture. "good" and "bad" are verdicts, and "code" is shown with a button to copy it."""
+
+    text: str
+    kind: Literal["good", "bad", "warning", "info", "code"] = "info"
 
 
 @dataclass(frozen=True)
 class Scene:
-    """Rows of grids under a title that states the point. `notes` are text beneath them.
+    """Rows of grids under a title that states the point. `lead` is text above the title, and `notes` text beneath.
 
     A line of a note that is indented is code: it is monospaced and keeps its spaces.
     """
@@ -81,6 +93,7 @@ class Scene:
     palette: Palette
     notes: Sequence[str] = ()
     steps: int = 1  # how many frames the view has, if it can be played
+    lead: Sequence[Remark] = ()
 
     @property
     def grids(self) -> list[Grid]:
