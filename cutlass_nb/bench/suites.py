@@ -13,8 +13,8 @@ from cutlass_nb.bench.ours import Ours, configured
 from cutlass_nb.bench.problem import Problem
 from cutlass_nb.bench.results import ClockName
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.sgemm import Sgemm
-from cutlass_nb.kernels.wgmma import WgmmaGemm
+from cutlass_nb.kernels.families.sgemm import Sgemm
+from cutlass_nb.kernels.families.wgmma import WgmmaGemm
 from cutlass_nb.layout.base import integers
 from cutlass_nb.tiling.threadblock_swizzles import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle
 

@@ -5,18 +5,18 @@ import difflib
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.binary import BinaryGemm
 from cutlass_nb.kernels.configuration import Configuration
-from cutlass_nb.kernels.default_gemm import DefaultGemm
-from cutlass_nb.kernels.hfma2 import Hgemm
-from cutlass_nb.kernels.igemm import Igemm
+from cutlass_nb.kernels.families.b1 import BinaryGemm
+from cutlass_nb.kernels.families.hfma2 import Hgemm
+from cutlass_nb.kernels.families.igemm import Igemm
+from cutlass_nb.kernels.families.interleaved import DefaultGemm
+from cutlass_nb.kernels.families.interleaved_sm90 import InterleavedSm90
+from cutlass_nb.kernels.families.mma import MmaGemm
+from cutlass_nb.kernels.families.sgemm import Sgemm
+from cutlass_nb.kernels.families.volta import VoltaGemm
+from cutlass_nb.kernels.families.wgmma import WgmmaGemm
 from cutlass_nb.kernels.interleaved import InterleavedFamily
-from cutlass_nb.kernels.interleaved_sm90 import InterleavedSm90
-from cutlass_nb.kernels.mma import MmaGemm
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.sgemm import Sgemm
-from cutlass_nb.kernels.volta import VoltaGemm
-from cutlass_nb.kernels.wgmma import WgmmaGemm
 from cutlass_nb.runtime.device import Device
 
 _FASTEST_FIRST: tuple[type[Configuration], ...] = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.lines import is_column_major
+from cutlass_nb.kernels.aligned import is_column_major
 
 MAX_DIMENSION = 2**31 - 2**12  # kernels index rows and columns with int, and round them up to whole tiles
 

@@ -11,9 +11,9 @@ import numpy as np
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE, chips
-from cutlass_nb.kernels import lines
+from cutlass_nb.kernels import aligned as lines
+from cutlass_nb.kernels.aligned import Lines
 from cutlass_nb.kernels.configuration import Call, Configuration, Storage
-from cutlass_nb.kernels.lines import Lines
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.layout.base import ceil_div, integers
 from cutlass_nb.runtime import arrays

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.kernels.mma import MmaGemm
+from cutlass_nb.kernels.families.mma import MmaGemm
 from tests.emulator.mutations import deletions, read, replace_source
 
 SLICED = {"threadblock": (32, 64, 64), "warp": (16, 32, 32)}

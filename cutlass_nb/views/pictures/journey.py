@@ -14,8 +14,8 @@ from cutlass_nb.emulator.trace import WarpAccess
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.kernels import DefaultGemm, reorder_column
+from cutlass_nb.kernels.aligned import VECTOR_BYTES
 from cutlass_nb.kernels.frontend import plan
-from cutlass_nb.kernels.lines import VECTOR_BYTES
 from cutlass_nb.kernels.packed import pack
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer, default_view

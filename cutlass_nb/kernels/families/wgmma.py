@@ -12,7 +12,7 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.chips import HOPPER, Architecture
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
-from cutlass_nb.kernels import lines
+from cutlass_nb.kernels import aligned as lines
 from cutlass_nb.kernels.configuration import Call
 from cutlass_nb.kernels.persistent import Bands, bands, persistent_blocks, resident_blocks
 from cutlass_nb.kernels.problem import Problem

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import dtypes
+from cutlass_nb.kernels.aligned import transposed
 from cutlass_nb.kernels.configuration import Call, Storage
-from cutlass_nb.kernels.lines import transposed
 from cutlass_nb.kernels.packed import VECTOR_BITS, Format, Packed
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm

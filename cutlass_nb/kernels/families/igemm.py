@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cutlass_nb import dtypes
-from cutlass_nb.kernels.lines import VECTOR_BYTES
+from cutlass_nb.kernels.aligned import VECTOR_BYTES
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.tiling.igemm_epilogue import LANES, RUN, IgemmEpilogueTraits
