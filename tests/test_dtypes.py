@@ -1,8 +1,12 @@
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import cutlass_nb as cn
+from cutlass_nb import dtypes
 from cutlass_nb.dtypes import width
 
 WIDTHS = {
@@ -27,3 +31,45 @@ def test_widths(bits):
 def test_what_has_no_one_width_is_refused(element):
     with pytest.raises(cn.Error):
         width(element)
+
+
+@pytest.mark.parametrize(
+    ("lookup", "name", "expected"),
+    [
+        (dtypes.from_cpp, "uint", ("uint32", 32)),
+        (dtypes.from_cpp, "const unsigned short int", ("uint16", 16)),
+        (dtypes.from_cpp, "signed char", ("int8", 8)),
+        (dtypes.from_cpp, "::cutlass::int4b_t", ("int4", 4)),
+        (dtypes.from_cpp, "int4", ("int32", 128)),
+        (dtypes.from_cpp, "__nv_bfloat162", ("bfloat16", 32)),
+        (dtypes.from_cpp, "__nv_fp8x4_e4m3", ("float8_e4m3fn", 32)),
+        *((dtypes.from_cpp, name, None) for name in ("Q", "B", "T", "f16", "float32", "Half", "Int")),
+        (dtypes.from_ptx, "u8", ("uint8", 8)),
+        (dtypes.from_ptx, "e5m2x2", ("float8_e5m2", 16)),
+        (dtypes.from_ptx, "half", None),
+        (dtypes.from_triton, "i8", ("int8", 8)),
+        (dtypes.from_triton, "tl.float8e4nv", ("float8_e4m3fn", 8)),
+        (dtypes.from_dsl, "cutlass.Float8E4M3FN", ("float8_e4m3fn", 8)),
+        (dtypes.from_dsl, "TFloat32", ("tfloat32", 32)),
+        (dtypes.from_numpy, ml_dtypes.bfloat16, ("bfloat16", 16)),
+        (dtypes.from_tma, 11, ("tfloat32", 32)),
+    ],
+)
+def test_each_language_has_its_own_names(lookup, name, expected):
+    found = lookup(name)
+    assert (found and (found.name, found.total_bits)) == expected
+
+
+def test_widths_agree_with_the_arrays_that_hold_them():
+    assert all(each.dtype.itemsize == -(-each.bits // 8) for each in dtypes.TYPES)
+
+
+def test_names_and_widths_need_no_ml_dtypes():
+    path = dtypes.__file__
+    script = f"""
+import runpy, sys, types
+sys.modules.update({{"ml_dtypes": None, "cutlass_nb": types.ModuleType(""), "cutlass_nb.errors": types.ModuleType("")}})
+sys.modules["cutlass_nb.errors"].Error = ValueError
+assert runpy.run_path({path!r})["width"]("bf16") == 16
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

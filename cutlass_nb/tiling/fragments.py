@@ -9,14 +9,9 @@ from numpy.typing import ArrayLike
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 
-BIT = np.dtype(bool)
-_BIT_NAMES = ("bin1", "bin1_t", "uint1b", "uint1b_t")
-
 
 def element_type(spelling: Any) -> np.dtype:
     """The dtype of a tile's elements. A single bit is `bool`."""
-    if isinstance(spelling, str) and spelling.strip().removeprefix("cutlass::") in _BIT_NAMES:
-        return BIT
     dtype = dtypes.resolve(spelling)
     if not (dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"):
         raise Error(f"Elements must be numbers, not {dtype}. Use a type such as 'float16', 'int4' or 'bin1'.")
@@ -35,7 +30,7 @@ def as_elements(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
     """`values` as `dtype`. Floating-point types round; an integer type must hold every value exactly."""
     given = numbers(values)
     elements = Convert(dtype)(given)
-    if given.dtype != dtype and (dtype == BIT or dtypes.is_integer(dtype)):
+    if given.dtype != dtype and (dtype == dtypes.BIT or dtypes.is_integer(dtype)):
         changed = _computable(elements) != _computable(given)
         if changed.any():
             raise Error(f"{given[changed][0]} is not a value of {dtype}. Pass the values through Convert first.")

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import ceil_div, integers
-from cutlass_nb.tiling.fragments import BIT, as_elements
+from cutlass_nb.tiling.fragments import as_elements
 from cutlass_nb.tiling.vector import Vector
 
 
@@ -15,7 +16,7 @@ class PredicateVector:
     """The last axis of `values`, stored `per_byte` to a byte from bit `start` of each."""
 
     def __init__(self, values: ArrayLike, per_byte: int = 4, start: int = 0) -> None:
-        self.values = np.atleast_1d(as_elements(values, BIT))
+        self.values = np.atleast_1d(as_elements(values, dtypes.BIT))
         (self.per_byte,) = integers("per_byte", per_byte, 1, least=1)
         (self.start,) = integers("start", start, 1)
         if self.start + self.per_byte > 8:
@@ -25,7 +26,7 @@ class PredicateVector:
     def words(self) -> np.ndarray:
         """uint32 [..., word]: the registers that hold the predicates."""
         byte, place = divmod(np.arange(len(self)), self.per_byte)
-        bits = np.zeros((*self.values.shape[:-1], 8 * ceil_div(len(self), self.per_byte)), BIT)
+        bits = np.zeros((*self.values.shape[:-1], 8 * ceil_div(len(self), self.per_byte)), dtypes.BIT)
         bits[..., 8 * byte + self.start + place] = self.values
         return Vector(bits).registers
 
@@ -39,7 +40,7 @@ class PredicateVector:
         return self.values[..., index][()]
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
-        self.values[..., index] = as_elements(value, BIT)
+        self.values[..., index] = as_elements(value, dtypes.BIT)
 
     def __and__(self, other: "PredicateVector") -> "PredicateVector":
         return self._combined(np.logical_and, other)
