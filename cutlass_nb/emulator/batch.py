@@ -224,7 +224,7 @@ class Batch:
         self.launch.memory.changes += 1
 
     def begin_atomic(self, access: Access) -> None:
-        access.begin_write()
+        access.region.begin_write(access.mask)
         if access.region.space == "shared":
             self.races.read(access, self.instruction.site, strong=True)
             self.races.write(access, self.instruction.site, strong=True, values=None)

@@ -73,12 +73,25 @@ class Region:
         self.space = space
         self.size = len(contents)
         self.writable = contents.flags.writeable
-        self.written = False
+        self.stored: np.ndarray | None = None  # for global memory, a mask of the bytes that have been stored to
         self.owners = owners
         self.stride = round_up(self.size, WIDEST_ACCESS)
-        self.data = np.empty((1 if owners is None else owners.size, self.stride), np.uint8)
-        self.data[:, : self.size] = contents
+        if owners is None and self.stride == self.size:
+            self.data = contents[None]  # copied at the first store
+        else:
+            self.data = np.empty((1 if owners is None else owners.size, self.stride), np.uint8)
+            self.data[:, : self.size] = contents
         self.parts: Sequence[Part] = ()  # if there are any, an access must lie within one
+
+    def begin_write(self, lanes: np.ndarray) -> None:
+        if not self.writable:
+            raise Fault(lanes, f"writes to {self.name}, which is read-only")
+        if self.owners is None and self.stored is None:
+            self.data, self.stored = self.data.copy(), np.zeros(self.stride, bool)
+
+    def mark_stored(self, index: np.ndarray, width: int) -> None:
+        if self.stored is not None:
+            self.stored.view(f"V{width}")[index] = np.void(b"\1" * width)
 
     def part_at(self, offset: int) -> "Part":
         """The variable nearest to an offset."""
@@ -115,8 +128,12 @@ class Access:
         self.start, last = extremes(self.offsets)
         self.end = last + self.width
         self._check(self.width if reach is None else reach)
-        self.elements = region.data.view(dtype).reshape(-1, count)
+        self._dtype, self._count = dtype, count
         self._within_copy = self.offsets >> self.width.bit_length() - 1
+
+    @property
+    def elements(self) -> np.ndarray:
+        return self.region.data.view(self._dtype).reshape(-1, self._count)
 
     @functools.cached_property
     def index(self) -> np.ndarray:
@@ -133,7 +150,7 @@ class Access:
         return self.elements.take(self.index, axis=0)
 
     def store(self, values: np.ndarray) -> None:
-        self.begin_write()
+        self.region.begin_write(self.mask)
         whole = f"V{self.width}"
         if self.region.space == "shared" and len(self._within_copy) == 1 and self.mask.size == 1:  # as in `load`
             copies = self.elements.view(whole).reshape(len(self.region.data), -1)
@@ -142,6 +159,7 @@ class Access:
             return
         index, values = self.select(values)
         self.elements.view(whole)[index, 0] = np.ascontiguousarray(values).view(whole)[:, 0]
+        self.region.mark_stored(index, self.width)
 
     def select(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows of `elements` that active lanes touch, beside those lanes' `values`."""
@@ -152,11 +170,6 @@ class Access:
             return index, values
         active = np.flatnonzero(spread(self.mask, shape))
         return index[active], values.take(active, axis=0)
-
-    def begin_write(self) -> None:
-        if not self.region.writable:
-            raise Fault(self.mask, f"writes to {self.region.name}, which is read-only")
-        self.region.written = True
 
     def _check(self, reach: np.ndarray | int) -> None:
         offsets, region = self.offsets, self.region

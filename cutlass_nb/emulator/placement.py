@@ -99,10 +99,14 @@ class DeviceMemory:
         contents = np.frombuffer(bytes(parameters), np.uint8)
         self.regions[WINDOWS["param"] >> SLOT_BITS] = Region("the kernel's parameters", "param", contents)
 
-    def commit(self) -> None:
+    def commit(self) -> dict[str, np.ndarray]:
+        """Copies the bytes that were stored to into the caller's buffers, and returns a mask of them by buffer."""
+        masks = {}
         for slot, buffer in self._buffers.items():
-            if self.regions[slot].written:
-                buffer[:] = self.regions[slot].data[0, : len(buffer)]
+            if (region := self.regions[slot]).stored is not None:
+                masks[region.name] = region.stored[: region.size]
+                np.copyto(buffer, region.data[0, : region.size], where=masks[region.name])
+        return masks
 
     def _map(self, pointer: Pointer) -> int:
         slot = next((slot for slot, buffer in self._buffers.items() if buffer is pointer.buffer), None)

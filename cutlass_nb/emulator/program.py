@@ -41,15 +41,25 @@ class Program:
     def static_shared_bytes(self) -> int:
         return self._placement.sizes["shared"]
 
-    def run(self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0) -> None:
-        self._launch(grid, block, args, shared_mem, profiler=None)
+    def run(
+        self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0
+    ) -> dict[str, np.ndarray]:
+        return self._launch(grid, block, args, shared_mem, profiler=None)
 
     def profile(
-        self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int = 0, traced_block: int = 0
+        self,
+        grid: Dim3,
+        block: Dim3,
+        args: Sequence[bytes | Pointer],
+        shared_mem: int = 0,
+        traced_block: int = 0,
+        stored: dict[str, np.ndarray] | None = None,
     ) -> Profile:
         """Runs the kernel and counts its accesses. Races and uninitialised reads are listed instead of raised."""
         profiler = Profiler(traced_block, self._plan)
-        self._launch(grid, block, args, shared_mem, profiler)
+        masks = self._launch(grid, block, args, shared_mem, profiler)
+        if stored is not None:
+            stored.update(masks)
         return profiler.result(self._sources, self.static_shared_bytes + shared_mem)
 
     @functools.cached_property
@@ -58,7 +68,7 @@ class Program:
 
     def _launch(
         self, grid: Dim3, block: Dim3, args: Sequence[bytes | Pointer], shared_mem: int, profiler: Profiler | None
-    ) -> None:
+    ) -> dict[str, np.ndarray]:
         placement = self._placement
         memory = DeviceMemory(placement, args)
         parts = list(self._static_parts)
@@ -73,4 +83,4 @@ class Program:
         launch.local_parts, launch.unchecked_updates = placement.local_parts, set(self._updates)
         with np.errstate(all="ignore"):  # a GPU overflows in silence, and idle lanes compute on rubbish
             run_checked(self._entry, launch, lambda: DeviceMemory(placement, args))
-        memory.commit()
+        return memory.commit()

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from cutlass_nb import emulator
 from cutlass_nb.emulator.tensor_maps import encode_boxing
@@ -22,7 +22,7 @@ class Emulated:
             compiled.ptx, compiled.entry, {SOURCE_NAME: source, **user_headers(source, options)}
         )
 
-    def bind(self, launch: Launch) -> Callable[[], None]:
+    def bind(self, launch: Launch) -> Callable[[], Any]:
         return functools.partial(self._execute, self._program.run, launch)
 
     def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:

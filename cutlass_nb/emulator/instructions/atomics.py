@@ -40,6 +40,7 @@ def _atomic(form: Form) -> Action:
         for access in batch.accesses(space, address.read(batch), batch.active, element, count):
             batch.begin_atomic(access)
             index, arguments = access.select(operands)
+            access.region.mark_stored(index, access.width)
             before, update = access.elements[index], _UPDATES[name]
             if type in (*FLOATS, *HALVES):
                 update = _float_update(name, type == "f32" and access.region.space == "global", before, arguments)

@@ -28,8 +28,8 @@ class _Elements(NamedTuple):
         return (self.region.data.view(self.dtype).take(self.positions, mode="clip") * self.inside).view(VECTOR)
 
     def store(self, request: Request, vectors: np.ndarray) -> None:
-        request.require(self.region.writable, f"writes to {self.region.name}, which is read-only")
-        self.region.written = True
+        self.region.begin_write(request.lanes)
+        self.region.mark_stored(self.positions[self.inside], self.dtype.itemsize)
         self.region.data.view(self.dtype).put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
 
 
