@@ -83,7 +83,7 @@ class Explorer:
 
 
 def _nearest(options: Sequence[Any], value: Any) -> Any:
-    if isinstance(value, str):
+    if isinstance(options[0], str):
         return options[0]
     return options[min(bisect.bisect_left(options, value), len(options) - 1)]
 

@@ -10,6 +10,7 @@ import cutlass_nb as cn
 from cutlass_nb.emulator.events import MOST_EVENTS
 from cutlass_nb.hardware import Descriptor
 from cutlass_nb.kernels import WgmmaGemm
+from cutlass_nb.views.pictures.hopper import descriptor_on_tile
 from tests.views.test_rendering import assert_text_is_clear
 
 
@@ -58,8 +59,9 @@ def test_a_box_is_a_slice_of_the_padded_array(swizzle, bits):
         drawn = scene(cn.views.tma_box(), swizzle=swizzle, row=row, column=column, start=start)
         box, (array, shared) = padded[32 + row :, 32 + column :][:8, :width], drawn.grids
         places = cn.layout.Swizzle(bits, 2, 3)(start // 4 + np.arange(box.size)) - start // 4
-        np.testing.assert_array_equal(shared.fields["value"].ravel()[places], box.ravel())
-        np.testing.assert_array_equal(array.fields["value"][array.fields["element"] >= 0], box.ravel())
+        labels = np.array([shared.text(shared.label, *cell) for cell in np.ndindex(shared.shape)])
+        assert labels[places].tolist() == ["{},{}".format(*divmod(n - 1, 44)) if n else "0" for n in box.flat]
+        assert array.fields["byte"][array.marked].tolist() == (start + 4 * places).tolist()
         assert (f"{(box == 0).sum()} zeros" if not box.all() else "all from the array") in drawn.title
 
 
@@ -70,6 +72,26 @@ def test_a_users_map_is_drawn_whole(shape, box, swizzle):
     boxes = cn.tensor_map(np.empty(shape, np.float16), box, swizzle)
     assert (~scene(cn.views.tma_box(boxes)).grids[1].mask("empty")).sum() == np.prod(box)
     assert_text_is_clear(cn.plot(boxes, row=-1))
+
+
+def test_hover_follows_one_element_of_the_box():
+    array, shared = scene(cn.views.tma_box()).grids
+    assert array.text(array.tooltip, 6, 20) == "array[6, 20] is box[1, 0]\nTMA copies it to byte 144 of shared memory"
+    assert shared.text(shared.tooltip, 1, 4) == array.text(array.tooltip, 6, 20)
+    assert "beyond the array" in array.text(array.tooltip, 12, 20)
+    assert np.sum(array.fields["element"] == array.fields["element"][0, 0]) == 1
+
+
+def test_a_descriptor_is_drawn_on_the_tile_that_it_reads():
+    written = cn.tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).boxing.addresses(4096)
+
+    def drawn(start):
+        return scene(descriptor_on_tile(Descriptor(start, 16, 512, 64), written, slice(64, 128), slice(16, 32)))
+
+    right, wrong = drawn(4096 + 64 * 64 + 32), drawn(4096)
+    assert (right.title[:10], wrong.title[:8]) == ("128 of the", "0 of the")
+    assert np.array_equal(~right.grids[0].empty, right.grids[0].marked)
+    assert [each.grids[1].text("{source}", 1, 3) for each in (right, wrong)] == ["67,24", "3,8"]
 
 
 def gemm_profile(trace=0, **options):

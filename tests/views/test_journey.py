@@ -79,7 +79,7 @@ def test_each_stage_quotes_its_line():
 
 
 def test_a_kernel_is_drawn_by_its_journey():
-    assert cn.show(KERNELS["small"], operand="B", step=99).scene.title.startswith("5 of 5. B(5, 22)")
+    assert cn.show(KERNELS["small"], operand="B", step=99).scene.title.startswith("Step 4: B(5, 22)")
 
 
 def test_what_cannot_be_drawn_is_refused():

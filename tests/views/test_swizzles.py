@@ -35,11 +35,11 @@ def test_the_button_moves_the_sliders_to_the_answer(arguments, answer):
     assert "Swizzle<{}, {}, {}>".format(*answer) in view.scene.notes[-1]
 
 
-@pytest.mark.parametrize(("slider", "message"), [("S", "must be at least B"), ("M", "whole units of 8")])
-def test_a_bad_setting_says_why(slider, message):
-    view = cn.show(cn.views.swizzle(), B=3)
-    view.controls[slider].value = 2
-    assert message in view.canvas.message
+def test_a_swizzle_that_breaks_vectors_is_drawn_with_the_reason():
+    scene = cn.show(cn.views.swizzle(), B=3, M=2).scene
+    assert "whole units of 8" in scene.lead[0].text
+    # Bit 5 of the offset, which is the column's highest, flips bit 2, and so swaps the halves of a vector.
+    assert np.array_equal(scene.grids[0].marked, np.broadcast_to(np.arange(16) >= 8, (16, 16)))
 
 
 @pytest.mark.parametrize("arguments", [(), ((5, 12), "int4", "column"), ((3, 3), "float64", ["row", "row"])])
@@ -48,7 +48,7 @@ def test_every_setting_puts_each_cell_once_or_is_refused(arguments):
     options = [view.controls[name].options for name in ("B", "M", "S", "access")]
     for step, setting in enumerate(list(itertools.product(*options))[::11]):
         try:
-            _, _, tile, memory = view.build(*setting, step=step % 3).grids
+            *_, tile, memory = view.build(*setting, step=step % 3).grids
         except cn.Error:
             continue
         drawn += 1

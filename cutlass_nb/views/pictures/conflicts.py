@@ -1,7 +1,7 @@
 """An access to a tile: each of its requests on the tile, and over the banks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -83,6 +83,13 @@ def by_name(results: Sequence[Conflicts]) -> dict[str, Conflicts]:
     return named if len(named) == len(results) else {f"{i}: {each.access}": each for i, each in enumerate(results)}
 
 
+def access_controls(results: Mapping[str, Conflicts], access: str, request: int) -> dict[str, Control]:
+    """A menu of accesses, and a slider over the requests of the chosen one."""
+    requests = {name: range(len(each.addresses)) for name, each in results.items()}
+    slider = Control(max(requests.values(), key=len), request, narrow=lambda values: requests[values["access"]])
+    return {"access": Control(list(results), access)} | ({"request": slider} if len(slider.options or ()) > 1 else {})
+
+
 @default_view.register(Solution)
 def _solution_view(solution: Solution) -> Explorer:
     results = by_name(solution.conflicts)
@@ -93,5 +100,4 @@ def _solution_view(solution: Solution) -> Explorer:
         return replace(scene, notes=[*scene.notes, f"  {solution.cpp}"])
 
     shown = max(reversed(results), key=lambda name: results[name].ways)
-    requests = request_control(max(len(each.addresses) for each in results.values()), results[shown].worst)
-    return Explorer(build, {"access": Control(list(results), shown), **requests}, playable=True)
+    return Explorer(build, access_controls(results, shown, results[shown].worst), playable=True)

@@ -1,7 +1,7 @@
 """Which thread holds each element of a matrix: for a tensor-core instruction, or for any (thread, value) layout."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from cutlass_nb.hardware import WARP_SIZE, Mma
 from cutlass_nb.layout import CuteLayout, Layout, complement
 from cutlass_nb.layout.base import ceil_div, integers
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer, accepted, default_view
 from cutlass_nb.views.pictures.layouts import as_layout
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid, Scene, count
 
@@ -42,12 +42,18 @@ def fragments(
     def build(colour: str, thread: int, others: str, instruction: str = "") -> Scene:
         return _singled_out(_mma_scene(given or hardware.mma(instruction), copies, extent, colour, thread), others)
 
-    threads = int(_threads(given, copies).max()) + 1 if given else min(_WARPGROUP * math.prod(copies), _MAX_THREADS)
-    controls = {} if given else {"instruction": Control(hardware.mma_names(), _DEFAULT_MMA)}
-    several_warps = given is not None and threads > WARP_SIZE
+    def threads(values: Mapping[str, Any]) -> range:
+        return range(int(_threads(given or hardware.mma(values["instruction"]), copies).max()) + 1)
+
+    controls = {}
+    if not given:
+        fitting = accepted(hardware.mma_names(), lambda name: _tile_extent(hardware.mma(name), copies, extent))
+        controls["instruction"] = Control(hardware.mma_names(), _DEFAULT_MMA, narrow=lambda _: fitting or None)
+    every = threads({}) if given else range(min(_WARPGROUP * math.prod(copies), _MAX_THREADS))
+    several_warps = given is not None and len(every) > WARP_SIZE
     controls["colour"] = Control(["thread", "register", "warp"], "warp" if several_warps else "thread")
     others = replace(_OTHERS, value="bright") if several_warps else _OTHERS  # there, the warps are the point
-    return Explorer(build, controls | {"thread": Control(range(threads), 0), "others": others})
+    return Explorer(build, controls | {"thread": Control(every, 0, narrow=threads), "others": others})
 
 
 def _threads(mma: Mma, atoms: Sequence[int]) -> np.ndarray:
@@ -59,14 +65,20 @@ def _threads(mma: Mma, atoms: Sequence[int]) -> np.ndarray:
     return complement(team, _MAX_THREADS)(np.arange(copies))[:, None] + mma.threads
 
 
-def _mma_scene(mma: Mma, atoms: Sequence[int], tile: Sequence[int] | None, colour: str, thread: int) -> Scene:
-    threads, together = _threads(mma, atoms), [size * copies for size, copies in zip(mma.shape, atoms, strict=True)]
+def _tile_extent(mma: Mma, atoms: Sequence[int], tile: Sequence[int] | None) -> Sequence[int]:
+    """`tile`, or by default what the atoms cover at once. Refuses one that they cannot cover."""
+    _threads(mma, atoms)
+    together = [size * copies for size, copies in zip(mma.shape, atoms, strict=True)]
     tile = tile or together
     if any(size % step for size, step in zip(tile, together, strict=True)):
         raise Error(f"The atoms cover {_times(together)} at once, so the tile must be a multiple, not {_times(tile)}.")
     held = max(tile[down] * tile[across] * atoms[3 - down - across] for down, across in _AXES.values())
     _require_drawable(f"An operand of a {_times(tile)} tile", held)
+    return tile
 
+
+def _mma_scene(mma: Mma, atoms: Sequence[int], tile: Sequence[int] | None, colour: str, thread: int) -> Scene:
+    threads, tile = _threads(mma, atoms), _tile_extent(mma, atoms, tile)
     grids, holdings = [], []
     for operand in "a" + "b" * (mma.b is not None) + "c" + "d" * (mma.c_type != mma.d_type):
         down, across = _AXES[operand]
@@ -92,7 +104,7 @@ def _mma_scene(mma: Mma, atoms: Sequence[int], tile: Sequence[int] | None, colou
             "An atom is a quad pair: lanes 0-3 and 16-19, or those plus 4, 8 or 12. "
             "One instruction makes four separate products, one on each of a warp's quad pairs."
         )
-    issues = math.prod(tile) // math.prod(together)
+    issues = math.prod(tile) // math.prod((*mma.shape, *atoms))
     title = f"{mma.name}: {threads.size} threads share a {_times(tile)} product"
     title += f", in {issues} instructions each" * (issues > 1)
     wide = tile[2] >= 2 * tile[0] and sum(grid.shape[1] for grid in grids) > 40

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfMma, Instruction
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer, accepted, default_view
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _LARGEST, _REGISTERS_IN_A_ROW, _LISTED = 16, 20, 5
@@ -41,8 +42,14 @@ def half_mma(mma: HalfMma | None = None) -> Explorer:
 
     layouts = (start.layout_a, start.layout_b, start.layout_c)
     controls = {name: Control(LAYOUTS, layout) for name, layout in zip("ABC", layouts, strict=True)}
-    controls["form"] = Control([_BY_RULE, *FORMS], _BY_RULE if replace(start, form=None) == start else start.form)
     controls |= {name: Control(range(1, _LARGEST + 1), size) for name, size in zip("mnk", start.shape, strict=True)}
+
+    def possible(values: Mapping[str, Any]) -> list[str]:
+        shape, layouts = [values[name] for name in "mnk"], [values[name] for name in "ABC"]
+        return [_BY_RULE, *accepted(FORMS, lambda form: HalfMma(shape, *layouts, form=form))]
+
+    form = _BY_RULE if replace(start, form=None) == start else start.form
+    controls["form"] = Control([_BY_RULE, *FORMS], form, narrow=possible)
     return Explorer(build, controls, playable=True)
 
 

@@ -19,6 +19,11 @@ from cutlass_nb.views.scene import Axis, Grid, Scene, count
 _LINE = 128  # bytes in a row of the picture of shared memory: one of each bank
 _STEP, _STEPS = 32, 4  # bytes of K in one wgmma, and how many of them the example's tile has
 _LONGEST, _WHOLE = 8192, 64  # along an axis of an array: the most that is taken, and that is drawn all at once
+_FATES = (
+    "array[{row}, {column}] is outside the box",
+    "array[{row}, {column}] is box[{down}, {across}]\nTMA copies it to byte {byte} of shared memory",
+    "row {row}, column {column} is beyond the array\nTMA writes 0 for box[{down}, {across}], at byte {byte}",
+)
 
 
 @default_view.register(Descriptor)
@@ -93,6 +98,49 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
     return Scene(title, [[_bits(bits)], [operand, memory]], palette, notes)
 
 
+def descriptor_on_tile(descriptor: Descriptor, written: np.ndarray, rows: slice, k: slice) -> Explorer:
+    """The part of a tile that a descriptor reads, beside the part `[rows, k]` that it should.
+
+    `written` has the byte address of each element of the K-major tile of 16-bit elements, as [row, k].
+    """
+    per_vector = VECTOR_BYTES // 2
+    vectors, wanted = written[:, ::per_vector], written[rows, k][:, ::per_vector]
+    read = descriptor.addresses(len(wanted))[:, ::per_vector]
+    found = read[..., None] == vectors.ravel()  # [operand's row, operand's vector, tile's vector]
+    source = np.where(found.any(axis=-1), found.argmax(axis=-1), -1)
+    outcome = np.select([read == wanted, source >= 0], [0, 1], 2)
+    palette = Palette("", 2, categorical=True, names=["right", "the wrong part of the tile", "outside the tile"])
+
+    row, vector = np.indices(vectors.shape)
+    tile = Grid(
+        "The tile, in vectors of 16 bytes. Outlined: what should be read. Coloured: what is read.",
+        Axis("k", step=per_vector),
+        Axis("row", rule=8),
+        ~np.isin(vectors, read[outcome == 0]).T * 1,
+        {"address": vectors.T},
+        tooltip="row {x}, from k = {y}: byte {address}",
+        link="address",
+        empty=~np.isin(vectors, read).T,
+        marked=np.isin(vectors, wanted).T,
+        cell_aspect=3,
+    )
+    fields = {"row": row.ravel()[source], "k": vector.ravel()[source] * per_vector, "address": read, "wanted": wanted}
+    operand = Grid(
+        "The first rows of the operand, each labelled with the row,k of the tile that it gets.",
+        Axis("k", step=per_vector),
+        Axis("row of the operand", rule=8),
+        outcome[:16].T,
+        {name: values[:16].T for name, values in (fields | {"source": (source >= 0) * 1}).items()},
+        "{source}",
+        "row {x}, from k = {y}: reads byte {address}, and should read {wanted}",
+        "address",
+        words={"source": ["?", "{row},{k}"]},
+        cell_aspect=0.7,
+    )
+    title = f"{np.sum(outcome == 0)} of the operand's {outcome.size} vectors come from the right place"
+    return Explorer(lambda: Scene(title, [[tile], [operand]], palette))
+
+
 def _bits(bits: int) -> Grid:
     bit = np.arange(64)[None, ::-1]
     values = np.array([[bits >> each & 1 for each in bit[0].tolist()]])
@@ -162,29 +210,22 @@ def _box_controls(boxing: Boxing, row: int, column: int) -> dict[str, Control]:
 
 
 def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
+    """The box with its corner at (`row`, `column`) of the array, and its copy at byte `start` of shared memory."""
     (rows, columns), (height, width), per_vector = boxing.shape, boxing.box, VECTOR_BYTES // boxing.itemsize
+    addresses = boxing.addresses(start)
 
-    def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray, held: Any = True) -> Grid:
-        """Its cells are the elements at (`down`, `across`) in the box."""
+    def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray, source: str) -> Grid:
+        """Its cells are the elements at (`down`, `across`) from the box's corner."""
         i, j = row + down, column + across
-        inside = held & (i >= 0) & (i < rows) & (j >= 0) & (j < columns)
-        boxed = held & (down >= 0) & (down < height) & (across >= 0) & (across < width)
-        fields = {"row": i, "column": j, "value": inside * (1 + i * columns + j)}
-        fields["element"] = np.where(boxed, down * width + across, -1)
-        colour, tooltip = np.where(boxed, across // per_vector, 0), "({row}, {column}) gives {value}"
-        return Grid(
-            title,
-            y,
-            x,
-            colour,
-            fields,
-            "{value}",
-            tooltip,
-            "element",
-            ~inside & ~boxed,
-            ~(inside & boxed),
-            cell_aspect=0.8,
-        )
+        inside = (i >= 0) & (i < rows) & (j >= 0) & (j < columns)
+        boxed = (down >= 0) & (down < height) & (across >= 0) & (across < width)
+        fate = np.select([~boxed, inside], [0, 1], 2)
+        fields = {"row": i, "column": j, "down": down, "across": across, "fate": fate, "source": fate}
+        fields["byte"] = addresses[down % height, across % width]
+        fields["element"] = np.where(boxed | inside, (i + height) * 2 * _LONGEST + j + width, -1)
+        colour, words = np.where(boxed, across // per_vector, 0), {"fate": _FATES, "source": ["", source, "0"]}
+        marks: dict[str, Any] = {"empty": ~inside & ~boxed, "faded": ~(inside & boxed), "marked": boxed}
+        return Grid(title, y, x, colour, fields, "{source}", "{fate}", "element", words=words, cell_aspect=0.7, **marks)
 
     def window(corner: int, length: int, size: int) -> range:
         low, high = (0, size) if size <= _WHOLE else (max(0, corner - 4), min(size, corner + length + 4))
@@ -192,18 +233,19 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
 
     ys, xs = window(row, height, rows), window(column, width, columns)
     down, across = np.meshgrid(np.array(ys) - row, np.array(xs) - column, indexing="ij")
-    title = f"The {rows}×{columns} array, if it holds 1, 2, 3, …"
-    array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across)
-    beyond = (array.fields["element"] >= 0) & (array.fields["value"] == 0)
-    array, zeros = replace(array, marked=beyond), int(beyond.sum())
+    title = f"The {rows}×{columns} array in global memory, with the box outlined"
+    array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across, "")
 
-    axis, held = _memory(boxing.addresses(start), boxing.itemsize)
-    title = "Shared memory, " + (f"with the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "with no swizzle")
+    axis, held = _memory(addresses, boxing.itemsize)
+    swizzle = f"the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "no swizzle"
+    title = f"Shared memory from start = {start}, with {swizzle}. Labels are the array's row,column."
     plus = Axis("plus", step=boxing.itemsize, rule=per_vector)
-    shared = grid(title, axis, plus, *divmod(held, width), held >= 0)
+    shared = grid(title, axis, plus, *divmod(held, width), "{row},{column}")
+    shared = replace(shared, empty=held < 0, marked=False)
 
-    size = height * width * boxing.itemsize
-    title = f"The {height}×{width} box at ({row}, {column}) delivers {size:,} bytes"
-    title += f", with {count(zeros, 'zero')} for what lies beyond the array" if zeros else ", all from the array"
-    notes = [f"A kernel asks for it as {{{column}, {row}}}, last axis first. Its mbarrier counts the zeros' bytes too."]
-    return Scene(title, [[array], [shared]], Palette("vector of a line", width // per_vector - 1, 0, True), notes)
+    size, zeros = height * width * boxing.itemsize, int(np.sum(array.fields["fate"] == 2))
+    title = f"The {height}×{width} box with its corner at row {row}, column {column} delivers {size:,} bytes"
+    title += f", {count(zeros, 'zero')} among them" if zeros else ", all from the array"
+    notes = [f"A kernel names the corner as {{{column}, {row}}}, last axis first. Its mbarrier counts the zeros too."]
+    palette = Palette("16-byte vector within a row of the box", width // per_vector - 1, categorical=True)
+    return Scene(title, [[array], [shared]], palette, notes)

@@ -70,8 +70,11 @@ def _profile_view(profile: Profile, line: int | None = None) -> Annotated:
         note += "" if profile.accesses.complete else " The trace is too short to hold them all."
         return replace(scene, notes=[*scene.notes, note], steps=len(ordered) + 1)
 
-    warps = ["all", *sorted({each.warp for each in profile.accesses})]
-    controls = {"access": Control(list(traces), candidates[0]), "warp": Control(warps, "all")}
+    def warps(trace: Trace) -> list[int | str]:
+        return ["all", *sorted({each.warp for each in trace})]
+
+    warp = Control(warps(profile.accesses), "all", narrow=lambda values: warps(traces[values["access"]]))
+    controls = {"access": Control(list(traces), candidates[0]), "warp": warp}
     return Annotated(build, controls, playable=True, listing=listing, opens=opens)
 
 

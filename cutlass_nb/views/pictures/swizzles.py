@@ -1,5 +1,6 @@
 """A swizzle on three sliders: the bits that it XORs, where it puts a tile, and what that does to an access."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,14 +14,14 @@ from cutlass_nb.analysis.solver import sliceable
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE
 from cutlass_nb.hardware.banks import group_of_lane
-from cutlass_nb.layout import ComposedLayout, RowMajor, Swizzle
+from cutlass_nb.layout import ComposedLayout, Layout, RowMajor, Swizzle
 from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.pictures.banks import LINE_BYTES, Request, played, request_control, spelt
-from cutlass_nb.views.pictures.conflicts import arranged, by_name
+from cutlass_nb.views.pictures.banks import LINE_BYTES, Request, played, spelt
+from cutlass_nb.views.pictures.conflicts import access_controls, arranged, by_name
 from cutlass_nb.views.pictures.memory import memory_grid
-from cutlass_nb.views.scene import Axis, Grid, Scene, count
+from cutlass_nb.views.scene import Axis, Grid, Remark, Scene, count
 
 _LARGEST = 2**15  # elements
 _BANK_BITS = BANKS.bit_length() - 1
@@ -44,8 +45,11 @@ def swizzle(
     def build(B: int, M: int, S: int, access: str, step: int, request: int = 0) -> Scene:
         chosen = Swizzle(B, M, S)
         layout = ComposedLayout(chosen, 0, plain)
-        result = analysis.conflicts(layout, solved[access].access, dtype)
-        number = min(request, len(result.addresses) - 1)
+        number = min(request, len(solved[access].addresses) - 1)
+        try:
+            result = analysis.conflicts(layout, solved[access].access, dtype)
+        except BrokenVector as error:
+            return _split_vectors(chosen, layout, solved[access], str(error))
         warp = (result.addresses[number], result.width, result.op)
         scene = played(lambda wavefront: _scene(chosen, result, number, Request(*warp, wavefront)), *warp, step)
 
@@ -60,11 +64,10 @@ def swizzle(
 
     places = range(max(plain.size.bit_length(), 4))
     controls = {
-        "B": Control(range(_BANK_BITS + 1), 0),
+        "B": Control(range(_BANK_BITS + 1), 0, narrow=lambda _: places[: _BANK_BITS + 1]),
         "M": Control(places, best.base),
-        "S": Control(places, best.shift),
-        "access": Control(list(solved), next(iter(solved))),
-        **request_control(max(len(each.addresses) for each in solved.values()), 0),
+        "S": Control(places, best.shift, narrow=lambda values: places[values["B"] :]),
+        **access_controls(solved, next(iter(solved)), 0),
     }
     answer = {"B": best.bits, "M": best.base, "S": best.shift}
     return Explorer(build, controls, playable=True, buttons={"Ask the solver": lambda values: answer})
@@ -78,13 +81,42 @@ def _cost(layout: ComposedLayout, like: Conflicts) -> str:
     return "no conflicts" if ways == 1 else f"{ways}-way conflict"
 
 
+def _tile_and_memory(layout: Layout, bits: int, unit: int, **marks: Any) -> tuple[Grid, Grid, Palette]:
+    """The tile and its shared memory, in cells of `unit` elements that keep the colour of their column in the tile."""
+    rows, columns = layout.extent
+    row, place = np.indices((rows, columns // unit))
+    moved = layout.offsets()[:, ::unit]
+    fields = {"row": row, "column": place * unit, "before": row * columns + place * unit, "after": moved}
+    fields |= {"offset": moved // unit, "bank": moved * bits // (8 * BANK_BYTES) % BANKS}
+    tooltip = "row {row}, column {column}\noffset {before} becomes {after}, in bank {bank}"
+    axes = Axis("row"), Axis("column", step=unit)
+    tile = Grid("The tile.", *axes, place, fields, "{row},{column}", tooltip, "offset", **marks)
+
+    line = 8 * LINE_BYTES // (unit * bits)
+    memory = memory_grid(tile, "Shared memory: each row crosses the 32 banks once.", line, 0)
+    banks = Axis("first bank" if line < BANKS else "bank", names=[str(cell * BANKS // line) for cell in range(line)])
+    name = "the tile's column" + f", in vectors of {unit}" * (unit > 1)
+    palette = Palette(name, int(place.max()), categorical=columns <= 8 * unit)
+    return tile, replace(memory, y=Axis("byte", step=LINE_BYTES), x=banks), palette
+
+
+def _split_vectors(chosen: Swizzle, layout: Layout, like: Conflicts, reason: str) -> Scene:
+    """A swizzle that moves runs shorter than the access's vectors, with the vectors that it breaks outlined."""
+    vector, offsets = 8 * like.width // like.element_bits, layout.offsets()
+    unit, vectors = math.gcd(2**chosen.base, vector), offsets.reshape(len(offsets), -1, vector)
+    broken = (vectors != vectors[..., :1] // vector * vector + np.arange(vector)).any(axis=-1)
+    marked = broken.repeat(vector // unit, axis=1)
+    tile, memory, palette = _tile_and_memory(layout, like.element_bits, unit, marked=marked, faded=~marked)
+    title = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}> breaks the outlined vectors of {like.access}"
+    return Scene(title, arranged(tile, memory), palette, lead=[Remark(reason, "warning")])
+
+
 def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Scene:
-    """Every cell has the colour of its column in the tile, so that memory shows how the columns are dealt out."""
+    """Request `number` of an access to the swizzled tile: the XOR of one offset, the lanes, the tile and its memory."""
     (rows, columns), offsets = result.layout.extent, result.layout.offsets()
     active, firsts = warp.turns != IDLE, result.coordinates[number]
     vector = 8 * result.width // result.element_bits
     unit = int(np.gcd.reduce([vector, columns, *firsts[active, 1], *([2**chosen.base] if chosen.bits else [])]))
-    cell_bits = unit * result.element_bits
 
     groups = group_of_lane(warp.addresses, warp.width, warp.op)
     whole = warp.wavefront is None
@@ -96,26 +128,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
         mask[firsts[lanes, :1], firsts[lanes, 1:] // unit + np.arange(vector // unit)] = True
         return mask
 
-    row, place = np.indices((rows, columns // unit))
-    moved = offsets[:, ::unit]
-    fields = {"row": row, "column": place * unit, "before": row * columns + place * unit, "after": moved}
-    fields |= {"offset": moved // unit, "bank": moved * result.element_bits // (8 * BANK_BYTES) % BANKS}
-    tile = Grid(
-        "The tile.",
-        Axis("row"),
-        Axis("column", step=unit),
-        place,
-        fields,
-        label="{row},{column}",
-        tooltip="row {row}, column {column}\noffset {before} becomes {after}, in bank {bank}",
-        link="offset",
-        faded=False if whole else ~cells_of(warp.served),
-        marked=cells_of(focus),
-    )
-    line = 8 * LINE_BYTES // cell_bits
-    memory = memory_grid(tile, "Shared memory: each row crosses the 32 banks once.", line, 0)
-    banks = Axis("first bank" if line < BANKS else "bank", names=[str(cell * BANKS // line) for cell in range(line)])
-    memory = replace(memory, y=Axis("byte", step=LINE_BYTES), x=banks)
+    marks = {"faded": False if whole else ~cells_of(warp.served), "marked": cells_of(focus)}
+    tile, memory, palette = _tile_and_memory(result.layout, result.element_bits, unit, **marks)
 
     turns = count(np.unique(warp.turns[focus]).size, "wavefront")
     caption = f"Outlined: {spelt(focus)}, served in {turns}." if whole else warp.caption()
@@ -132,15 +146,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     example = int(max(candidates, key=lambda offset: (int(offset ^ chosen(offset)).bit_count(), offset)))
 
     name = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}>" if chosen.bits else "No swizzle"
-    return Scene(
-        f"{name}, {result.access}: {result.summary()}",
-        [[_bits(chosen, example, result.layout.extent, unit), lanes], *arranged(tile, memory)],
-        Palette(
-            "the tile's column" + f", in vectors of {unit}" * (unit > 1),
-            int(place.max()),
-            categorical=columns <= 8 * unit,
-        ),
-    )
+    grids = [[_bits(chosen, example, result.layout.extent, unit), lanes], *arranged(tile, memory)]
+    return Scene(f"{name}, {result.access}: {result.summary()}", grids, palette)
 
 
 def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:

@@ -16,6 +16,7 @@ from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _MAX_TILES, _LARGEST_WAVE = 2**16, 1024
 _SMALL_WAVE, _H100_WAVE = 16, 132  # blocks; the second is one on each multiprocessor of an H100
+_WIDTHS = (1, 2, 4, 8)
 _BLOCK_TOOLTIP = "block {block}, blockIdx ({block_x}, {block_y}, {k})\ntile (m {m}, n {n}) of slice {k}"
 
 
@@ -34,7 +35,10 @@ def threadblocks(
             notes.append(narrowed if identity else "The horizontal swizzle has no width: it walks along whole rows.")
         return _scene(schedule, notes, **settings)
 
-    controls = {"swizzle": Control(["identity", "horizontal"], "identity"), "width": Control([1, 2, 4, 8], 4)}
+    widths = Control(
+        _WIDTHS, 4, narrow=lambda values: _WIDTHS if values["swizzle"] == "identity" else [values["width"]]
+    )
+    controls = {"swizzle": Control(["identity", "horizontal"], "identity"), "width": widths}
     waves = _wave_controls(GemmIdentityThreadblockSwizzle().schedule(problem, tile, split_k))
     return Explorer(build, controls | waves, playable=True)
 
