@@ -21,6 +21,7 @@ _JUPYTER_FLAGS = ("--no-browser", "--allow-root", "--debug")  # these take no va
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs the command with these arguments, or else the process's own, and returns its exit status."""
     own, passed_on = _split(sys.argv[1:] if argv is None else argv)
     options = _parser().parse_args(own, argparse.Namespace(passed_on=passed_on))
     try:
@@ -31,7 +32,10 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Our own arguments, and those for JupyterLab or the benchmark. argparse would take the 9000 of `--port 9000`."""
+    """Separates our own arguments from those to pass on to JupyterLab or the benchmark.
+
+    argparse cannot do this: it would take the 9000 of an unknown `--port 9000` for the course's folder.
+    """
     if words[:1] == ["bench"]:
         return words[:1], words[1:]
     if words[:1] != ["lab"]:
@@ -65,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
 
     show = commands.add_parser("show", help="draw a layout", description="Draws a layout beside its memory.")
     show.set_defaults(command=_show)
-    show.add_argument("text", metavar="TEXT", help="the layout, as C++, CuTe, MLIR or Triton spell it; - reads stdin")
+    show.add_argument("text", metavar="TEXT", help="a layout in C++, CuTe or Triton; - reads UTF-8 from stdin")
     show.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=".png, .svg, .pdf or .html")
     show.add_argument("--extent", help="for a layout that has none, such as 16x64")
     show.add_argument("--stride", help="for a CUTLASS 2.x layout, in elements")
@@ -108,7 +112,9 @@ def _bench(options: argparse.Namespace) -> int:
 
 
 def _show(options: argparse.Namespace) -> int:
-    text = _standard_input() if options.text == "-" else options.text
+    text = options.text
+    if text == "-":
+        text = sys.stdin.buffer.read(4 * MAX_TEXT + 4).decode("utf-8-sig", errors="replace")
     extent, stride = (read_integers(given or "") for given in (options.extent, options.stride))
     with warnings.catch_warnings(action="ignore"):  # they are printed below, without Python's trimmings
         layout = parse(text, extent, stride, options.dtype)
@@ -117,8 +123,3 @@ def _show(options: argparse.Namespace) -> int:
         print(f"warning: {warning}", file=sys.stderr)
     print(f"Wrote {options.output}")
     return 0
-
-
-def _standard_input() -> str:
-    data = sys.stdin.buffer.read(4 * MAX_TEXT + 4)
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")

@@ -25,7 +25,7 @@ def test_the_installed_command(tmp_path):
     assert "(4,4):(1,2)" in (tmp_path / "tile.html").read_text()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_from_standard_input(encoding, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("sA:\r\n(_4,_2):(_2,_1)\r\n".encode(encoding))))
     assert main(["show", "-", "-o", str(tmp_path / "a.html")]) == 0
