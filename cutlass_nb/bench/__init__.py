@@ -1,4 +1,7 @@
-"""Times our kernels beside their peers, and keeps the results. Run it as `python -m cutlass_nb.bench`."""
+"""Times our GEMM kernels beside CUTLASS's and cuBLASLt's on a GPU, and plots the results.
+
+The same benchmark runs from a shell as `cutlass-nb bench`.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,7 +13,18 @@ __all__ = ["has_gpu", "measure", "recorded"]
 
 
 def recorded(suite: str) -> "Figure":
-    """A figure of the timings that come with the package, such as those of "sgemm". It needs no GPU."""
+    """Returns a bar chart of the H100 timings that come with the package. It needs no GPU.
+
+    Parameters
+    ----------
+    suite : str
+        The name of a suite in docs/performance.md, such as "sgemm", "int8" or "layers_bf16".
+
+    Examples
+    --------
+    >>> cn.bench.recorded("sgemm")
+    <Figure: sgemm, recorded on NVIDIA H100 ...>
+    """
     from cutlass_nb.bench import plot, results, suites
 
     name = suites.called(suite).name
@@ -19,7 +33,21 @@ def recorded(suite: str) -> "Figure":
 
 
 def measure(suite: str, sizes: int | Sequence[int] | None = None) -> "Figure":
-    """The same figure from this machine's GPU. Each of `sizes` is an n×n×n that replaces the suite's square ones."""
+    """Times a suite of kernels on this machine's GPU, and returns the same kind of bar chart as `recorded`.
+
+    Each kernel's result is checked before it is timed. Without a GPU, this raises `cn.Error`.
+
+    Parameters
+    ----------
+    suite : str
+        The name of a suite in docs/performance.md, such as "sgemm", "int8" or "layers_bf16".
+    sizes : int or sequence of int, optional
+        Multiples of 128. Each size n gives an n×n×n problem, and these replace the suite's own square problems.
+
+    Examples
+    --------
+    >>> chart = cn.bench.measure("sgemm", sizes=1024) if cn.bench.has_gpu() else cn.bench.recorded("sgemm")
+    """
     from cutlass_nb.bench import gpu, plot, suites
 
     chosen = suites.called(suite).resized(sizes)
@@ -28,7 +56,12 @@ def measure(suite: str, sizes: int | Sequence[int] | None = None) -> "Figure":
 
 
 def has_gpu() -> bool:
-    """Whether `measure` has a GPU to run on."""
+    """Returns whether this machine has an NVIDIA GPU and CuPy, which `measure` needs.
+
+    Examples
+    --------
+    >>> chart = cn.bench.measure if cn.bench.has_gpu() else cn.bench.recorded
+    """
     from cutlass_nb.bench import gpu
     from cutlass_nb.errors import Error
 

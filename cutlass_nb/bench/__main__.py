@@ -1,4 +1,4 @@
-"""Checks our kernels and their peers, times them in turns on this machine's GPU, and updates a result file."""
+"""Checks our kernels and their peers, times them on this machine's GPU, and saves the results as JSON."""
 
 import argparse
 import sys
@@ -10,7 +10,7 @@ from cutlass_nb.errors import Error
 
 
 def main(argv: list[str] | None = None) -> int:
-    """Returns the exit status, which is 1 if any contender failed."""
+    """Runs `cutlass-nb bench`. Returns the exit status, which is 1 if any kernel failed or gave a wrong result."""
     options = _parser().parse_args(argv)
     asked = [SUITES[name].resized(options.sizes) for name in dict.fromkeys(options.suites)]
     suites = select(asked, gpu.device().arch.capability, options.contenders)
@@ -25,7 +25,9 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    contenders = sorted({each.name for suite in SUITES.values() for heat in suite.heats for each in heat.contenders})
+    contenders = sorted(
+        {each.name for suite in SUITES.values() for matchup in suite.matchups for each in matchup.contenders}
+    )
     parser = argparse.ArgumentParser(prog="cutlass-nb bench", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=list(SUITES), default=list(SUITES))
     parser.add_argument("--contenders", nargs="+", choices=contenders, metavar="NAME", help="as in the tables")

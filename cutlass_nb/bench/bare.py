@@ -1,4 +1,4 @@
-"""The least that a launch from Python can cost."""
+"""An empty kernel, whose launch is the baseline when the benchmark measures host time."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,11 +16,11 @@ class BareLaunch(Contender):
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         cupy = operands.xp
-        a, b = (matrix.lines for matrix in operands.plain(self.orders))
+        a, b = (matrix.storage for matrix in operands.plain(self.orders))
         d = cupy.empty_like(a)
         run = partial(cupy.RawKernel(_SOURCE, "nothing"), (1,), (32,), (a, b, d))
         yield Variant("empty kernel", run, d, d.view)
 
     def check(self, variant: Variant, operands: Operands) -> None:
-        """There is no answer to compare: it only has to launch."""
+        """Launches the kernel once. It computes nothing, so there is no result to compare."""
         variant.launch()

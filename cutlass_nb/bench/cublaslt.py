@@ -1,4 +1,6 @@
-"""cuBLASLt at its best: its preferred layout, a workspace, and every algorithm that its heuristic proposes."""
+"""cuBLASLt as a peer, called through ctypes. It gets a workspace, and every algorithm that its heuristic proposes is
+tried.
+"""
 
 import ctypes
 from collections.abc import Iterator
@@ -10,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.bench.contender import Contender, Variant
-from cutlass_nb.bench.operands import Matrix, Operands
+from cutlass_nb.bench.operands import DenseMatrix, Operands
 from cutlass_nb.errors import Error
 
 _WORKSPACE_BYTES = 128 << 20
@@ -36,7 +38,7 @@ class _HeuristicResult(ctypes.Structure):
 
 @dataclass(frozen=True, kw_only=True)
 class CublasLt(Contender):
-    """`cublasLtMatmul` into a row-major D. Floats are summed in true float32, not TF32."""
+    """`cublasLtMatmul` into a row-major D. float32 operands are multiplied in true float32, not TF32."""
 
     algorithms: int = _MAX_ALGORITHMS  # how many of its heuristic's choices to try
 
@@ -57,13 +59,13 @@ class CublasLt(Contender):
         _set("MatmulDesc", matmul, _DESC_TRANSB, c_int(_OPERATIONS[a.order]))
 
         handle, workspace = _handle(), cupy.empty(_WORKSPACE_BYTES, np.uint8)
-        output = _address(d.lines), d_layout
-        inputs = byref(alpha), _address(b.lines), b_layout, _address(a.lines), a_layout, byref(beta), *output
+        output = _address(d.storage), d_layout
+        inputs = byref(alpha), _address(b.storage), b_layout, _address(a.storage), a_layout, byref(beta), *output
         resources = _address(workspace), c_size_t(_WORKSPACE_BYTES), c_void_p(cupy.cuda.get_current_stream().ptr)
         choices = _heuristic(handle, matmul, b_layout, a_layout, d_layout, d_layout)
         for rank, result in enumerate(choices[: self.algorithms], start=1):
             run = partial(_call, "Matmul", handle, matmul, *inputs, *output, byref(result), *resources)
-            yield Variant(f"heuristic's choice {rank}", run, d.lines, d.read, inputs=(a, b, workspace))
+            yield Variant(f"heuristic's choice {rank}", run, d.storage, d.read, inputs=(a, b, workspace))
 
 
 def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_HeuristicResult]:
@@ -74,9 +76,9 @@ def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_
     return [result for result in results[: count.value] if result.status == 0]
 
 
-def _layout(matrix: Matrix) -> c_void_p:
-    """A matrix whose columns are the lines."""
-    columns, rows = matrix.lines.shape
+def _layout(matrix: DenseMatrix) -> c_void_p:
+    """Describes a matrix to cuBLASLt, which is column-major and so sees a row-major matrix as its transpose."""
+    columns, rows = matrix.storage.shape
     return _create("MatrixLayout", _DATA_TYPES[matrix.dtype], c_uint64(rows), c_uint64(columns), c_int64(rows))
 
 
@@ -85,7 +87,9 @@ def _address(array: Any) -> c_void_p:
 
 
 def _create(kind: str, *arguments: object) -> c_void_p:
-    """A new cuBLASLt object. It lasts as long as the process, which ends with the benchmark."""
+    """Calls cublasLt<kind>Create and returns the new handle. It is never destroyed: the process ends with the
+    benchmark.
+    """
     created = c_void_p()
     _call(f"{kind}Create", byref(created), *arguments)
     return created

@@ -1,4 +1,4 @@
-"""CUTLASS's own kernels, built from the headers in its wheel."""
+"""CUTLASS's own kernels as peers, compiled from the headers in the `nvidia-cutlass` wheel."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.problem import Problem
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.runtime import Kernel, arrays, cutlass_options
 from cutlass_nb.runtime.device import Device
 
@@ -26,7 +26,7 @@ _LAUNCH = np.dtype(
 
 @dataclass(frozen=True, kw_only=True)
 class Cutlass(Contender):
-    """`kernel::DefaultGemm`, with one variant for each of `tiles`, which are pairs of threadblock and warp shapes."""
+    """A CUTLASS 2.x `kernel::DefaultGemm`. Each of `tiles`, a pair of threadblock and warp shapes, is one variant."""
 
     arch_tag: str
     instruction: Shape
@@ -40,7 +40,7 @@ class Cutlass(Contender):
             buffers, read = [each.buffer for each in packed], packed[2].unpack
         else:
             plain = *operands.plain(self.orders), operands.output(self.output_type(problem), self.orders[2])
-            buffers, read = [each.lines for each in plain], plain[2].read
+            buffers, read = [each.storage for each in plain], plain[2].read
 
         for tile, warp in self.tiles:
             gemm, describe = (self.kernel(problem, tile, warp, entry, operands.backend) for entry in _ENTRIES)
@@ -51,12 +51,12 @@ class Cutlass(Contender):
             run = gemm.bind(launch["grid"], launch["threads"], (params,), launch["shared_bytes"])
             yield Variant(f"{tile[0]}×{tile[1]} tile", run, buffers[2], read, inputs=buffers)
 
-    def builds(self, problem: Problem, device: Device) -> Builds:
+    def builds(self, problem: Workload, device: Device) -> Builds:
         builds = [(tile, warp, entry, "emulator", str(device.arch)) for entry in _ENTRIES for tile, warp in self.tiles]
         return {(self, problem.dtype, *build): partial(self.kernel, problem, *build) for build in builds}
 
     def kernel(
-        self, problem: Problem, tile: Shape, warp: Shape, entry: str, backend: str, arch: str | None = None
+        self, problem: Workload, tile: Shape, warp: Shape, entry: str, backend: str, arch: str | None = None
     ) -> Kernel:
         element, simt = _ELEMENTS[problem.dtype], self.instruction[0] == 1
         if self.orders == INTERLEAVED:
@@ -64,8 +64,8 @@ class Cutlass(Contender):
         else:
             layouts = [_ORDERS[order] for order in self.orders]
         if problem.is_float:
-            vector, sums = 8, _ELEMENTS[self.sum_dtype]  # elements in 16 bytes
-            epilogue = f"LinearCombination<{element}, {1 if simt else vector}, {sums}, {sums}>"
+            vector, accumulator = 8, _ELEMENTS[self.accumulator]  # elements in 16 bytes
+            epilogue = f"LinearCombination<{element}, {1 if simt else vector}, {accumulator}, {accumulator}>"
         else:
             vector = problem.interleave // 2
             epilogue = f"LinearCombinationClamp<{element}, {1 if simt else vector // 2}, int, float>"

@@ -1,4 +1,4 @@
-"""The GPU under test: what it is, and races on it that outlive a kernel's crash."""
+"""Runs the benchmark's suites on the GPU, in a worker process, so that one kernel's crash does not end the run."""
 
 import contextlib
 import datetime
@@ -12,14 +12,14 @@ from dataclasses import replace
 from importlib import metadata
 
 from cutlass_nb.bench import timing
+from cutlass_nb.bench.comparison import compare
 from cutlass_nb.bench.contender import Builds, Contender
 from cutlass_nb.bench.cutlass import Cutlass
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.problem import Problem
-from cutlass_nb.bench.race import race
-from cutlass_nb.bench.results import ClockName, Recording, Row, Table
+from cutlass_nb.bench.results import ClockName, Comparison, Measurement, Recording
 from cutlass_nb.bench.suites import Suite
 from cutlass_nb.bench.worker import Crash, Worker
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.runtime import device as devices
 from cutlass_nb.runtime.device import Device, cupy
@@ -39,7 +39,9 @@ def device() -> Device:
 
 
 def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
-    """Compiles everything, then measures one suite after another, and prints its progress."""
+    """Compiles all the suites' kernels, then times the suites one by one. Yields each one's name and results, and
+    prints progress.
+    """
     began, blank, ordinal = time.monotonic(), blank_recording(), _ordinal()
 
     def progress(text: str) -> None:
@@ -50,12 +52,12 @@ def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
         progress(f"Compiling {len(jobs)} kernels")
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             for job in jobs.values():
-                threads.submit(job)  # one that fails is tried again in its race, and reported there
+                threads.submit(job)  # a failure comes up again when that contender is checked, and is reported then
             with contextlib.suppress(Crash):
-                worker.run(_warm_up, ordinal, {problem.dtype for suite in suites for problem, _ in suite.heats})
+                worker.run(_warm_up, ordinal, {problem.dtype for suite in suites for problem, _ in suite.matchups})
         for suite in suites:
             tables = []
-            for problem, contenders in suite.heats:
+            for problem, contenders in suite.matchups:
                 tables.append(table := measure(worker, problem, contenders, suite.clock, ordinal))
                 times = (f"{row.name} {f'{row.median:.1f} µs' if row.median else 'failed'}" for row in table.rows)
                 progress(f"{suite.name} ({problem}): {'; '.join(times)}")
@@ -63,40 +65,46 @@ def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
 
 
 def builds(suites: Sequence[Suite], target: Device) -> Builds:
-    """Every distinct compilation. CUTLASS's take longest, so they come first."""
-    entrants = [(each, problem) for suite in suites for problem, contenders in suite.heats for each in contenders]
+    """Returns every distinct compilation that the suites need. CUTLASS's take longest, so they come first."""
+    entrants = [(each, problem) for suite in suites for problem, contenders in suite.matchups for each in contenders]
     jobs: Builds = {}
     for contender, problem in sorted(entrants, key=lambda entrant: not isinstance(entrant[0], Cutlass)):
-        with contextlib.suppress(Exception):  # as above, its race will report it
+        with contextlib.suppress(Exception):  # reported when that contender is checked
             jobs |= contender.builds(problem, target)
     return jobs
 
 
-def measure(worker: Worker, problem: Problem, contenders: Sequence[Contender], clock: ClockName, ordinal: int) -> Table:
-    """If a contender crashes, the others start again without it."""
-    rows: dict[str, Row] = {}
+def measure(
+    worker: Worker, problem: Workload, contenders: Sequence[Contender], clock: ClockName, ordinal: int
+) -> Comparison:
+    """Checks and times the contenders on one problem. If one crashes the worker, it is marked as failed and the rest
+    start again.
+    """
+    rows: dict[str, Measurement] = {}
     while remaining := [contender for contender in contenders if contender.name not in rows]:
         try:
-            rows |= {row.name: row for row in worker.run(_race, ordinal, problem, remaining, clock)}
+            rows |= {row.name: row for row in worker.run(_compare, ordinal, problem, remaining, clock)}
         except Crash as crash:
-            name, cause = crash.args  # no name is nobody's fault in particular, such as operands too large for the card
+            name, cause = crash.args  # the name is empty if no contender is to blame, as when operands do not fit
             rows |= {each.name: each.row(error=cause) for each in remaining if name in ("", each.name)}
-    return Table(problem, clock, [rows[contender.name] for contender in contenders])
+    return Comparison(problem, clock, [rows[contender.name] for contender in contenders])
 
 
-def _race(
-    announce: Announce, ordinal: int, problem: Problem, contenders: Sequence[Contender], clock: ClockName
-) -> list[Row]:
+def _compare(
+    announce: Announce, ordinal: int, problem: Workload, contenders: Sequence[Contender], clock: ClockName
+) -> list[Measurement]:
     cupy().cuda.Device(ordinal).use()
-    return race(Operands(problem, cupy()), contenders, _CLOCKS[clock], _device_works, announce)
+    return compare(Operands(problem, cupy()), contenders, _CLOCKS[clock], _device_works, announce)
 
 
 def _warm_up(announce: Announce, ordinal: int, types: set[str]) -> None:
-    """Has CuPy compile the small kernels that make operands and check answers, while ours are compiled."""
+    """Makes CuPy compile its own small kernels, which create operands and check results, while our kernels are
+    compiling.
+    """
     cupy().cuda.Device(ordinal).use()
     timing.device_microseconds(lambda: None, 1)
     for dtype in types:
-        operands = Operands(Problem(dtype, 256, 256, 256), cupy())
+        operands = Operands(Workload(dtype, 256, 256, 256), cupy())
         if dtype != "int4":
             operands.plain("rc")
         for trial in operands.trials():
@@ -117,7 +125,7 @@ def _ordinal() -> int:
 
 
 def blank_recording() -> Recording:
-    """One with no tables yet: where, with what and how they are about to be measured."""
+    """Returns a `Recording` with no results yet: today's date, the GPU, the software versions and the timing method."""
     versions = {"python": platform.python_version(), "cupy": cupy().__version__}
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):

@@ -1,4 +1,7 @@
-"""A problem's matrices, and the check of a contender's answer. CuPy only ever sees bfloat16 as uint16."""
+"""Creates the benchmark's input matrices, and checks a kernel's result against their product.
+
+bfloat16 matrices are stored as uint16, so that CuPy needs no bfloat16 arithmetic.
+"""
 
 import math
 from collections.abc import Generator
@@ -9,41 +12,43 @@ import ml_dtypes
 import numpy as np
 
 from cutlass_nb import dtypes
-from cutlass_nb.bench.problem import Problem
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.packed import Packed, pack
 from cutlass_nb.runtime.arrays import Array
 
-_SPARSE_TERMS = 256  # in a sum, whose deviation is then 16: far within the integers that even bfloat16 holds
-_TERM = 1 / 3  # the deviation of a product of two numbers that are uniform in (-1, 1)
+_SPARSE_TERMS = 256  # nonzero products in a dot product: totals stay near ±16, which even bfloat16 holds exactly
+_TERM = 1 / 3  # the standard deviation of a product of two numbers that are uniform in (-1, 1)
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """A matrix of `dtype` in contiguous `lines`: rows if `order` is "r", and columns if it is "c"."""
+class DenseMatrix:
+    """A row-major (`order` is "r") or column-major ("c") matrix. `storage` is C-contiguous, so for "c" it holds the
+    transpose.
+    """
 
-    lines: Array
+    storage: Array
     dtype: str
     order: str
 
     @property
     def array(self) -> Array:
-        """As `cn.plan` takes it."""
-        return self._oriented(self.lines.view(dtypes.resolve(self.dtype)))
+        """The matrix as an array of its real element type and logical shape, which can be passed to `cn.plan`."""
+        return self._oriented(self.storage.view(dtypes.resolve(self.dtype)))
 
     def read(self) -> Array:
-        return self._oriented(_decoded(self.lines))
+        return self._oriented(_decoded(self.storage))
 
     def write(self, values: Array) -> None:
-        self.lines[...] = self._oriented(_encoded(values, self.dtype))
+        self.storage[...] = self._oriented(_encoded(values, self.dtype))
 
     def _oriented(self, array: Array) -> Array:
         return array.T if self.order == "c" else array
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Values for A and B, and their product, computed in float64."""
+class CheckInput:
+    """Values of A and B to check a kernel on, their reference product, and whether the kernel must match it exactly."""
 
     a: Array
     b: Array
@@ -54,11 +59,12 @@ class Trial:
 class Operands:
     """Random matrices for a problem. `xp` is the array module: CuPy, or NumPy for the emulator.
 
-    Floats have two trials. Sparse ±1s add up exactly in any type and order, so that one lost term shows. Uniform
-    numbers then test the precision, and stay for the timing.
+    Float kernels are checked on two inputs. The first holds only 0 and ±1, mostly 0, so its product is exact in any
+    type and order of addition, and a single lost term shows. The second is uniform in (-1, 1): it tests precision, and
+    is the one that is timed.
     """
 
-    def __init__(self, problem: Problem, xp: Any) -> None:
+    def __init__(self, problem: Workload, xp: Any) -> None:
         self.problem, self.xp = problem, xp
         self.backend = "emulator" if xp is np else "gpu"
         a, b = _noise(xp, (problem.m, problem.k), seed=1), _noise(xp, (problem.k, problem.n), seed=2)
@@ -66,7 +72,7 @@ class Operands:
         if problem.is_float:
             self._trials.insert(0, self._trial(self._sparse(a), self._sparse(b), is_exact=True))
         self._loaded = self._trials[-1]
-        self._matrices: dict[tuple[str, str], Matrix] = {}
+        self._matrices: dict[tuple[str, str], DenseMatrix] = {}
 
     def _uniform(self, noise: Array) -> Array:
         if self.problem.is_float:
@@ -80,12 +86,15 @@ class Operands:
         edge = np.int32(min(math.sqrt(_SPARSE_TERMS / self.problem.k), 0.75) * 2**31)
         return self.xp.sign(noise).astype(np.float32) * (abs(noise) < edge).astype(np.float32)
 
-    def _trial(self, a: Array, b: Array, is_exact: bool) -> Trial:
+    def _trial(self, a: Array, b: Array, is_exact: bool) -> CheckInput:
         product = a.astype(np.float64) @ b.astype(np.float64)
-        return Trial(a, b, product.astype(np.float32 if self.problem.is_float else np.int32), is_exact)
+        return CheckInput(a, b, product.astype(np.float32 if self.problem.is_float else np.int32), is_exact)
 
-    def plain(self, orders: str) -> tuple[Matrix, Matrix]:
-        """A and B in the first two of `orders`. Contenders that ask for the same order read the same memory."""
+    def plain(self, orders: str) -> tuple[DenseMatrix, DenseMatrix]:
+        """Returns A and B, each row-major ("r") or column-major ("c") as the first two letters of `orders` say.
+
+        Contenders that ask for the same order share the same memory.
+        """
         for name, order in zip("ab", orders, strict=False):
             if (name, order) not in self._matrices:
                 values = getattr(self._loaded, name)
@@ -93,15 +102,17 @@ class Operands:
                 matrix.write(values)
         return self._matrices["a", orders[0]], self._matrices["b", orders[1]]
 
-    def output(self, dtype: str, order: str) -> Matrix:
+    def output(self, dtype: str, order: str) -> DenseMatrix:
         return self._allocate((self.problem.m, self.problem.n), dtype, order)
 
-    def _allocate(self, shape: tuple[int, int], dtype: str, order: str) -> Matrix:
-        lines = self.xp.empty(shape[::-1] if order == "c" else shape, "uint16" if dtype == "bfloat16" else dtype)
-        return Matrix(lines, dtype, order)
+    def _allocate(self, shape: tuple[int, int], dtype: str, order: str) -> DenseMatrix:
+        storage = self.xp.empty(shape[::-1] if order == "c" else shape, "uint16" if dtype == "bfloat16" else dtype)
+        return DenseMatrix(storage, dtype, order)
 
     def interleaved(self) -> tuple[Packed, Packed, Packed]:
-        """A, B and a new D as the interleaved kernels take them, ours and CUTLASS's alike."""
+        """Returns A, B and a new D, packed in the interleaved layouts that our int8 and int4 kernels and CUTLASS's
+        take.
+        """
         dtype, interleave = self.problem.dtype, self.problem.interleave
         zeros = self.xp.zeros((self.problem.m, self.problem.n), np.int8)
         return (
@@ -110,8 +121,8 @@ class Operands:
             pack(zeros, f"ColumnMajorInterleaved<{interleave}>", dtype=dtype),
         )
 
-    def trials(self) -> Generator[Trial, None, None]:
-        """Puts each trial's values into the plain matrices in turn, and leaves the last one's there."""
+    def trials(self) -> Generator[CheckInput, None, None]:
+        """Loads each test input into A and B in turn, and yields it. The last, which is timed, stays loaded."""
         try:
             for trial in self._trials:
                 self._load(trial)
@@ -119,14 +130,16 @@ class Operands:
         finally:
             self._load(self._trials[-1])
 
-    def _load(self, trial: Trial) -> None:
+    def _load(self, trial: CheckInput) -> None:
         if trial is not self._loaded:
             for (name, _), matrix in self._matrices.items():
                 matrix.write(getattr(trial, name))
             self._loaded = trial
 
-    def expected(self, trial: Trial, out_dtype: str, xor: bool = False) -> Array:
-        """The product; for narrow integers scaled in float32, rounded to even and saturated."""
+    def expected(self, trial: CheckInput, out_dtype: str, xor: bool = False) -> Array:
+        """Returns the right D for a test input. An int8 or int4 D is scaled by alpha in float32, rounded to even and
+        saturated.
+        """
         if xor:  # x ^ y is x + y - 2xy
             return trial.a.sum(1, np.int32)[:, None] + trial.b.sum(0, np.int32) - 2 * trial.product
         if out_dtype not in ("int8", "int4"):
@@ -134,23 +147,31 @@ class Operands:
         scaled = trial.product.astype(np.float32) * np.float32(self.problem.alpha(out_dtype))
         return self.xp.rint(scaled).clip(-self.problem.limit, self.problem.limit - 1).astype(np.int8)
 
-    def require_close(self, actual: Array, expected: Array, is_exact: bool, sum_dtype: str) -> None:
-        """Element by element. No comparison with NaN holds, so a NaN counts as wrong."""
+    def require_close(self, actual: Array, expected: Array, is_exact: bool, accumulator: str) -> None:
+        """Raises `Error` unless every element equals the expected one or, if not `is_exact`, is within rounding error.
+        NaN is always wrong.
+        """
         actual = self.xp.asarray(actual.astype(expected.dtype))
-        right = actual == expected if is_exact else abs(actual - expected) <= self._tolerance(expected, sum_dtype)
+        right = actual == expected if is_exact else abs(actual - expected) <= self._tolerance(expected, accumulator)
         if wrong := right.size - int(self.xp.count_nonzero(right)):
             fault = "differ from the exact result" if is_exact else "are further off than rounding explains"
             raise Error(f"{wrong:,} of {right.size:,} elements {fault}.")
 
-    def _tolerance(self, expected: Array, sum_dtype: str) -> Array:
-        """Rounding D, and partial sums, to D's type; and a random walk of K roundings of sums of about √K terms."""
-        output, sums = (float(ml_dtypes.finfo(dtypes.resolve(name)).eps) for name in (self.problem.dtype, sum_dtype))
-        floor = _TERM * (4 * output * math.sqrt(self.problem.k) + 8 * sums * self.problem.k)
+    def _tolerance(self, expected: Array, accumulator: str) -> Array:
+        """Returns the rounding error allowed in each element of D.
+
+        It covers rounding D and split-K's partial results to D's type, and K roundings in the accumulator, added as a
+        random walk.
+        """
+        output, partial = (
+            float(ml_dtypes.finfo(dtypes.resolve(name)).eps) for name in (self.problem.dtype, accumulator)
+        )
+        floor = _TERM * (4 * output * math.sqrt(self.problem.k) + 8 * partial * self.problem.k)
         return abs(expected) * np.float32(output) + np.float32(floor)
 
 
 def _noise(xp: Any, shape: tuple[int, int], seed: int) -> Array:
-    """Uniform int32s from a hash of the index, so that they are made on the GPU and are the same on the host."""
+    """Returns uniformly random int32s, made by hashing each index, so that CuPy and NumPy give the same values."""
     bits = xp.arange(math.prod(shape), dtype=np.uint32) + np.uint32(seed << 30)
     for _ in range(3):
         bits *= np.uint32(0x9E3779B1)

@@ -1,4 +1,4 @@
-"""Our own kernels, called as a user would call them."""
+"""Our own kernels as contenders in the benchmark, called through `cn.plan` as a user would call them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from cutlass_nb import dtypes, kernels
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.problem import Problem
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.kernels.choice import choose
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.frontend import plan
@@ -18,7 +18,11 @@ from cutlass_nb.runtime.device import Device
 
 
 def configured(family: str, **options: Any) -> Callable[[], Configuration]:
-    """`cn.kernels.<family>(**options)`, made only when it is raced, so that a refusal costs only its own row."""
+    """Returns a function that creates `cn.kernels.<family>(**options)`.
+
+    Creation is put off until the kernel is timed, so that invalid options fail one row of the results and not the whole
+    run.
+    """
     return partial(_configure, family, options)
 
 
@@ -28,7 +32,9 @@ def _configure(family: str, options: dict[str, Any]) -> Configuration:
 
 @dataclass(frozen=True, kw_only=True)
 class Ours(Contender):
-    """A `kernel` as `cn.plan` takes it, or a function that makes one. By default it is the contender's name."""
+    """One of our kernels. `kernel` is what `cn.plan(kernel=...)` takes, or a function that returns it; it defaults to
+    `name`.
+    """
 
     is_ours = True
 
@@ -45,11 +51,11 @@ class Ours(Contender):
             if problem.dtype == "bool":  # or every run would pack the bits again
                 a, b = pack(a, "RowMajor"), pack(b, "ColumnMajor")
             d = operands.output(self.output_type(problem), self.orders[2])
-            prepared, output, read = prepare(a, b, out=d.array), d.lines, d.read
+            prepared, output, read = prepare(a, b, out=d.array), d.storage, d.read
         label = "×".join(map(str, prepared.kernel.tile)) + " tile" + ", with copies" * bool(prepared.notes)
         yield Variant(label, prepared.run, output, read)
 
-    def builds(self, problem: Problem, device: Device) -> Builds:
+    def builds(self, problem: Workload, device: Device) -> Builds:
         orders = "rcr" if self.orders == INTERLEAVED else self.orders
         by_columns = frozenset(name for name, order in zip("ABD", orders, strict=True) if order == "c")
         element, output = map(dtypes.resolve, (problem.dtype, self.output_type(problem)))

@@ -1,4 +1,4 @@
-"""Timings as bars."""
+"""Bar charts of benchmark results."""
 
 import io
 
@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from cutlass_nb.bench.results import Recording, Table, rounded
+from cutlass_nb.bench.results import Comparison, Recording, rounded
 
 _OURS, _PEER = "#0072B2", "#999999"
 _HEADLINES = ("sgemm", "hfma2", "igemm", "mma", "int8", "wgmma", "layers_bf16", "layers_int8")
@@ -37,7 +37,11 @@ def missing(name: str) -> Figure:
 
 
 def suite(name: str, recording: Recording, verb: str) -> Figure:
-    """A bar for each contender, in a panel for each problem; or, for layers, a bar for each shape."""
+    """Returns the chart of one suite, with `verb` ("recorded" or "measured") in its title.
+
+    It has a panel for each problem and a bar for each contender. A suite of network layers gets one bar for each layer
+    instead: our speed over the peer's.
+    """
     title = f"{name}, {verb} on {recording.card}, {recording.date}"
     if recording.is_of_layers:
         bars = [(f"{table.problem.name} ({table.problem.shape})", table.ratio) for table in recording.tables]
@@ -54,7 +58,7 @@ def suite(name: str, recording: Recording, verb: str) -> Figure:
 
 
 def headlines(recordings: dict[str, Recording]) -> Figure:
-    """Our fastest kernel in each of the main suites, against its fastest peer."""
+    """Returns the overview chart: for each main suite, our fastest kernel's speed over the fastest peer's."""
     shown = {name: recordings[name] for name in _HEADLINES if name in recordings}
     bars = []
     for name, recording in shown.items():
@@ -66,7 +70,7 @@ def headlines(recordings: dict[str, Recording]) -> Figure:
     return _ratios(f"Our kernels against their peers, recorded on {cards}", bars, "Our speed ÷ the fastest peer's")
 
 
-def _pairing(table: Table) -> str:
+def _pairing(table: Comparison) -> str:
     return " ÷ ".join(row.name if row else "none" for row in map(table.best, (True, False))) + f" ({table.problem})"
 
 
@@ -85,7 +89,7 @@ def _ratios(title: str, bars: list[tuple[str, float | None]], meaning: str) -> F
     return chart
 
 
-def _draw(axes: Axes, table: Table) -> None:
+def _draw(axes: Axes, table: Comparison) -> None:
     value = table.problem.rate if table.clock == "device" else float
     for place, row in enumerate(table.rows):
         if row.median and row.slowest and row.fastest:

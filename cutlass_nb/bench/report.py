@@ -1,4 +1,4 @@
-"""Rewrites a Markdown page's tables, and the plot beside it, from a result file."""
+"""Benchmark results as Markdown tables. As a command, it updates the tables and plot of docs/performance.md."""
 
 import argparse
 import re
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from cutlass_nb.bench import results
-from cutlass_nb.bench.results import Recording, Row, Table, rounded
+from cutlass_nb.bench.results import Comparison, Measurement, Recording, rounded
 from cutlass_nb.bench.suites import SUITES
 from cutlass_nb.errors import Error
 
@@ -14,7 +14,9 @@ _START, _END = "<!-- generated: start -->", "<!-- generated: end -->"
 
 
 def markdown(recordings: dict[str, Recording]) -> str:
-    """A section for each suite. A setting is spelt out wherever it differs from the one before."""
+    """Returns a Markdown section for each suite. The date, GPU and versions are given only where they differ from the
+    previous suite's.
+    """
     parts, last = [], None
     for name in sorted(recordings, key=lambda name: [*SUITES, name].index(name)):
         recording = recordings[name]
@@ -26,7 +28,7 @@ def markdown(recordings: dict[str, Recording]) -> str:
     return "\n\n".join(parts)
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: Comparison) -> str:
     baseline = table.rows[0]
     if table.clock == "device":
         title, columns = str(table.problem), ["TOP/s", f"Speed ÷ `{baseline.name}`"]
@@ -65,7 +67,7 @@ def _grid(header: list[str], body: list[list[str]], failures: list[str]) -> str:
     return "\n".join([*lines, "", *failures]).strip()
 
 
-def _name(row: Row) -> str:
+def _name(row: Measurement) -> str:
     return f"`{row.name}` ({row.note})" if row.note else f"`{row.name}`"
 
 
@@ -73,7 +75,7 @@ def _times(ratio: float | None) -> str:
     return f"{ratio:.2f}×" if ratio else ""
 
 
-def _cells(table: Table, row: Row) -> list[str]:
+def _cells(table: Comparison, row: Measurement) -> list[str]:
     if row.median is None:
         return ["failed"]
     baseline = table.rows[0].median
@@ -83,14 +85,14 @@ def _cells(table: Table, row: Row) -> list[str]:
     return [*cells, rounded(table.problem.rate(row.median)), _times(baseline and baseline / row.median)]
 
 
-def _failures(table: Table, prefix: str) -> list[str]:
+def _failures(table: Comparison, prefix: str) -> list[str]:
     notes = [f"`{row.name}` failed. {row.error}" for row in table.rows if row.error]
     notes += [f"`{row.name}`, {label}, is left out. {why}" for row in table.rows for label, why in row.rejected.items()]
     return [f"- {prefix}{' '.join(note.split())}" for note in notes]
 
 
 def updated_page(page: Path, recordings: dict[str, Recording]) -> str:
-    """The page's text, with its generated section brought up to date."""
+    """Returns the text of a Markdown page, with fresh tables between its two "generated" comments."""
     plot = f"![Our speed over the fastest peer's, as in the tables below]({page.with_suffix('.png').name})"
     section = "\n\n".join([_START, plot, markdown(recordings), _END])
     old = page.read_text(encoding="utf-8") if page.exists() else ""

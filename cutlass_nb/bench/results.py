@@ -1,4 +1,4 @@
-"""The result file, which holds a recording for each suite."""
+"""Benchmark results, and the JSON file that stores them (format 1)."""
 
 import json
 import statistics
@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from cutlass_nb.bench.problem import Problem
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.files import write_whole
 
@@ -17,7 +17,7 @@ ClockName = Literal["device", "host"]
 
 
 @dataclass(frozen=True)
-class Row:
+class Measurement:
     """A contender's time for one launch, in microseconds, or the error that kept it from being timed."""
 
     name: str
@@ -28,7 +28,7 @@ class Row:
     error: str | None = None
     rejected: dict[str, str] = field(default_factory=dict)  # variants that failed, and why
     ours: bool = False
-    note: str = ""  # goes wherever the timing does
+    note: str = ""  # a caveat, shown beside the name in tables and plots
 
     def timed(self, variant: str, samples: list[float]) -> Self:
         median, fastest, slowest = (round(of(samples), 3) for of in (statistics.median, min, max))
@@ -36,44 +36,46 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Contenders that took turns on one problem. The first row is the baseline."""
+class Comparison:
+    """The measurements of all contenders on one problem. Speeds are reported relative to the first row."""
 
-    problem: Problem
+    problem: Workload
     clock: ClockName
-    rows: list[Row]
+    rows: list[Measurement]
 
-    def best(self, ours: bool) -> Row | None:
-        """Our fastest row, or the peers'."""
+    def best(self, ours: bool) -> Measurement | None:
+        """Returns the fastest row among our kernels or, if `ours` is false, among the peers; None if all failed."""
         timed = [row for row in self.rows if row.median and row.ours == ours]
         return min(timed, key=lambda row: row.median or 0, default=None)
 
     @property
     def ratio(self) -> float | None:
-        """Our best speed over the peers' best."""
+        """The speed of our fastest kernel divided by that of the fastest peer. Above 1, ours is faster."""
         ours, peer = self.best(ours=True), self.best(ours=False)
         return peer.median / ours.median if ours and peer and ours.median and peer.median else None
 
 
 @dataclass(frozen=True)
 class Recording:
-    """One suite's tables, and when, where and how they were measured."""
+    """The results of one suite, with the date, GPU, software versions and method of their measurement."""
 
     date: str
     card: str
     driver: str
     versions: dict[str, str]
     method: dict[str, Any]
-    tables: list[Table] = field(default_factory=list)
+    tables: list[Comparison] = field(default_factory=list)
 
     @property
     def is_of_layers(self) -> bool:
-        """Whether it is a list of named shapes, to be shown as one table of ratios."""
+        """Whether the problems are named layers of networks, which are shown together as one table of speed ratios."""
         return all(table.problem.name for table in self.tables)
 
     @property
     def mean_ratio(self) -> float | None:
-        """The geometric mean. There is none if any shape failed, since leaving that out would flatter."""
+        """The geometric mean of our speed over the peer's. It is None if any problem failed, since leaving that out
+        would flatter us.
+        """
         ratios = [table.ratio for table in self.tables if table.ratio]
         return statistics.geometric_mean(ratios) if len(ratios) == len(self.tables) else None
 
@@ -96,8 +98,8 @@ def load(path: Path) -> dict[str, Recording]:
         raise Error(f"Cannot read results from {path} ({error!r}). `make bench` writes such a file.") from None
 
 
-def _table(problem: dict[str, Any], clock: ClockName, rows: list[dict[str, Any]]) -> Table:
-    return Table(Problem(**problem), clock, [Row(**row) for row in rows])
+def _table(problem: dict[str, Any], clock: ClockName, rows: list[dict[str, Any]]) -> Comparison:
+    return Comparison(Workload(**problem), clock, [Measurement(**row) for row in rows])
 
 
 def rounded(value: float) -> str:

@@ -1,4 +1,4 @@
-"""Who is timed against whom, and on what."""
+"""The benchmark's suites: which kernels are timed against which peers, and on which problems."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ from cutlass_nb.bench.contender import INTERLEAVED, Contender
 from cutlass_nb.bench.cublaslt import CublasLt
 from cutlass_nb.bench.cutlass import Cutlass, Shape
 from cutlass_nb.bench.ours import Ours, configured
-from cutlass_nb.bench.problem import Problem
 from cutlass_nb.bench.results import ClockName
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.families.sgemm import Sgemm
 from cutlass_nb.kernels.families.wgmma import WgmmaGemm
@@ -21,32 +21,34 @@ from cutlass_nb.tiling.threadblock_swizzles import GemmHorizontalThreadblockSwiz
 LARGEST_SIZE = 32768
 
 
-class Heat(NamedTuple):
-    """Contenders that take turns on one problem. Speeds are also given as multiples of the first one's."""
+class Matchup(NamedTuple):
+    """A problem, and the contenders to time on it. The first is the baseline for speed ratios."""
 
-    problem: Problem
+    problem: Workload
     contenders: tuple[Contender, ...]
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
-    heats: list[Heat]
+    matchups: list[Matchup]
     clock: ClockName = "device"
 
     def resized(self, sizes: int | Sequence[int] | None) -> Self:
-        """With n×n×n for each of `sizes` in place of its square problems. Host time keeps its tiny one."""
+        """Returns the suite with its square problems replaced by n×n×n for each n in `sizes`. A suite that measures
+        host time is unchanged.
+        """
         if sizes is None:
             return self
         sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)
         if not sizes or any(size not in range(128, LARGEST_SIZE + 1, 128) for size in sizes):
             raise Error(f"Each size must be a multiple of 128 up to {LARGEST_SIZE}, such as 4096, not {list(sizes)}.")
-        heats: dict[Problem, Heat] = {}
-        for problem, contenders in self.heats:
+        matchups: dict[Workload, Matchup] = {}
+        for problem, contenders in self.matchups:
             square = problem.m == problem.n == problem.k and not problem.name and self.clock == "device"
-            for each in [Problem(problem.dtype, size, size, size) for size in sizes] if square else [problem]:
-                heats[each] = Heat(each, contenders)
-        return replace(self, heats=list(heats.values()))
+            for each in [Workload(problem.dtype, size, size, size) for size in sizes] if square else [problem]:
+                matchups[each] = Matchup(each, contenders)
+        return replace(self, matchups=list(matchups.values()))
 
 
 def called(name: str) -> Suite:
@@ -56,23 +58,25 @@ def called(name: str) -> Suite:
 
 
 def select(suites: Iterable[Suite], capability: int, names: Collection[str] | None = None) -> list[Suite]:
-    """The suites with only the contenders that such a GPU can run and, if there are `names`, that have one."""
+    """Returns the suites with only the contenders that run on a GPU of this compute capability and, if given, are among
+    `names`.
+    """
 
     def enters(contender: Contender) -> bool:
         return capability in contender.capabilities and (names is None or contender.name in names)
 
     selected = []
     for suite in suites:
-        heats = [Heat(problem, tuple(filter(enters, contenders))) for problem, contenders in suite.heats]
-        if heats := [heat for heat in heats if heat.contenders]:
-            selected.append(replace(suite, heats=heats))
+        matchups = [Matchup(problem, tuple(filter(enters, contenders))) for problem, contenders in suite.matchups]
+        if matchups := [matchup for matchup in matchups if matchup.contenders]:
+            selected.append(replace(suite, matchups=matchups))
     if not selected:
         raise Error(f"None of those contenders is in those suites and runs on this GPU (sm_{capability}). Try others.")
     return selected
 
 
-def _square(dtype: str, *contenders: Contender, sizes: Iterable[int] = (4096,)) -> list[Heat]:
-    return [Heat(Problem(dtype, size, size, size), contenders) for size in sizes]
+def _square(dtype: str, *contenders: Contender, sizes: Iterable[int] = (4096,)) -> list[Matchup]:
+    return [Matchup(Workload(dtype, size, size, size), contenders) for size in sizes]
 
 
 def _tiles(k: int, count: int = 3) -> tuple[tuple[Shape, Shape], ...]:
@@ -103,7 +107,7 @@ _SM80 = Cutlass(
     name="cutlass_sm80", arch_tag="Sm80", instruction=(16, 8, 16), tiles=_tiles(64), stages=3, capabilities=_AMPERE
 )
 _SM60 = Cutlass(
-    name="cutlass_sm60", arch_tag="Sm60", instruction=(1, 1, 1), tiles=_tiles(8, 2), orders="crr", sum_dtype="float16"
+    name="cutlass_sm60", arch_tag="Sm60", instruction=(1, 1, 1), tiles=_tiles(8, 2), orders="crr", accumulator="float16"
 )
 _SM61 = Cutlass(
     name="cutlass_dp4a",
@@ -129,7 +133,7 @@ LAYERS = {
     "ResNet-50 conv5, 3×3": (32 * 7 * 7, 512, 9 * 512),
 }
 
-_HEATS = {
+_MATCHUPS = {
     "sgemm": _square(
         "float32",
         CublasLt(name="cublaslt", orders="rrr"),
@@ -139,7 +143,7 @@ _HEATS = {
         "float16",
         _SM60,
         *(
-            Ours(name=f"hfma2 {orders}", kernel="hfma2", orders=orders, sum_dtype="float16")
+            Ours(name=f"hfma2 {orders}", kernel="hfma2", orders=orders, accumulator="float16")
             for orders in map("".join, product("rc", repeat=3))
         ),
     ),
@@ -171,8 +175,8 @@ _HEATS = {
             _mma("horizontal", swizzle=GemmHorizontalThreadblockSwizzle()),
             sizes=[8192],
         ),
-        Heat(
-            Problem("float16", 128, 256, 65536),
+        Matchup(
+            Workload("float16", 128, 256, 65536),
             (
                 _mma("1 slice"),
                 *(
@@ -183,22 +187,28 @@ _HEATS = {
         ),
     ],
     "wgmma": [
-        heat
+        matchup
         for dtype in ("bfloat16", "float16")
-        for heat in _square(dtype, _CUBLASLT, CublasLt(name="cublaslt_first", algorithms=1), _WGMMA, sizes=(4096, 8192))
+        for matchup in _square(
+            dtype, _CUBLASLT, CublasLt(name="cublaslt_first", algorithms=1), _WGMMA, sizes=(4096, 8192)
+        )
     ],
     "wgmma_steps": _square(
         "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())
     ),
     "stream_k": [
-        Heat(Problem("bfloat16", *shape), (_WHOLE_TILES, _STREAM_K))
+        Matchup(Workload("bfloat16", *shape), (_WHOLE_TILES, _STREAM_K))
         for shape in [(3072, 3072, 8192), (4096, 4096, 4096), (8192, 8192, 8192)]
     ],
     **{
-        f"layers_{short}": [Heat(Problem(dtype, *shape, name), (_CUBLASLT, _WGMMA)) for name, shape in LAYERS.items()]
+        f"layers_{short}": [
+            Matchup(Workload(dtype, *shape, name), (_CUBLASLT, _WGMMA)) for name, shape in LAYERS.items()
+        ]
         for short, dtype in [("bf16", "bfloat16"), ("int8", "int8")]
     },
 }
 _LAUNCH = _square("int8", BareLaunch(name="cupy_raw_kernel"), _INTERLEAVED, _INTERLEAVED_SM90, sizes=[128])
 
-SUITES = {name: Suite(name, heats) for name, heats in _HEATS.items()} | {"launch": Suite("launch", _LAUNCH, "host")}
+SUITES = {name: Suite(name, matchups) for name, matchups in _MATCHUPS.items()} | {
+    "launch": Suite("launch", _LAUNCH, "host")
+}

@@ -1,4 +1,4 @@
-"""Short bursts in rotating order, with rests between them: a GPU under sustained load lowers its clock."""
+"""Times kernel launches in short bursts with rests between, since a GPU under sustained load lowers its clock."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Launch = Callable[[], object]
-Clock = Callable[[Launch, int], float]  # microseconds a launch, in a burst of so many
+Clock = Callable[[Launch, int], float]  # times a burst of that many launches; returns microseconds per launch
 
 ROUNDS = 9
 REST_SECONDS = 0.04
@@ -32,13 +32,19 @@ _SPIN_CYCLES = 100_000  # for each launch to be queued: about 50 µs
 
 
 class Pace(NamedTuple):
+    """How a kernel is timed: the launches in a burst, the rest before each burst, and the number of bursts."""
+
     burst: int
     rest_seconds: float
     rounds: int
 
 
 def paces(microseconds: Sequence[float]) -> list[Pace]:
-    """How to time launches that take about so long. All within three times the fastest get its pace, to be fair."""
+    """Chooses a `Pace` for each kernel, given a rough time for one launch of each.
+
+    Kernels that take less than three times as long as the fastest all get its pace, so that close rivals are timed
+    alike.
+    """
     fastest = min(microseconds, default=0)
     lengths = [fastest if each < 3 * fastest else each for each in microseconds]
     return [
@@ -54,7 +60,10 @@ def paces(microseconds: Sequence[float]) -> list[Pace]:
 def alternate(
     launches: Sequence[Launch], clock: Clock, paces: Sequence[Pace], rounds: int = ROUNDS
 ) -> list[list[float]]:
-    """One reading of `clock` for each launch in each of its rounds. Every round starts one launch further on."""
+    """Times the launches in turn, round after round, and returns each one's samples.
+
+    Each round starts with the next launch, so that none always runs first or on a hotter chip.
+    """
     samples: list[list[float]] = [[] for _ in launches]
     for first in range(rounds):
         for step in range(len(launches)):
@@ -66,12 +75,15 @@ def alternate(
 
 
 def device_microseconds(launch: Launch, burst: int) -> float:
-    """The GPU's time for one launch, from CUDA events around a burst that is queued whole before it starts."""
+    """Returns the GPU time of one launch, measured with CUDA events around a burst of them.
+
+    A spinning kernel holds the GPU until the whole burst is queued, so that the host's speed plays no part.
+    """
     from cupy import cuda
 
-    for patience in (1, 4, 16):
+    for slack in (1, 4, 16):
         start, end = cuda.Event(), cuda.Event()
-        _spin()((1,), (1,), (np.int64(patience * (burst + 4) * _SPIN_CYCLES),))
+        _spin()((1,), (1,), (np.int64(slack * (burst + 4) * _SPIN_CYCLES),))
         if burst > 1:
             launch()  # untimed, to warm the caches
         start.record()
@@ -93,7 +105,7 @@ def _spin() -> Any:
 
 
 def host_microseconds(launch: Launch, burst: int) -> float:
-    """The host's time to queue one launch. Its bursts are always HOST_BURST long."""
+    """Returns the CPU time that it takes to queue one launch, averaged over HOST_BURST launches. `burst` is ignored."""
     from cupy import cuda
 
     launch()

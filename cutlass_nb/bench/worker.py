@@ -1,4 +1,7 @@
-"""A process to run kernels in. A bad address ruins a CUDA context, and only ending its process frees a hung one."""
+"""A subprocess in which the benchmark runs kernels.
+
+An illegal address breaks a CUDA context for good, and a hung kernel can only be stopped by ending its process.
+"""
 
 import os
 import subprocess
@@ -7,11 +10,13 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-PATIENCE_SECONDS = 30  # between two announcements
+TIMEOUT_SECONDS = 30  # between two announcements
 
 
 class Crash(Exception):
-    """A job failed. The arguments are the name that it last announced, or "", and the cause."""
+    """A job raised, timed out or killed its process. The arguments are the last name that it announced (or "") and the
+    cause.
+    """
 
 
 class Worker:
@@ -21,13 +26,17 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
 
     def run(self, job: Callable[..., Any], *arguments: Any) -> Any:
-        """Returns `job(announce, *arguments)`. The job calls `announce` with the name of whatever it turns to."""
+        """Calls `job(announce, *arguments)` in the subprocess and returns its result, or raises `Crash`.
+
+        The job calls `announce(name)` whenever it turns to another contender. That resets the timeout, and says whom to
+        blame for a crash.
+        """
         if self._process is None:
             self._start()
-        name, cause = "", f"It was stopped after {PATIENCE_SECONDS} s without an answer."
+        name, cause = "", f"It was stopped after {TIMEOUT_SECONDS} s without an answer."
         try:
             self._pipe.send((job, arguments))
-            while self._pipe.poll(PATIENCE_SECONDS * (1 if name else 4)):
+            while self._pipe.poll(TIMEOUT_SECONDS * (1 if name else 4)):
                 kind, value = self._pipe.recv()
                 if kind == "result":
                     return value
@@ -41,7 +50,9 @@ class Worker:
         raise Crash(name, cause)
 
     def _start(self) -> None:
-        """Not with multiprocessing, which would run the user's own script again."""
+        """Starts the subprocess. `multiprocessing` is not used for this, because it would run the user's main script
+        again.
+        """
         self._pipe, theirs = Pipe()
         with theirs:
             command = [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]

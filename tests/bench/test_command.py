@@ -3,7 +3,7 @@ import pytest
 import cutlass_nb as cn
 from cutlass_nb.bench import gpu, results
 from cutlass_nb.bench.__main__ import main
-from cutlass_nb.bench.results import Recording, Table
+from cutlass_nb.bench.results import Comparison, Recording
 from cutlass_nb.bench.suites import SUITES
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.runtime import device
@@ -15,7 +15,7 @@ def pretend(monkeypatch):
 
     def measure(worker, problem, contenders, clock, ordinal):
         rows = [c.row(error="No.") if c.name == "cublaslt" else c.row().timed("", [1]) for c in contenders]
-        return Table(problem, clock, rows)
+        return Comparison(problem, clock, rows)
 
     def install(capability):
         monkeypatch.setattr(gpu, "device", lambda: device.Device(Architecture.parse(f"sm_{capability}"), 1))

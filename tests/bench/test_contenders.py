@@ -10,15 +10,15 @@ from cutlass_nb.bench import cutlass, gpu
 from cutlass_nb.bench.cutlass import Cutlass
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.ours import Ours
-from cutlass_nb.bench.problem import Problem
 from cutlass_nb.bench.suites import SUITES
+from cutlass_nb.bench.workload import Workload
 from cutlass_nb.kernels import configuration
 from cutlass_nb.runtime.device import EMULATED
 
 PEERS = [
-    pytest.param(contender, suite.heats[0].problem.dtype, id=f"{suite.name}-{contender.name}")
+    pytest.param(contender, suite.matchups[0].problem.dtype, id=f"{suite.name}-{contender.name}")
     for suite in SUITES.values()
-    for contender in suite.heats[0].contenders
+    for contender in suite.matchups[0].contenders
     if isinstance(contender, Cutlass)
 ]
 
@@ -45,7 +45,7 @@ def visible_pointers(monkeypatch):
 @pytest.mark.usefixtures("visible_pointers")
 @pytest.mark.parametrize(("peer", "dtype"), PEERS)
 def test_cutlass_peers_give_the_right_answer_with_their_instruction(peer, dtype):
-    peer, operands = replace(peer, tiles=peer.tiles[:1]), Operands(Problem(dtype, 128, 256, 128), np)
+    peer, operands = replace(peer, tiles=peer.tiles[:1]), Operands(Workload(dtype, 128, 256, 128), np)
     (variant,) = peer.variants(operands)
     peer.check(variant, operands)
     ptx = peer.kernel(operands.problem, *peer.tiles[0], "gemm", "emulator").ptx
@@ -66,7 +66,7 @@ def test_cutlass_peers_give_the_right_answer_with_their_instruction(peer, dtype)
 def test_ours_run_what_was_compiled_beforehand_and_copy_nothing(name, dtype, orders, monkeypatch):
     ours, operands = (
         Ours(name=name, orders=orders, out_dtype="int32" if dtype == "bool" else None),
-        Operands(Problem(dtype, 128, 256, 128), np),
+        Operands(Workload(dtype, 128, 256, 128), np),
     )
     compiled, real = [], configuration._compile
     monkeypatch.setattr(configuration, "_compile", lambda *key: compiled.append(key) or real(*key))
@@ -80,7 +80,7 @@ def test_ours_run_what_was_compiled_beforehand_and_copy_nothing(name, dtype, ord
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_each_of_ours_accepts_its_problems_on_hopper(suite):
-    for problem, contenders in SUITES[suite].heats:
+    for problem, contenders in SUITES[suite].matchups:
         assert all(len(each.builds(problem, EMULATED)) == 1 for each in contenders if each.is_ours)
 
 
@@ -91,5 +91,5 @@ def test_a_kernel_is_compiled_once_for_all_sizes():
 
 def test_names_tell_a_heats_contenders_apart():
     for suite in SUITES.values():
-        for _, contenders in suite.heats:
+        for _, contenders in suite.matchups:
             assert len({contender.name for contender in contenders}) == len(contenders)

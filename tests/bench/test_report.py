@@ -5,17 +5,17 @@ import pytest
 
 import cutlass_nb as cn
 from cutlass_nb.bench import plot, report, results
-from cutlass_nb.bench.problem import Problem
-from cutlass_nb.bench.results import Recording, Row, Table
+from cutlass_nb.bench.results import Comparison, Measurement, Recording
+from cutlass_nb.bench.workload import Workload
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 ROWS = [
-    Row("peer", rejected={"small tile": "It is wrong."}).timed("big tile", [5.0, 2.0, 4.0]),
-    Row("interleaved", ours=True, note="not native").timed("default", [1.0]),
-    Row("broken", error="It does not compile."),
+    Measurement("peer", rejected={"small tile": "It is wrong."}).timed("big tile", [5.0, 2.0, 4.0]),
+    Measurement("interleaved", ours=True, note="not native").timed("default", [1.0]),
+    Measurement("broken", error="It does not compile."),
 ]
-PROBLEM = Problem("int8", 1000, 1000, 1000)
-TABLES = [Table(PROBLEM, "device", ROWS), Table(PROBLEM, "host", ROWS)]
+PROBLEM = Workload("int8", 1000, 1000, 1000)
+TABLES = [Comparison(PROBLEM, "device", ROWS), Comparison(PROBLEM, "host", ROWS)]
 
 
 def recording(*tables):
@@ -23,7 +23,9 @@ def recording(*tables):
 
 
 def layer(name, ours):
-    return Table(Problem("int8", 1, 2, 3, name), "device", [ROWS[0], Row("wgmma", median=ours, ours=True)])
+    return Comparison(
+        Workload("int8", 1, 2, 3, name), "device", [ROWS[0], Measurement("wgmma", median=ours, ours=True)]
+    )
 
 
 RESULTS = {
@@ -70,7 +72,7 @@ def test_tables_give_rates_ratios_and_failures():
 
 
 def test_a_failed_baseline_leaves_ratios_blank():
-    assert "| 2000 |  |" in report.markdown_table(Table(PROBLEM, "device", ROWS[::-1]))
+    assert "| 2000 |  |" in report.markdown_table(Comparison(PROBLEM, "device", ROWS[::-1]))
 
 
 def test_only_the_generated_section_is_rewritten(saved):

@@ -89,8 +89,8 @@ def test_benchmark_results_open_whole(release, tmp_path):
             return all(holds(new[key], value) for key, value in old.items())
         return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
-    results.save(results.load(release / "benchmark.json"), tmp_path / "again.json")
-    stored, again = (json.loads(path.read_text()) for path in (release / "benchmark.json", tmp_path / "again.json"))
+    results.save(results.load(release / "results.json"), tmp_path / "again.json")
+    stored, again = (json.loads(path.read_text()) for path in (release / "results.json", tmp_path / "again.json"))
     assert holds(again["suites"], stored["suites"])
 
 

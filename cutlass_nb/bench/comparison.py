@@ -1,4 +1,6 @@
-"""One problem: check every variant, find each contender's fastest, then time those against each other."""
+"""Compares contenders on one problem: checks every variant, finds each contender's fastest, then times those side by
+side.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,13 +8,13 @@ from dataclasses import dataclass, field
 from cutlass_nb.bench import timing
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.results import Row
+from cutlass_nb.bench.results import Measurement
 
 _SHORTLIST = 3
 
 
 @dataclass
-class _Entry:
+class _CheckedVariants:
     """A contender's variants, sorted into those that gave the right answer and those that did not."""
 
     contender: Contender
@@ -20,14 +22,18 @@ class _Entry:
     rejected: dict[str, str] = field(default_factory=dict)
 
 
-def race(
+def compare(
     operands: Operands,
     contenders: Sequence[Contender],
     clock: timing.Clock,
     device_works: Callable[[], bool],
     announce: Callable[[str], object],
-) -> list[Row]:
-    """Announces a contender's name before it uses the device. An error that ruins the device is let through."""
+) -> list[Measurement]:
+    """Checks and times the contenders, and returns a measurement for each.
+
+    `announce` is called with a contender's name before it uses the GPU, so that a hang or crash can be blamed on it. An
+    exception only rejects one variant, unless `device_works()` then says that the CUDA context is broken.
+    """
     entries = [_check_variants(contender, operands, device_works, announce) for contender in contenders]
     owners = {id(variant.launch): entry.contender.name for entry in entries for variant in entry.correct}
 
@@ -40,7 +46,7 @@ def race(
     paces = timing.paces([announced(launch, 1) for launch in launches])
     times = dict(zip(finalists, timing.alternate(launches, announced, paces), strict=True))
 
-    def row(entry: _Entry) -> Row:
+    def row(entry: _CheckedVariants) -> Measurement:
         if (name := entry.contender.name) in finalists:
             return entry.contender.row(rejected=entry.rejected).timed(finalists[name].label, times[name])
         return entry.contender.row(error=next(iter(entry.rejected.values()), "It has no kernel for this problem."))
@@ -50,8 +56,8 @@ def race(
 
 def _check_variants(
     contender: Contender, operands: Operands, device_works: Callable[[], bool], announce: Callable[[str], object]
-) -> _Entry:
-    entry = _Entry(contender)
+) -> _CheckedVariants:
+    entry = _CheckedVariants(contender)
 
     def reject(label: str, error: Exception) -> None:
         if not device_works():
@@ -73,7 +79,7 @@ def _check_variants(
 
 
 def _fastest(variants: list[Variant], clock: timing.Clock) -> Variant:
-    """One round among all, then two among the best few."""
+    """Returns the fastest variant. All are timed once, and the best three twice more."""
     if len(variants) == 1:
         return variants[0]
     (pace,) = timing.paces([clock(variants[0].launch, 1)])

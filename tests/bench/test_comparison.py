@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from cutlass_nb.bench import timing
+from cutlass_nb.bench.comparison import compare
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.problem import Problem
-from cutlass_nb.bench.race import race
-from cutlass_nb.bench.results import Row
+from cutlass_nb.bench.results import Measurement
+from cutlass_nb.bench.workload import Workload
 
-OPERANDS = Operands(Problem("int8", 8, 16, 32), np)
+OPERANDS = Operands(Workload("int8", 8, 16, 32), np)
 
 
 def right(d):
@@ -56,7 +56,7 @@ class Scripted(Contender):
 
 def run(device_works=lambda: True, announce=len, **scripts):
     contenders = [Scripted(name=name, script=script) for name, script in scripts.items()]
-    return race(OPERANDS, contenders, lambda launch, burst: launch(), device_works, announce)
+    return compare(OPERANDS, contenders, lambda launch, burst: launch(), device_works, announce)
 
 
 @pytest.fixture(autouse=True)
@@ -73,10 +73,10 @@ def test_the_fastest_correct_variant_stands_for_its_contender():
 
 def test_failures_leave_the_others_standing():
     raises, unbuilt, empty, good = run(raises=[(broken, 1)], unbuilt=None, empty=[], good=[(right, 4)])
-    assert raises == Row("raises", error="RuntimeError: out of luck")
+    assert raises == Measurement("raises", error="RuntimeError: out of luck")
     assert unbuilt.error.startswith("TypeError")
     assert "no kernel" in empty.error
-    assert good == Row("good", "right 4", 4, 4, 4)
+    assert good == Measurement("good", "right 4", 4, 4, 4)
 
 
 def test_a_ruined_device_is_blamed_on_the_contender_that_ruined_it():

@@ -1,4 +1,4 @@
-"""What is multiplied."""
+"""The size and element type of a GEMM to be timed."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,10 @@ _BITS = {"int8": 8, "int4": 4}
 
 
 @dataclass(frozen=True)
-class Problem:
-    """D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`. A network's layer has a `name`."""
+class Workload:
+    """D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`. `name` is set if the shape is that of a
+    network's layer.
+    """
 
     dtype: str
     m: int
@@ -24,7 +26,9 @@ class Problem:
         return f"{self.m}×{self.n}×{self.k}"
 
     def rate(self, microseconds: float) -> float:
-        """TOP/s, if it takes this long. A multiply-add is two operations."""
+        """Returns the throughput in tera-operations a second (TOP/s) for a given run time. A multiply-add is two
+        operations.
+        """
         return 2 * self.m * self.n * self.k / microseconds / 1e6
 
     @property
@@ -33,14 +37,18 @@ class Problem:
 
     @property
     def limit(self) -> int:
-        """Integer elements lie in range(-limit, limit)."""
+        """Half the range of the integer element type: its values lie in range(-limit, limit)."""
         return 1 << _BITS[self.dtype] - 1
 
     @property
     def interleave(self) -> int:
-        """Elements in the 32 bytes that an interleaved layout keeps together."""
+        """The interleave factor of the layouts for this element type: the number of elements in 32 bytes."""
         return 256 // _BITS[self.dtype]
 
     def alpha(self, out_dtype: str) -> float:
-        """For narrow integers, a power of two that spreads D over its type, so that saturation hides few wrong sums."""
+        """Returns the scale factor to benchmark with, which is 1 unless D is int8 or int4.
+
+        For those it is a power of two that keeps most results within the type's range, since saturation would hide
+        wrong ones.
+        """
         return 2.0 ** -round(math.log2(self.limit * math.sqrt(self.k))) if out_dtype in _BITS else 1.0
