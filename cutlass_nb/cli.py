@@ -10,7 +10,7 @@ from cutlass_nb import doctor
 from cutlass_nb.course import pages
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
-from cutlass_nb.layout.tokens import MAX_TEXT
+from cutlass_nb.notation.tokens import MAX_TEXT
 from cutlass_nb.views.colours import THEMES
 from cutlass_nb.views.pictures.face import COLOURS
 from cutlass_nb.views.pictures.inspector import read_integers

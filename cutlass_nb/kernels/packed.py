@@ -10,7 +10,8 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.operands import as_matrix, require_values_fit
 from cutlass_nb.layout import ColumnMajor, ColumnMajorInterleaved, Layout, RowMajor, RowMajorInterleaved, parse
-from cutlass_nb.layout.base import CutlassLayout, ceil_div, integers, round_up
+from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.layout.cutlass import CutlassLayout
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.tiling.packing import pack_bits, unpack_bits

@@ -5,24 +5,6 @@ from typing import TYPE_CHECKING
 from cutlass_nb.namespaces import import_on_demand
 
 if TYPE_CHECKING:
-    from cutlass_nb.layout.algebra import (
-        blocked_product,
-        coalesce,
-        complement,
-        composition,
-        flat_divide,
-        flat_product,
-        left_inverse,
-        logical_divide,
-        logical_product,
-        raked_product,
-        right_inverse,
-        tile_to_shape,
-        tiled_divide,
-        tiled_product,
-        zipped_divide,
-        zipped_product,
-    )
     from cutlass_nb.layout.base import Layout
     from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
     from cutlass_nb.layout.matrix import (
@@ -37,7 +19,6 @@ if TYPE_CHECKING:
         RowMajorBlockLinear,
         RowMajorInterleaved,
     )
-    from cutlass_nb.layout.parser import parse
     from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
     from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
     from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
@@ -62,6 +43,25 @@ if TYPE_CHECKING:
         VoltaTensorOpMultiplicandBCongruous,
         VoltaTensorOpMultiplicandCongruous,
         VoltaTensorOpMultiplicandCrosswise,
+    )
+    from cutlass_nb.notation.layouts import (
+        blocked_product,
+        coalesce,
+        complement,
+        composition,
+        flat_divide,
+        flat_product,
+        left_inverse,
+        logical_divide,
+        logical_product,
+        parse,
+        raked_product,
+        right_inverse,
+        tile_to_shape,
+        tiled_divide,
+        tiled_product,
+        zipped_divide,
+        zipped_product,
     )
 
 import_on_demand(__name__)

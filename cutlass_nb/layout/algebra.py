@@ -25,10 +25,6 @@ MAX_VERIFIED = 2**22  # indices at which a doubtful composition is compared with
 
 def _operand(value: Any, depth: int = 0, stride: int | None = None) -> Any:
     """A CuTe layout, or a tuple of operands. An integer is compact, unless it is given a stride."""
-    if isinstance(value, str):
-        from cutlass_nb.layout.parser import read  # the parser calls the algebra
-
-        value = read(value)
     if isinstance(value, tuple | list | np.ndarray) and np.iterable(value) and len(value) and depth < MAX_DEPTH:
         return tuple(_operand(part, depth + 1, stride) for part in value)
     return value.to_cute() if isinstance(value, Layout) else CuteLayout(value, stride)

@@ -3,15 +3,14 @@
 import math
 import operator
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import islice
-from typing import Any, ClassVar
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.bounds import AtMost
 
 Index = Any  # an integer, or an array of them
 
@@ -153,93 +152,31 @@ class Layout(ABC):
     def equals(self, other: "Layout | str") -> bool:
         """Whether `other` has the same extent and offsets, whatever its class. Text without an extent takes ours."""
         if isinstance(other, str):
-            from cutlass_nb.layout.parser import parse
-
-            text = other
-            try:
-                other = parse(text, extent=self.extent)
-            except Error:
-                other = parse(text)  # it has an extent or a rank of its own, or is no layout at all
+            other = from_text(other, self.extent)
         if not isinstance(other, Layout):
             raise Error(f"A layout can be compared with a layout or the text of one, not with {other!r}.")
         return self == other or (self.extent == other.extent and np.array_equal(self.offsets(), other.offsets()))
 
     def to_cute(self) -> "Layout":
         """The simplest CuTe layout with the same extent and offsets, or an error that says why there is none."""
-        from cutlass_nb.layout.equivalence import cute_equivalent
-
-        return cute_equivalent(self)
+        raise Error(f"{type(self).__name__} has no CuTe form. A subclass of FormulaLayout finds one from its offsets.")
 
     def to_cpp(self) -> str:
         """The layout as C++. One that has no class of its own there is written as its CuTe equivalent."""
         return self.to_cute().to_cpp()
 
 
-@dataclass(frozen=True)
-class CutlassLayout(Layout):
-    """A class of `cutlass::layout`: its template arguments, then `extent=` and `stride=`.
+def from_text(text: str, extent: tuple[int, ...] | None = None) -> Layout:
+    """Parses a layout, giving it `extent` unless the text has an extent or a rank of its own.
 
-    Without an extent it takes one that shows its pattern; without a stride, that of CUTLASS's `packed(extent)`.
+    Some public methods below `notation/`, such as `Layout.equals`, accept text. This is their one way to the parser,
+    which is looked up by name when it is needed because it imports every layout class.
     """
-
-    axes: ClassVar[tuple[str, ...]] = ("row", "column")
-
-    extent: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[arg-type]
-    stride: tuple[int, ...] = field(default=None, kw_only=True)  # type: ignore[arg-type]
-
-    def __post_init__(self) -> None:
-        name = type(self).__name__
-        for argument, value in self._arguments().items():
-            self._set(argument, self._checked_argument(argument, value))
-        self._check()
-        extent = self._telling_extent() if self.extent is None else self.extent
-        self._set("extent", integers(f"{name}'s extent ({', '.join(self.axes)})", extent, len(self.axes)))
-        packed = self._packed_stride(*self.extent)
-        self._set("stride", integers(f"{name}'s stride", packed if self.stride is None else self.stride, len(packed)))
-
-    def _checked_argument(self, name: str, value: Any) -> Any:
-        what = f"{type(self).__name__}'s {name}"
-        (number,) = integers(what, value, count=1, least=1)
-        if number >= 2**31:
-            raise Error(f"{what} is an `int` in C++, so it must be below 2^31, not {number}.")
-        return number
-
-    def _arguments(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
-
-    def _set(self, name: str, value: object) -> None:
-        object.__setattr__(self, name, value)
-
-    def _check(self) -> None:
-        """Refuses template arguments with which CUTLASS would not compile, or would divide by zero."""
-
-    def _check_int64(self) -> None:
-        if int(self._offset(*(AtMost(max(size - 1, 0)) for size in self.extent))) >= 2**63:
-            raise Error(
-                f"With extent {self.extent} and stride {self.stride}, the offsets of {self} may not fit in an int64 "
-                "array. Call it on single coordinates, or give it a smaller extent or stride."
-            )
-
-    def _telling_extent(self) -> tuple[int, ...]:
-        return (8,) * len(self.axes)
-
-    @abstractmethod
-    def _packed_stride(self, *extent: Any, **unused: Any) -> tuple[int, ...]: ...
-
-    @abstractmethod
-    def _capacity(self, *extent: Any, **unused: Any) -> int: ...
-
-    @property
-    def capacity(self) -> int:
-        return self._capacity(*self.extent)
-
-    def to_cpp(self) -> str:
-        """The C++ type, which holds neither the extent nor the stride."""
-        return f"cutlass::layout::{self}"
-
-    def __str__(self) -> str:
-        arguments = ", ".join(map(str, self._arguments().values()))
-        return type(self).__name__ + (f"<{arguments}>" if arguments else "")
+    parse = resolve_name("cutlass_nb.notation.layouts:parse")
+    try:
+        return parse(text, extent)
+    except Error:
+        return parse(text)
 
 
 def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ...]:

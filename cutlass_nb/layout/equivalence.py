@@ -1,28 +1,33 @@
 """Finds the CuTe layout that has a given table of offsets. Every guess is checked against the whole table."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_ENUMERATED, CutlassLayout, Layout
+from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 
-def cute_equivalent(layout: Layout) -> Layout:
-    """A shape and stride; failing that, swizzles of one; failing that, those with their lines then moved apart."""
-    table = layout.offsets()
-    if table.size == 0:
-        raise Error(f"{layout} has extent {layout.extent}, and a CuTe layout cannot be empty.")
-    found = _plain(table) or _swizzled(table) or _restrided(layout)
-    if found is None or not np.array_equal(found.offsets(), table):
-        raise Error(
-            f"No shape and stride, swizzled or not, was found for {layout} with extent {layout.extent}: "
-            f"{_obstacle(table)}. Try an extent that holds its pattern a whole number of times."
-        )
-    return found
+class FormulaLayout(Layout):
+    """A layout that is given by a formula or a table rather than by a shape and a stride, so `to_cute` must search."""
+
+    def to_cute(self) -> Layout:
+        table = self.offsets()
+        if table.size == 0:
+            raise Error(f"{self} has extent {self.extent}, and a CuTe layout cannot be empty.")
+        found = self._guess_cute(table)
+        if found is None or not np.array_equal(found.offsets(), table):
+            raise Error(
+                f"No shape and stride, swizzled or not, was found for {self} with extent {self.extent}: "
+                f"{_obstacle(table)}. Try an extent that holds its pattern a whole number of times."
+            )
+        return found
+
+    def _guess_cute(self, table: np.ndarray) -> Layout | None:
+        """The simplest candidate for these offsets: a shape and a stride, or else swizzles of one."""
+        return fit_strides(table) or fit_swizzles(table)
 
 
 def _edges(table: np.ndarray) -> list[np.ndarray]:
@@ -46,7 +51,7 @@ def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
     return (shape[0], stride[0]) if shape else (1, 0)
 
 
-def _plain(table: np.ndarray) -> Layout | None:
+def fit_strides(table: np.ndarray) -> Layout | None:
     modes = [mode for edge in _edges(table) if (mode := _runs(edge))]
     if len(modes) < table.ndim:
         return None
@@ -55,13 +60,13 @@ def _plain(table: np.ndarray) -> Layout | None:
     return guess if np.array_equal(guess.offsets(), table) else None
 
 
-def _swizzled(table: np.ndarray) -> Layout | None:
+def fit_swizzles(table: np.ndarray) -> Layout | None:
     if table.min() < 0:
         return None
     swizzles = _swizzles([int(edge[1 << bit]) for edge in _edges(table) for bit in range((len(edge) - 1).bit_length())])
     for swizzle in swizzles:
         table = swizzle(table)  # a swizzle is its own inverse
-    layout = _plain(table)
+    layout = fit_strides(table)
     for swizzle in reversed(swizzles):
         layout = layout and ComposedLayout(swizzle, 0, layout)
     return layout
@@ -89,22 +94,6 @@ def _swizzles(images: list[int]) -> list[Swizzle]:
             else:
                 steps.append((1, target, source - target))
     return [Swizzle(bits, min(lowest, lowest + shift), shift) for bits, lowest, shift in steps]
-
-
-def _restrided(layout: Layout) -> Layout | None:
-    """A swizzle needs a stride that is a power of two. So swizzle a packed twin, and map its memory onto ours."""
-    if not isinstance(layout, CutlassLayout):
-        return None
-    extent = tuple(
-        1 << (max(sizes) - 1).bit_length() for sizes in zip(layout.extent, layout._telling_extent(), strict=True)
-    )
-    twin = replace(layout, extent=extent, stride=None)  # type: ignore[arg-type]
-    if twin.size > MAX_ENUMERATED or (packed := twin.offsets()).max() >= twin.size:
-        return None
-    moved = np.zeros(twin.size, np.int64)
-    moved[packed] = replace(layout, extent=extent).offsets()
-    outer, inner = _plain(moved), _swizzled(packed[tuple(map(slice, layout.extent))])
-    return outer and inner and ComposedLayout(outer, 0, inner)
 
 
 def _obstacle(table: np.ndarray) -> str:

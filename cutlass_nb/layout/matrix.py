@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import CutlassLayout, Index, ceil_div
+from cutlass_nb.layout.base import Index, ceil_div
+from cutlass_nb.layout.cutlass import CutlassLayout
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class RowMajorInterleaved(CutlassLayout):
     def _capacity(self, rows: int, columns: int) -> int:
         return ceil_div(rows, self.interleave) * self.stride[0]
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (2 * self.interleave, 8)
 
 
@@ -75,7 +76,7 @@ class ColumnMajorInterleaved(CutlassLayout):
     def _capacity(self, rows: int, columns: int) -> int:
         return ceil_div(columns, self.interleave) * self.stride[0]
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (8, 2 * self.interleave)
 
 
@@ -90,7 +91,7 @@ class _BlockLinear(CutlassLayout):
     def _block_size(self) -> int:
         return self.block_rows * self.block_columns
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (2 * self.block_rows, 2 * self.block_columns)
 
 
@@ -151,12 +152,21 @@ class _OrderedAtRunTime(CutlassLayout):
     """A class whose arguments go to its constructor in C++, and not to a template."""
 
     layout: Matrix | str = Matrix.kColumnMajor
+    interleave = 1
 
     def _checked_argument(self, name: str, value: Any) -> Any:
         return Matrix(value) if name == "layout" else super()._checked_argument(name, value)
 
     def _as_pitch_linear(self, row: Index, column: Index) -> tuple[Index, Index]:
         return (column, row) if self.layout is Matrix.kRowMajor else (row, column)
+
+    def _offset(self, row: Index, column: Index) -> Index:
+        contiguous, strided = self._as_pitch_linear(row, column)
+        group, within = divmod(strided, self.interleave)
+        return group * self.stride[0] + contiguous * self.interleave + within
+
+    def _capacity(self, rows: int, columns: int) -> int:
+        return ceil_div(self._as_pitch_linear(rows, columns)[1], self.interleave) * self.stride[0]
 
     def __str__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(str, self._arguments().values()))})"
@@ -174,15 +184,8 @@ class ContiguousMatrix(_OrderedAtRunTime):
             raise Error("ContiguousMatrix takes (layout) or (leading dimension, layout), then extent= and stride=.")
         super().__init__(arguments[0] if arguments else layout, extent=extent, stride=stride)
 
-    def _offset(self, row: Index, column: Index) -> Index:
-        contiguous, strided = self._as_pitch_linear(row, column)
-        return strided * self.stride[0] + contiguous
-
     def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
         return self._as_pitch_linear(rows, columns)[:1]
-
-    def _capacity(self, rows: int, columns: int) -> int:
-        return self._as_pitch_linear(rows, columns)[1] * self.stride[0]
 
     def to_cpp(self) -> str:
         """A call of the constructor, since the type alone does not tell the order."""
@@ -218,18 +221,10 @@ class GeneralMatrix(_OrderedAtRunTime):
         if self.stride[1] != self.interleave:
             raise Error(f"The stride of {self} is (leading dimension, {self.interleave}), so cannot be {self.stride}.")
 
-    def _offset(self, row: Index, column: Index) -> Index:
-        contiguous, strided = self._as_pitch_linear(row, column)
-        group, within = divmod(strided, self.interleave)
-        return group * self.stride[0] + contiguous * self.interleave + within
-
     def _packed_stride(self, rows: int, columns: int) -> tuple[int, ...]:
         return (self._as_pitch_linear(rows, columns)[0] * self.interleave, self.interleave)
 
-    def _capacity(self, rows: int, columns: int) -> int:
-        return ceil_div(self._as_pitch_linear(rows, columns)[1], self.interleave) * self.stride[0]
-
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return self._as_pitch_linear(8, max(8, 2 * self.interleave))
 
     def to_cpp(self) -> str:

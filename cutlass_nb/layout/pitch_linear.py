@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import CutlassLayout, Index
+from cutlass_nb.layout.base import Index
+from cutlass_nb.layout.cutlass import CutlassLayout
 
 
 def _elementwise(operation: Callable[[Index, Index], Index]) -> Any:
@@ -90,5 +91,5 @@ class AsRowMajor:
     def _capacity(self, *extent: Any, **unused: Any) -> int:
         return self._base._capacity(*extent[::-1])
 
-    def _telling_extent(self) -> tuple[int, ...]:
-        return self._base._telling_extent()[::-1]
+    def _default_extent(self) -> tuple[int, ...]:
+        return self._base._default_extent()[::-1]

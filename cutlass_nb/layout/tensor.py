@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import CutlassLayout, Index
+from cutlass_nb.layout.base import Index
+from cutlass_nb.layout.cutlass import CutlassLayout
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Tensor4D(CutlassLayout):
     def _capacity(self, n: int, h: int, w: int, c: int) -> int:
         return n * self.stride[2]
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (2, 3, 4, 8)
 
 
@@ -66,7 +67,7 @@ class _InterleavedTensor4D(_Tensor4D):
 
     interleave: int
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (2, 3, 4, 2 * self.interleave)
 
 

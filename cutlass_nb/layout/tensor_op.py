@@ -58,7 +58,7 @@ class TensorOpMultiplicand(Multiplicand):
                 f"choose a power of two from {self._vector_size} to {LINE_VECTORS * self._vector_size}."
             )
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (self.crosswise, max(16, 4 * self._fold))
 
 
@@ -89,8 +89,8 @@ class TensorOpMultiplicandCongruous(TensorOpMultiplicand):
         if self.element_size != 32:
             super()._check()
 
-    def _telling_extent(self) -> tuple[int, ...]:
-        return (32, 8) if self.element_size == 32 else super()._telling_extent()
+    def _default_extent(self) -> tuple[int, ...]:
+        return (32, 8) if self.element_size == 32 else super()._default_extent()
 
 
 class RowMajorTensorOpMultiplicandCongruous(AsRowMajor, TensorOpMultiplicandCongruous):
@@ -119,7 +119,7 @@ class _InterleavedMultiplicand(Multiplicand):
         if self.interleaved_k > 128:
             raise Error(f"In {self}, a run of `interleaved_k` elements must fit in a line, so be at most 128.")
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (self.interleaved_k, max(self.interleaved_k, 256 // self.interleaved_k))
 
 

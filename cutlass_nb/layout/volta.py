@@ -23,7 +23,7 @@ class VoltaTensorOpMultiplicandCongruous(Multiplicand):
     def _line_and_half(self, slot: Index) -> tuple[Index, Index]:
         return slot // 2, slot % 2
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (LINE_VECTORS * self._vector_size, 8)
 
 
@@ -57,7 +57,7 @@ class VoltaTensorOpMultiplicandCrosswise(Multiplicand):
     def _capacity(self, contiguous: int, strided: int) -> int:
         return contiguous * self.stride[0]
 
-    def _telling_extent(self) -> tuple[int, ...]:
+    def _default_extent(self) -> tuple[int, ...]:
         return (8 * self._vector_size, 32)
 
 

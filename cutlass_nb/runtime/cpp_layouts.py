@@ -10,6 +10,7 @@ import numpy as np
 
 from cutlass_nb.errors import CompileError, Error
 from cutlass_nb.layout.base import Index, Layout, ceil_div, integers
+from cutlass_nb.layout.equivalence import FormulaLayout
 from cutlass_nb.runtime.cutlass import cutlass_options
 from cutlass_nb.runtime.kernel import Kernel
 
@@ -42,7 +43,7 @@ __global__ void cn_offsets(layout_probe::Problem problem, void* description, lon
 
 
 @dataclass(frozen=True, repr=False)
-class CppLayout(Layout):
+class CppLayout(FormulaLayout):
     """The offsets that a piece of C++ gave."""
 
     text: str

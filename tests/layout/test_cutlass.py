@@ -5,10 +5,14 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.layout.base import CutlassLayout
+from cutlass_nb.layout.cutlass import CutlassLayout
 
 L = cn.layout
-CLASSES = [each for each in map(vars(L).get, L.__all__) if isinstance(each, type) and issubclass(each, CutlassLayout)]
+CLASSES = [
+    each
+    for each in (getattr(L, name) for name in L.__all__)
+    if isinstance(each, type) and issubclass(each, CutlassLayout)
+]
 
 
 def build(case, **keywords):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import cutlass_nb as cn
 from cutlass_nb.layout.cute import Cute, CuteLayout
-from cutlass_nb.layout.equivalence import cute_equivalent
+from cutlass_nb.layout.equivalence import fit_strides, fit_swizzles
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 L = cn.layout
@@ -75,7 +75,7 @@ modes = st.lists(st.tuples(st.integers(1, 4), st.integers(-9, 40)), min_size=1, 
 @given(st.lists(modes, min_size=1, max_size=3))
 def test_any_shape_and_stride_is_recovered(modes):
     layout = CuteLayout(*([[leaf[part] for leaf in mode] for mode in modes] for part in (0, 1)))
-    found = cute_equivalent(layout)
+    found = fit_strides(layout.offsets())
     assert isinstance(found, CuteLayout)
     assert np.array_equal(found.offsets(), layout.offsets())
 
@@ -85,7 +85,7 @@ def test_any_swizzles_of_a_tile_are_recovered(swizzles):
     layout = CuteLayout((16, 16), (16, 1))
     for numbers in swizzles:
         layout = ComposedLayout(Swizzle(*numbers), 0, layout)
-    assert np.array_equal(cute_equivalent(layout).offsets(), layout.offsets())
+    assert np.array_equal(fit_swizzles(layout.offsets()).offsets(), layout.offsets())
 
 
 def test_equals_looks_at_offsets_and_not_at_classes():

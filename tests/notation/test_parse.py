@@ -279,7 +279,6 @@ def test_a_statement_may_name_a_type():
         ("Layout((4,8), stride=(8,1), stride=(1,4))", "twice"),
         ("cute::Layout<cute::tuple<int, cute::C<64>>>", "run time"),
         ("using Element = half_t;", "half_t"),
-        ("#blocked = #ttg.blocked<{order = [1, 0]}>", "swizzled_shared"),
     ],
 )
 def test_what_could_be_misread_is_refused(text, cause):

@@ -12,22 +12,18 @@ arguments  = [name "="] chain {"," [name "="] chain}
 
 import operator
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
-from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import vocabulary
-from cutlass_nb.layout.base import MAX_OFFSET, Layout, integers
-from cutlass_nb.layout.cute import Cute, CuteLayout, make_ordered_layout
+from cutlass_nb.layout.base import MAX_OFFSET, Layout
+from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES
-from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
-from cutlass_nb.layout.tokens import COMMENT, MAX_NESTING, ParseError, Token, tidy, tokenize
-from cutlass_nb.layout.vocabulary import Arguments, Hints, Unknown
+from cutlass_nb.layout.swizzle import ComposedLayout
+from cutlass_nb.notation.dialect import Context, Unknown, Vocabulary
+from cutlass_nb.notation.tokens import MAX_NESTING, ParseError, Token, tokenize
 
 MAX_LABEL = 40  # tokens
 
@@ -45,56 +41,13 @@ _NOT_OFFSETS = {
 }
 
 
-def parse(
-    text: str, extent: Sequence[int] | None = None, stride: Sequence[int] | None = None, element_bits: Any = None
-) -> Layout:
-    """The layout that `text` spells.
-
-    `extent` and `stride` complete a name that has none, such as CUTLASS 2.x's; a bare swizzle is applied to a row-major
-    tile of that extent. `element_bits` is the width of an element, or its type, where the text does not give it.
-    """
-    hints = Hints(extent, stride, None if element_bits is None else dtypes.width(element_bits))
-    layout = read(text, hints)
-    if isinstance(layout, int | tuple) and not any("stride" in token.text.lower() for token in tokenize(tidy(text))):
-        layout = CuteLayout(layout)
-    if not isinstance(layout, Layout):
-        raise Error(f"{text.strip()[:80]!r} is only a part of a layout. Add its shape and stride, as in (8,64):(64,1).")
-    if not isinstance(layout, Cute):
-        return layout
-
-    if extent is not None and isinstance(layout, Swizzle):
-        layout = ComposedLayout(layout, 0, make_ordered_layout(extent, "LayoutRight"))
-    if not hints.used and (stride is not None or not _has_extent(layout, extent)):
-        raise Error(f"{layout} has its own strides, and the extent {layout.extent}. Leave out extent= and stride=.")
-    if hints.element_bits and isinstance(layout, CuteLayout | ComposedLayout):
-        if layout.element_bits not in (None, hints.element_bits):
-            raise Error(f"The text gives {layout.element_bits}-bit elements, but element_bits is {hints.element_bits}.")
-        layout = replace(layout, element_bits=hints.element_bits)
-    for doubt in layout._other_reading() if isinstance(layout, ComposedLayout) else ():
-        warnings.warn(doubt, stacklevel=2)
-    return layout
-
-
-def _has_extent(layout: Layout, extent: Any) -> bool:
-    return extent is None or integers("The extent", extent, layout.rank) == layout.extent
-
-
-def read(text: str, hints: Hints | None = None) -> Any:
-    """The value of `text`: a layout, or something that the algebra takes, such as a tuple of layouts."""
-    text = tidy(text)
-    if "\n" in text and not re.search(COMMENT, text):
-        with suppress(ParseError):  # a terminal may have wrapped the line in the middle of a word
-            return _Parser(text.replace("\n", ""), hints or Hints()).statements()
-    return _Parser(text, hints or Hints()).statements()
-
-
-class _Parser:
-    def __init__(self, text: str, hints: Hints) -> None:
-        self.text, self.hints = text, hints
-        self.tokens = tokenize(text)
+class Parser:
+    def __init__(self, text: str, vocabulary: Vocabulary, context: Context) -> None:
+        self.text, self.vocabulary, self.context = text, vocabulary, context
+        self.tokens = tokenize(text, vocabulary.literals)
         self.at = 0
         self.defined: dict[str, Any] = {}
-        hints.element_name = None
+        context.element_name = None
 
     @property
     def next(self) -> Token:
@@ -125,7 +78,7 @@ class _Parser:
     def known(self, value: Any) -> Any:
         """`value`, once it is sure to hold no unknown name."""
         if isinstance(value, Unknown):
-            raise ParseError(self.text, value.position, value.complaint())
+            raise ParseError(self.text, value.position, self.vocabulary.complaint(value))
         return tuple(map(self.known, value)) if isinstance(value, tuple) else value
 
     def statements(self) -> Any:
@@ -177,14 +130,14 @@ class _Parser:
     def after_labels(self) -> list[int]:
         """Where the value may start: at once, after any of the leading words, or after a top-level ":" or "="."""
         starts, only_words, assignments = [self.at], True, 0
-        if self.next.text == "(" or self.next.kind in ("number", "pointer"):
+        if self.next.text == "(" or self.next.kind in ("number", "literal"):
             return starts
         for at, token in enumerate(self.tokens[self.at : -1][:MAX_LABEL], self.at):
             following = self.tokens[at + 1]
             assignments += token.text == "=" and not token.depth and self.tokens[at - 1].kind == "name"
-            if token.text in ("o", ";", "?") or token.kind == "pointer" or assignments > 1:
+            if token.text in ("o", ";", "?") or token.kind == "literal" or assignments > 1:
                 break  # or else code that we cannot read would pass for a label
-            only_words &= token.kind == "name" and not vocabulary.knows(token.text)
+            only_words &= token.kind == "name" and not self.vocabulary.find(token.text)
             apart = following.position > token.position + len(token.text) and following.text not in ":=<;o"
             if (only_words and apart) or (token.text in ":=" and not token.depth):
                 starts.append(at + 1)
@@ -197,7 +150,7 @@ class _Parser:
         while self.take("o"):
             parts.append(self.pair())
         with self.blaming(first):
-            return parts[0] if len(parts) == 1 else vocabulary.chain(*map(self.known, parts))
+            return parts[0] if len(parts) == 1 else self.vocabulary.definitions[" o "].function(*map(self.known, parts))
 
     def pair(self) -> Any:
         shape = self.arithmetic()
@@ -247,7 +200,7 @@ class _Parser:
             if not is_tuple and isinstance(values[0], int) and (len(inside) > 1 or inside[0].kind == "name"):
                 return values[0]  # (4 + 4) is a number, but CuTe prints a tuple of one as (8)
             return named or values
-        if token.kind not in ("number", "pointer", "name"):
+        if token.kind not in ("number", "literal", "name"):
             raise self.unexpected("a number, a bracket or a name")
         self.take()
         with self.blaming(token):
@@ -258,14 +211,17 @@ class _Parser:
                 if re.match(r"0\d", digits):
                     raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
                 return self.integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None, token)
-            return vocabulary.pointer(token.text) if token.kind == "pointer" else self.call(token)
+            return self.call(token) if token.kind == "name" else self.literal(token.text)
+
+    def literal(self, text: str) -> Any:
+        return next(read(text) for pattern, read in self.vocabulary.literals.items() if re.fullmatch(pattern, text))
 
     def call(self, name: Token) -> Any:
         if name.text in self.defined:
             if (opening := self.take("(", "{")) and any(self.arguments(opening)):
                 raise Error(f"{name.text} takes no arguments.")
             return self.defined[name.text]
-        if not vocabulary.knows(name.text):
+        if not (definition := self.vocabulary.find(name.text)):
             unknown = Unknown(name.text, name.position, called=self.next.text in ("<", "("))
             if opening := self.take("{"):
                 self.arguments(opening)
@@ -277,9 +233,9 @@ class _Parser:
         values, named = self.arguments(opening) if (opening := self.take("(", "{")) else ((), {})
         if member and member.text.endswith("packed"):
             values, named = (), {"extent": values[0] if len(values) == 1 else values}
-        if not vocabulary.takes_types(name.text):
+        if not definition.takes_types:
             self.known((template, values, tuple(named.values())))
-        return vocabulary.build(name.text, Arguments(template, values, named), self.hints)
+        return definition.call(name.text, template, values, named, self.context)
 
     def arguments(self, opening: Token) -> tuple[tuple[Any, ...], dict[str, Any]]:
         values, named = [], {}

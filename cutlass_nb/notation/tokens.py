@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cutlass_nb.errors import Error
@@ -10,40 +11,26 @@ from cutlass_nb.errors import Error
 MAX_TEXT = 20_000  # characters
 MAX_NESTING = 64
 
-_SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
 COMMENT = r"//[^\n]*|\#(?!\w+\s*[.=<]|if|el|endif)[^\n]*"  # not Triton's #names, nor a choice between two texts
-_PYTHON = re.compile(r"\bcute\.\w+\(|[lL]ayout\(\s*\(")
-_TOKEN = re.compile(
-    rf"""
+_TOKEN = rf"""
       (?P<space>    [\s"'`\u2018-\u201d\\]+ | {COMMENT} | /\*.*?(?:\*/|\Z)
                     | \b(?:using\ namespace\ |static_assert\()[^;]*; | \((?:unsigned\ )?(?:int|long)\)(?=-?\d)
                     | \b(?:const|typename|static|constexpr|struct|(?:un)?signed(?=\ (?:char|short|int|long)\b))\b )
-    | (?P<pointer>  (?:{_SWIZZLE}_)? (?:[a-z]{{0,8}}_?ptr_?|tmem_) (?:{_SWIZZLE}_)?
-                    \[?\d{{1,4}}b\]? \s*\([^()]{{0,40}}\) )
+    | (?P<literal>  LITERALS )
     | (?P<number>   (?:0x[0-9a-fA-F]+ | (?:cute::)?_[m-]?\d+ | \d+) [uUlL]{{0,3}} \b )
     | (?P<name>     (?:::|[!\#])? [A-Za-z_]\w* (?: (?:\s*::\s*|\.) (?!packed\b) [A-Za-z_]\w* )* )
     | (?P<symbol>   :: | [-+*/%&|^<>=!]= | << | . )
-    """,
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
+"""
 _DASHES = dict.fromkeys("\u2010\u2012\u2013\u2014\u2212", "-")
 _LOOKALIKES = str.maketrans(_DASHES | {"∘": " o ", "⟨": "<", "⟩": ">", "\t": " ", "\r": ""})
 _CLUTTER = {
     r"\x1b\[[\d;]*[mK]": "",  # a terminal's colours
     r"(?m)^ *```\w*$|^ *(?:>>>|\.\.\.) ": "",  # Markdown's fences and Python's prompts
-    r"(?s)\n[ \d]+\n *\+--.*": "",  # the table under print_layout's heading
-    r"(?<=\)):\n[\s\d.e+|-]*\Z": "",  # the values under print_tensor's
-    r"(?s), data=.*": ")",  # and under the DSL's
-    r"(raw_ptr\(0x\w+):": r"\1,",
-    r"Tensor<0x\w+@\w+ o ": "tensor<",  # an address that says nothing of the layout
-    r"\b([lL]ayout|[tT]ensor) (?= *\([\d_,() ]+\):)": r"\1:",  # a label, and not a call
-    r"(?m)^ *#define +(\w+) +(.*?)(?://.*)?$": r"\1 = \2;",
-    r"\bint(?=\()": "Int",  # a cast
 }
 
 
 class Token(NamedTuple):
-    kind: str  # pointer, number, name, symbol or end
+    kind: str  # literal, number, name, symbol or end
     text: str
     position: int
     depth: int  # brackets that are open before it
@@ -74,14 +61,14 @@ def tidy(text: str) -> str:
     text = "".join(character for character in text if unicodedata.category(character) != "Cf")
     for pattern, replacement in _CLUTTER.items():
         text = re.sub(pattern, replacement, text)
-    if _PYTHON.search(text):  # where // divides
-        text = re.sub(r"(?<=[\w)])( *)//", r"\1/ ", text)
     return text
 
 
-def tokenize(text: str) -> list[Token]:
+def tokenize(text: str, literals: Iterable[str] = ()) -> list[Token]:
     tokens, depth = [], 0
-    for match in _TOKEN.finditer(text):
+    for match in re.finditer(
+        _TOKEN.replace("LITERALS", "|".join([*literals, "(?!)"])), text, re.VERBOSE | re.DOTALL | re.ASCII
+    ):
         if match.lastgroup != "space":
             tokens.append(Token(str(match.lastgroup), match[0], match.start(), depth))
             depth = max(depth + (match[0] in "([{<") - (match[0] in ")]}>"), 0)

@@ -1,0 +1,1 @@
+"""Text to objects and back. Each notation has a file here, and `reading.py` lists them."""
