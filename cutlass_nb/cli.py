@@ -93,7 +93,7 @@ def _lab(options: argparse.Namespace) -> int:
     if not options.copy_only:
         sys.stdout.flush()
         os.chdir(folder)
-        start = f"--LabApp.default_url=/lab/tree/{pages.first_page()}"
+        start = f"--LabApp.default_url=/lab/tree/{pages.FIRST_PAGE}"
         # -P, because the copy has a folder called cutlass_nb, and the reader's files may be called anything.
         os.execv(sys.executable, [sys.executable, "-P", "-m", "jupyterlab", start, *options.passed_on])
     return 0

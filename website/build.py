@@ -14,7 +14,7 @@ from types import ModuleType
 from urllib.parse import unquote
 
 import cutlass_nb
-from cutlass_nb.course.pages import files, first_page
+from cutlass_nb.course.pages import FIRST_PAGE, files
 
 HERE = Path(__file__).resolve().parent
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda"}
@@ -39,7 +39,7 @@ def stage(source: Path) -> None:
         (source / "api" / f"{module.__name__}.rst").write_text(reference(module))
 
     sections = {
-        "Course": [first_page(), *pages(source, "notebooks/*.ipynb")],
+        "Course": [FIRST_PAGE, *pages(source, "notebooks/*.ipynb")],
         "Manual": ["docs/installing.md", *pages(source, "docs/*.md"), "tests/data/README.md"],
         "API reference": sorted(pages(source, "api/*.rst"), key=lambda name: name.removesuffix(".rst")),
         "CUDA sources": pages(source, "cutlass_nb/**/*.md"),

@@ -1,4 +1,6 @@
-"""The notebooks and the manual as files, and a reader's own copy of them."""
+"""Lists the course's files, and copies them to a reader's folder for `cutlass-nb lab`, without losing the reader's
+edits.
+"""
 
 import hashlib
 import json
@@ -11,6 +13,7 @@ from cutlass_nb.files import write_whole
 
 RECORD = ".cutlass-nb.json"  # the digest of each file as it was copied, which tells an edited file from an old one
 _RECORD_VERSION = 1
+FIRST_PAGE = "notebooks/index.ipynb"
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the pages inside the package (see .ci/include_course.py), and a clone beside it.
@@ -21,7 +24,9 @@ _LINKED_SOURCES = ("kernels/cuda/*", "runtime/include/*", "bench/*.cu", "bench/*
 
 @dataclass
 class Copied:
-    """What `copy_to` did with each file that was not up to date."""
+    """The files that `copy_to` added, those that it replaced by a newer release's, and those that it kept because the
+    reader had edited them. Files that were up to date are not listed.
+    """
 
     added: list[str] = field(default_factory=list)
     refreshed: list[str] = field(default_factory=list)
@@ -29,7 +34,10 @@ class Copied:
 
 
 def files() -> dict[str, Path]:
-    """The pages and what they link to, by their paths in a clone, so that their relative links hold in any copy."""
+    """The notebooks, the manual and the sources that they link to, as {path in a clone: where the file is installed}.
+
+    A copy that keeps those paths keeps every relative link working.
+    """
     return {
         path.relative_to(base).as_posix(): path
         for base, folder, patterns in ((ROOT, ROOT, _PAGES), (_PACKAGE.parent, _PACKAGE, _LINKED_SOURCES))
@@ -39,12 +47,12 @@ def files() -> dict[str, Path]:
     }
 
 
-def first_page() -> str:
-    return next(name for name in ("notebooks/index.ipynb", "notebooks/00_tour.ipynb") if (ROOT / name).exists())
-
-
 def copy_to(folder: Path) -> Copied:
-    """Adds the files that `folder` lacks, and replaces only those that are still as an earlier call left them."""
+    """Copies the course to `folder`, or brings an earlier copy up to date, and reports what it did.
+
+    A file is replaced only if it is unchanged since an earlier call wrote it, so that the reader's edits are never
+    lost. The folder's `RECORD` file holds the digests by which that is known.
+    """
     copied = Copied()
     if folder.resolve() == ROOT:
         return copied
@@ -75,7 +83,10 @@ def copy_to(folder: Path) -> Copied:
 
 
 def _read_record(path: Path) -> dict[str, str]:
-    """With no record, or a damaged one, every file that differs counts as the reader's."""
+    """The SHA-256 digest of each file, as it was when it was last copied.
+
+    A missing or damaged record reads as empty, so every file that differs from this release's then counts as edited.
+    """
     try:
         record = json.loads(path.read_bytes())
         if record["version"] > _RECORD_VERSION:

@@ -1,4 +1,4 @@
-"""A photograph as a matrix, for the lessons to compute on."""
+"""Reads a picture file as a matrix of grey levels, for the lessons to compute on."""
 
 import os
 
@@ -10,9 +10,22 @@ _LONGEST_SIDE = 2048
 
 
 def photograph(path: str | os.PathLike[str] | None = None) -> np.ndarray:
-    """An image file as an upright, grey uint8 matrix; by default, the portrait of Grace Hopper that Matplotlib ships.
+    """Reads a picture file as a 2-D uint8 array of grey levels, from 0 (black) to 255 (white).
 
-    Transparency is laid on white, and a picture is shrunk to at most 2048 pixels a side.
+    The picture is turned upright as its EXIF data says, transparent parts become white, and a large picture is shrunk
+    to at most 2048 pixels a side.
+
+    Parameters
+    ----------
+    path
+        A file that Pillow can open, such as a JPEG, PNG or TIFF. By default, the portrait of Grace Hopper that comes
+        with Matplotlib.
+
+    Examples
+    --------
+    >>> photo = cn.photograph()
+    >>> photo.shape, photo.dtype
+    ((600, 512), dtype('uint8'))
     """
     from matplotlib.cbook import get_sample_data
     from PIL import Image, ImageOps
@@ -44,7 +57,11 @@ def photograph(path: str | os.PathLike[str] | None = None) -> np.ndarray:
 
 
 def _eight_bits(values: np.ndarray) -> np.ndarray:
-    """White is the largest value of the fewest bits that hold them all, since sensors put 10 to 14 bits in 16."""
+    """Scales the pixels of a 16-bit, 32-bit or floating-point picture to 0–255.
+
+    Cameras often store 10 to 14 bits in 16, so white is taken to be 2ⁿ − 1, for the smallest n that holds the brightest
+    pixel.
+    """
     brightest = np.max(values, where=np.isfinite(values), initial=1)
     white = 2 ** int(np.ceil(brightest)).bit_length() - 1
     return np.rint(np.nan_to_num(values).clip(0, white) * (255 / white)).astype(np.uint8)

@@ -18,7 +18,7 @@ from cutlass_nb.kernels import DefaultGemm, HalfMma, Hgemm, Sgemm
         ("waste-no-half", HalfMma((4, 3, 3), "row", "row", "column"), "6 PRMT"),
         ("waste-no-half", HalfMma((4, 3, 3), "column", "row", "row"), "scalar"),
         ("waste-no-half", HalfMma((6, 6, 1)), "asks for 4×3×3"),
-        ("exact-in-halves", Hgemm(threadblock=(16, 16, 32), form="inner"), "2 of 4 sums are wrong"),
+        ("exact-in-halves", Hgemm(threadblock=(16, 16, 32), form="inner"), "2 of 4 totals are wrong"),
         ("exact-in-halves", Hgemm(split_k_slices=4), "only 2"),
         ("five-bytes", [3, 4, -2, 127, -128], "1 of 5 bytes is wrong"),
         ("least-skew", 30, "multiple of 4"),

@@ -17,6 +17,7 @@ from cutlass_nb.course import pages
 
 ROOT = Path(__file__).parents[2]
 TOUR, BANKS = "notebooks/00_tour.ipynb", "notebooks/03_banks.ipynb"
+START = "--LabApp.default_url=/lab/tree/notebooks/index.ipynb"
 
 
 def contents(folder):
@@ -147,7 +148,7 @@ def test_a_file_is_no_folder(release, capsys):
 )
 def test_jupyterlab_starts_in_the_copy(release, started, tmp_path, words, folder, passed_on):
     assert main(["lab", *words.split()]) == 0
-    assert started == [(tmp_path / folder, [f"--LabApp.default_url=/lab/tree/{TOUR}", *passed_on.split()])]
+    assert started == [(tmp_path / folder, [START, *passed_on.split()])]
 
     main(["lab"])  # from inside the copy, which must not get a copy of its own
     assert started[1][0] == tmp_path / folder
@@ -157,7 +158,7 @@ def test_a_clone_is_opened_as_it_is_at_its_index(release, started):
     (release / "notebooks/index.ipynb").write_text("index")
     before = contents(release)
     main(["lab", str(release)])
-    assert started == [(release, ["--LabApp.default_url=/lab/tree/notebooks/index.ipynb"])]
+    assert started == [(release, [START])]
     assert contents(release) == before
 
 

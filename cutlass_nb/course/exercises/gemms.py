@@ -1,6 +1,5 @@
-"""The exercises of the lessons on GEMM kernels, from the SGEMM ladder to scheduling."""
+"""The checkers of lessons 9 to 15, on GEMM kernels. Each question stands in its lesson's notebook."""
 
-import math
 import re
 from typing import Any
 
@@ -13,6 +12,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.kernels import DefaultGemm, HalfMma, Hgemm
 from cutlass_nb.kernels.frontend import gemm
 from cutlass_nb.layout import RowMajorInterleaved
+from cutlass_nb.runtime.tensor_map import tensor_map
 
 _LANES = np.arange(hardware.WARP_SIZE)
 _MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -69,13 +69,13 @@ def exact_in_halves(answer: Any) -> Verdict:
     terms = np.array([64, 128, 192, 256])
     a = (np.arange(256) < terms[:, None]).astype(np.float16)
     d = gemm(a, np.full((256, 1), 31, np.float16), kernel=kernel, backend="emulator")
-    return judges.table(d.ravel(), 31 * terms, "sum", ("", "index"))
+    return judges.table(d.ravel(), 31 * terms, "total")
 
 
 @exercise
 def five_bytes(answer: Any) -> Verdict:
     wanted = np.rint(0.25 * np.array([10, 15, -6, 510, -1000])).clip(-128, 127)
-    return judges.table(answer, wanted, "byte", ("", "index"))
+    return judges.table(answer, wanted, "byte")
 
 
 @exercise
@@ -85,9 +85,8 @@ def least_skew(answer: Any) -> Verdict:
         raise Error(f"A skew of {skew} will not do. Stores of 16 bytes need a multiple of 4 words, here from 0 to 252.")
     addresses = 4 * (_LANES // 2 * 4 + _LANES % 2 * (84 + int(skew)))
     if (cost := int(hardware.wavefronts(addresses, 16, "store"))) > 4:
-        return Verdict(
-            False, f"The store takes {cost} wavefronts, where 4 would do.", views.banks(addresses, 16, "store")
-        )
+        picture = views.banks(addresses, 16, "store")
+        return Verdict(False, f"The store takes {cost} wavefronts, where 4 would do.", picture)
     if skew >= 32:
         return Verdict(False, "There is no conflict, but a smaller skew would do as well.")
     return Verdict(True, "The odd lanes start in bank 16, and the store takes 4 wavefronts.")
@@ -140,9 +139,7 @@ def choose_the_shapes(answer: Any) -> Verdict:
         return Verdict(True, message)
     rows, columns = np.mgrid[:m:8, :n:8]
     owner = rows // kernel.warp.m + warps.m * (columns // kernel.warp.n)
-    return Verdict(
-        False, message, judges.shares(message.rstrip("."), "The tile of D, in squares of 8×8.", owner, "warp")
-    )
+    return judges.wrong_partition(message, "The tile of D, in squares of 8×8.", owner, "warp")
 
 
 @exercise
@@ -156,7 +153,7 @@ def move_the_barrier(answer: Any) -> Verdict:
 
 @exercise
 def fill_one_wave(answer: Any) -> Verdict:
-    slices = 132 // (math.ceil(640 / 128) * math.ceil(300 / 128))
+    slices = 132 // (5 * 3)
     picture = views.threadblocks((640, 300, 8192), (128, 128, 64), split_k=slices)
     why = "There are 5 × 3 tiles, so 8 slices make 120 blocks. A ninth would leave 3 blocks to run by themselves."
     return judges.number(answer, slices, why, picture, blocks_per_wave=132, colour="block")
@@ -170,8 +167,8 @@ def square_waves(answer: Any) -> Verdict:
         return Verdict(True, f"Every wave reads {strips} strips.")
     wave = np.empty((8, 12), int)
     wave[*places.T] = np.arange(wave.size) // 16
-    message = f"The worst wave reads {strips} strips, where 8 would do"
-    return Verdict(False, f"{message}.", judges.shares(message, "The tiles of D.", wave, "wave"))
+    message = f"The worst wave reads {strips} strips, where 8 would do."
+    return judges.wrong_partition(message, "The tiles of D.", wave, "wave")
 
 
 @exercise
@@ -181,3 +178,23 @@ def add_the_slices(answer: Any) -> Verdict:
     if verdict and re.search(r"\b(atom|red)\.[\w.]*global", answer.ptx):  # a profile does not count their sectors
         return Verdict(False, "The result is correct, but atomic additions go to D once for each warp. Store it once.")
     return verdict
+
+
+@exercise
+def bytes_at_the_corner(answer: Any) -> Verdict:
+    boxes = tensor_map(np.zeros((20, 40), np.float16), (8, 32), 64)
+    why = "TMA writes the whole box, and the mbarrier counts the zeros too."
+    return judges.number(answer, 2 * boxes.boxing.addresses().size, why, boxes, row=16, column=32)
+
+
+@exercise
+def second_warpgroup(answer: Any) -> Verdict:
+    descriptor = judges.of_kind(answer, hardware.Descriptor, "a cn.hardware.Descriptor")
+    written = tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).boxing.addresses(4096)
+    return judges.table(descriptor.addresses(), written[64:, 16:], "location", ("row", "k"))
+
+
+@exercise
+def second_lap(answer: Any) -> Verdict:
+    x = judges.sample(4, 32)
+    return judges.kernel(answer, 1, 32, (tensor_map(x, (1, 32)), np.zeros(32, x.dtype)), x.sum(axis=0))

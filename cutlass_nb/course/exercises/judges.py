@@ -1,4 +1,8 @@
-"""The kinds of exercise. Each judges what an answer does, and raises an `Error` for an answer of the wrong kind."""
+"""Shared ways to judge an answer: as a number, an array, a layout, a function or a kernel.
+
+They judge what an answer does, never how it is written, so any correct answer passes. An answer of the wrong kind
+raises `cn.Error`, which `cn.check` turns into a verdict.
+"""
 
 import numbers
 from collections.abc import Callable, Sequence
@@ -17,22 +21,21 @@ from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-_MATRIX = ("row", "column")
 _NARROW = 16  # columns; up to this many, the wanted values are drawn beside the reader's
 
 
 def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
-    """`answer`, if it is an instance of `kind`. `wanted` describes one."""
+    """Returns `answer` if it is an instance of `kind`, and otherwise raises. `wanted` says what the question asks for,
+    as in "a number".
+    """
     if not isinstance(answer, kind):
-        given = (
-            f"the class {answer.__name__} itself" if isinstance(answer, type) else f"of type {type(answer).__name__}"
-        )
+        given = "the class itself" if isinstance(answer, type) else f"of type {type(answer).__name__}"
         raise Error(f"The answer should be {wanted}, but it is {'None' if answer is None else given}.")
     return answer
 
 
 def called(answer: Any, *arguments: Any) -> Any:
-    """What the reader's function returns."""
+    """Calls the reader's function and returns its result. If it raises or returns None, a `cn.Error` says so."""
     of_kind(answer, Callable, "a function, with no brackets after its name")
     try:
         result = answer(*arguments)
@@ -46,6 +49,7 @@ def called(answer: Any, *arguments: Any) -> Any:
 
 
 def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns `answer` as a NumPy array of numbers, and raises unless it has the given shape."""
     try:
         values = np.asarray(answer)
     except (TypeError, ValueError):
@@ -58,6 +62,9 @@ def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
+    """Returns `answer` as a layout, parsing it if it is text. Raises if an `extent` is given and the layout has
+    another.
+    """
     layout = of_kind(answer, Layout | str, 'a layout, or the text of one such as "(4,8):(8,1)"')
     layout = parse(layout) if isinstance(layout, str) else layout
     if extent not in (None, layout.extent):
@@ -66,28 +73,38 @@ def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
 
 
 def number(answer: Any, wanted: int, why: str, picture: Any = None, **options: Any) -> Verdict:
-    """A prediction. `why` is said of a right one, and the `picture` is shown for any guess."""
+    """Judges the prediction of a number. A wrong guess is told whether it is too high or too low, and a right one
+    `why`.
+
+    The `picture` is shown in both cases, with `options` for `cn.show`.
+    """
     guess = of_kind(answer, numbers.Real, "a number")
     if guess == wanted:
         return Verdict(True, why, picture, options)
     return Verdict(False, f"It is {'more' if guess < wanted else 'less'} than {guess}.", picture, options)
 
 
-def table(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, str] = _MATRIX) -> Verdict:
-    """A vector or a matrix that must equal `wanted` exactly. `noun` says what one of its numbers is."""
+def table(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, ...] = ()) -> Verdict:
+    """Judges a vector or a matrix that must equal `wanted` exactly, and draws the wrong elements if there are any.
+
+    The message calls each element a `noun`. `axes` renames the axes from row and column, or from index for a vector.
+    """
     yours = array_of(answer, wanted.shape)
     wrong = yours != wanted
     if not wrong.any():
-        return Verdict(True, f"{'The' if wrong.size == 1 else 'All'} {count(wrong.size, noun)} came out as wanted.")
-    first = tuple(np.argwhere(wrong)[0])
-    where = ", ".join(f"{name} {index}" for name, index in zip(axes[-wrong.ndim :], first, strict=True))
+        return Verdict(True, f"All {count(wrong.size, noun)} came out as wanted.")
+    first, axes = tuple(np.argwhere(wrong)[0]), axes or (("row", "column") if wrong.ndim > 1 else ("index",))
+    where = ", ".join(f"{name} {index}" for name, index in zip(axes, first, strict=True))
     title = f"{wrong.sum():,} of {count(wrong.size, noun)} {'is' if wrong.sum() == 1 else 'are'} wrong"
-    scene = _differences(title, np.atleast_2d(yours), np.atleast_2d(wanted), axes if wrong.ndim > 1 else ("", axes[1]))
+    scene = _differences(title, np.atleast_2d(yours), np.atleast_2d(wanted), ("", *axes)[-2:])
     message = f"{title}. The first is at {where}: it is {yours[first]:.10g}, and should be {wanted[first]:.10g}."
     return Verdict(False, message, Explorer(lambda: scene))
 
 
-def _differences(title: str, yours: np.ndarray, wanted: np.ndarray, axes: tuple[str, str]) -> Scene:
+def _differences(title: str, yours: np.ndarray, wanted: np.ndarray, axes: tuple[str, ...]) -> Scene:
+    """A picture of the reader's matrix with its wrong elements coloured, and of the wanted one beside it if there is
+    room.
+    """
     wrong = yours != wanted
     fields = {"place": np.arange(wrong.size).reshape(wrong.shape)}
     for name, values in {"yours": yours, "wanted": wanted}.items():
@@ -103,21 +120,25 @@ def _differences(title: str, yours: np.ndarray, wanted: np.ndarray, axes: tuple[
 
 
 def offsets(answer: Any, wanted: np.ndarray) -> Verdict:
-    """A layout of a matrix, however it is spelt, that must have these offsets."""
+    """Judges a layout, or the text of one, whose offsets must equal the matrix `wanted`."""
     return table(layout_of(answer, wanted.shape).offsets(), wanted)
 
 
-def formula(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str, str] = _MATRIX) -> Verdict:
-    """A function that takes each coordinate of `wanted`, as Python integers, and must give the number there."""
+def formula(answer: Any, wanted: np.ndarray) -> Verdict:
+    """Judges a function of (row, column) that must return `wanted[row, column]`. It is called with Python integers."""
     results: list[Any] = [called(answer, *coordinate) for coordinate in np.ndindex(wanted.shape)]
     for each in results:
         if not isinstance(each, numbers.Real):
             raise Error(f"Your function should return one number, but its result is of type {type(each).__name__}.")
-    return table(np.reshape(results, wanted.shape), wanted, noun, axes)
+    return table(np.reshape(results, wanted.shape), wanted)
 
 
 def places(answer: Any, shape: tuple[int, int], noun: str) -> np.ndarray:
-    """[number, 2], from a function that must give each `noun`'s number a (row, column) of its own in `shape`."""
+    """Calls the reader's function on 0, 1, 2, ..., and returns the (row, column) of each as an array of shape (n, 2).
+
+    The function must give each lane or block (the `noun`) a cell of its own in a grid of the given `shape`, or this
+    raises.
+    """
     found: dict[tuple[int, ...], int] = {}
     for each in range(shape[0] * shape[1]):
         place = tuple(array_of(called(answer, each), (2,)).tolist())
@@ -128,14 +149,17 @@ def places(answer: Any, shape: tuple[int, int], noun: str) -> np.ndarray:
     return np.array(list(found), int)
 
 
-def shares(title: str, caption: str, owner: np.ndarray, noun: str) -> Explorer:
-    """A picture of which `noun` has each cell of a matrix."""
+def wrong_partition(message: str, caption: str, owner: np.ndarray, noun: str) -> Verdict:
+    """A failing verdict, with a picture of which warp or wave (the `noun`) has each cell of the matrix `owner`."""
     grid = Grid(caption, Axis("m"), Axis("n"), owner, {"owner": owner}, "{owner}", noun + " {owner}", "owner")
-    return Explorer(lambda: Scene(title, [[grid]], Palette(noun, int(owner.max()), categorical=True)))
+    scene = Scene(message.rstrip("."), [[grid]], Palette(noun, int(owner.max()), categorical=True))
+    return Verdict(False, message, Explorer(lambda: scene))
 
 
 def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Sequence[str], room: int) -> Verdict:
-    """A layout of a tile that fits in `room` elements, and in which none of the `accesses` has a bank conflict."""
+    """Judges the layout of a shared-memory tile: none of the `accesses` may have a bank conflict, and it must fit in
+    `room` elements.
+    """
     layout = layout_of(answer, extent)
     if layout.warnings:
         return Verdict(False, layout.warnings[0], layout)
@@ -148,9 +172,10 @@ def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Se
 
 
 def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.ndarray, **limits: int) -> Verdict:
-    """A kernel that must leave `wanted` in the last array of `args`, with no finding, in the emulator.
+    """Judges a kernel by profiling it in the emulator. It must have no race or other finding, and leave `wanted` in the
+    last array of `args`.
 
-    `limits` are the most allowed of a profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`.
+    `limits` are upper bounds on the profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`.
     """
     if isinstance(answer, Template):
         raise Error("That kernel is a template. Give its arguments in square brackets after its name.")
@@ -158,17 +183,17 @@ def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.n
     if profile.findings:
         return Verdict(False, profile.findings[0].message, profile)
     result = next(each for each in reversed(args) if isinstance(each, np.ndarray))
-    if not (verdict := table(result, wanted, "result", _MATRIX if wanted.ndim > 1 else ("", "index"))):
+    if not (verdict := table(result, wanted, "result")):
         return verdict
     costs = {name: f"{getattr(profile, name):,} {name.replace('_', ' ')}" for name in limits}
     for name, most in limits.items():
         if getattr(profile, name) > most:
             return Verdict(False, f"The result is correct, but takes {costs[name]}. The goal is {most:,}.", profile)
-    return Verdict(
-        True, "The result is correct, with no hazard" + "".join(f"; {each}" for each in costs.values()) + "."
-    )
+    return Verdict(True, "; ".join(["The result is correct, with no hazard", *costs.values()]) + ".")
 
 
 def sample(*shape: int, dtype: Any = np.float32) -> np.ndarray:
-    """An input: always the same whole numbers from 1 to 99, so that sums are exact in any order and never 0."""
+    """An input array of whole numbers from 1 to 99, the same on every call. Sums of them are exact in any order, and
+    never 0.
+    """
     return np.random.default_rng(shape).integers(1, 100, shape).astype(dtype)

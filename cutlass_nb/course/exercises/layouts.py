@@ -1,4 +1,4 @@
-"""The exercises of the tour, and of the lessons on layouts, interleaving and CuTe."""
+"""The checkers of lessons 0 to 2 and 6, on layouts. Each question stands in its lesson's notebook."""
 
 from typing import Any
 
@@ -65,7 +65,7 @@ def shuffle_b(answer: Any) -> Verdict:
     shuffled = judges.array_of(judges.called(answer, b.copy()), b.shape)
     packed = pack(b, "RowMajorInterleaved<32>")
     packed.buffer[:] = pack(shuffled, "RowMajorInterleaved<32>", "int8", reorder=False).buffer
-    return judges.table(gemm(a, packed, kernel="interleaved"), a.astype(np.int32) @ b, "sum")
+    return judges.table(gemm(a, packed, kernel="interleaved"), a.astype(np.int32) @ b, "result")
 
 
 @exercise
@@ -79,7 +79,7 @@ def fill_the_gaps(answer: Any) -> Verdict:
         raise Error(f"{starts} has {starts.size:,} offsets, but it takes 8 copies of 4 to fill 32 places.")
     reached = starts.offsets().reshape(-1, 1) + np.array([0, 2, 8, 10])
     copies = (reached.reshape(-1, 1) == np.arange(32)).sum(axis=0)
-    return judges.table(copies, np.ones(32, int), "count", ("", "offset"))
+    return judges.table(copies, np.ones(32, int), "count", ("offset",))
 
 
 @exercise

@@ -1,4 +1,4 @@
-"""The exercises of the lessons on banks, swizzles, tiles, profiles and real CUTLASS."""
+"""The checkers of lessons 3 to 5, 7 and 8, on accesses to memory. Each question stands in its lesson's notebook."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ def half_a_swizzle(answer: Any) -> Verdict:
 def threads_at_the_corner(answer: Any) -> Verdict:
     matrix = tiling.TensorView.of(np.zeros((21, 40), np.float32))
     corner = tiling.TileLoadIterator(matrix, tiling.PitchLinearStripminedThreadMap((32, 16), 64, 4), origin=(16, 32))
-    why = "The corner has 5 lines of 2 vectors, and the first step covers them all."
+    why = "The corner has 5 rows of 2 vectors, and the first step covers them all."
     return judges.number(answer, int(corner.predicates.any(axis=0).sum()), why, corner)
 
 
@@ -69,10 +69,8 @@ def fewest_steps(answer: Any) -> Verdict:
 
 @exercise
 def predicate_the_edge(answer: Any) -> Verdict:
-    x = judges.sample(11, 13)
-    return judges.kernel(
-        answer, 1, (16, 16), (x, *x.shape, np.full((16, 16), -1, x.dtype)), np.pad(x, [(0, 5), (0, 3)])
-    )
+    x, tile = judges.sample(11, 13), np.full((16, 16), -1, np.float32)
+    return judges.kernel(answer, 1, (16, 16), (x, *x.shape, tile), np.pad(x, [(0, 5), (0, 3)]))
 
 
 @exercise

@@ -1,4 +1,4 @@
-"""The list of exercises, and what `check` says of an answer."""
+"""`cn.check`, the `Verdict` that it returns, and the registry of exercises in which it looks a name up."""
 
 import difflib
 import textwrap
@@ -14,12 +14,32 @@ _LINE = 110  # characters
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """True if the answer is right. At the end of a cell it prints its `message`, and shows its `picture` if any."""
+    """What `cn.check` says of an answer. It is true if the answer is right.
+
+    As the last line of a notebook's cell, it prints its message and shows its picture.
+
+    Attributes
+    ----------
+    right
+        Whether the answer is right.
+    message
+        Why it is right, or where it goes wrong.
+    picture
+        Anything that `cn.show` can draw, or None.
+    options
+        Keyword arguments for `cn.show`.
+
+    Examples
+    --------
+    >>> verdict = cn.check("pairs-of-lanes", 2)
+    >>> bool(verdict), verdict.message
+    (False, 'It is more than 2.')
+    """
 
     right: bool
     message: str
-    picture: Any = None  # anything that `cn.show` takes
-    options: Mapping[str, Any] = field(default_factory=dict)  # for `cn.show`
+    picture: Any = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
         return self.right
@@ -44,14 +64,36 @@ EXERCISES: dict[str, Exercise] = {}
 
 
 def exercise(judge: Exercise) -> Exercise:
-    """Lists `judge` under its name, with hyphens. It may turn an answer down by raising an `Error`."""
+    """A decorator that registers a function from an answer to a `Verdict` as an exercise.
+
+    The exercise takes the function's name, with hyphens for underscores. The function may also reject an answer by
+    raising `cn.Error`, whose text becomes the verdict's message.
+    """
     if EXERCISES.setdefault(name := judge.__name__.replace("_", "-"), judge) is not judge:
         raise ValueError(f"Two exercises are called {name}.")
     return judge
 
 
 def check(name: str, answer: Any) -> Verdict:
-    """Tries `answer` to the course's exercise `name`. A wrong one never raises: the verdict says and draws where."""
+    """Checks an answer to one of the course's exercises, and returns a `Verdict`.
+
+    A wrong answer never raises: the verdict says, and usually draws, where it goes wrong. Kernels are run in the
+    emulator.
+
+    Parameters
+    ----------
+    name
+        The exercise's name, as its cell in the lesson gives it.
+    answer
+        What the question asks for: a number, an array, a layout or its text, a function, a configuration or a kernel.
+
+    Examples
+    --------
+    >>> cn.check("sliding-windows", "(5,6):(2,1)")
+    ✓ Right. All 30 offsets came out as wanted.
+    >>> cn.check("sliding-windows", "(5,6):(6,1)")
+    ✗ Not yet. 24 of 30 offsets are wrong. The first is at row 1, column 0: it is 6, and should be 2.
+    """
     if not isinstance(name, str) or name not in EXERCISES:
         nearest = "".join(f" Did you mean {each!r}?" for each in difflib.get_close_matches(str(name), EXERCISES, n=1))
         raise Error(f"There is no exercise called {name!r:.60}. Write cn.check(name, answer) as in its cell.{nearest}")
