@@ -18,15 +18,24 @@ FADE = 0.78  # how far a faded cell moves towards the background
 
 @dataclass(frozen=True)
 class Theme:
+    """The colours of everything in a picture but its cells, which a `Palette` colours."""
+
     background: str
-    ink: str
-    muted: str
-    empty: str
+    ink: str  # text and outlines
+    muted: str  # ticks, legends and comments
+    empty: str  # cells that hold nothing
+    # The rest are for a profile's annotated source: syntax, findings, and the two parts of a bar.
+    keyword: str
+    cuda: str
+    literal: str
+    alarm: str
+    ideal: str = _CATEGORIES[0]
+    excess: str = _CATEGORIES[1]
 
 
 THEMES = {
-    "light": Theme(background="#ffffff", ink="#1b1f24", muted="#59636e", empty="#eef0f2"),
-    "dark": Theme(background="#111111", ink="#eef0f2", muted="#a3abb4", empty="#26292d"),
+    "light": Theme("#ffffff", "#1b1f24", "#59636e", "#eef0f2", "#7a3bb5", "#0b62b0", "#12734f", "#c2184f"),
+    "dark": Theme("#111111", "#eef0f2", "#a3abb4", "#26292d", "#cfb0ff", "#86c3ff", "#74d6ae", "#ff8fae"),
 }
 
 

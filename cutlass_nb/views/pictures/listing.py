@@ -10,13 +10,6 @@ from cutlass_nb.views.scene import count
 
 HEADINGS = ("instructions", "lanes", "shared wavefronts", "global sectors")
 LEGEND = {"ideal": "the ideal", "excess": "the excess over it"}
-_BARS = {"ideal": "#77aadd", "excess": "#ee8866"}
-INKS = {
-    "light": {"comment": "#59636e", "keyword": "#7a3bb5", "cuda": "#0b62b0", "literal": "#12734f", "alarm": "#c2184f"}
-    | _BARS,
-    "dark": {"comment": "#a3abb4", "keyword": "#cfb0ff", "cuda": "#86c3ff", "literal": "#74d6ae", "alarm": "#ff8fae"}
-    | _BARS,
-}
 _UNFOLDED = 40  # rows; a longer listing keeps only those that matter, and their neighbours
 
 

@@ -1,15 +1,14 @@
 """A profile: its annotated source, and under that one traced request in the bank or the sector view."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from cutlass_nb.emulator import Profile, Trace, WarpAccess
 from cutlass_nb.errors import Error
-from cutlass_nb.views.colours import THEMES, Palette, theme_called
+from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer, default_view
 from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
-from cutlass_nb.views.pictures.listing import HEADINGS, INKS, LEGEND, Listing
+from cutlass_nb.views.pictures.listing import Listing
 from cutlass_nb.views.scene import Scene
 
 
@@ -19,18 +18,6 @@ class Annotated(Explorer):
 
     listing: Listing
     opens: list[list[str]] = field(default_factory=list)
-
-    def encoded(self, theme: str | None = None) -> dict[str, Any]:
-        """As listing.js takes it."""
-        rows = zip(self.listing.rows, self.opens, strict=True)
-        return {
-            "title": self.listing.title,
-            "summary": self.listing.summary,
-            "rows": [{**vars(row), "heat": row.heat, "opens": opens} for row, opens in rows],
-            "headings": HEADINGS,
-            "legend": LEGEND,
-            "themes": {name: asdict(theme_called(theme or name)) | INKS[theme or name] for name in THEMES},
-        }
 
 
 @default_view.register(Profile)

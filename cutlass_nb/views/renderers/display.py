@@ -41,7 +41,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
 
     With no `theme`, a picture is light and a page follows its reader's preference.
     """
-    from cutlass_nb.views.renderers import figure, page
+    from cutlass_nb.views.renderers import figure, page, wire
 
     path = Path(path).expanduser()
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
@@ -49,7 +49,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
     explorer, settings = _prepare(thing, options)
     content = io.BytesIO()
     if kind == "html":
-        listing = explorer.encoded(theme) if isinstance(explorer, Annotated) else None
+        listing = wire.encode_listing(explorer, theme) if isinstance(explorer, Annotated) else None
         content.write(page.html(explorer.build(**settings), theme, listing).encode())
     else:
         _figure(explorer, settings, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)

@@ -3,6 +3,7 @@
 import functools
 import io
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.path import Path
 from matplotlib.textpath import TextPath, text_to_path
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox
 from PIL import Image
 
 from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
@@ -62,13 +62,11 @@ class Page:
         self.figure = SceneFigure(dpi=DPI, facecolor=theme.background)
         self.figure.set_layout_engine("none")
         self._inches = Affine2D()  # from scene pixels; set once the height is known
-        self._boxes: list[tuple[Axes, tuple[float, float, float, float]]] = []
+        self.transform = self._inches + self.figure.dpi_scale_trans
+        self._boxes: list[tuple[Axes, Bbox]] = []
 
     def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
-        style.setdefault("color", self.theme.muted)
-        style.setdefault("va", "top")
-        style.setdefault("family", _PROSE)
-        style["transform"] = self._inches + self.figure.dpi_scale_trans
+        style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.transform} | style
         self.figure.text(x, y, text, fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
 
     def paragraph(self, text: str, left: float, width: float, size: float, **font: str) -> float:
@@ -77,19 +75,33 @@ class Page:
             self.text(line, left, self.y + number * _LINE + size, size, color=self.theme.ink, va="baseline", **font)
         return self.y + len(lines) * _LINE + 2
 
-    def axes(self, left: float, top: float, width: float, height: float) -> Axes:
+    def monospaced(self, runs: Iterable[tuple[str, float, float, Any]], size: float) -> None:
+        """Writes each (text, left, baseline, colour), all as one artist: a Text for each would take seconds."""
+        letters = [
+            (_glyph(letter), (left + i * CHARACTER * size, baseline), colour)
+            for text, left, baseline, colour in runs
+            for i, letter in enumerate(text)
+            if not letter.isspace()
+        ]
+        if letters:
+            glyphs, places, colours = zip(*letters, strict=True)
+            text = PathCollection(glyphs, offsets=places, offset_transform=self.transform, fc=colours, lw=0, snap=False)
+            text.set_transform(Affine2D().scale(size / DPI) + self.figure.dpi_scale_trans)
+            self.figure.add_artist(text).set_zorder(3)
+
+    def image(self, pixels: np.ndarray, left: float, top: float, width: float, height: float, **options: Any) -> Axes:
         axes = self.figure.add_axes((0, 0, 1, 1))
         axes.set_axis_off()
-        self._boxes.append((axes, (left, top, width, height)))
+        axes.imshow(pixels, aspect="auto", interpolation="nearest", **options)
+        self._boxes.append((axes, Bbox.from_bounds(left, top + height, width, -height)))
         return axes
 
     def grid(self, grid: Grid, left: float, cell: tuple[float, float], palette: Palette) -> float:
         (rows, columns), x, y = grid.shape, left + grid.margin[0], self.y + grid.margin[1]
-        axes = self.axes(x, y, columns * cell[0], rows * cell[1])
         fill = _fill(grid, palette, self.theme)
-        axes.imshow(_shrunk(fill, cell), extent=(0, columns, rows, 0), aspect="auto", interpolation="nearest")
+        axes = self.image(_shrunk(fill, cell), x, y, columns * cell[0], rows * cell[1], extent=(0, columns, rows, 0))
         _draw_lines(axes, grid, cell, self.theme)
-        _draw_labels(axes, grid, cell, fill)
+        self._labels(grid, x, y, cell, fill)
 
         self.text(grid.x.name, x, self.y + 2, style="italic")
         # A name that is longer than its axis starts higher up.
@@ -103,13 +115,29 @@ class Page:
             self.text(grid.y.tick(index), x - 4, y + (index + 0.5) * cell[1], 10, ha="right", va="center")
         return max(y + rows * cell[1], name_top + length)
 
+    def _labels(self, grid: Grid, x: float, y: float, cell: tuple[float, float], fill: np.ndarray) -> None:
+        if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
+            return
+        labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
+        longest = max(1, *(len(line) for label in labels for line in label))
+        size = min(_LARGEST_LABEL, (cell[0] * 0.8) / (CHARACTER * longest), (cell[1] - 2) / max(map(len, labels)))
+        runs = []
+        for (row, column), label in zip(cells, labels, strict=True):
+            ink = 0.07 if fill[row, column] @ [0.299, 0.587, 0.114] > 135 else 1
+            colour = (ink, ink, ink, 0.45 if grid.mask("faded")[row, column] else 1)
+            for number, line in enumerate(label):
+                left = x + (column + 0.5) * cell[0] - len(line) / 2 * CHARACTER * size
+                runs.append((line, left, y + (row + 0.5) * cell[1] + (number - len(label) / 2 + 0.86) * size, colour))
+        if size >= _SMALLEST_LABEL:
+            self.monospaced(runs, size)
+
     def legend(self, palette: Palette) -> None:
         def word(text: str, x: float) -> float:
             self.text(text, x, self.y + 10, va="baseline")
             return x + 11 * _width(text) + 8
 
         def swatch(colours: np.ndarray, x: float, width: float) -> float:
-            self.axes(x, self.y, width, 12).imshow(colours[None], aspect="auto", interpolation="nearest")
+            self.image(colours[None], x, self.y, width, 12)
             return x + width + 5
 
         x = word(f"Colour: {palette.caption}", 0) + 4
@@ -126,8 +154,8 @@ class Page:
         width, height = WIDTH + 2 * _PAD, self.y + 2 * _PAD
         self.figure.set_size_inches(width / DPI, height / DPI)
         self._inches.translate(_PAD, _PAD - height).scale(1 / DPI, -1 / DPI)
-        for axes, (x, y, across, down) in self._boxes:
-            axes.set_position(((x + _PAD) / width, 1 - (y + down + _PAD) / height, across / width, down / height))
+        for axes, box in self._boxes:
+            axes.set_position(box.transformed(self.transform - self.figure.transFigure))
         return self.figure
 
 
@@ -205,34 +233,6 @@ def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme)
         axes.add_collection(LineCollection(outline, **style), autolim=False)  # type: ignore[arg-type]
 
 
-def _draw_labels(axes: Axes, grid: Grid, cell: tuple[float, float], fill: np.ndarray) -> None:
-    """All labels as one collection of outlines: a Text for each would take seconds."""
-    if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
-        return
-    labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
-    longest = max(1, *(len(line) for label in labels for line in label))
-    size = min(_LARGEST_LABEL, (cell[0] * 0.8) / (CHARACTER * longest), (cell[1] - 2) / len(labels[0]))
-    if size < _SMALLEST_LABEL:
-        return
-    glyphs, places, colours = [], [], []
-    for (row, column), label in zip(cells, labels, strict=True):
-        ink = 0.07 if fill[row, column] @ [0.299, 0.587, 0.114] > 135 else 1
-        for number, line in enumerate(label):
-            for position, character in enumerate(line):
-                x, y = (position - len(line) / 2) * CHARACTER, number - len(label) / 2 + 0.86
-                glyphs.append(glyph(character))
-                places.append((column + 0.5 + x * size / cell[0], row + 0.5 + y * size / cell[1]))
-                colours.append((ink, ink, ink, 0.45 if grid.mask("faded")[row, column] else 1))
-    scale = Affine2D().scale(size / DPI) + axes.figure.dpi_scale_trans
-    text = PathCollection(glyphs, offsets=places, offset_transform=axes.transData, facecolors=colours, linewidths=0)
-    text.set_transform(scale)
-    text.set_snap(False)
-    text.set_zorder(3)  # above the lines
-    axes.add_collection(text, autolim=False)
-
-
 @functools.cache
-def glyph(character: str) -> Path:
-    if character.isspace():
-        return Path(np.empty((0, 2)))
+def _glyph(character: str) -> TextPath:
     return TextPath((0, 0), character, size=1, prop=FontProperties(family=_CODE))

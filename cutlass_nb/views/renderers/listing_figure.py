@@ -3,13 +3,11 @@
 import itertools
 from dataclasses import asdict
 
-from matplotlib.collections import PathCollection
 from matplotlib.patches import Rectangle
-from matplotlib.transforms import Affine2D
 
 from cutlass_nb.views.colours import theme_called
-from cutlass_nb.views.pictures.listing import HEADINGS, INKS, LEGEND, Listing, Row
-from cutlass_nb.views.renderers.figure import CHARACTER, DPI, Page, SceneFigure, glyph
+from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND, Listing, Row
+from cutlass_nb.views.renderers.figure import CHARACTER, Page, SceneFigure
 from cutlass_nb.views.scene import WIDTH, count
 
 _SIZE, _ROW, _BAR = 11.5, 17, 112
@@ -20,18 +18,17 @@ _MOST_ROWS = 100
 
 def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
     page = Page(theme_called(theme_name))
-    inks = asdict(page.theme) | INKS[theme_name]
-    boxes: list[Rectangle] = []
-    letters: list[tuple[str, float, float, str]] = []
+    inks = asdict(page.theme) | {"comment": page.theme.muted}
+    runs: list[tuple[str, float, float, str]] = []
 
     def box(x: float, width: float, ink: str, alpha: float = 1, inset: float = 0) -> None:
-        boxes.append(Rectangle((x, page.y + inset), width, _ROW - 2 * inset, fc=inks[ink], alpha=alpha, lw=0))
+        shape = Rectangle((x, page.y + inset), width, _ROW - 2 * inset, fc=inks[ink], alpha=alpha, lw=0)
+        page.figure.add_artist(shape).set_transform(page.transform)
 
     def write(text: str, x: float, ink: str = "muted", right: bool = False) -> float:
-        advance = _SIZE * CHARACTER
-        x -= right * len(text) * advance
-        letters.extend((letter, x + i * advance, page.y + 12.5, inks[ink]) for i, letter in enumerate(text))
-        return x + len(text) * advance
+        width = len(text) * _SIZE * CHARACTER
+        runs.append((text, x - right * width, page.y + 12.5, inks[ink]))
+        return x + width
 
     def annotate(row: Row) -> None:
         if row.heat or row.findings:
@@ -75,21 +72,5 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         page.text(meaning, x + 17, page.y + 12.5, va="baseline")
     page.text("Where there is an excess, the ideal is in brackets.", 230, page.y + 12.5, va="baseline")
     page.y += _ROW
-
-    axes = page.axes(0, 0, WIDTH, page.y)
-    axes.set(xlim=(0, WIDTH), ylim=(page.y, 0))
-    for each in boxes:
-        if each.get_width():
-            axes.add_artist(each)
-    text = PathCollection(
-        [glyph(letter) for letter, *_ in letters],
-        offsets=[(x, y) for _, x, y, _ in letters] or None,
-        offset_transform=axes.transData,
-        facecolors=[ink for *_, ink in letters],
-        linewidths=0,
-        snap=False,
-        zorder=3,
-    )
-    text.set_transform(Affine2D().scale(_SIZE / DPI) + page.figure.dpi_scale_trans)
-    axes.add_collection(text, autolim=False)
+    page.monospaced(runs, _SIZE)
     return page.finish()

@@ -9,7 +9,7 @@ import ipywidgets
 import traitlets
 
 from cutlass_nb.views.pictures.profiles import Annotated
-from cutlass_nb.views.renderers import listing_figure
+from cutlass_nb.views.renderers import listing_figure, wire
 from cutlass_nb.views.renderers.widget import View, close_widget
 
 
@@ -26,7 +26,7 @@ class AnnotatedView(View):
     def __init__(self, explorer: Annotated, settings: dict[str, Any]) -> None:
         super().__init__(explorer, settings)
         self.listing = explorer.listing
-        self.source = Source(listing=explorer.encoded(), access=settings.get("access", ""))
+        self.source = Source(listing=wire.encode_listing(explorer), access=settings.get("access", ""))
         if not explorer.controls:
             for part in self.children:
                 close_widget(part)

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
-from cutlass_nb.views.colours import THEMES, theme_called
+from cutlass_nb.views.colours import theme_called
 from cutlass_nb.views.renderers import wire
 from cutlass_nb.views.scene import Scene
 
@@ -37,7 +37,7 @@ def fragment(
     """Data that `renderers` draws, and the PNG `picture` to stand in until then."""
     parts = [_data("listing", listing)] if listing else []
     if scene.rows:
-        parts.append(_data("canvas", wire.encode(scene, {name: theme_called(theme or name) for name in THEMES})))
+        parts.append(_data("canvas", wire.encode(scene, theme)))
     if picture:
         parts.append(f'<img alt="{escape(scene.title)}" src="data:image/png;base64,{_base64(picture)}">')
     return f'<div class="cn-view">{"".join(parts)}</div>'

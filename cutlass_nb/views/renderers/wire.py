@@ -1,18 +1,19 @@
 """A scene as canvas.js takes it: JSON, with arrays as little-endian bytes."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme
+from cutlass_nb.views.colours import FADE, THEMES, Palette, theme_called
+from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND
+from cutlass_nb.views.pictures.profiles import Annotated
 from cutlass_nb.views.scene import Grid, Scene, cell_sizes
 
 _TYPES = {"Uint8": "u1", "Int16": "<i2", "Int32": "<i4"}
 
 
-def encode(scene: Scene, themes: Mapping[str, Theme] = THEMES) -> dict[str, Any]:
+def encode(scene: Scene, theme: str | None = None) -> dict[str, Any]:
     palette = scene.palette
     return {
         "title": scene.title,
@@ -24,9 +25,19 @@ def encode(scene: Scene, themes: Mapping[str, Theme] = THEMES) -> dict[str, Any]
             "keys": palette.keys,
             "categorical": palette.categorical,
         },
-        "themes": {name: asdict(theme) for name, theme in themes.items()},
+        "themes": _themes(theme),
         "fade": FADE,
     }
+
+
+def encode_listing(view: Annotated, theme: str | None = None) -> dict[str, Any]:
+    pairs = zip(view.listing.rows, view.opens, strict=True)
+    rows = [{**vars(row), "heat": row.heat, "opens": opens} for row, opens in pairs]
+    return {**vars(view.listing), "rows": rows, "headings": HEADINGS, "legend": LEGEND, "themes": _themes(theme)}
+
+
+def _themes(fixed: str | None) -> dict[str, Any]:
+    return {name: asdict(theme_called(fixed or name)) for name in THEMES}
 
 
 def _grid(grid: Grid, cell: tuple[float, float], palette: Palette) -> dict[str, Any]:
