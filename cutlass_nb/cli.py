@@ -12,8 +12,8 @@ from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
 from cutlass_nb.notation.tokens import MAX_TEXT
 from cutlass_nb.views.colours import THEMES
-from cutlass_nb.views.pictures.face import COLOURS
 from cutlass_nb.views.pictures.inspector import read_integers
+from cutlass_nb.views.pictures.slices import COLOURS
 from cutlass_nb.views.renderers.display import save
 
 _DEFAULT_FOLDER = "cutlass-nb-course"

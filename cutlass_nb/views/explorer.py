@@ -1,7 +1,6 @@
-"""A scene with parameters, the controls that set them, and which view each kind of thing gets."""
+"""What every view returns: a function that builds a scene, and the controls that supply its arguments."""
 
 import bisect
-import functools
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,10 +13,10 @@ from cutlass_nb.views.scene import Scene
 
 @dataclass(frozen=True)
 class Control:
-    """A choice among `options`: a slider if they are numbers, else a menu. With no options, a box for any text.
+    """One input of a view: a slider if `options` are numbers, a menu if they are words, and a text box if None.
 
-    If the valid choices depend on other controls, `narrow` takes all the controls' values and returns those choices.
-    It may read only the controls listed before this one. For a text box it returns None, or () to hide the box.
+    If the valid choices depend on other controls, `narrow` takes all the controls' values and returns those choices. It
+    may read only the controls listed before this one. For a text box it returns None, or () to hide the box.
     """
 
     options: Sequence[Any] | None
@@ -27,7 +26,9 @@ class Control:
     narrow: Callable[[Mapping[str, Any]], Sequence[Any] | None] | None = None
 
     def check(self, name: str, value: Any, others: Mapping[str, Any] | None = None) -> None:
-        """Refuses a value that is never on offer. If `options` is an empty list, `narrow` alone says what is."""
+        """Raises `cn.Error` unless `value` is one of the options. If `options` is an empty list, the choices are those
+        that `narrow` gives for the values of the `others`.
+        """
         options = self.narrow(others) if self.narrow and others and self.options == [] else self.options
         if options is None and not isinstance(value, str):
             raise Error(f"{name} must be text, not {value!r}.")
@@ -38,11 +39,12 @@ class Control:
 
 @dataclass(frozen=True)
 class Explorer:
-    """Something to pass to `cn.show` or `cn.plot`.
+    """An interactive picture, to pass to `cn.show`, `cn.plot` or `cn.save`.
 
-    `build` takes a keyword for each control, and `step` if the view is `playable`; a step past the last means the last.
-    Each of the `buttons` takes the controls' values and returns those that it changes. So does `follow[name]`, which
-    is called whenever the user changes the control `name`.
+    `build` returns the scene. It takes a keyword for each control, and also `step` if the view is `playable`, which
+    means that it has a sequence of frames; a step past the last frame means the last. Each of the `buttons` takes the
+    controls' values and returns those that it changes. So does `follow[name]`, which is called whenever the user
+    changes the control `name`.
     """
 
     build: Callable[..., Scene]
@@ -64,6 +66,10 @@ class Explorer:
                 raise Error(f"step must be a whole number from 0 up, not {value!r}.")
         return self.settled(values | chosen)[0] | chosen
 
+    def scene(self, **chosen: Any) -> Scene:
+        """The picture as plain arrays, with the controls at `chosen` or at their defaults."""
+        return self.build(**self.settings(**chosen))
+
     def settled(
         self, values: Mapping[str, Any], changed: Iterable[str] = ()
     ) -> tuple[dict[str, Any], dict[str, Sequence[Any] | None]]:
@@ -83,6 +89,7 @@ class Explorer:
 
 
 def _nearest(options: Sequence[Any], value: Any) -> Any:
+    """The option to use in place of an invalid `value`: the next number up, or a menu's first entry."""
     if isinstance(options[0], str):
         return options[0]
     return options[min(bisect.bisect_left(options, value), len(options) - 1)]
@@ -96,11 +103,3 @@ def accepted(options: Iterable[Any], attempt: Callable[[Any], object]) -> list[A
             attempt(option)
             valid.append(option)
     return valid
-
-
-@functools.singledispatch
-def default_view(thing: Any) -> Explorer:
-    """What `cn.show(thing)` draws. A view offers itself for a type with `@default_view.register(type)`."""
-    if not isinstance(thing, Explorer):
-        raise Error(f"There is no picture of a {type(thing).__name__}. Pass a layout, or one of the views in cn.views.")
-    return thing

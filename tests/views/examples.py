@@ -3,6 +3,7 @@
 import numpy as np
 
 from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.defaults import view_of
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
@@ -30,6 +31,10 @@ ARGUMENTS = {
     "tma_box": (),
 }
 LABEL = "</script><b>$x^"
+
+
+def default_view(thing, **options):
+    return view_of(thing)(thing, **options)
 
 
 def labelled(label=LABEL):

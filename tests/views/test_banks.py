@@ -92,8 +92,6 @@ def test_a_solution_shows_each_access_and_the_cpp():
         (lambda: cn.views.banks(LANE, 4), "count bytes"),
         (lambda: cn.views.banks(op="fetch"), "Unknown op"),
         (lambda: cn.views.sectors(np.zeros((0, 32), int)), "no requests"),
-        (lambda: bank_scene(LANE * 4, 4, wavefront=1), "no wavefront 1"),
-        (lambda: sector_scene([LANE, LANE], 1), "one request"),
     ],
 )
 def test_bad_input_is_refused(make, message):

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.explorer import default_view
-from tests.views.examples import ARGUMENTS
+from tests.views.examples import ARGUMENTS, default_view
 
 UNEVEN = """__global__ void uneven(float* x) {
   __shared__ float s[64];

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.explorer import default_view
+from tests.views.examples import default_view
 
 
 def scene(view, **chosen):

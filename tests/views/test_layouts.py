@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.pictures.face import COLOURS
+from cutlass_nb.views.pictures.slices import COLOURS
 
 LAYOUTS = [
     "(4,(2,4)):(2,(1,8))",

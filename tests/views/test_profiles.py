@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.explorer import default_view
 from cutlass_nb.views.pictures.listing import Listing, _brief, highlighted
+from tests.views.examples import default_view
 
 SOURCE = """__global__ void k(float* x) {
   __shared__ float tile[2][1024];  /* two
@@ -35,7 +35,7 @@ def test_the_listing_has_the_source_costs_and_findings():
 
 
 def test_steps_go_through_warps_and_iterations():
-    view = default_view.dispatch(cn.Profile)(profile_of(SOURCE), line=5)
+    view = default_view(profile_of(SOURCE), line=5)
     scenes = [view.build(**view.settings(step=step)) for step in range(5)]
     for scene, (warp, iteration) in zip(scenes, [(0, 2), (0, 0), (1, 0), (0, 1), (0, 2)], strict=True):
         assert f"warp {warp}, iteration {iteration}" in scene.title

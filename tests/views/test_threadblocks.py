@@ -5,8 +5,8 @@ import pytest
 
 import cutlass_nb as cn
 from cutlass_nb.tiling import GemmShape, Schedule
-from cutlass_nb.views.explorer import default_view
 from cutlass_nb.views.renderers import wire
+from tests.views.examples import default_view
 
 
 def test_each_block_is_drawn_on_the_tile_that_cutlass_gives_it(reference):

@@ -1,1 +1,1 @@
-"""Turns layouts, tilings, kernels and profiles into scenes, with NumPy only."""
+"""Turns objects into scenes. These modules need only NumPy, so they also run where Matplotlib and Jupyter do not."""

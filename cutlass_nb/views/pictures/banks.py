@@ -1,4 +1,4 @@
-"""One request of a warp: its lanes over shared memory's banks, or over global memory's sectors."""
+"""Pictures of one warp's memory request: which banks of shared memory, or sectors of global memory, its lanes hit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -17,41 +17,51 @@ from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-LINE_BYTES = BANKS * BANK_BYTES  # once round the banks, and also one cache line
+LINE_BYTES = BANKS * BANK_BYTES  # one word of each bank, and also one cache line
 
 _LANES = np.arange(WARP_SIZE)
+_COSTS: dict[str, Any] = {
+    "shared": ("wavefront", hardware.wavefronts, hardware.ideal_wavefronts),
+    "global": ("sector", hardware.sectors, hardware.ideal_sectors),
+}
+_WARPS_LISTED = 16
 _POINTER = 10**6  # addresses from here up do not fit in a grid's margin
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    """One warp's access to shared memory, seen whole or during one `wavefront`."""
+class SharedRequest:
+    """One warp's request to shared memory, with the grids that draw it.
+
+    `addresses` has each lane's byte address, `width` the bytes a lane moves and `op` the instruction, such as "load" or
+    "ldmatrix.x4". Hardware serves a request in one or more passes, called wavefronts. If `wavefront` is given, the
+    grids highlight the lanes of that pass.
+    """
 
     addresses: np.ndarray
     width: int
     op: str
     wavefront: int | None = None
 
-    def __post_init__(self) -> None:
-        if self.wavefront is not None and self.wavefront not in range(self.cost):
-            raise Error(f"There is no wavefront {self.wavefront!r}: this request takes {self.cost}, counted from 0.")
-
     @cached_property
-    def turns(self) -> np.ndarray:
-        """The wavefront that serves each lane, or -1."""
+    def wavefront_of_lane(self) -> np.ndarray:
+        """The number of the wavefront that serves each lane, or -1 for an inactive lane."""
         return hardware.wavefront_of_lane(self.addresses, self.width, self.op)
 
     @property
     def cost(self) -> int:
-        return int(self.turns.max()) + 1
+        """The number of wavefronts that the request takes."""
+        return int(self.wavefront_of_lane.max()) + 1
 
     @property
     def served(self) -> np.ndarray:
-        return self.turns != IDLE if self.wavefront is None else self.turns == self.wavefront
+        """A mask of the lanes to highlight: those of the chosen wavefront, or else all the active ones."""
+        return self.wavefront_of_lane != IDLE if self.wavefront is None else self.wavefront_of_lane == self.wavefront
 
     @cached_property
     def colliding(self) -> np.ndarray:
-        """The lanes that want another word of the same bank as a served lane of their group, and those lanes."""
+        """A mask of the lanes in a bank conflict with a highlighted lane, that lane included. Two lanes conflict if
+        hardware would serve them together, but they need different words of one bank.
+        """
         groups, words = group_of_lane(self.addresses, self.width, self.op), self.addresses // BANK_BYTES
         rivals = (groups[:, None] == groups) & (words[:, None] % BANKS == words % BANKS) & (words[:, None] != words)
         return (rivals & (self.served | self.served[:, None])).any(axis=1)
@@ -61,6 +71,7 @@ class Request:
         return Palette("the wavefront that serves the lane", max(self.cost - 1, 0), categorical=True)
 
     def verdict(self) -> str:
+        """The conflict and its cost in words, such as "2-way bank conflict, 2 wavefronts where 1 would do"."""
         ways = conflict_ways(self.addresses, self.width, self.op)
         if ways <= 1:
             return f"no bank conflicts, {count(self.cost, 'wavefront')}"
@@ -68,20 +79,23 @@ class Request:
         return f"{ways}-way bank conflict, {self.cost} wavefronts where {ideal} would do"
 
     def caption(self) -> str:
+        """A sentence that explains which lanes are outlined, or which the chosen wavefront serves and delays."""
         if self.wavefront is None:
             return "Outlined lanes collide." if self.colliding.any() else "No lanes collide."
-        waiting = self.colliding & (self.turns > self.wavefront)
-        held = f" and holds up {spelt(waiting)}" if waiting.any() else ""
-        return f"Wavefront {self.wavefront} serves {spelt(self.served)}{held}."
+        waiting = self.colliding & (self.wavefront_of_lane > self.wavefront)
+        held = f" and holds up {lanes_in_words(waiting)}" if waiting.any() else ""
+        return f"Wavefront {self.wavefront} serves {lanes_in_words(self.served)}{held}."
 
     def grid(self, title: str, y: Axis, x: Axis, wanted: np.ndarray, tooltip: str = "", **details: Any) -> Grid:
-        """Cells in the colours of the lanes that want them. `wanted` is [row, column, lane]."""
-        wanted = wanted & (self.turns != IDLE)
+        """A grid in which each cell has the number and the wavefront's colour of the lane that accesses it. `wanted` is
+        a mask shaped [row, column, lane] of which lane accesses which cell.
+        """
+        wanted = wanted & (self.wavefront_of_lane != IDLE)
         lane = (wanted.astype(np.int8) + (wanted & self.served)).argmax(axis=-1)
         by_lane = {
             "lane": _LANES,
             "bank": self.addresses % LINE_BYTES // BANK_BYTES,
-            "wavefront": self.turns,
+            "wavefront": self.wavefront_of_lane,
             "word": np.unique(self.addresses // BANK_BYTES, return_inverse=True)[1],
         }
         fields = {name: values[lane] for name, values in by_lane.items()} | {"lanes": wanted.sum(axis=-1)}
@@ -93,11 +107,13 @@ class Request:
         return Grid(title, y, x, fields["wavefront"], fields, tooltip=tooltip, link="word", **details)
 
     def lanes(self) -> Grid:
+        """A row of the 32 lanes, each labelled with its bank."""
         title = f"The lanes, each with the {'first ' * (self.width > BANK_BYTES)}bank that it wants. {self.caption()}"
         return self.grid(title, Axis(names=[""]), Axis("lane"), np.eye(WARP_SIZE, dtype=bool)[None], label="{bank}")
 
     def banks(self) -> Grid:
-        y, wanted = _lines(np.where(self.turns == IDLE, IDLE, self.addresses), self.width, BANK_BYTES)
+        """The rows of shared memory that the request touches, with a column for each bank."""
+        y, wanted = _lines(np.where(self.wavefront_of_lane == IDLE, IDLE, self.addresses), self.width, BANK_BYTES)
         x = Axis("bank", rule=self.width // BANK_BYTES * (self.width > BANK_BYTES))
         title = "Shared memory, with the lane that wants each word."
         grid = self.grid(title, y, x, wanted, f"{y.name} {{y}}\n", cell_aspect=_aspect(len(wanted)))
@@ -105,12 +121,22 @@ class Request:
         return replace(grid, fields={**grid.fields, **own_bank})
 
 
+def cost_in_words(addresses: np.ndarray, width: int, space: str, op: str) -> str:
+    """What the requests [..., 32] cost in "shared" or "global" memory, such as "8 wavefronts (ideal 4)"."""
+    access = (addresses, width, op) if space == "shared" else (addresses, width)
+    unit, cost, ideal = _COSTS[space]
+    costs = np.ravel(cost(*access))
+    by_warp = f": {' + '.join(map(str, costs))} by warp" * (1 < len(costs) <= _WARPS_LISTED)
+    return f"{count(int(costs.sum()), unit)} (ideal {np.sum(ideal(*access)):,}){by_warp}"
+
+
 def _aspect(rows: int) -> float:
+    """A cell's height over its width. Cells are flatter in a grid of many `rows`, so that it fits the screen."""
     return 1 if rows <= 8 else 0.55
 
 
-def spelt(lanes: np.ndarray) -> str:
-    """A mask of lanes as words, such as "lanes 0–7, 12"."""
+def lanes_in_words(lanes: np.ndarray) -> str:
+    """Writes a mask of lanes as a list with ranges, such as "lanes 0–7, 12"."""
     numbers = np.flatnonzero(lanes)
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     parts = [f"{run[0]}–{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
@@ -118,7 +144,9 @@ def spelt(lanes: np.ndarray) -> str:
 
 
 def _lines(addresses: np.ndarray, width: int, cell: int) -> tuple[Axis, np.ndarray]:
-    """The lines that are touched, and [line, cell, lane]: who wants each `cell` bytes of them."""
+    """Finds the 128-byte lines of memory that a request touches. Returns an axis with a row for each, and a mask shaped
+    [line, cell, lane] of which lanes access each piece of `cell` bytes.
+    """
     active = addresses != IDLE
     starts = np.unique(addresses[active] // LINE_BYTES * LINE_BYTES) if active.any() else np.zeros(1, np.int64)
     past = starts[:, None, None] + np.arange(0, LINE_BYTES, cell)[:, None] - addresses
@@ -131,28 +159,25 @@ def _lines(addresses: np.ndarray, width: int, cell: int) -> tuple[Axis, np.ndarr
     return axis, active & (past > -cell) & (past < width)
 
 
-def _one_warp(addresses: ArrayLike, width: int) -> np.ndarray:
-    if (lanes := lane_addresses(addresses, width)).ndim > 1:
-        raise Error(f"The addresses have shape {lanes.shape}, but a scene shows one request. Give 32 of them.")
-    return lanes
-
-
 def _pointer_note(addresses: np.ndarray) -> list[str]:
+    """A note with the range of the addresses, if they are too large to be written in a grid's margin."""
     first, last = addresses[addresses != IDLE].min(initial=addresses.max()), addresses.max()
     return [f"The addresses run from {first:#x} to {last:#x}."] if last >= _POINTER else []
 
 
 def bank_scene(addresses: ArrayLike, width: int, op: str = "load", wavefront: int | None = None) -> Scene:
-    """One request's 32 byte addresses over the banks. With a `wavefront`, the lanes that it does not serve fade."""
-    request = Request(_one_warp(addresses, width), width, op, wavefront)
+    """Draws one request's 32 byte addresses over the banks. With a `wavefront`, the lanes of the others are faded."""
+    request = SharedRequest(lane_addresses(addresses, width), width, op, wavefront)
     title = f"{op}, {count(width, 'byte')} a lane: {request.verdict()}"
     rows = [[request.lanes()], [request.banks()]]
     return Scene(title, rows, request.palette, _pointer_note(request.addresses))
 
 
 def sector_scene(addresses: ArrayLike, width: int) -> Scene:
-    """One request's 32 byte addresses over the cache lines, with the bytes that come along unasked."""
-    lanes = _one_warp(addresses, width)
+    """Draws one request's 32 byte addresses over global memory's 32-byte sectors, with the bytes that are fetched but
+    not used.
+    """
+    lanes = lane_addresses(addresses, width)
     cell = min(width, BANK_BYTES)
     y, wanted = _lines(lanes, width, cell)
     used = wanted.sum(axis=-1) > 0
@@ -189,12 +214,15 @@ def sector_scene(addresses: ArrayLike, width: int) -> Scene:
 
 
 def played(scene_at: Callable[[int | None], Scene], addresses: np.ndarray, width: int, op: str, step: int) -> Scene:
-    """A request as frames: the whole of it at step 0, then one wavefront at a time."""
-    cost = Request(addresses, width, op).cost
+    """Frame `step` of a shared-memory request's animation: the whole request at step 0, then one wavefront a step.
+    `scene_at` draws a wavefront, or the whole request if given None.
+    """
+    cost = SharedRequest(addresses, width, op).cost
     return replace(scene_at(min(step, cost) - 1 if step and cost else None), steps=cost + 1)
 
 
 def request_control(requests: int, first: int) -> dict[str, Control]:
+    """A slider that chooses among several warp requests, starting at `first`. There is none for a single request."""
     return {"request": Control(range(requests), first)} if requests > 1 else {}
 
 
@@ -209,19 +237,57 @@ def _titled(scene: Scene, title: str | None) -> Scene:
 
 
 def banks(addresses: ArrayLike = _LANES * 8, width: int = 4, op: str = "load", title: str | None = None) -> Explorer:
-    """Byte addresses [..., 32] in shared memory, with -1 for an idle lane. It opens at the dearest request."""
+    """Shows the bank conflicts of a warp's accesses to shared memory, wavefront by wavefront.
+
+    The view opens at the request that takes the most wavefronts.
+
+    Parameters
+    ----------
+    addresses : array_like
+        Byte addresses shaped [..., 32]: a row for each warp request, with -1 for an inactive lane.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+    op : str
+        "load", "store", or a matrix instruction such as "ldmatrix.x4".
+    title : str, optional
+        Text to put in front of the verdict.
+
+    Examples
+    --------
+    >>> view = cn.views.banks(np.arange(32) * 8, width=4)
+    >>> view.scene().title
+    'load, 4 bytes a lane: 2-way bank conflict, 2 wavefronts where 1 would do'
+    """
     requests = _requests(addresses, width)
 
     def build(step: int, request: int = 0) -> Scene:
         access = (requests[request], width, op)
         return _titled(played(lambda wavefront: bank_scene(*access, wavefront), *access, step), title)
 
-    dearest = int(np.argmax(hardware.wavefronts(requests, width, op)))
-    return Explorer(build, request_control(len(requests), dearest), playable=True)
+    costliest = int(np.argmax(hardware.wavefronts(requests, width, op)))
+    return Explorer(build, request_control(len(requests), costliest), playable=True)
 
 
 def sectors(addresses: ArrayLike = _LANES * 8, width: int = 4, title: str | None = None) -> Explorer:
-    """Byte addresses [..., 32] in global memory, with -1 for an idle lane. It opens at the dearest request."""
+    """Shows how well a warp's accesses to global memory coalesce: the sectors fetched, and the bytes used.
+
+    The view opens at the request that touches the most sectors.
+
+    Parameters
+    ----------
+    addresses : array_like
+        Byte addresses shaped [..., 32]: a row for each warp request, with -1 for an inactive lane.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+    title : str, optional
+        Text to put in front of the verdict.
+
+    Examples
+    --------
+    >>> view = cn.views.sectors(np.arange(32) * 8, width=4)
+    >>> view.scene().title
+    '8 sectors of 2 cache lines: 128 of the 256 bytes moved are used (50%)'
+    """
     requests = _requests(addresses, width)
     controls = request_control(len(requests), int(np.argmax(hardware.sectors(requests, width))))
     return Explorer(lambda request=0: _titled(sector_scene(requests[request], width), title), controls)

@@ -1,4 +1,4 @@
-"""An access to a tile: each of its requests on the tile, and over the banks."""
+"""Pictures of an access to a shared-memory tile: where each warp request falls on the tile, and on the banks."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,18 +12,19 @@ from cutlass_nb.analysis import Conflicts, Solution
 from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.hardware import BANKS, IDLE
 from cutlass_nb.layout import parse
-from cutlass_nb.layout.base import ceil_div, checked_index
-from cutlass_nb.views.explorer import Control, Explorer, default_view
-from cutlass_nb.views.pictures.banks import Request, played, request_control
+from cutlass_nb.layout.base import ceil_div
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.banks import SharedRequest, played
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _WINDOW = (16, 64)  # of a larger tile, the rows and columns of cells that are drawn around a request
 
 
-def conflict_scene(result: Conflicts, request: int | None = None, wavefront: int | None = None) -> Scene:
-    """One request of an access, the worst unless another is named: on its tile, and over the banks."""
-    number = result.worst if request is None else int(checked_index(request, len(result.addresses)))
-    warp = Request(result.addresses[number], result.width, result.op, wavefront)
+def conflict_scene(result: Conflicts, number: int, wavefront: int | None = None) -> Scene:
+    """Draws warp request `number` of an access: its lanes, the elements of the tile that they move, and their banks.
+    With a `wavefront`, the lanes of the others are faded.
+    """
+    warp = SharedRequest(result.addresses[number], result.width, result.op, wavefront)
     tile, memory = _tile_grid(result, number, warp), warp.banks()
     notes = [
         f"Request {number} of {len(result.addresses):,}, counted from 0: {warp.verdict()}.",
@@ -34,16 +35,18 @@ def conflict_scene(result: Conflicts, request: int | None = None, wavefront: int
 
 
 def arranged(tile: Grid, memory: Grid) -> list[list[Grid]]:
-    """Side by side in rows of about 17 pixels, if their cells stay legible; else one above the other."""
+    """Rows of grids for a tile and its memory: side by side if their labels stay legible, else one above the other."""
     if (columns := tile.shape[1] + memory.shape[1]) > 2 * BANKS:
         return [[tile], [memory]]
     return [[replace(grid, cell_aspect=min(1, max(0.45, columns / 46))) for grid in (tile, memory)]]
 
 
-def _tile_grid(result: Conflicts, number: int, warp: Request) -> Grid:
-    """The part of the tile around a request. A cell is one lane's vector, where those line up."""
+def _tile_grid(result: Conflicts, number: int, warp: SharedRequest) -> Grid:
+    """The part of the tile around request `number`, labelled with lanes. A cell is one lane's whole vector if all the
+    vectors are aligned alike, and otherwise a part of one.
+    """
     tile = Tile.of(result.layout, result.element_bits)
-    extent, active, firsts = result.layout.extent, warp.turns != IDLE, result.coordinates[number]
+    extent, active, firsts = result.layout.extent, warp.wavefront_of_lane != IDLE, result.coordinates[number]
     vector = tile.elements_in(result.width)
     unit = math.gcd(vector, extent[tile.contiguous], *firsts[active, tile.contiguous].tolist())
     names, axes, masks, cropped = getattr(result.layout, "axes", ("row", "column")), [], [], False
@@ -61,43 +64,55 @@ def _tile_grid(result: Conflicts, number: int, warp: Request) -> Grid:
 
 
 def conflicts(layout: Any = (32, 32), access: Any = "column", dtype: Any = None) -> Explorer:
-    """An access to a tile, as `cn.analysis.conflicts` takes them. Elements have 32 bits unless something says not."""
+    """Shows the bank conflicts of an access to a tile, request by request and wavefront by wavefront.
+
+    Parameters
+    ----------
+    layout : Layout, str or (int, int)
+        The tile's layout, its text, or the extent of a row-major tile.
+    access : str or Access
+        How warps go through the tile, such as "column" or "ldmatrix.x4". See `cn.analysis.conflicts`.
+    dtype : optional
+        The element type, or its width in bits. The default is the layout's own, or else 32 bits.
+
+    Examples
+    --------
+    >>> view = cn.views.conflicts("(8,64):(64,1)", "ldmatrix.x1", "half")
+    >>> view.scene().title
+    'ldmatrix.x1 on (8,64):(64,1): 8-way bank conflict, 64 wavefronts (ideal 8)'
+    """
     known = dtype is not None or getattr(parse(layout) if isinstance(layout, str) else layout, "element_bits", None)
-    return _conflicts_view(analysis.conflicts(layout, access, dtype if known else 32))
+    return conflicts_view(analysis.conflicts(layout, access, dtype if known else 32))
 
 
-def _conflict_frame(result: Conflicts, request: int, step: int) -> Scene:
-    access = (result.addresses[request], result.width, result.op)
-    return played(lambda wavefront: conflict_scene(result, request, wavefront), *access, step)
+def conflicts_view(*results: Conflicts, notes: Sequence[str] = ()) -> Explorer:
+    """The view of what `cn.analysis.conflicts` returns. Several results get a menu, which opens at the worst."""
+    named = by_name(results)
+    worst = max(reversed(named), key=lambda name: named[name].ways)
+
+    def build(step: int, access: str = worst, request: int = 0) -> Scene:
+        result = named[access]
+        number = min(request, len(result.addresses) - 1)
+        warp = (result.addresses[number], result.width, result.op)
+        scene = played(lambda wavefront: conflict_scene(result, number, wavefront), *warp, step)
+        return replace(scene, notes=[*scene.notes, *notes])
+
+    return Explorer(build, access_controls(named, worst, named[worst].worst), playable=True)
 
 
-@default_view.register(Conflicts)
-def _conflicts_view(result: Conflicts) -> Explorer:
-    controls = request_control(len(result.addresses), result.worst)
-    return Explorer(lambda step, request=0: _conflict_frame(result, request, step), controls, playable=True)
+def solution_view(solution: Solution) -> Explorer:
+    """The view of what `cn.analysis.solve` returns: each access on the fixed layout, above its C++ declaration."""
+    return conflicts_view(*solution.conflicts, notes=[f"  {solution.cpp}"])
 
 
 def by_name(results: Sequence[Conflicts]) -> dict[str, Conflicts]:
-    """For a menu of accesses. They are numbered if two have one name."""
+    """The results keyed by the names of their accesses, for a menu. They are numbered if two have the same name."""
     named = {str(each.access): each for each in results}
     return named if len(named) == len(results) else {f"{i}: {each.access}": each for i, each in enumerate(results)}
 
 
 def access_controls(results: Mapping[str, Conflicts], access: str, request: int) -> dict[str, Control]:
-    """A menu of accesses, and a slider over the requests of the chosen one."""
+    """A menu of accesses, and a slider over the warp requests of the chosen one."""
     requests = {name: range(len(each.addresses)) for name, each in results.items()}
     slider = Control(max(requests.values(), key=len), request, narrow=lambda values: requests[values["access"]])
     return {"access": Control(list(results), access)} | ({"request": slider} if len(slider.options or ()) > 1 else {})
-
-
-@default_view.register(Solution)
-def _solution_view(solution: Solution) -> Explorer:
-    results = by_name(solution.conflicts)
-
-    def build(step: int, access: str, request: int = 0) -> Scene:
-        result = results[access]
-        scene = _conflict_frame(result, min(request, len(result.addresses) - 1), step)
-        return replace(scene, notes=[*scene.notes, f"  {solution.cpp}"])
-
-    shown = max(reversed(results), key=lambda name: results[name].ways)
-    return Explorer(build, access_controls(results, shown, results[shown].worst), playable=True)

@@ -1,4 +1,4 @@
-"""A layout's formula as a tooltip, found by running the layout's own code on symbols."""
+"""Works out a layout's offset formula for a tooltip, by running the layout's own code on symbolic coordinates."""
 
 import operator
 from collections import Counter
@@ -24,7 +24,9 @@ _MOST_STEPS = 6
 
 @dataclass(frozen=True, eq=False)
 class _Term:
-    """An array that remembers how it was computed: `name` is a coordinate's, or that of an operator on `operands`."""
+    """A node of an expression tree, with its value at every cell. `name` is that of a coordinate, or of an operator
+    such as "add" that is applied to `operands`.
+    """
 
     name: str
     values: np.ndarray
@@ -35,6 +37,7 @@ class _Term:
 
 
 def _apply(name: str, left: Any, right: Any) -> Any:
+    """Applies the operator `name` to two terms or integers, and drops trivial steps such as `x + 0` and `x * 1`."""
     if name in ("add", "mul") and isinstance(left, int) and left in (0, 1):
         left, right = right, left
     if isinstance(right, int) and right == _NEUTRAL.get(name):
@@ -46,6 +49,7 @@ def _apply(name: str, left: Any, right: Any) -> Any:
 
 
 def _method(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
+    """The special method, such as `__add__` or `__radd__`, that records an operator on a `_Term`."""
     return lambda term, other: _apply(name, other, term) if reflected else _apply(name, term, other)
 
 
@@ -55,9 +59,10 @@ for _name in _OPERATORS:
 
 
 def formula(layout: Layout, coordinate: Mapping[str, np.ndarray]) -> tuple[str, dict[str, np.ndarray]]:
-    """A template such as "offset = {row} × 8 + {column} = {offset}", and the fields that it adds to the coordinate.
+    """The calculation of an offset as a tooltip template, such as "offset = {row} × 8 + {column} = {offset}".
 
-    A long term that is used twice gets a line of its own.
+    `coordinate` has an array for each axis. A long subexpression that is used twice gets a line of its own, and the
+    second result holds the values of those subexpressions, which the template refers to by name.
     """
     try:
         result = layout._offset(*(_Term(name, values) for name, values in coordinate.items()))
@@ -75,7 +80,7 @@ def formula(layout: Layout, coordinate: Mapping[str, np.ndarray]) -> tuple[str, 
                 count_uses(operand)
 
     def written(term: Any) -> tuple[str, int]:
-        """Its text, and how tightly that holds together."""
+        """A term's text, and the precedence of its outermost operator, which decides whether it needs brackets."""
         if not isinstance(term, _Term):
             return str(term), 3
         if not term.operands or term in named:

@@ -13,7 +13,7 @@ from cutlass_nb.hardware import WARP_SIZE, Mma
 from cutlass_nb.layout import CuteLayout, Layout, complement
 from cutlass_nb.layout.base import ceil_div, integers
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, accepted, default_view
+from cutlass_nb.views.explorer import Control, Explorer, accepted
 from cutlass_nb.views.pictures.layouts import as_layout
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid, Scene, count
 
@@ -26,7 +26,6 @@ _TWO_LINE_ROWS = 24  # in a taller matrix, a label has room for only one line
 _OTHERS = Control(["faded", "bright"], "faded")  # what the threads that are not chosen hold
 
 
-@default_view.register(Mma)
 def fragments(
     mma: Mma | str | None = None, atoms: Sequence[int] = (1, 1, 1), tile: Sequence[int] | None = None
 ) -> Explorer:
@@ -96,7 +95,7 @@ def _mma_scene(mma: Mma, atoms: Sequence[int], tile: Sequence[int] | None, colou
 
     notes = [f"Each thread holds {', '.join(holdings)}.", *_thread_notes(thread, threads, grids)]
     if atoms[2] > 1:
-        notes.append("Atoms along k hold separate partial sums of C, which the kernel must add up.")
+        notes.append("Atoms along k hold separate partial accumulators of C, which the kernel must add up.")
     if mma.b is None:
         notes.append("B stays in shared memory. So may A; it is drawn as it lies if it comes from registers.")
     if len(mma.threads) == _QUAD_PAIR.size:

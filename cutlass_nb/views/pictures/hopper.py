@@ -1,4 +1,4 @@
-"""Hopper's two rules for shared memory: where `wgmma` reads an operand, and where TMA puts a box."""
+"""Pictures of Hopper's shared-memory layouts: where `wgmma` reads an operand, and where TMA writes a box."""
 
 import functools
 import math
@@ -11,9 +11,8 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import Boxing, Descriptor
 from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES
-from cutlass_nb.runtime.tensor_map import TensorMap
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _LINE = 128  # bytes in a row of the picture of shared memory: one of each bank
@@ -26,11 +25,24 @@ _FATES = (
 )
 
 
-@default_view.register(Descriptor)
 def descriptor(descriptor: Descriptor | int | None = None, rows: int = 16, dtype: Any = "float16") -> Explorer:
-    """Where one `wgmma` reads each element of an operand, given a `Descriptor` or its 64 bits.
+    """Shows the fields of a `wgmma` matrix descriptor, and the address at which it reads each element.
 
-    With none, it steps through a tile that has 128 bytes of K, laid out as in wgmma.cu.
+    Parameters
+    ----------
+    descriptor : Descriptor or int, optional
+        A `cn.hardware.Descriptor`, or its 64 bits. Without one, the controls step through a tile with 128 bytes of K,
+        laid out as in wgmma.cu.
+    rows : int
+        The rows of the operand to draw, a multiple of 8.
+    dtype : optional
+        The element type, of 8, 16 or 32 bits.
+
+    Examples
+    --------
+    >>> view = cn.views.descriptor(1 << 62 | 64 << 32 | 1 << 16)
+    >>> view.scene().title
+    '0x4000004000010000 reads 16×16 elements, K-major, with the 128-byte swizzle'
     """
     itemsize, spare = divmod(dtypes.width(dtype), 8)
     if spare or itemsize not in (1, 2, 4):
@@ -42,13 +54,15 @@ def descriptor(descriptor: Descriptor | int | None = None, rows: int = 16, dtype
         return Explorer(lambda major: _operand(given, rows, itemsize, major == "K"), major)
 
     def build(major: str, swizzle: int, k_step: int) -> Scene:
-        return _operand(_of_tile(rows, major == "K", swizzle, k_step), rows, itemsize, major == "K")
+        return _operand(_example_descriptor(rows, major == "K", swizzle, k_step), rows, itemsize, major == "K")
 
     return Explorer(build, major | {"swizzle": Control(SWIZZLES, 128), "k_step": Control(range(_STEPS), 1)})
 
 
-def _of_tile(rows: int, k_major: bool, swizzle: int, step: int) -> Descriptor:
-    """The tile's lines are cut into panels as wide as the swizzle, which lie one after another."""
+def _example_descriptor(rows: int, k_major: bool, swizzle: int, step: int) -> Descriptor:
+    """The descriptor for K step `step` of the example tile, which has 128 bytes of K. As in wgmma.cu, the tile is cut
+    along its contiguous axis into panels as wide as the swizzle, and these lie one after another in memory.
+    """
     width = swizzle or VECTOR_BYTES
     if k_major:
         panel, byte = divmod(step * _STEP, width)
@@ -60,6 +74,7 @@ def _of_tile(rows: int, k_major: bool, swizzle: int, step: int) -> Descriptor:
 
 
 def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) -> Scene:
+    """Draws a descriptor's bit fields, the address of each element that it reads, and those rows of shared memory."""
     address = descriptor.addresses(rows, itemsize, k_major)
     row, k = np.indices(address.shape)
     line, vector = np.where(k_major, row, k), address // VECTOR_BYTES
@@ -68,7 +83,7 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
     operand = Grid(title, Axis("row", rule=8), Axis("k"), line, fields, "{address}", tooltip, "vector", cell_aspect=0.6)
 
     firsts = np.where(address % VECTOR_BYTES == 0, address, -1)
-    axis, held = _memory(firsts, VECTOR_BYTES)
+    axis, held = _memory_rows(firsts, VECTOR_BYTES)
     memory = replace(
         operand,
         title="The rows of memory that it reads",
@@ -90,12 +105,12 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
         "A cell of memory is 16 bytes, labelled with the row and the k of its first element.",
     ]
     if (replace(descriptor, leading=descriptor.leading ^ _LINE).addresses(rows, itemsize, k_major) == address).all():
-        notes.append("The leading offset is unused here: what the instruction reads of a line fits in the swizzle.")
+        notes.append("The leading offset is unused here: the bytes that it reads of a row fit in one swizzle width.")
     if repeats := address.size - len(np.unique(address)):
         notes.append(f"{repeats:,} elements lie on top of others. Check the leading offset and the stride.")
     palette = Palette("row" if k_major else "k", int(line.max()), categorical=True)
     title += f", {'K' if k_major else 'MN'}-major, with {swizzle}"
-    return Scene(title, [[_bits(bits)], [operand, memory]], palette, notes)
+    return Scene(title, [[_bit_fields(bits)], [operand, memory]], palette, notes)
 
 
 def descriptor_on_tile(descriptor: Descriptor, written: np.ndarray, rows: slice, k: slice) -> Explorer:
@@ -141,7 +156,8 @@ def descriptor_on_tile(descriptor: Descriptor, written: np.ndarray, rows: slice,
     return Explorer(lambda: Scene(title, [[tile], [operand]], palette))
 
 
-def _bits(bits: int) -> Grid:
+def _bit_fields(bits: int) -> Grid:
+    """A descriptor's 64 bits, with a row for each field."""
     bit = np.arange(64)[None, ::-1]
     values = np.array([[bits >> each & 1 for each in bit[0].tolist()]])
     low, size = np.array(list(Descriptor.FIELDS.values())).T[..., None]
@@ -162,10 +178,10 @@ def _bits(bits: int) -> Grid:
     )
 
 
-def _memory(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
-    """The rows of memory that hold any of `addresses`, and the flat index of what each cell of `width` bytes holds.
+def _memory_rows(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
+    """Finds the 128-byte rows of memory that hold any of `addresses`, ignoring negative ones.
 
-    Negative addresses are left out, and a cell that holds nothing has -1.
+    Returns an axis with those rows, and for each cell of `width` bytes in them the flat index of its address, or -1.
     """
     (index,) = np.nonzero(addresses.ravel() >= 0)
     line, byte = divmod(addresses.ravel()[index], _LINE)
@@ -175,10 +191,21 @@ def _memory(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
     return Axis("byte", names=[str(each * _LINE) for each in lines]), held
 
 
-@default_view.register(Boxing)
-@default_view.register(TensorMap)
-def tma_box(tensor_map: TensorMap | Boxing | None = None) -> Explorer:
-    """A box that is moved over the last two axes of an array, and where TMA puts it in shared memory."""
+def tma_box(tensor_map: Any = None) -> Explorer:
+    """Shows a TMA box as it moves over an array, and where its elements land in shared memory.
+
+    Parameters
+    ----------
+    tensor_map : optional
+        What `cn.tensor_map` returns, or its geometry. The last two axes are drawn, and the box must have size 1 along
+        any others. The default is an 8×32 box in an 11×44 array of floats.
+
+    Examples
+    --------
+    >>> view = cn.views.tma_box(cn.tensor_map(np.zeros((20, 40), np.float16), (8, 32)))
+    >>> view.scene(row=16, column=32).title
+    'The 8×32 box with its corner at row 16, column 32 delivers 512 bytes, 224 zeros among them'
+    """
     if tensor_map is None:
         example = Boxing((11, 44), (176, 4), 4, (8, 32), 128)
 
@@ -187,7 +214,7 @@ def tma_box(tensor_map: TensorMap | Boxing | None = None) -> Explorer:
 
         return Explorer(build, {"swizzle": Control(SWIZZLES, 128), **_box_controls(example, 5, 20)})
 
-    boxing = tensor_map.boxing if isinstance(tensor_map, TensorMap) else tensor_map
+    boxing = getattr(tensor_map, "boxing", tensor_map)
     if not isinstance(boxing, Boxing):
         raise Error(f"tma_box draws what cn.tensor_map returns, not a {type(boxing).__name__}.")
     if math.prod(boxing.box[:-2]) > 1 or max(boxing.shape[-2:]) > _LONGEST:
@@ -201,6 +228,7 @@ def tma_box(tensor_map: TensorMap | Boxing | None = None) -> Explorer:
 
 
 def _box_controls(boxing: Boxing, row: int, column: int) -> dict[str, Control]:
+    """Sliders for the box's corner, which may lie outside the array, and for its address in shared memory."""
     step = VECTOR_BYTES // boxing.itemsize
     return {
         "row": Control(range(-3, boxing.shape[0]), row),
@@ -210,12 +238,12 @@ def _box_controls(boxing: Boxing, row: int, column: int) -> dict[str, Control]:
 
 
 def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
-    """The box with its corner at (`row`, `column`) of the array, and its copy at byte `start` of shared memory."""
+    """Draws the box whose corner is at (`row`, `column`) in the array, and its copy at shared address `start`."""
     (rows, columns), (height, width), per_vector = boxing.shape, boxing.box, VECTOR_BYTES // boxing.itemsize
     addresses = boxing.addresses(start)
 
     def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray, source: str) -> Grid:
-        """Its cells are the elements at (`down`, `across`) from the box's corner."""
+        """A grid of the elements at (`down`, `across`) from the box's corner. `source` labels those that TMA copies."""
         i, j = row + down, column + across
         inside = (i >= 0) & (i < rows) & (j >= 0) & (j < columns)
         boxed = (down >= 0) & (down < height) & (across >= 0) & (across < width)
@@ -228,6 +256,7 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
         return Grid(title, y, x, colour, fields, "{source}", "{fate}", "element", words=words, cell_aspect=0.7, **marks)
 
     def window(corner: int, length: int, size: int) -> range:
+        """The range to draw along one axis: the box, and the array or, if that is long, its part near the box."""
         low, high = (0, size) if size <= _WHOLE else (max(0, corner - 4), min(size, corner + length + 4))
         return range(min(low, corner), max(high, corner + length))
 
@@ -236,7 +265,7 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
     title = f"The {rows}×{columns} array in global memory, with the box outlined"
     array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across, "")
 
-    axis, held = _memory(addresses, boxing.itemsize)
+    axis, held = _memory_rows(addresses, boxing.itemsize)
     swizzle = f"the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "no swizzle"
     title = f"Shared memory from start = {start}, with {swizzle}. Labels are the array's row,column."
     plus = Axis("plus", step=boxing.itemsize, rule=per_vector)

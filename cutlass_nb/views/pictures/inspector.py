@@ -16,8 +16,8 @@ from cutlass_nb.layout import Layout, composition, parse
 from cutlass_nb.layout.cute import Cute
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.conflicts import conflict_scene
-from cutlass_nb.views.pictures.face import COLOURS, Face
 from cutlass_nb.views.pictures.layouts import layout_scene
+from cutlass_nb.views.pictures.slices import COLOURS, LayoutSlice
 from cutlass_nb.views.scene import Scene
 
 _MOST_ANALYSED = 2**15  # elements; the solver answers for so many between two keystrokes
@@ -26,7 +26,7 @@ _MOST_ACCESSES = 8
 
 @dataclass(frozen=True)
 class _Report:
-    face: Face
+    part: LayoutSlice
     lines: list[str]
     worst: analysis.Conflicts | None = None
     fixed: analysis.Conflicts | None = None  # the same access, on the solver's layout
@@ -42,7 +42,7 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
             parsed = parse(layout, size)
             if parsed.element_bits is None and element.strip():
                 parsed = parse(layout, size, element_bits=element)
-        return _analysed(Face.of(parsed, parsed.element_bits or element.strip() or None), accesses)
+        return _analysed(LayoutSlice.of(parsed, parsed.element_bits or element.strip() or None), accesses)
 
     def build(layout: str, extent: str, element: str, accesses: str, picture: str, colour: str, step: int) -> Scene:
         found = report(layout, extent, element, accesses)
@@ -51,10 +51,10 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
             steps = len(access.addresses)
             scene = conflict_scene(access, (access.worst + min(step, steps - 1)) % steps)
         else:
-            sizes = {name: len(control.options or ()) for name, control in found.face.sliders.items()}
+            sizes = {name: len(control.options or ()) for name, control in found.part.sliders.items()}
             steps = min(math.prod(sizes.values()), 2**31 - 1)
             position = np.unravel_index(min(step, steps - 1), list(sizes.values())) if sizes else ()
-            scene = layout_scene(found.face, colour, None, **dict(zip(sizes, map(int, position), strict=True)))
+            scene = layout_scene(found.part, colour, None, **dict(zip(sizes, map(int, position), strict=True)))
         return replace(scene, notes=[*scene.notes, *found.lines], steps=steps)
 
     controls = {
@@ -75,21 +75,21 @@ def read_integers(text: str) -> tuple[int, ...] | None:
     return tuple(map(int, re.findall(r"\d+", text[:200]))) or None
 
 
-def _analysed(face: Face, accesses: str) -> _Report:
-    lines = _spellings(face.layout)
+def _analysed(part: LayoutSlice, accesses: str) -> _Report:
+    lines = _spellings(part.layout)
     if len(names := re.findall(r"[^\s,;'\"\[\]]+", accesses)) > _MOST_ACCESSES:
         raise Error(f"Give at most {_MOST_ACCESSES} accesses.")
     try:
-        tile = _first_matrix(face.layout)
-        costs = [analysis.conflicts(tile, name, face.bits) for name in names or _usual_accesses(tile, face.bits)]
-        fix = analysis.solve(tile, [cost.access for cost in costs], face.bits)
+        tile = _first_matrix(part.layout)
+        costs = [analysis.conflicts(tile, name, part.bits) for name in names or _usual_accesses(tile, part.bits)]
+        fix = analysis.solve(tile, [cost.access for cost in costs], part.bits)
     except Error as error:
-        return _Report(face, [*lines, f"Conflicts are not counted. {error}"])
-    part = " to its first two modes" * (face.layout.rank > 2)
-    lines += [f"Accesses{part}, with {face.bits}-bit elements:", *(f"  {c.access}: {c.summary()}" for c in costs)]
+        return _Report(part, [*lines, f"Conflicts are not counted. {error}"])
+    which = " to its first two modes" * (part.layout.rank > 2)
+    lines += [f"Accesses{which}, with {part.bits}-bit elements:", *(f"  {c.access}: {c.summary()}" for c in costs)]
     worst = max(range(len(costs)), key=lambda place: costs[place].ways)
     lines += repr(fix).replace("\nusing", "\n  using").splitlines() if costs[worst].ways > 1 else []
-    return _Report(face, lines, costs[worst], fix.conflicts[worst])
+    return _Report(part, lines, costs[worst], fix.conflicts[worst])
 
 
 def _spellings(layout: Layout) -> list[str]:

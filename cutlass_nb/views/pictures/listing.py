@@ -1,4 +1,4 @@
-"""A profile as annotated source: rows of highlighted text, each with its counts, bars and findings."""
+"""A profile as annotated source: rows of highlighted code, each with its counts, cost bars and findings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,9 @@ _UNFOLDED = 40  # rows; a longer listing keeps only those that matter, and their
 
 
 class Bar(NamedTuple):
-    """`ideal` and `excess` are shares of the longest bar in the column."""
+    """One line's cost in wavefronts or sectors, as a bar in two parts: the `ideal` cost, and the `excess` due to bank
+    conflicts or poor coalescing. Both are fractions of the longest bar in the column.
+    """
 
     label: str = ""
     ideal: float = 0
@@ -22,7 +24,11 @@ class Bar(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Row:
+class ListingRow:
+    """One line of the listing. `counts` are the instructions that it executed and their mean active lanes, and `bars`
+    its costs in shared and global memory. A `folded` row is hidden until the user opens it.
+    """
+
     place: tuple[str, ...]  # its line, such as "kernel.cu:7", after those that called it
     number: str
     tokens: Tokens
@@ -33,18 +39,22 @@ class Row:
 
     @property
     def matters(self) -> bool:
+        """Whether the line has a finding or accesses memory. Such rows are never folded."""
         return bool(self.findings) or any(bar.label for bar in self.bars)
 
     @property
     def heat(self) -> float:
+        """From 0 to 1, how much of the kernel's wasted memory traffic is here, against its costliest line."""
         return max(bar.excess for bar in self.bars)
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A profile's source, under a `title` with its total costs and a `summary` of the resources that it uses."""
+
     title: str
     summary: str
-    rows: Sequence[Row]
+    rows: Sequence[ListingRow]
 
     @staticmethod
     def of(profile: Profile) -> "Listing":
@@ -66,17 +76,20 @@ def _title(profile: Profile) -> str:
 
 
 def _costs(line: LineProfile) -> tuple[tuple[int, int], tuple[int, int]]:
+    """A line's (actual, ideal) cost, first in shared-memory wavefronts and then in global-memory sectors."""
     return (line.shared_wavefronts, line.ideal_wavefronts), (line.global_sectors, line.ideal_sectors)
 
 
 def _columns(lines: Sequence[LineProfile]) -> list[tuple[tuple[int, int], ...]]:
+    """The (actual, ideal) costs of all `lines`: one tuple for shared memory, and one for global."""
     return list(zip(*map(_costs, lines), strict=True))
 
 
-def _rows(profile: Profile) -> Iterator[Row]:
+def _rows(profile: Profile) -> Iterator[ListingRow]:
+    """A row for each line of each source file, followed by indented rows for the functions that it inlines."""
     longest = [max(column)[0] for column in _columns(profile.lines)] or [0, 0]
 
-    def annotated(row: Row, line: LineProfile, indent: str) -> Iterator[Row]:
+    def annotated(row: ListingRow, line: LineProfile, indent: str) -> Iterator[ListingRow]:
         shared, sectors = (_bar(*cost, most) for cost, most in zip(_costs(line), longest, strict=True))
         yield replace(row, counts=(_brief(line.executions), f"{line.active_lanes:.3g}"), bars=(shared, sectors))
         # A header's lines are shown where they divide their caller's cost.
@@ -89,17 +102,19 @@ def _rows(profile: Profile) -> Iterator[Row]:
         for part in parts:
             name = f"{part.file}:{part.line}"
             tokens = [(f"{indent}↳ {name} ", "comment"), *highlighted(part.text)[0]]
-            yield from annotated(Row((*place, name), "", tokens), part, indent + "  ")
+            yield from annotated(ListingRow((*place, name), "", tokens), part, indent + "  ")
 
     for file, text in profile.sources.items():
         lines = {line.line: line for line in profile.executed if line.file == file}
         if len(profile.sources) > 1:
-            yield Row((), "", [(file, "comment")])
+            yield ListingRow((), "", [(file, "comment")])
         text = text.rstrip()
         text += "\n" * (max(lines) - 1 - text.count("\n"))  # a #line directive can point at anything
         for number, tokens in enumerate([[("(no line information)", "comment")], *highlighted(text)]):
             found = [each for each in profile.findings if (each.file, each.line) == (file, number)]
-            row = Row((f"{file}:{number}",), str(number), tokens, findings=[f.message.split("\n")[0] for f in found])
+            row = ListingRow(
+                (f"{file}:{number}",), str(number), tokens, findings=[f.message.split("\n")[0] for f in found]
+            )
             if number in lines and (number or found or lines[number].requests):
                 yield from annotated(row, lines[number], " " * (_indent(row) + 2))
             elif number > 1 or (number and tokens):
@@ -114,14 +129,15 @@ def _bar(cost: int, ideal: int, longest: int) -> Bar:
 
 
 def _brief(number: int) -> str:
-    """In at most six characters, so that it fits its column: 65,536 or 786k or 8.65M."""
+    """Writes a count in at most six characters, so that it fits its column: 65,536 or 786k or 8.65M."""
     if number < 100_000:
         return f"{number:,}"
     thousands = int(f"{number:.2e}".partition("e")[2]) // 3
     return f"{number / 1000**thousands:.3g}{'kMGT'[thousands - 1]}"
 
 
-def _folded(rows: list[Row]) -> list[Row]:
+def _folded(rows: list[ListingRow]) -> list[ListingRow]:
+    """In a long listing, marks as folded all rows but those with costs or findings, and their neighbours."""
     if len(rows) <= _UNFOLDED:
         return rows
     kept = {i + step for i, row in enumerate(rows) if row.matters or not row.place for step in (-1, 0, 1)}
@@ -129,6 +145,6 @@ def _folded(rows: list[Row]) -> list[Row]:
     return [replace(row, folded=i not in kept) for i, row in enumerate(rows)]
 
 
-def _indent(row: Row) -> int:
+def _indent(row: ListingRow) -> int:
     text = "".join(text for text, _ in row.tokens)
     return len(text) - len(text.lstrip())

@@ -1,4 +1,4 @@
-"""Linear memory as a grid, wrapped into lines."""
+"""Draws linear memory as a grid, by wrapping it into rows of equal length."""
 
 from string import Formatter
 from typing import Any
@@ -11,9 +11,10 @@ from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid
 
 
 def memory_grid(matrix: Grid, title: str, line: int, size: int, rule: int = 0, **changes: Any) -> Grid:
-    """The cells of `matrix`, each moved to its field "offset", in at least `size` cells that wrap every `line`.
+    """Rearranges the cells of `matrix` into memory order, putting each at the position in its field "offset".
 
-    If most lines would be empty, only the others are drawn.
+    The grid has `line` cells to a row and at least `size` in all, with a heavy rule every `rule` cells. If most rows
+    would be empty, they are left out. `changes` replace attributes of the grid, such as its label.
     """
     filled = ~matrix.mask("empty")
     lines, places = divmod(np.broadcast_to(matrix.fields["offset"], matrix.shape)[filled], line)
@@ -22,9 +23,9 @@ def memory_grid(matrix: Grid, title: str, line: int, size: int, rule: int = 0, *
     y, rows = Axis("offset", step=line, start=first * line), lines - first
     if count > 64 and count * line > 4 * lines.size and 4 * (used := np.unique(lines)).size < count:
         y, rows = Axis("offset", names=[str(each) for each in used * line]), np.searchsorted(used, lines)
-        title, count = f"{title} Empty lines are left out.", used.size
+        title, count = f"{title} Empty rows are left out.", used.size
     if count * line > 4 * MAX_CELLS:
-        raise Error(f"These offsets are scattered over {count:,} lines of memory, too many to draw. Show a corner.")
+        raise Error(f"These offsets are scattered over {count:,} rows of memory, too many to draw. Show a corner.")
     owner = np.full((count, line), -1)
     owner[rows[::-1], places[::-1]] = np.flatnonzero(filled)[::-1]  # of several elements at one offset, the first
 

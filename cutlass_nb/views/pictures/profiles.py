@@ -1,4 +1,4 @@
-"""A profile: its annotated source, and under that one traced request in the bank or the sector view."""
+"""The view of a kernel's profile: its annotated source, above one traced request in the bank or the sector view."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from cutlass_nb.emulator import Profile, Trace, WarpAccess
 from cutlass_nb.errors import Error
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
 from cutlass_nb.views.pictures.listing import Listing
 from cutlass_nb.views.scene import Scene
@@ -14,15 +14,16 @@ from cutlass_nb.views.scene import Scene
 
 @dataclass(frozen=True, kw_only=True)
 class Annotated(Explorer):
-    """An explorer under a listing. `opens` has, for each row, the values of the `access` control that it stands for."""
+    """An explorer that is shown under a source listing. Clicking a row of the listing sets the explorer's `access`
+    control; `opens` has, for each row, the values that it may be set to, worst first.
+    """
 
     listing: Listing
     opens: list[list[str]] = field(default_factory=list)
 
 
-@default_view.register(Profile)
-def _profile_view(profile: Profile, line: int | None = None) -> Annotated:
-    """It opens at the worst request of `line`, or of the whole kernel."""
+def profile_view(profile: Profile, line: int | None = None) -> Annotated:
+    """The view of a `cn.Profile`. It opens at the worst request of source `line`, or of the whole kernel."""
     listing = Listing.of(profile)
     places = {row.place: number for number, row in enumerate(listing.rows)}
     grouped: defaultdict[tuple[int, str], list[WarpAccess]] = defaultdict(list)
@@ -66,6 +67,7 @@ def _profile_view(profile: Profile, line: int | None = None) -> Annotated:
 
 
 def _scene(name: str, access: WarpAccess) -> Scene:
+    """Draws one traced request over the banks or the sectors. `name` says which line of source made it."""
     if access.space == "shared":
         scene = bank_scene(access.addresses, access.width, access.op)
     else:

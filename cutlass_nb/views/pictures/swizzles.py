@@ -1,4 +1,4 @@
-"""A swizzle on three sliders: the bits that it XORs, where it puts a tile, and what that does to an access."""
+"""An XOR swizzle with sliders for B, M and S: the bits that it changes, and its effect on a tile's bank conflicts."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from cutlass_nb.layout import ComposedLayout, Layout, RowMajor, Swizzle
 from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.pictures.banks import LINE_BYTES, Request, played, spelt
+from cutlass_nb.views.pictures.banks import LINE_BYTES, SharedRequest, lanes_in_words, played
 from cutlass_nb.views.pictures.conflicts import access_controls, arranged, by_name
 from cutlass_nb.views.pictures.memory import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Remark, Scene, count
@@ -32,9 +32,25 @@ def swizzle(
     dtype: Any = "float16",
     accesses: Any = ("ldmatrix.x4", "row.store.16B", "column.16B"),
 ) -> Explorer:
-    """A row-major tile under `Swizzle<B,M,S>`, which acts on element offsets. The button solves for all `accesses`.
+    """Shows a row-major tile under `Swizzle<B,M,S>`, with a slider for each parameter and a button for the solver.
 
-    It opens with no swizzle, at the solver's M and S, so that raising B clears the conflicts bit by bit.
+    The swizzle acts on element offsets. The view opens with B = 0 and the solver's M and S, so that each increase of B
+    halves the conflict.
+
+    Parameters
+    ----------
+    extent : (int, int)
+        The tile's rows and columns, of up to 32,768 elements in all.
+    dtype : optional
+        The element type, or its width in bits.
+    accesses : list
+        The accesses in the menu, as `cn.analysis.solve` takes them. The solver clears all of them at once.
+
+    Examples
+    --------
+    >>> view = cn.views.swizzle((16, 64), "half", ["ldmatrix.x4"])
+    >>> view.scene(B=3).title
+    'Swizzle<3,3,3>, ldmatrix.x4: no bank conflicts, 16 wavefronts (ideal 16)'
     """
     plain = RowMajor(extent=integers("extent (rows, columns)", extent, 2, least=1))
     if plain.size > _LARGEST:
@@ -51,7 +67,7 @@ def swizzle(
         except BrokenVector as error:
             return _split_vectors(chosen, layout, solved[access], str(error))
         warp = (result.addresses[number], result.width, result.op)
-        scene = played(lambda wavefront: _scene(chosen, result, number, Request(*warp, wavefront)), *warp, step)
+        scene = played(lambda wavefront: _scene(chosen, result, number, SharedRequest(*warp, wavefront)), *warp, step)
 
         others = [f"{name}: {_cost(layout, each)}." for name, each in solved.items() if name != access]
         notes = [" ".join(others)] if others else []
@@ -74,6 +90,7 @@ def swizzle(
 
 
 def _cost(layout: ComposedLayout, like: Conflicts) -> str:
+    """The conflict, in words, when the access of the result `like` is made to `layout` instead."""
     try:
         ways = analysis.conflicts(layout, like.access, like.element_bits).ways
     except BrokenVector:
@@ -82,7 +99,9 @@ def _cost(layout: ComposedLayout, like: Conflicts) -> str:
 
 
 def _tile_and_memory(layout: Layout, bits: int, unit: int, **marks: Any) -> tuple[Grid, Grid, Palette]:
-    """The tile and its shared memory, in cells of `unit` elements that keep the colour of their column in the tile."""
+    """Grids of the tile and of its shared memory, and their palette. A cell is `unit` elements, and has the colour of
+    its column in the tile in both grids, so that the swizzle's shuffle can be seen.
+    """
     rows, columns = layout.extent
     row, place = np.indices((rows, columns // unit))
     moved = layout.offsets()[:, ::unit]
@@ -101,7 +120,7 @@ def _tile_and_memory(layout: Layout, bits: int, unit: int, **marks: Any) -> tupl
 
 
 def _split_vectors(chosen: Swizzle, layout: Layout, like: Conflicts, reason: str) -> Scene:
-    """A swizzle that moves runs shorter than the access's vectors, with the vectors that it breaks outlined."""
+    """Draws a swizzle that moves pieces shorter than the access's vectors, with the vectors that it splits outlined."""
     vector, offsets = 8 * like.width // like.element_bits, layout.offsets()
     unit, vectors = math.gcd(2**chosen.base, vector), offsets.reshape(len(offsets), -1, vector)
     broken = (vectors != vectors[..., :1] // vector * vector + np.arange(vector)).any(axis=-1)
@@ -111,10 +130,10 @@ def _split_vectors(chosen: Swizzle, layout: Layout, like: Conflicts, reason: str
     return Scene(title, arranged(tile, memory), palette, lead=[Remark(reason, "warning")])
 
 
-def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Scene:
-    """Request `number` of an access to the swizzled tile: the XOR of one offset, the lanes, the tile and its memory."""
+def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: SharedRequest) -> Scene:
+    """Draws warp request `number` on the swizzled tile: one offset's XOR, the lanes' banks, the tile and its memory."""
     (rows, columns), offsets = result.layout.extent, result.layout.offsets()
-    active, firsts = warp.turns != IDLE, result.coordinates[number]
+    active, firsts = warp.wavefront_of_lane != IDLE, result.coordinates[number]
     vector = 8 * result.width // result.element_bits
     unit = int(np.gcd.reduce([vector, columns, *firsts[active, 1], *([2**chosen.base] if chosen.bits else [])]))
 
@@ -131,8 +150,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
     marks = {"faded": False if whole else ~cells_of(warp.served), "marked": cells_of(focus)}
     tile, memory, palette = _tile_and_memory(result.layout, result.element_bits, unit, **marks)
 
-    turns = count(np.unique(warp.turns[focus]).size, "wavefront")
-    caption = f"Outlined: {spelt(focus)}, served in {turns}." if whole else warp.caption()
+    turns = count(np.unique(warp.wavefront_of_lane[focus]).size, "wavefront")
+    caption = f"Outlined: {lanes_in_words(focus)}, served in {turns}." if whole else warp.caption()
     lanes = warp.lanes()
     lanes = replace(
         lanes,
@@ -151,7 +170,9 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: Request) -> Sc
 
 
 def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:
-    """The XOR as a sum on paper: the bits that are read, the same bits shifted down, and the bits that they change."""
+    """The swizzle of offset `before`, set out like an addition on paper: the offset's bits, the mask that is XORed onto
+    them, and the result.
+    """
     after, (row, column) = int(chosen(before)), divmod(before, extent[1])
     length = max((extent[0] * extent[1] - 1).bit_length(), chosen.source_mask.bit_length(), 1)
 

@@ -1,4 +1,4 @@
-"""A thread map or a tile iterator, played step by step and tile by tile."""
+"""An animation of a thread map or a tile iterator: which thread moves which elements, at each step of each tile."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cutlass_nb import hardware
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.layout import PitchLinear
@@ -20,23 +19,33 @@ from cutlass_nb.tiling import (
     TileStoreIterator,
 )
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.banks import cost_in_words
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid, Scene, count
 
 _DEFAULT_TYPES = {4: "float32", 8: "float16", 16: "int8", 32: "int4"}  # by how many of them fill 16 bytes
 _MOST_CELLS, _MOST_TILES = 2**15, 256  # past either, only the current tile is drawn
-_WARPS_LISTED = 16
 
 
-@default_view.register(ThreadMap)
-@default_view.register(TileIterator)
 def tiles(
     walker: ThreadMap | TileIterator | None = None, extent: Sequence[int] | None = None, dtype: Any = None
 ) -> Explorer:
-    """Plays each step of each tile, with its predicates and what it costs in global or in shared memory.
+    """Plays the accesses of a thread map or a tile iterator, with their predicates and their cost in memory.
 
-    An iterator goes from its origin to its matrix's edge. A thread map covers a matrix of `extent` (contiguous,
-    strided), by default one tile, of `dtype`: by default float32, or narrower if an access would pass 16 bytes.
+    Parameters
+    ----------
+    walker : ThreadMap or TileIterator, optional
+        An iterator is followed from its origin to the edge of its matrix. A thread map is repeated over a whole matrix.
+    extent : (int, int), optional
+        For a thread map, the matrix's size as (contiguous, strided). The default is one tile.
+    dtype : optional
+        For a thread map, the element type. The default is float32, or narrower if an access would exceed 16 bytes.
+
+    Examples
+    --------
+    >>> view = cn.views.tiles(cn.tiling.PitchLinearStripminedThreadMap((16, 16), 32, 4))
+    >>> view.scene(step=1).title
+    'Step 1: 32 of 32 threads move 128 elements'
     """
     if walker is None:
         walker, extent = PitchLinearStripminedThreadMap((16, 16), 32, 4), (40, 27) if extent is None else extent
@@ -89,7 +98,9 @@ def tiles(
 
 
 def _on_matrix(thread_map: ThreadMap, extent: Sequence[int] | None, dtype: Any) -> TileIterator:
-    """At the corner of a pitch-linear matrix, whose lines are padded to whole accesses."""
+    """An iterator that puts a thread map on the first tile of a pitch-linear matrix, whose leading dimension is rounded
+    up to a whole access.
+    """
     size = thread_map.shape if extent is None else integers("extent (contiguous, strided)", extent, 2, least=1)
     vector = thread_map.elements_per_access
     if dtype is None:
@@ -99,7 +110,9 @@ def _on_matrix(thread_map: ThreadMap, extent: Sequence[int] | None, dtype: Any) 
 
 
 def _matrix(drawn: dict[int, TileIterator], number: int, step: int, colour: str) -> Grid:
-    """The `drawn` tiles and whatever their accesses overhang, with one step of tile `number` picked out."""
+    """The matrix under the `drawn` tiles, labelled with the thread that moves each element. The accesses of `step` in
+    tile `number` are outlined, including any that fall outside the matrix.
+    """
     current = drawn[number]
     origins = np.array([each.origin for each in drawn.values()])
     reach = np.maximum((current.element_coordinates - current.origin).max(axis=(0, 1, 2)) + 1, list(current.tile))
@@ -138,6 +151,7 @@ def _matrix(drawn: dict[int, TileIterator], number: int, step: int, colour: str)
 
 
 def _accesses(tile: TileIterator, step: int, colour: str) -> Grid:
+    """A table by step and thread of how many elements each access moves. An access that is predicated off has 0."""
     moved = tile.element_predicates.sum(axis=-1)
     steps, thread = np.indices(moved.shape, sparse=True)
     fields = {"step": steps, "thread": thread, "warp": thread // WARP_SIZE, "moved": moved}
@@ -158,17 +172,11 @@ def _accesses(tile: TileIterator, step: int, colour: str) -> Grid:
 
 
 def _cost(tile: TileIterator, step: int, memory: str) -> str:
+    """A sentence with the sectors or wavefronts that one step takes in "global" or "shared" `memory`."""
     try:
         addresses = tile.addresses[step]
     except Error as error:  # the picture still helps to see why
         return str(error)
-    if memory == "global":
-        unit, costs = "sector", hardware.sectors(addresses, tile.width)
-        ideal = hardware.ideal_sectors(addresses, tile.width)
-    else:
-        op = "store" if isinstance(tile, TileStoreIterator) else "load"
-        unit, costs = "wavefront", hardware.wavefronts(addresses, tile.width, op)
-        ideal = hardware.ideal_wavefronts(addresses, tile.width, op)
-    by_warp = f": {' + '.join(map(str, np.ravel(costs)))} by warp" * (1 < len(addresses) <= _WARPS_LISTED)
-    spent = f"{count(int(np.sum(costs)), unit)} (ideal {np.sum(ideal):,}){by_warp}"
+    op = "store" if isinstance(tile, TileStoreIterator) else "load"
+    spent = cost_in_words(addresses, tile.width, memory, op)
     return f"In {memory} memory, this step's {tile.width}-byte accesses take {spent}."

@@ -6,10 +6,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cutlass_nb import views
 from cutlass_nb.errors import Error
 from cutlass_nb.files import write_whole
-from cutlass_nb.views.explorer import Explorer, default_view
+from cutlass_nb.views.defaults import view_of
+from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.pictures.profiles import Annotated
 
 if TYPE_CHECKING:
@@ -69,9 +69,7 @@ def _figure(explorer: Explorer, settings: dict[str, Any], theme: str) -> "Figure
 
 
 def _prepare(thing: Any, options: dict[str, Any]) -> tuple[Explorer, dict[str, Any]]:
-    for name in views.__all__:  # importing a view registers the types that it draws
-        getattr(views, name)
-    view = default_view.dispatch(type(thing))
+    view = view_of(thing)
     own = list(inspect.signature(view).parameters)[1:]
     explorer = view(thing, **{name: value for name, value in options.items() if name in own})
     return explorer, explorer.settings(**{name: value for name, value in options.items() if name not in own})

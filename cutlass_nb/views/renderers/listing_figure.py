@@ -6,7 +6,7 @@ from dataclasses import asdict
 from matplotlib.patches import Rectangle
 
 from cutlass_nb.views.colours import theme_called
-from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND, Listing, Row
+from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND, Listing, ListingRow
 from cutlass_nb.views.renderers.figure import CHARACTER, Page, SceneFigure
 from cutlass_nb.views.scene import WIDTH, count
 
@@ -30,7 +30,7 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         runs.append((text, x - right * width, page.y + 12.5, inks[ink]))
         return x + width
 
-    def annotate(row: Row) -> None:
+    def annotate(row: ListingRow) -> None:
         if row.heat or row.findings:
             box(0, WIDTH, *(("alarm", 0.14) if row.findings else ("excess", 0.08 + 0.14 * row.heat)))
         write(row.number, _SOURCE - 10, right=True)

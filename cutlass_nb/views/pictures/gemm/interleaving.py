@@ -1,4 +1,4 @@
-"""Why operands are interleaved: what a warp fetches for one tile, and what each lane is left to store."""
+"""Pictures of why int8 operands are interleaved: a warp's loads touch fewer sectors, and its stores are wider."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ _CACHE_LINE, _LARGEST = 128, 1024
 
 
 def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[int], y: Axis, x: Axis) -> Grid:
-    """An int8 matrix coloured by row, with its first tile marked."""
+    """A grid of an int8 matrix's offsets, coloured by row, with the `tile` that a warp loads outlined at its corner."""
     offsets = layout(*coordinate.values())
     if max(offsets.shape) > _LARGEST:
         raise Error(f"The matrix is {offsets.shape}; this view draws at most {_LARGEST} each way. Show a corner.")
@@ -43,17 +43,35 @@ def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[i
 
 
 def _spread(operand: Grid) -> str:
+    """How much memory the outlined tile touches, such as "16 sectors of 4 cache lines"."""
     touched = operand.fields["offset"][operand.mask("marked")]
     sectors, lines = (np.unique(touched // size).size for size in (SECTOR_BYTES, _CACHE_LINE))
     return f"{count(sectors, 'sector')} of {count(lines, 'cache line')}"
 
 
 def _interleaves(columns: int) -> list[int]:
+    """The interleave factors on offer: the powers of two below `columns`, and `columns` itself."""
     return [*(2**log for log in range((columns - 1).bit_length())), columns]
 
 
 def interleaving(extent: Sequence[int] = (32, 128), tile: Sequence[int] = (16, 32)) -> Explorer:
-    """An int8 matrix and its memory, as the interleave changes, with the sectors that a warp needs for one `tile`."""
+    """Shows an int8 matrix in `ColumnMajorInterleaved`, and the sectors of memory that one warp's tile touches.
+
+    A slider takes the interleave from 1, which is column-major, to the number of columns, which is row-major.
+
+    Parameters
+    ----------
+    extent : (int, int)
+        The matrix's rows and columns, each up to 1,024.
+    tile : (int, int)
+        The rows and columns that a warp loads.
+
+    Examples
+    --------
+    >>> view = cn.views.interleaving((32, 128), (16, 32))
+    >>> view.scene(interleave=32).title
+    'ColumnMajorInterleaved<32>: the tile lies in 16 sectors of 4 cache lines'
+    """
     rows, columns = integers("extent (rows, columns)", extent, 2, least=1)
 
     def build(interleave: int, colour: str) -> Scene:
@@ -73,7 +91,21 @@ def interleaving(extent: Sequence[int] = (32, 128), tile: Sequence[int] = (16, 3
 
 
 def channels(extent: Sequence[int] = (4, 6, 128), tile: Sequence[int] = (16, 32)) -> Explorer:
-    """One int8 image of `extent` (h, w, c) as NHWC and as NCxHWx, with a `tile` of (pixels, channels) in each."""
+    """Compares an int8 image in NHWC and in NCxHWx, by the sectors and cache lines that one warp's tile touches.
+
+    Parameters
+    ----------
+    extent : (int, int, int)
+        The image's height, width and channels.
+    tile : (int, int)
+        The pixels and channels that a warp loads.
+
+    Examples
+    --------
+    >>> view = cn.views.channels((4, 6, 128), (16, 32))
+    >>> view.scene().title
+    'A tile takes 16 sectors of 16 cache lines in NHWC, 16 sectors of 4 cache lines in NCxHWx<32>'
+    """
     height, width, depth = integers("extent (h, w, c)", extent, 3, least=1)
 
     def build(interleave: int) -> Scene:
@@ -97,7 +129,14 @@ def channels(extent: Sequence[int] = (4, 6, 128), tile: Sequence[int] = (16, 32)
 
 
 def reordering() -> Explorer:
-    """What `reorder_column` does to B, and so to the columns of D that each lane of a warp ends up holding."""
+    """Shows how `reorder_column` permutes the columns of B, so that each lane's accumulators are adjacent in D.
+
+    Examples
+    --------
+    >>> view = cn.views.reordering()
+    >>> view.scene(interleave=32).title
+    'With B reordered, a lane holds 8 adjacent results, and not 4 pairs'
+    """
     accumulators = mma("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32").c
     lane_of = np.empty((8, 8), int)
     lane_of[accumulators[..., 0], accumulators[..., 1]] = np.arange(len(accumulators))[:, None]

@@ -1,4 +1,4 @@
-"""The two axes of a layout that fit on a page, as a grid and as the memory behind it."""
+"""Draws two axes of a layout as a grid of offsets, and the memory behind them as a second grid."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,6 +27,7 @@ _CORNER = 64
 
 
 def as_layout(given: Any, extent: Any = None, dtype: Any = None) -> Layout:
+    """`given` if it is a layout, or else the layout that its text spells, with that `extent` and element type."""
     if not isinstance(given, Layout | str):
         raise Error(f"Expected a layout or the text of one, not {given!r:.80}.")
     if isinstance(given, Layout) and extent is not None:
@@ -35,15 +36,20 @@ def as_layout(given: Any, extent: Any = None, dtype: Any = None) -> Layout:
 
 
 @dataclass(frozen=True)
-class Face:
-    """The two axes of a layout that are drawn. A layout of one axis is wrapped into rows."""
+class LayoutSlice:
+    """A layout prepared for drawing: two axes run down and across the page, and any others become sliders.
+
+    A layout with one axis is wrapped into rows. `bits` is the width of an element, which decides its bank and its
+    16-byte vector. `threads` is the thread map to use when colouring by thread.
+    """
 
     layout: Layout
     bits: int
     threads: ThreadMap | None = None
 
     @classmethod
-    def of(cls, layout: Layout, dtype: Any = None, threads: Any = None) -> "Face":
+    def of(cls, layout: Layout, dtype: Any = None, threads: Any = None) -> "LayoutSlice":
+        """Checks the arguments. Without a `dtype`, elements have the layout's own width, or else 32 bits."""
         if not layout.size:
             raise Error(f"{layout} has extent {layout.extent}, so there is nothing to draw.")
         if not isinstance(threads, ThreadMap | None):
@@ -52,23 +58,26 @@ class Face:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The name of each axis, such as "row" or "mode_2". Sliders and tooltips use them."""
         cute = {1: ("index",), 2: ("row", "column")}.get(self.layout.rank)
         return getattr(self.layout, "axes", cute or tuple(f"mode_{axis}" for axis in range(self.layout.rank)))
 
     @property
     def drawn(self) -> tuple[int, ...]:
-        """The axes that run down and across."""
+        """The numbers of the axes that run down and across the page."""
         if self.names == ("contiguous", "strided"):
             return (1, 0)
         return tuple(range(self.layout.rank))[slice(-2, None) if hasattr(self.layout, "axes") else slice(2)]
 
     @property
     def sliders(self) -> dict[str, Control]:
+        """A slider for each axis that is not drawn and has more than one position."""
         sizes = {name: self.layout.extent[axis] for axis, name in enumerate(self.names) if axis not in self.drawn}
         return {name: Control(range(size), 0) for name, size in sizes.items() if size > 1}
 
     @property
     def whole_shape(self) -> tuple[int, ...]:
+        """The rows and columns that a grid would need to show the whole slice."""
         if self.layout.rank > 1:
             return tuple(self.layout.extent[axis] for axis in self.drawn)
         size, layout = self.layout.size, self.layout
@@ -78,17 +87,21 @@ class Face:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The rows and columns that are drawn: the whole slice, or its first 64×64 if it is too large."""
         whole = self.whole_shape
         return whole if math.prod(whole) <= MAX_CELLS and max(whole) <= 2**13 else tuple(min(n, _CORNER) for n in whole)
 
     def coordinate(self, **position: int) -> dict[str, np.ndarray]:
+        """The layout's coordinate at each cell of the grid, by axis name, with the sliders at `position`."""
         down, across = np.indices(self.shape, sparse=True)
         parts = (down, across) if self.layout.rank > 1 else (down * self.whole_shape[1] + across,)
         drawn = dict(zip(self.drawn, parts, strict=True))
         return {name: drawn.get(axis, np.full((1, 1), position.get(name, 0))) for axis, name in enumerate(self.names)}
 
     def grid(self, title: str, colour: str, coordinate: dict[str, np.ndarray]) -> Grid:
-        """Any coordinates, such as those of `self.coordinate`, with their offsets and the formula for them."""
+        """A grid with a cell for each `coordinate`, labelled with its offset. The tooltip works out the offset's
+        formula, and `colour` is one of `COLOURS`.
+        """
         layout = self.layout
         empty = coordinate[self.names[0]] >= layout.extent[0] if layout.rank == 1 else False
         inside = self._clipped(coordinate)
@@ -107,7 +120,7 @@ class Face:
         return Grid(title, y, x, np.broadcast_to(values, shape), fields, label, tooltip, "offset", empty, faded)
 
     def _clipped(self, coordinate: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The last row of a wrapped layout may run past its end."""
+        """Moves coordinates past the layout's end back inside it. They occur in the last row of a wrapped layout."""
         sizes = dict(zip(self.names, self.layout.extent, strict=True))
         return {name: np.minimum(part, sizes[name] - 1) for name, part in coordinate.items()}
 
@@ -120,6 +133,7 @@ class Face:
         return [Axis(self.names[axis].replace("_", " "), rule=rules[axis] * (rules[axis] > 1)) for axis in self.drawn]
 
     def _values(self, colour: str, coordinate: dict[str, np.ndarray], offsets: np.ndarray) -> np.ndarray:
+        """The number that decides each cell's colour: its offset, bank, vector, thread, row or column."""
         parts = list(coordinate.values())
         down, across = (parts[axis] for axis in self.drawn) if len(parts) > 1 else divmod(parts[0], self.whole_shape[1])
         if colour == "thread":
@@ -130,7 +144,9 @@ class Face:
         return {"offset": offsets, "row": down, "column": across}[colour]
 
     def _thread(self, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        """Who copies each element: by the thread map, repeated, or else one warp in 16-byte vectors. -1 is nobody."""
+        """The thread that copies each element, or -1 if none does. The thread map is repeated to cover the slice.
+        Without one, a single warp copies 16-byte vectors along the contiguous axis.
+        """
         corner = np.broadcast_to(self.layout(*self._clipped(self.coordinate()).values()), self.shape)
         axis = max((1, 0), key=lambda axis: np.count_nonzero(np.diff(corner, axis=axis) == 1))
         contiguous, strided, length = (down, across)[axis], (across, down)[axis], self.shape[axis]
@@ -143,6 +159,7 @@ class Face:
         return owner[contiguous % self.threads.shape[0], strided % self.threads.shape[1]]
 
     def palette(self, colour: str, *grids: Grid) -> Palette:
+        """The colours, and the legend's caption, for `grids` that are coloured by `colour`."""
         low, high = min(int(grid.colour.min()) for grid in grids), max(int(grid.colour.max()) for grid in grids)
         if colour == "bank":
             return Palette(f"bank, for {self.bits}-bit elements", BANKS - 1)
@@ -154,7 +171,9 @@ class Face:
         return Palette("offset" if colour == "offset" else axis if self.layout.rank > 1 else colour, high, min(low, 0))
 
     def memory(self, matrix: Grid, colour: str, position: dict[str, int]) -> Grid:
-        """Wrapped into a multiple of 128 bytes, so that a column is one bank."""
+        """The cells of `matrix` in the order of their offsets. A row is normally a multiple of 128 bytes, so that a
+        column stays in one bank. In a small layout, the other slices are drawn too, faded.
+        """
         layout, whole = self.layout, self.shape == self.whole_shape
         source, changes = matrix, {"tooltip": ""}
         if self.sliders and layout.size <= _WHOLE_TENSOR:
@@ -170,10 +189,11 @@ class Face:
         if colour not in ("bank", "vector") and span <= 128:
             line = min(line, span if span <= 16 else 8 if span <= 64 else 16)
         label = ("," if line <= 16 else "\n").join(f"{{{self.names[axis]}}}" for axis in sorted(self.drawn))
-        caption = f"Its memory, {line} elements to a line" + (", with the other slices faded." if not changes else ".")
+        caption = f"Its memory, {line} elements to a row" + (", with the other slices faded." if not changes else ".")
         rule = _VECTOR_BITS // self.bits if colour == "vector" and self.bits < _VECTOR_BITS else 0
         return memory_grid(source, caption, line, size, rule, label=label, **changes)
 
     def notes(self) -> list[str]:
+        """The layout's own warnings, and a note if only a corner is drawn."""
         corner = f"Only the first {'×'.join(map(str, self.shape))} are drawn. The limit is {MAX_CELLS:,} cells."
         return [*self.layout.warnings, *([corner] if self.shape != self.whole_shape else [])]

@@ -1,4 +1,4 @@
-"""IGEMM's epilogue, request by request: from the accumulators through shared memory to D."""
+"""An animation of IGEMM's epilogue, which passes the accumulators through shared memory to coalesce its stores."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,35 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from cutlass_nb import hardware
 from cutlass_nb.hardware import BANK_BYTES, BANKS, WARP_SIZE
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.tiling.igemm_epilogue import MAX_SKEW, RUN, IgemmEpilogueTraits
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.banks import cost_in_words
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _ACTIONS = {
-    "shared_store": "stores sums to shared memory",
-    "shared_load": "loads sums from shared memory",
+    "shared_store": "stores accumulators to shared memory",
+    "shared_load": "loads accumulators from shared memory",
     "global_load": "loads C",
     "global_store": "stores D",
 }
-_JOURNEY = (
+_TOOLTIP = (
     "row {row}, column {column}, in iteration {iteration}\n"
-    "summed by lane {from_lane} of warp {from_warp}\n"
+    "accumulated by lane {from_lane} of warp {from_warp}\n"
     "passes through word {word} of shared memory\n"
-    "finished by lane {to_lane} of warp {to_warp}"
+    "stored by lane {to_lane} of warp {to_warp}"
 )
 
 
 def igemm_epilogue(tile: Sequence[int] = (32, 128), accumulators: Sequence[int] = (8, 8)) -> Explorer:
-    """Plays each request of one warp. The block's `tile` and a thread's `accumulators` are (rows, columns)."""
-    return _explore(IgemmEpilogueTraits(tile, accumulators))
+    """Plays one warp's requests in IGEMM's epilogue, from the accumulators through shared memory to D.
+
+    Parameters
+    ----------
+    tile : (int, int)
+        The rows and columns of the threadblock's tile of D.
+    accumulators : (int, int)
+        The rows and columns of one thread's accumulators.
+
+    Examples
+    --------
+    >>> view = cn.views.igemm_epilogue((32, 128), (8, 8))
+    >>> view.scene().title
+    'Iteration 0: warp 0 stores accumulators to shared memory, in 4 wavefronts (ideal 4)'
+    """
+    return traits_view(IgemmEpilogueTraits(tile, accumulators))
 
 
-@default_view.register(IgemmEpilogueTraits)
-def _explore(traits: IgemmEpilogueTraits) -> Explorer:
+def traits_view(traits: IgemmEpilogueTraits) -> Explorer:
+    """The view of an `IgemmEpilogueTraits`, with controls for its output type and for the skew of shared memory."""
+
     def build(dtype: str, skew: int, **settings: Any) -> Scene:
         return _scene(replace(traits, dtype=dtype, skew=skew), **settings)
 
@@ -48,6 +63,7 @@ def _explore(traits: IgemmEpilogueTraits) -> Explorer:
 
 
 def _scene(traits: IgemmEpilogueTraits, warp: int, colour: str, step: int) -> Scene:
+    """Draws memory request number `step` of one warp, on the accumulators, on shared memory and on D."""
     stores, loads = (traits.coordinates(stage).shape[1] for stage in traits.stages[:2])
     program = [("shared_store", request) for request in range(stores)]
     program += [(stage, request) for request in range(loads) for stage in traits.stages[1:]]
@@ -56,36 +72,40 @@ def _scene(traits: IgemmEpilogueTraits, warp: int, colour: str, step: int) -> Sc
     stage, request = program[within]
     side = "from" if stage == "shared_store" else "to"
 
-    journeys = _journeys(traits)
-    current = journeys["iteration"] == iteration
-    moving = current & (journeys[f"{side}_warp"] == warp) & (journeys[f"{side}_request"] == request)
+    routes = _routes(traits)
+    current = routes["iteration"] == iteration
+    moving = current & (routes[f"{side}_warp"] == warp) & (routes[f"{side}_request"] == request)
 
     def grid(title: str, y: Axis, x: Axis, elements: np.ndarray, side: str, active: bool) -> Grid:
-        """`elements` are places in the flattened tile, or -1."""
-        fields = {name: values.ravel()[elements] for name, values in journeys.items()}
+        """A grid of `elements`, which are indices into the flattened tile or -1. It is coloured by the thread that each
+        comes "from" or goes "to", as `side` says, and the current request is outlined if `active`.
+        """
+        fields = {name: values.ravel()[elements] for name, values in routes.items()}
         colours = fields[f"{side}_warp"] if colour == "warp" else fields[f"{side}_lane"] // 8
         empty = elements < 0
         faded, marked = ~current.ravel()[elements], moving.ravel()[elements] & ~empty & active
-        return Grid(title, y, x, colours, fields, f"{{{side}_lane}}", _JOURNEY, "access", empty, faded, marked)
+        return Grid(title, y, x, colours, fields, f"{{{side}_lane}}", _TOOLTIP, "access", empty, faded, marked)
 
     # A cell of the tile is one access to D, and a cell of shared memory one word.
     elements = np.arange(traits.tile.count).reshape(traits.tile)
     accesses = elements[:, :: traits.elements_per_access]
     axes = Axis("row", rule=RUN + traits.delta.h), Axis("column", step=traits.elements_per_access)
     words = np.full((ceil_div(traits.shared_bytes // BANK_BYTES, BANKS), BANKS), -1)
-    words.flat[journeys["word"][current]] = elements[current]
+    words.flat[routes["word"][current]] = elements[current]
 
     verb = "stores" if side == "from" else "loads"
-    before = grid("Accumulators, by who summed them", *axes, accesses, "from", side == "from")
-    after = grid("C and D, by who finishes them", *axes, accesses, "to", side == "to")
+    before = grid("Accumulators, by the thread that holds them", *axes, accesses, "from", side == "from")
+    after = grid("C and D, by the thread that stores them", *axes, accesses, "to", side == "to")
+    caption = f"Shared memory, by the thread that {verb} each word"
     shared_axes = Axis("word", step=BANKS), Axis("bank")
-    shared = grid(f"Shared memory, by who {verb} each word", *shared_axes, words, side, stage.startswith("shared"))
+    shared = grid(caption, *shared_axes, words, side, stage.startswith("shared"))
     flatter = {"cell_aspect": accesses.shape[1] / max(accesses.shape[0], 32) * 0.8}
 
-    title = f"Iteration {iteration}: warp {warp} {_ACTIONS[stage]}, in {_cost(traits, stage, iteration, request, warp)}"
-    first, second = np.unique(journeys["row"][current])[:2]
+    cost = cost_in_words(traits.addresses(stage)[iteration, request, warp], traits.width(stage), *stage.split("_"))
+    title = f"Iteration {iteration}: warp {warp} {_ACTIONS[stage]}, in {cost}"
+    first, second = np.unique(routes["row"][current])[:2]
     notes = [
-        f"Each of {traits.iterations.count} iterations moves a row of every thread's sums: "
+        f"Each of {traits.iterations.count} iterations moves a row of every thread's accumulators: "
         f"now rows {first}, {second}, … The request is outlined. Labels are lanes.",
         _explanation(traits, stage),
     ]
@@ -94,8 +114,10 @@ def _scene(traits: IgemmEpilogueTraits, warp: int, colour: str, step: int) -> Sc
     return Scene(title, rows, palette, notes, steps=steps)
 
 
-def _journeys(traits: IgemmEpilogueTraits) -> dict[str, np.ndarray]:
-    """For each element of the tile, when it moves, which threads it goes from and to, and by which word."""
+def _routes(traits: IgemmEpilogueTraits) -> dict[str, np.ndarray]:
+    """Arrays shaped like the tile that give each element's route through the epilogue: its iteration, its word of
+    shared memory, and the warp, lane and request that store it there ("from_...") and load it ("to_...").
+    """
     row, column = np.indices(traits.tile)
     found = {"row": row, "column": column, "access": (row * traits.tile.column + column) // traits.elements_per_access}
     for side, stage in {"from": "shared_store", "to": "shared_load"}.items():
@@ -108,23 +130,14 @@ def _journeys(traits: IgemmEpilogueTraits) -> dict[str, np.ndarray]:
     return found
 
 
-def _cost(traits: IgemmEpilogueTraits, stage: str, *request: int) -> str:
-    addresses, width = traits.addresses(stage)[request], traits.width(stage)
-    space, op = stage.split("_")
-    if space == "shared":
-        cost, ideal = hardware.wavefronts(addresses, width, op), hardware.ideal_wavefronts(addresses, width, op)
-    else:
-        cost, ideal = hardware.sectors(addresses, width), hardware.ideal_sectors(addresses, width)
-    return f"{count(int(cost), 'wavefront' if space == 'shared' else 'sector')} (ideal {ideal})"
-
-
 def _explanation(traits: IgemmEpilogueTraits, stage: str) -> str:
+    """A sentence on what each lane does in one stage of the epilogue."""
     values = count(traits.elements_per_access, f"{traits.dtype} value")
     return {
-        "shared_store": f"Each lane stores {RUN} sums, and eight lanes are served together. The odd lanes' rows lie "
-        f"in the second half, after a gap of {count(traits.skew, 'word')}.",
-        "shared_load": f"After a barrier, each lane loads {count(traits.elements_per_access, 'sum')} of one row.",
+        "shared_store": f"Each lane stores {RUN} accumulators, and eight lanes are served together. The odd lanes' "
+        f"rows lie in the second half, after a gap of {count(traits.skew, 'word')}.",
+        "shared_load": f"After a barrier, each lane loads {count(traits.elements_per_access, 'value')} of one row.",
         "global_load": f"Each lane loads {values} of C, and converts. If beta is 0, this stage is left out.",
-        "global_store": f"Each lane works out alpha × sum + beta × C, converts, and stores {values}"
+        "global_store": f"Each lane works out alpha × accumulator + beta × C, converts, and stores {values}"
         + (": rounded, saturated and packed." if traits.int8_output else "."),
     }[stage]

@@ -1,6 +1,6 @@
-"""One element's way through the interleaved GEMM, read from the trace of a run.
+"""Follows one element of A or B through the interleaved GEMM, using the trace of a run in the emulator.
 
-The operands are random, so that each vector of 16 bytes can be recognised wherever the trace shows it again.
+The operands are random, so that each 16-byte vector can be recognised by its contents wherever the trace moves it.
 """
 
 import textwrap
@@ -18,7 +18,7 @@ from cutlass_nb.kernels.aligned import VECTOR_BYTES
 from cutlass_nb.kernels.frontend import plan
 from cutlass_nb.kernels.packed import pack
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _LARGEST = 128  # rows or columns of the threadblock
@@ -26,24 +26,37 @@ _ROWS, _ROW_BYTES = 32, 128  # of memory, drawn at once
 _SLOTS = _ROW_BYTES // VECTOR_BYTES
 _FLAT = 0.36  # a cell's height over its width
 
-Sighting = tuple[WarpAccess, int]  # a request, and the lane that gave the address
+LaneAccess = tuple[WarpAccess, int]  # a request, and the lane that gave the address
 
 
-@default_view.register(DefaultGemm)
 def journey(kernel: DefaultGemm | None = None) -> Explorer:
-    """Follows an element of A or B to D in five steps, as one block of `kernel` multiplies two tiles along K."""
+    """Follows an element of A or B in five steps: global memory, shared memory, registers, tensor core and D.
+
+    It runs one threadblock of the interleaved GEMM in the emulator, and draws the addresses from its trace.
+
+    Parameters
+    ----------
+    kernel : cn.kernels.DefaultGemm, optional
+        The configuration to run, with a threadblock of up to 128×128 and no split-K. The default is 64×64×32.
+
+    Examples
+    --------
+    >>> view = cn.views.journey()
+    >>> view.scene(operand="A", row=5, column=22, step=1).title
+    'Step 1: A(5, 22) is stored by thread 11 at byte 294 of shared memory, in bank 9'
+    """
     kernel = DefaultGemm(threadblock=(64, 64, 32), warp=(32, 32, 32)) if kernel is None else kernel
     if not isinstance(kernel, DefaultGemm):
         raise Error(f"journey follows a cn.kernels.DefaultGemm, not {kernel!r}.")
     if max(kernel.threadblock[:2]) > _LARGEST or kernel.split_k_slices > 1:
         raise Error(f"journey draws one block of up to {_LARGEST}×{_LARGEST}. Use a smaller tile, and no split-K.")
-    run = _Run(kernel)
+    run = _TracedBlock(kernel)
 
     def build(operand: str, row: int, column: int, step: int) -> Scene:
         rows, columns = run.shapes[operand]
         if row >= rows or column >= columns:
             raise Error(f"{operand} is {rows}×{columns}, so it has no ({row}, {column}). Lower the row or the column.")
-        element = _Element(run, operand, *((row, column) if operand == "A" else (column, row)))
+        element = _ElementPath(run, operand, *((row, column) if operand == "A" else (column, row)))
         stages = (element.load, element.store, element.ldmatrix, element.multiply, element.write)
         step = min(step, len(stages) - 1)
         scene = stages[step]()
@@ -58,10 +71,12 @@ def journey(kernel: DefaultGemm | None = None) -> Explorer:
     return Explorer(build, {"operand": Control(["A", "B"], "A"), **controls}, playable=True)
 
 
-class _Run:
-    """What one block did.
+class _TracedBlock:
+    """Runs one threadblock over two tiles along K, and indexes its trace by the 16-byte vector that each access moved.
 
-    Vectors are numbered through A's buffer and on through B's. A line is a row of A or a column of B.
+    Vectors are numbered through A's buffer and on through B's. `loads` (from global memory), `stores` (to shared
+    memory) and `reads` (by `ldmatrix`) map a vector to the access that moved it. `line` gives its row of A or column of
+    B, and `k` its first position along K.
     """
 
     def __init__(self, kernel: DefaultGemm) -> None:
@@ -84,10 +99,10 @@ class _Run:
 
         buffers = np.concatenate([a.buffer, b.buffer]).view(np.uint8).reshape(-1, VECTOR_BYTES)
         self._numbers = {vector.tobytes(): number for number, vector in enumerate(buffers)}
-        self.loads: dict[int, Sighting] = {}
-        self.stores: dict[int, Sighting] = {}
-        self.reads: dict[int, dict[int, Sighting]] = {}  # by warp
-        # First sightings only: the last trip of the main loop stores and reads leftovers, which it never multiplies.
+        self.loads: dict[int, LaneAccess] = {}
+        self.stores: dict[int, LaneAccess] = {}
+        self.reads: dict[int, dict[int, LaneAccess]] = {}  # by warp
+        # Only a vector's first access counts: the main loop's last trip moves stale data that it never multiplies.
         for request in trace:
             for lane, vector in self.carried(request).items():
                 if request.op.startswith("ldmatrix"):
@@ -104,45 +119,52 @@ class _Run:
         self.writers = writers[kernel.layout_c.offsets()[:, :: self.per_run] // self.per_run]  # [row, run] of D
 
     def carried(self, request: WarpAccess) -> dict[int, int]:
-        """The vector that each lane's address stood for, if any."""
+        """For each lane of a request that moved a whole vector of A or B, the number of that vector."""
         moved = {} if request.values is None else dict(enumerate(map(bytes, request.values)))
         return {lane: self._numbers[data] for lane, data in moved.items() if data in self._numbers}
 
     def quote(self, line: int, inlined: tuple[str, ...] = ()) -> str:
+        """A note that quotes the statement at `line` of the kernel's source."""
         through = f", through {inlined[-1]}" if inlined else ""
         start, end, _ = "\n".join(self.source[line - 1 :]).partition(";")
         return f"Line {line} of interleaved.cu{through}:\n{textwrap.indent(textwrap.dedent(start + end), '  ')}"
 
 
-def _thread(sighting: Sighting) -> int:
-    return sighting[0].warp * WARP_SIZE + sighting[1]
+def _thread(access: LaneAccess) -> int:
+    return access[0].warp * WARP_SIZE + access[1]
 
 
-def _address(sighting: Sighting) -> int:
-    return int(sighting[0].addresses[sighting[1]])
+def _address(access: LaneAccess) -> int:
+    return int(access[0].addresses[access[1]])
 
 
 def _listed(noun: str, numbers: Any) -> str:
+    """Numbers as a phrase, such as "warps 0, 1 and 3"."""
     *others, last = sorted(numbers)
     return f"{noun}s {', '.join(map(str, others))} and {last}" if others else f"{noun} {last}"
 
 
 @dataclass(frozen=True)
-class _Element:
-    """A scene for each stage. Its title continues a sentence that starts with the element's name."""
+class _ElementPath:
+    """The five scenes that follow one element: `load`, `store`, `ldmatrix`, `multiply` and `write`.
 
-    run: _Run
+    The element is at position `k` in row `line` of A, or in column `line` of B. Each scene's title continues a sentence
+    that starts with the element's name.
+    """
+
+    run: _TracedBlock
     operand: str
     line: int
     k: int
 
     @property
     def vector(self) -> int:
+        """The number of the 16-byte vector that holds the element."""
         return int(self.run.vectors[self.operand][self.line, self.k // self.run.per_vector])
 
     @property
     def bit(self) -> int:
-        """Where it starts in its vector."""
+        """The position of the element's lowest bit within its vector."""
         return self.k % self.run.per_vector * self.run.bits
 
     @property
@@ -150,16 +172,17 @@ class _Element:
         return "row" if self.operand == "A" else "column"
 
     @property
-    def read(self) -> Sighting:
-        """That of the first warp which reads it."""
+    def read(self) -> LaneAccess:
+        """The `ldmatrix` access that reads the element's vector, in the lowest warp that does so."""
         return min(self.run.reads[self.vector].items())[1]
 
     @property
     def holder(self) -> int:
-        """`ldmatrix` deals a row of 16 bytes to four lanes."""
+        """The lane that receives the element. `ldmatrix` gives each 16-byte row to four lanes, 4 bytes apiece."""
         return self.read[1] % 8 * 4 + self.bit // 32
 
     def load(self) -> Scene:
+        """Draws the load of the element's vector from global memory."""
         request, _ = load = self.run.loads[self.vector]
         first = self.line // _ROWS * _ROWS
         vectors = self.run.vectors[self.operand][first : first + _ROWS]
@@ -174,6 +197,7 @@ class _Element:
         return self._scene(title, grids, note, request)
 
     def store(self) -> Scene:
+        """Draws the store of the element's vector to shared memory."""
         request, _ = store = self.run.stores[self.vector]
         byte = _address(store) + self.bit // 8
         title = f"is stored by thread {_thread(store)} at byte {byte:,} of shared memory, in bank {byte // 4 % 32}"
@@ -183,6 +207,7 @@ class _Element:
         return self._scene(title, grids, note, request)
 
     def ldmatrix(self) -> Scene:
+        """Draws the `ldmatrix` that brings the element from shared memory into a lane's register."""
         (request, pointer), low = self.read, self.bit % 32
         rows = np.array(list(self.run.carried(request).values())).reshape(-1, 8)
         axes = Axis("lane", rule=4), Axis("register of the ldmatrix")
@@ -201,7 +226,9 @@ class _Element:
         return self._scene(title, [self._memory("Shared", self.run.stores, request), registers], note, request)
 
     def multiply(self) -> Scene:
-        """The trace has only memory accesses, so the lanes here are those of the instruction's tables."""
+        """Draws the `mma` instruction that uses the element. A trace has only memory accesses, so these lanes come from
+        the instruction's fragment tables.
+        """
         kernel, (request, pointer), is_a = self.run.kernel, self.read, self.operand == "A"
         mma, index = hardware.mma(kernel.mma.instruction), pointer % 8
         lines = self.run.line[list(self.run.carried(request).values())][pointer - index :][:8]
@@ -218,18 +245,19 @@ class _Element:
         source = lanes(f"{'A' if is_a else 'B, transposed'}: the lane that holds each element", points, named, along)
         source = replace(source, marked=np.outer(lines == self.line, first + np.arange(mma.shape[2]) == self.k))
         other = Axis("the instruction's column" if is_a else "the instruction's row")
-        sums = lanes("The sums, and their lanes", mma.d, *((named, other) if is_a else (other, named)))
+        accumulators = lanes("The accumulators, and their lanes", mma.d, *((named, other) if is_a else (other, named)))
         fed = (lines == self.line)[:, None] if is_a else (lines == self.line)[None]
-        sums = replace(sums, marked=fed, faded=~fed)
+        accumulators = replace(accumulators, marked=fed, faded=~fed)
 
         times = (kernel.warp.n if is_a else kernel.warp.m) // 8
-        title = f"is used by {count(times, 'mma instruction')} in a warp, and adds to 8 sums in each"
-        keepers = _listed("lane", set(sums.fields["lane"][sums.mask("marked")].tolist()))
-        note = f"{mma.name} takes it from lane {self.holder}. The sums stay in the registers of {keepers}."
+        title = f"is used by {count(times, 'mma instruction')} in a warp, and adds to 8 accumulators in each"
+        keepers = _listed("lane", set(accumulators.fields["lane"][accumulators.mask("marked")].tolist()))
+        note = f"{mma.name} takes it from lane {self.holder}. The accumulators are in {keepers}."
         line = 1 + next(number for number, text in enumerate(self.run.source) if "mma_m8n8<" in text)
-        return Scene(title, [[source, sums]], self._palette, [note, self.run.quote(line)])
+        return Scene(title, [[source, accumulators]], self._palette, [note, self.run.quote(line)])
 
     def write(self) -> Scene:
+        """Draws the threads that store the row or column of D to which the element contributes."""
         writers, per_run = self.run.writers, self.run.per_run
         row, run = np.indices(writers.shape)
         reached = row == self.line if self.operand == "A" else run == self.line // per_run
@@ -258,19 +286,22 @@ class _Element:
         palette = Palette("warp", int(writers.max()) // WARP_SIZE, categorical=True)
         return Scene(title, [grids], palette, [note, self.run.quote(request.line, request.inlined)])
 
-    def _memory(self, space: str, sightings: dict[int, Sighting], request: WarpAccess) -> Grid:
-        """The part of the operand's memory that has the element."""
-        placed = {_address(sightings[each]) // VECTOR_BYTES: each for each in self.run.vectors[self.operand].flat}
+    def _memory(self, space: str, accesses: dict[int, LaneAccess], request: WarpAccess) -> Grid:
+        """A grid of the 4 KiB of the operand's "Global" or "Shared" memory in which the element lies."""
+        placed = {_address(accesses[each]) // VECTOR_BYTES: each for each in self.run.vectors[self.operand].flat}
         start, size = min(placed), _ROWS * _SLOTS
-        first = start + (_address(sightings[self.vector]) // VECTOR_BYTES - start) // size * size
+        first = start + (_address(accesses[self.vector]) // VECTOR_BYTES - start) // size * size
         vectors = np.array([placed[slot] for slot in range(first, min(first + size, start + len(placed)))])
         y = Axis("byte", _ROW_BYTES, first * VECTOR_BYTES)
         x = Axis("bank", VECTOR_BYTES // 4) if space == "Shared" else Axis("plus", VECTOR_BYTES)
-        return self._grid(f"{space} memory", y, x, vectors.reshape(-1, _SLOTS), request, sightings)
+        return self._grid(f"{space} memory", y, x, vectors.reshape(-1, _SLOTS), request, accesses)
 
     def _grid(
-        self, title: str, y: Axis, x: Axis, vectors: np.ndarray, request: WarpAccess, movers: dict[int, Sighting]
+        self, title: str, y: Axis, x: Axis, vectors: np.ndarray, request: WarpAccess, movers: dict[int, LaneAccess]
     ) -> Grid:
+        """A grid of `vectors`, with the element's outlined and all faded but those that `request` moves. The tooltip
+        names the thread that `movers` gives for each.
+        """
         thread = np.vectorize(lambda vector: _thread(movers[vector]))(vectors)
         fields = {"vector": vectors, "line": self.run.line[vectors], "k": self.run.k[vectors], "thread": thread}
         tooltip = f"{self.line_name} {{line}}, the vector from k = {{k}}\ncopied by thread {{thread}}"

@@ -1,4 +1,4 @@
-"""A thread's fp16 product, one instruction at a time: which halves of which registers each reads and writes."""
+"""An animation of one thread's fp16 matrix product: the halves of registers that each instruction reads and writes."""
 
 import functools
 from collections import Counter
@@ -11,7 +11,7 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfMma, Instruction
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, accepted, default_view
+from cutlass_nb.views.explorer import Control, Explorer, accepted
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _LARGEST, _REGISTERS_IN_A_ROW, _LISTED = 16, 20, 5
@@ -21,15 +21,26 @@ _LOW, _HIGH, _BOTH, _UNUSED = range(4)
 _PALETTE = Palette("used by", _UNUSED, categorical=True, names=["the low half", "the high half", "both", "neither"])
 _IDEAS = {
     "outer": "A register holds two neighbours of D. They share one factor, which the instruction takes twice.",
-    "inner": "T sums the even k in its low half and the odd k in its high half. An HADD then adds the two.",
+    "inner": "T accumulates the even k in its low half and the odd k in its high half. An HADD then adds the two.",
     "scalar": "One product at a time: half of each instruction is wasted.",
     "diagonal": "A register holds a diagonal of a 2×2 block of D, so no factor is shared: pairs multiply pairs.",
 }
 
 
-@default_view.register(HalfMma)
 def half_mma(mma: HalfMma | None = None) -> Explorer:
-    """Steps through the instructions of a `cn.kernels.HalfMma`, whose shape, layouts and form the controls change."""
+    """Steps through the `HFMA2` instructions with which one thread multiplies two small fp16 matrices.
+
+    Parameters
+    ----------
+    mma : cn.kernels.HalfMma, optional
+        The product to start from, of up to 16×16×16. The controls change its shape, layouts and form.
+
+    Examples
+    --------
+    >>> view = cn.views.half_mma(cn.kernels.HalfMma((4, 4, 2)))
+    >>> view.scene().title
+    '4×4×2 in the outer form takes 16 HFMA2'
+    """
     start = HalfMma() if mma is None else mma
     if not isinstance(start, HalfMma):
         raise Error(f"Pass a cn.kernels.HalfMma, such as HalfMma((4, 4, 2)), not {mma!r}.")
@@ -54,6 +65,7 @@ def half_mma(mma: HalfMma | None = None) -> Explorer:
 
 
 def _scene(mma: HalfMma, step: int) -> Scene:
+    """Draws instruction `step`: A, B and D as matrices and as registers, above a listing of nearby instructions."""
     steps = len(mma.instructions)
     step = min(step, steps - 1)
     now = mma.instructions[step]
@@ -79,7 +91,9 @@ def _scene(mma: HalfMma, step: int) -> Scene:
 
 
 def _uses(instruction: Instruction, name: str, size: int) -> np.ndarray:
-    """For each place of a fragment, which half of the instruction uses it."""
+    """For each of the `size` halves in the registers of operand `name`, which half of the packed instruction uses it:
+    `_LOW`, `_HIGH`, `_BOTH` or `_UNUSED`.
+    """
     uses = np.full(size, _UNUSED)
     for fragment, places in (*instruction.sources, instruction.target):
         if fragment == name:
@@ -88,11 +102,12 @@ def _uses(instruction: Instruction, name: str, size: int) -> np.ndarray:
 
 
 def _marks(uses: np.ndarray, written: bool) -> dict[str, Any]:
+    """A grid's colours and masks for the result of `_uses`. Cells in use are outlined if the operand is `written`."""
     return {"colour": uses, "faded": uses == _UNUSED, "marked": (uses != _UNUSED) & written}
 
 
 def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
-    """As a matrix, and as registers."""
+    """Two grids of operand `name`, as a matrix and as a row of registers, coloured by how instruction `now` uses it."""
     held, (down, across) = mma.fragments[name], _AXES[name]
     uses, shape, written = _uses(now, name, len(held)), held.max(axis=0) + 1, now.target.fragment == name
     register, half = divmod(np.arange(len(held)), 2)
@@ -129,7 +144,7 @@ def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
 
 
 def _meaning(mma: HalfMma, instruction: Instruction) -> str:
-    """What each half computes, in terms of the matrices."""
+    """What an instruction computes in terms of matrix elements, such as "D[0,0] += A[0,0] × B[0,0] and ..."."""
 
     def element(name: str, place: int) -> str:
         return f"T.H{place}" if name == "T" else "{}[{},{}]".format(name, *mma.fragments[name][place])

@@ -1,4 +1,4 @@
-"""A launch grid beside the tiles of D, and the parts of A and B that each wave of blocks shares."""
+"""Pictures of threadblock rasterisation: which block computes which tile of D, and what each wave of blocks reads."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.tiling import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle, Schedule, ceil_div
 from cutlass_nb.views.colours import Palette
-from cutlass_nb.views.explorer import Control, Explorer, default_view
+from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _MAX_TILES, _LARGEST_WAVE = 2**16, 1024
@@ -23,7 +23,25 @@ _BLOCK_TOOLTIP = "block {block}, blockIdx ({block_x}, {block_y}, {k})\ntile (m {
 def threadblocks(
     problem: Sequence[int] = (1536, 1280, 1024), tile: Sequence[int] = (128, 128, 32), split_k: int = 1
 ) -> Explorer:
-    """Which block computes which tile of D, for each swizzle. `problem` and `tile` are (m, n, k)."""
+    """Shows the order in which threadblocks cover D under CUTLASS's threadblock swizzles, wave by wave.
+
+    A wave is the set of blocks that run at once. The fewer strips of A and B it reads, the better it uses the L2 cache.
+
+    Parameters
+    ----------
+    problem : (int, int, int)
+        The GEMM's M, N and K.
+    tile : (int, int, int)
+        The threadblock's tile, as M, N and K.
+    split_k : int
+        The number of slices into which K is split.
+
+    Examples
+    --------
+    >>> view = cn.views.threadblocks((1024, 1024, 512), (128, 128, 32))
+    >>> view.scene(width=4).title
+    'Wave 0 has 16 blocks and reads 8 strips: 4 of A and 4 of B'
+    """
 
     def build(swizzle: str, width: int, **settings: Any) -> Scene:
         identity = swizzle == "identity"
@@ -43,12 +61,13 @@ def threadblocks(
     return Explorer(build, controls | waves, playable=True)
 
 
-@default_view.register(Schedule)
-def _one_schedule(schedule: Schedule) -> Explorer:
+def schedule_view(schedule: Schedule) -> Explorer:
+    """The view of one `Schedule`, as a threadblock swizzle's `schedule` method returns it."""
     return Explorer(functools.partial(_scene, schedule, ()), _wave_controls(schedule), playable=True)
 
 
 def _wave_controls(schedule: Schedule) -> dict[str, Control]:
+    """A slider for the number of blocks that run at once, and a menu of what to colour by."""
     tiles = math.prod(schedule.tiled_shape)
     if not 0 < tiles <= _MAX_TILES:
         raise Error(f"The problem has {tiles:,} tiles, and this view draws 1 to {_MAX_TILES:,}. Change its size.")
@@ -58,6 +77,7 @@ def _wave_controls(schedule: Schedule) -> dict[str, Control]:
 
 
 def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, colour: str, step: int) -> Scene:
+    """Draws wave `step`: its blocks on the launch grid and on D, and the rows of A and columns of B that they read."""
     (down, across, slices), (grid_x, grid_y, _) = schedule.tiled_shape, schedule.grid
     (m, n, k), idle = schedule.tile_offsets.T, schedule.idle
     block = np.arange(len(idle))
@@ -70,12 +90,15 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
     fields |= {"a": np.where(idle, -1, k * down + m), "b": np.where(idle, -1, k * across + n)}
 
     def blocks(title: str, y: Axis, x: Axis, places: np.ndarray) -> Grid:
+        """A grid of the blocks whose numbers are in `places`, with those of the current wave outlined."""
         placed = {name: values[places] for name, values in fields.items()}
         marks: dict[str, Any] = {"faded": idle[places], "marked": running[places]}
         return Grid(title, y, x, colours[places], placed, "{block}", _BLOCK_TOOLTIP, "block", **marks)
 
     def strips(operand: str, axis: Axis, number: int) -> Grid:
-        """Coloured like the first block of the wave to read each."""
+        """A grid of A's rows of tiles, or B's columns of tiles. Those that the wave reads have the colour of their
+        first reader, and are labelled with how many blocks share them.
+        """
         read, first, sharing = np.unique(fields[operand][running], return_index=True, return_counts=True)
         reader, readers = np.zeros((2, slices, number), int)
         reader.flat[read], readers.flat[read] = colours[running][first], sharing
@@ -94,6 +117,7 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
         )
 
     def sliced(name: str, size: int, rule: int = 0) -> Axis:
+        """An axis of `size` cells that repeats for each slice of split-K."""
         if slices == 1:
             return Axis(name, rule=rule)
         return Axis(f"{name}, by slice", rule=size, names=[str(index) for index in range(size)] * slices)
