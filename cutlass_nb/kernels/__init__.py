@@ -1,4 +1,4 @@
-"""The GEMM kernels: a frozen configuration class for each family."""
+"""The GEMM kernels: a frozen configuration class for each family, to pass to `cn.gemm` or `cn.plan` as `kernel`."""
 
 from typing import TYPE_CHECKING
 

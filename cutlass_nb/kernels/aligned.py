@@ -1,12 +1,10 @@
-"""Plain row-major and column-major matrices, as the kernels that take them need them stored."""
+"""The storage of row-major and column-major operands: rows or columns that can be read in aligned 16-byte vectors."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from cutlass_nb import dtypes
-from cutlass_nb.kernels.packed import Packed
-from cutlass_nb.layout import ColumnMajor, RowMajor
+from cutlass_nb.kernels.packed import Packed, as_array
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array, Kind
@@ -15,10 +13,10 @@ VECTOR_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Lines:
-    """A matrix, or a batch of them, whose lines start on 16-byte boundaries and are whole vectors long.
+class AlignedMatrix:
+    """A matrix, or a batch of them, whose rows (columns, if `column_major`) are whole, aligned 16-byte vectors.
 
-    A line is a row, or a column if `column_major`. One that is too short is padded with zeros.
+    A row that falls short of a whole vector is padded with zeros, so kernels check bounds once for each vector.
     """
 
     shape: tuple[int, ...]
@@ -29,37 +27,33 @@ class Lines:
         return f"{self.dtype} in {'columns' if self.column_major else 'rows'} of whole, aligned 16-byte vectors"
 
     def view(self, matrix: Packed | Array) -> Array | None:
+        """`matrix` as an array over the same memory if it is stored this way, else None."""
         array = as_array(matrix)
         if array is None or array.dtype != self.dtype:
             return None
-        lines = transposed(array) if self.column_major else array
-        length, steps = lines.shape[-1] * lines.itemsize, strides(lines)
-        aligned = not any(each % VECTOR_BYTES for each in (arrays.address(lines), length, *steps))
+        rows = self.rows(array)
+        length, steps = rows.shape[-1] * rows.itemsize, strides(rows)
+        aligned = not any(each % VECTOR_BYTES for each in (arrays.address(rows), length, *steps))
         apart = min(steps) >= 0 and steps[0] >= length
-        return array if aligned and apart and lines.strides[-1] == lines.itemsize else None
+        return array if aligned and apart and rows.strides[-1] == rows.itemsize else None
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Array:
+        """A new matrix that is stored this way. Its padding is zero even if its elements are not `zeroed`."""
         *batch, count, length = (*self.shape[:-2], *self.shape[:-3:-1]) if self.column_major else self.shape
         padded = round_up(length, VECTOR_BYTES // self.dtype.itemsize)
         make = kind.module.zeros if zeroed or padded > length else kind.module.empty
-        lines = make((*batch, count, padded), self.dtype)[..., :length]
-        return transposed(lines) if self.column_major else lines
+        return self.rows(make((*batch, count, padded), self.dtype)[..., :length])
 
-
-def as_array(matrix: Packed | Array) -> Array | None:
-    """The same memory as an array, if an array can describe it."""
-    if not isinstance(matrix, Packed):
-        return matrix
-    if not isinstance(matrix.layout, RowMajor | ColumnMajor) or dtypes.bits(matrix.dtype) < 8:
-        return None
-    by_columns = isinstance(matrix.layout, ColumnMajor)
-    count, length = matrix.shape[::-1] if by_columns else matrix.shape
-    lines = matrix.buffer.reshape(count, *matrix.layout.stride)[:, :length]
-    return transposed(lines) if by_columns else lines
+    def rows(self, matrix: Array) -> Array:
+        """`matrix`, transposed if it is column-major, so that its last axis is the contiguous one."""
+        return matrix.swapaxes(-1, -2) if self.column_major else matrix
 
 
 def is_column_major(matrix: Packed | Array | None, otherwise: bool) -> bool:
-    """Whether a column's elements are nearer each other than a row's. A single column is, and a single row is not."""
+    """Whether a column's elements lie closer together than a row's; `otherwise` if there is no telling.
+
+    A single column counts as column-major, and a single row as row-major.
+    """
     array = as_array(matrix)
     if array is None or max(array.shape[-2:]) <= 1:
         return otherwise
@@ -68,15 +62,7 @@ def is_column_major(matrix: Packed | Array | None, otherwise: bool) -> bool:
     return abs(array.strides[-2]) < abs(array.strides[-1])
 
 
-def transposed(array: Array) -> Array:
-    return array.swapaxes(-1, -2)
-
-
-def strides(lines: Array) -> tuple[int, int]:
-    """The bytes from one line to the next, and from one matrix of a batch to the next, or 0 if there is only one."""
-    line = lines.strides[-2] if lines.shape[-2] > 1 else round_up(lines.shape[-1] * lines.itemsize, VECTOR_BYTES)
-    return line, lines.strides[0] if lines.ndim == 3 and len(lines) > 1 else 0
-
-
-def element_strides(lines: Array) -> list[int]:
-    return [step // lines.itemsize for step in strides(lines)]
+def strides(rows: Array) -> tuple[int, int]:
+    """The leading dimension and the batch stride of a row-major array, in bytes. With one matrix, the latter is 0."""
+    leading = rows.strides[-2] if rows.shape[-2] > 1 else round_up(rows.shape[-1] * rows.itemsize, VECTOR_BYTES)
+    return leading, rows.strides[0] if rows.ndim == 3 and len(rows) > 1 else 0

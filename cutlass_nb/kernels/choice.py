@@ -1,53 +1,54 @@
-"""The choice of a kernel for a problem."""
+"""Finds the kernel families, and chooses one of them for a problem."""
 
 import difflib
+import functools
+import pkgutil
+from importlib import import_module
 
 import numpy as np
 
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.configuration import Configuration
-from cutlass_nb.kernels.families.b1 import BinaryGemm
-from cutlass_nb.kernels.families.hfma2 import Hgemm
-from cutlass_nb.kernels.families.igemm import Igemm
-from cutlass_nb.kernels.families.interleaved import DefaultGemm
-from cutlass_nb.kernels.families.interleaved_sm90 import InterleavedSm90
-from cutlass_nb.kernels.families.mma import MmaGemm
-from cutlass_nb.kernels.families.sgemm import Sgemm
-from cutlass_nb.kernels.families.volta import VoltaGemm
-from cutlass_nb.kernels.families.wgmma import WgmmaGemm
-from cutlass_nb.kernels.interleaved import InterleavedFamily
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime.device import Device
 
-_FASTEST_FIRST: tuple[type[Configuration], ...] = (
-    WgmmaGemm,
-    InterleavedSm90,
-    DefaultGemm,
-    Igemm,
-    MmaGemm,
-    Sgemm,
-    VoltaGemm,
-    BinaryGemm,
-)
-_BY_NAME = {family.name: family for family in _FASTEST_FIRST} | {Hgemm.name: Hgemm}  # fp16 sums must be asked for
+
+@functools.cache
+def families() -> dict[str, type[Configuration]]:
+    """The configuration class that each module of kernels/families defines, by name, with the fastest first."""
+    package = import_module("cutlass_nb.kernels.families")
+    names = {f"{package.__name__}.{module.name}" for module in pkgutil.iter_modules(package.__path__)}
+    classes = (each for name in names for each in vars(import_module(name)).values() if isinstance(each, type))
+    found = {each for each in classes if issubclass(each, Configuration) and each.__module__ in names}
+    return {family.name: family for family in sorted(found, key=lambda family: (-family.priority, family.name))}
 
 
 def names() -> list[str]:
-    """The names that `kernel=` takes."""
-    return sorted(_BY_NAME)
+    """The names of the kernel families, any of which `cn.gemm` and `cn.plan` take as `kernel`.
+
+    Examples
+    --------
+    >>> "wgmma" in cn.kernels.names()
+    True
+    """
+    return sorted(families())
 
 
 def choose(kernel: Configuration | str | None, problem: Problem, backend: str, device: Device) -> Configuration:
-    """`kernel`, or the default of the family so named, or the fastest of all that can run the problem."""
+    """The configuration to run, or an Error that says why there is none.
+
+    `kernel` is a configuration, which is only checked; a family's name, for that family's default; or None, for the
+    default of the fastest family that can run the problem.
+    """
     if isinstance(kernel, Configuration):
         kernel.check(problem, backend, device)
         return kernel
-    families = _candidates(problem, backend) if kernel is None else (_family(kernel),)
-    taken = ", ".join(dict.fromkeys(str(element) for family in families for element in family.elements))
+    candidates = _candidates(problem, backend) if kernel is None else [_family(kernel)]
+    taken = ", ".join(dict.fromkeys(str(element) for family in candidates for element in family.elements))
     refusal = Error(
         f"A and B hold {problem.element}, but {kernel or 'gemm'} multiplies only {taken}. {_remedy(problem.element)}"
     )
-    for family in families:
+    for family in candidates:
         if problem.element in family.elements:
             try:
                 return choose(family.default(problem, device), problem, backend, device)
@@ -57,7 +58,7 @@ def choose(kernel: Configuration | str | None, problem: Problem, backend: str, d
 
 
 def _remedy(element: np.dtype) -> str:
-    if any(element in family.elements for family in _FASTEST_FIRST):
+    if any(element in family.elements for family in families().values()):
         return "Leave kernel out, or convert them with .astype()."
     if element.kind == "f":
         return "Convert them with .astype(np.float32)."
@@ -65,15 +66,17 @@ def _remedy(element: np.dtype) -> str:
 
 
 def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
-    """Interleaved data goes to a kernel that need not repack it. The emulator passes over Hopper's kernels, since a
-    profile sees nothing of what TMA and wgmma move.
+    """The families that `kernel=None` tries, in order.
+
+    Interleaved operands go first to the kernels that need not repack them. In the emulator, Hopper's kernels are left
+    out, since a profile counts nothing of what TMA and wgmma move.
     """
-    families = [each for each in _FASTEST_FIRST if backend == "gpu" or each not in (WgmmaGemm, InterleavedSm90)]
-    return sorted(families, key=lambda family: problem.interleaved and not issubclass(family, InterleavedFamily))
+    found = [each for each in families().values() if each.priority and (backend == "gpu" or not each._hopper_only)]
+    return sorted(found, key=lambda family: problem.interleaved and not family._interleaved)
 
 
 def _family(name: object) -> type[Configuration]:
-    if family := _BY_NAME.get(str(name).strip().lower()):
+    if family := families().get(str(name).strip().lower()):
         return family
     nearest = "".join(f" Did you mean {match!r}?" for match in difflib.get_close_matches(str(name), names(), n=1))
     raise Error(f"kernel is {name!r}. Use one of {names()} or a configuration like cn.kernels.DefaultGemm().{nearest}")

@@ -1,6 +1,11 @@
-"""What a family of GEMM kernels provides to `plan`."""
+"""The base class of every kernel family: it checks a configuration, compiles it, and works out its launch.
+
+This is the Python side of cuda/gemm.cuh. A family overrides only what is particular to its own source.
+"""
 
 import functools
+import math
+import struct
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,16 +13,27 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.chips import Architecture
+from cutlass_nb.hardware import chips
+from cutlass_nb.kernels import aligned
+from cutlass_nb.kernels.packed import CHUNK_BITS, Format
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout.base import integers
-from cutlass_nb.runtime import Kernel
-from cutlass_nb.runtime.arrays import Kind
+from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.layout.matrix import ColumnMajorInterleaved, RowMajorInterleaved
+from cutlass_nb.runtime import arrays
+from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.runtime.device import Device
-from cutlass_nb.tiling.threadblock_swizzles import ThreadblockSwizzle
+from cutlass_nb.runtime.kernel import Kernel
+from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzle, GemmShape, ThreadblockSwizzle
 
 CUDA_DIRECTORY = Path(__file__).parent / "cuda"
+USUAL_SWIZZLE = GemmIdentityThreadblockSwizzle(8)
+
+_FLOAT_OUTPUTS = (dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32)
+_INTEGER_OUTPUTS = (dtypes.INT32, dtypes.INT8, dtypes.FLOAT32)
+_CPP_TYPES = {"bool": "u32", "int4": "i4", "int8": "i8", "int32": "int"}
+_CPP_TYPES |= {"float16": "half", "bfloat16": "nv_bfloat16", "float32": "float"}
 
 
 @dataclass(frozen=True)
@@ -31,32 +47,86 @@ class Call:
 
 
 class Storage(Protocol):
-    """A way to store a matrix. Its text ends the sentence "the kernel needs"."""
+    """A way in which a kernel needs a matrix stored. Its `str` completes the sentence "the kernel needs ..."."""
 
     def view(self, matrix: Any) -> Any:
-        """The same memory in the form that the kernel takes, or None if the matrix is not stored so."""
+        """`matrix` over the same memory if it is already stored this way, else None."""
 
-    def allocate(self, kind: Kind, zeroed: bool = True) -> Any: ...
+    def allocate(self, kind: Kind, zeroed: bool = True) -> Any:
+        """A new matrix that is stored this way."""
+
+    def rows(self, matrix: Any) -> Array:
+        """The memory of such a matrix as the kernel addresses it: a row-major array, or a batch of them."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TileParameters:
+    """The keyword parameters that most families take. `Configuration` describes them."""
+
+    threadblock: Any
+    warp: Any = None
+    swizzle: ThreadblockSwizzle = USUAL_SWIZZLE
+    split_k_slices: int = 1
+    split_k_serial: bool = False
 
 
 class Configuration(ABC):
-    """One kernel of a family, whose source is cuda/<name>.cu and whose entry point is <name>_gemm."""
+    """One kernel of a family, whose source is cuda/<name>.cu and whose entry point is <name>_gemm.
+
+    Each block computes a `threadblock` tile of D, and each warp a `warp` part of that; shapes are (m, n, k) in
+    elements. `swizzle` orders the tiles. With `split_k_slices`, that many blocks share each tile's K. They add their
+    accumulators to a running total in turn if `split_k_serial`; otherwise the last to finish adds them all.
+
+    A family is a frozen dataclass whose fields are its parameters, and which sets the class attributes below.
+    """
 
     name: ClassVar[str]
-    elements: ClassVar[tuple[np.dtype, ...]]  # the types of A and B that the family takes
+    elements: ClassVar[tuple[np.dtype, ...]]  # the types that A and B may hold
+    element_accumulator: ClassVar[np.dtype] = dtypes.FLOAT32
+    oldest: ClassVar[int] = 75  # the first compute capability that has the family's instructions
+    priority: ClassVar[int] = 0  # `kernel=None` tries the highest first, and never one of 0
+    _hopper_only: ClassVar[bool] = False
+    _interleaved: ClassVar[bool] = False  # whether its operands are; if so, `element` is a parameter
+    _most_slices: ClassVar[int] = 1024
+    # The emulator's units of work for a multiply-add, and for an element of D, on the default tiles and rounded up.
+    _emulated_work: tuple[float, float] = (1, 60)
+
+    element: Any
+    threadblock: Any
+    warp: Any = None
+    swizzle: ThreadblockSwizzle = USUAL_SWIZZLE
+    split_k_slices: int = 1
+    split_k_serial: bool = False
+
+    # Checking the parameters.
+
+    def __post_init__(self) -> None:
+        self._settle_fields()
+        tile = self._settle_shape("threadblock", self._usual_threadblock())
+        self._settle_shape("warp", self._usual_warp(tile))
+        (slices,) = integers("split_k_slices", self.split_k_slices, 1, least=1)
+        self._require(slices <= self._most_slices, f"K can be split into at most {self._most_slices} slices")
+        self._check_sizes()
+        threads = self.threads
+        self._require(threads <= chips.MAX_THREADS_PER_BLOCK, f"{threads} threads are more than a block's 1024")
+        self._check_rules()
 
     def _set(self, **values: object) -> None:
-        """For a frozen dataclass that is being made."""
+        """Assigns to the frozen dataclass, while it is being constructed."""
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
     def _settle_fields(self) -> None:
-        """Holds each field to its annotation, and stores it as a plain Python value."""
+        """Checks each field against its annotation, and stores it in its plainest spelling."""
         for field in fields(self):  # type: ignore[arg-type]
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if field.type in (int, int | None):
+            if name == "element":
+                self._set(element=dtypes.resolve(value))
+                if self.element not in self.elements:
+                    raise Error(f"{type(self).__name__} multiplies {_either(self.elements)}, not {self.element}.")
+            elif field.type in (int, int | None):
                 self._set(**{name: integers(name, value, 1)[0]})
             elif field.type is bool:
                 if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
@@ -69,63 +139,203 @@ class Configuration(ABC):
             elif field.type is ThreadblockSwizzle and not isinstance(value, ThreadblockSwizzle):
                 raise Error(f"{name} must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {value!r}.")
 
-    @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        """The member of the family that suits a problem."""
-        return cls()
+    def _settle_shape(self, name: str, usual: tuple[int, int, int]) -> GemmShape:
+        """Stores the attribute `name` as a GemmShape, and returns it. If it was left out, it becomes `usual`."""
+        given = getattr(self, name, None)
+        self._set(**{name: GemmShape(*integers(f"{name} (m, n, k)", usual if given is None else given, 3, least=1))})
+        return getattr(self, name)
+
+    def _usual_threadblock(self) -> tuple[int, int, int]:
+        return type(self).threadblock
+
+    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+        return (math.gcd(tile.m, 64), math.gcd(tile.n, 64), tile.k)
+
+    def _check_sizes(self) -> None:
+        """Requires that the warps tile the threadblock. `threads` means nothing until that holds."""
+        tile, warp = self.threadblock, self.warp
+        self._require(all(size.bit_count() == 1 for size in (*tile, *warp)), "each size must be a power of two")
+        self._require(warp.m <= tile.m and warp.n <= tile.n, "the warp shape must divide the threadblock shape")
+        self._require(warp.k == tile.k, "a warp must take the threadblock's whole K")
 
     @abstractmethod
-    def check(self, problem: Problem, backend: str, device: Device) -> None:
-        """Raises an Error that says why this kernel cannot run the problem there, if it cannot."""
+    def _check_rules(self) -> None:
+        """Calls `_require` for each assumption that the family's source makes."""
 
-    def _check_elements(self, problem: Problem, inputs: tuple[np.dtype, ...], outputs: tuple[np.dtype, ...]) -> None:
+    def _require(self, holds: bool, rule: str) -> None:
+        if not holds:
+            raise Error(f"No {type(self).__name__} has threadblock {self.threadblock} and warp {self.warp}: {rule}.")
+
+    def _require_registers(self, per_register: int = 1) -> None:
+        """Requires that a thread's accumulators, packed `per_register` to a register, leave it some registers free."""
+        needed, room = self.warp.m * self.warp.n // 32 // per_register, chips.registers_per_thread(self.threads)
+        self._require(needed < room, f"a thread's {needed} accumulators must fit in its {room} registers")
+
+    # Checking a problem.
+
+    @classmethod
+    def default(cls, problem: Problem, device: Device) -> Self:
+        """The configuration of this family that suits a problem best."""
+        return cls()
+
+    @classmethod
+    def runs_on(cls, arch: chips.Architecture) -> bool:
+        """Whether an architecture has the instructions that this family uses."""
+        return arch == chips.HOPPER if cls._hopper_only else arch.capability >= cls.oldest
+
+    def check(self, problem: Problem, backend: str, device: Device) -> None:
+        """Raises an Error that says why this kernel cannot run the problem on the device, if it cannot."""
+        self._check_elements(problem)
+        if self._interleaved and problem.batch is not None:
+            remedy = "Leave kernel out" if problem.element == dtypes.INT8 else "Convert A and B to int8"
+            raise Error(f"{self.name} multiplies one matrix at a time. {remedy}, or loop over the batch.")
+        if not self.runs_on(arch := device.arch):
+            has_no_kernel = problem.element == dtypes.BFLOAT16 and arch.capability < 80
+            remedy = "Convert A and B to float32." if has_no_kernel else "Leave kernel out."
+            needed = "a Hopper GPU" if self._hopper_only else f"sm_{self.oldest} or later"
+            raise Error(f"{self.name} needs {needed}, not {arch}. {remedy}")
+        problem = self._oriented(problem)
+        if (shared := self.shared_bytes(problem)) > arch.shared_bytes:
+            raise Error(
+                f"Threadblock {self.tile} needs {shared} bytes of shared memory, and {arch} has {arch.shared_bytes}. "
+                "Choose a smaller one."
+            )
+        grid, _ = self._grid(problem, device)
+        if any(size > limit for size, limit in zip(grid, chips.MAX_GRID, strict=True)):
+            raise Error(f"That takes a grid of {grid} blocks, and the limit is {chips.MAX_GRID}. Split the problem.")
+
+    def _check_elements(self, problem: Problem) -> None:
+        inputs = (self.element,) if self._interleaved else self.elements
         if problem.element not in inputs:
-            taken = " or ".join(map(str, inputs))
-            raise Error(f"This {self.name} kernel multiplies {taken}, but A and B hold {problem.element}.")
+            raise Error(f"This {self.name} kernel multiplies {_either(inputs)}, but A and B hold {problem.element}.")
+        outputs = _INTEGER_OUTPUTS + (dtypes.INT4,) * self._interleaved if problem.is_integral else _FLOAT_OUTPUTS
         for name, element in {"C": problem.element_c, "D": problem.element_d}.items():
             if element is not None and element not in outputs:
                 remedy = "Convert it with .astype()." if name == "C" else "Choose one as out_dtype."
                 raise Error(f"{name} cannot be {element}: {self.name} takes {', '.join(map(str, outputs))}. {remedy}")
 
-    def _check_shared_bytes(self, needed: int, device: Device) -> None:
-        if needed > device.arch.shared_bytes:
-            raise Error(
-                f"Threadblock {self.tile} needs {needed} bytes of shared memory, and {device.arch} has "
-                f"{device.arch.shared_bytes}. Choose a smaller one."
-            )
-
-    @abstractmethod
-    def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
-        """How the kernel wants operand "A", "B", "C" or "D" stored."""
-
-    @abstractmethod
-    def macros(self, problem: Problem) -> dict[str, object]:
-        """The names in capitals that the source expects to be defined."""
-
-    @abstractmethod
-    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any) -> Call:
-        """The launch, on operands that are stored as `storage` asks. `c` is None if beta is zero."""
+    # What the kernel needs.
 
     @property
-    @abstractmethod
     def tile(self) -> tuple[int, int, int]:
-        """The M, N and K that a block takes at a time."""
+        """The M, N and K that a block takes at a time: `threadblock`."""
+        return self.threadblock
+
+    @property
+    def threads(self) -> int:
+        """The number of threads in a block."""
+        return 32 * math.prod(self.threadblock) // math.prod(self.warp)
+
+    @property
+    def interleave(self) -> int:
+        """How many consecutive elements along K an interleaved operand keeps together. For other kernels it is 1."""
+        return CHUNK_BITS // dtypes.bits(self.element) if self._interleaved else 1
+
+    @abstractmethod
+    def shared_bytes(self, problem: Problem) -> int:
+        """The dynamic shared memory of a block, for a problem whose D is row-major."""
+
+    def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
+        """How the kernel needs operand "A", "B", "C" or "D" stored."""
+        if self._interleaved:
+            layout = (RowMajorInterleaved if operand == "B" else ColumnMajorInterleaved)(self.interleave, extent=shape)
+            return Format.of((shape[0], shape[1]), problem.element_of(operand), layout)
+        a_k_major, b_k_major = self._k_major(problem)
+        column_major = {"A": not a_k_major, "B": b_k_major}.get(operand, "D" in problem.column_major)
+        return aligned.AlignedMatrix(shape, problem.element_of(operand), column_major)
+
+    def _needs_k_major(self, problem: Problem) -> bool:
+        """Whether A must be row-major and B column-major. If not, the kernel is compiled for the orders they have."""
+        return False
+
+    def _k_major(self, problem: Problem) -> tuple[bool, bool]:
+        """Whether K is the contiguous axis of A, and of B, as the kernel will read them."""
+        forced = self._interleaved or self._needs_k_major(problem)
+        return forced or "A" not in problem.column_major, forced or "B" in problem.column_major
+
+    def _oriented(self, problem: Problem) -> Problem:
+        """The problem as the kernel sees it. Kernels write D by rows, so for a column-major D it is the transpose."""
+        return problem if self._interleaved else problem.with_row_major_d()
+
+    # Compiling.
 
     @property
     def source(self) -> str:
-        return _read_source(self.name)
+        """The family's CUDA C++."""
+        return (CUDA_DIRECTORY / f"{self.name}.cu").read_text(encoding="utf-8")
 
-    def compile(self, problem: Problem, backend: str, arch: Architecture) -> Kernel:
+    def macros(self, problem: Problem) -> dict[str, object]:
+        """The preprocessor definitions with which the source is compiled for a problem."""
+        problem = self._oriented(problem)
+        sizes = (problem.m, problem.n, problem.k)
+        whole = (self.threadblock.m, self.threadblock.n, self.threadblock.k * self.split_k_slices)
+        return {
+            **{f"ELEMENT{name}": _CPP_TYPES[problem.element_of(name[-1:] or "A").name] for name in ("", "_C", "_D")},
+            **dict(zip(("A_IS_K_MAJOR", "B_IS_K_MAJOR"), self._k_major(problem), strict=True)),
+            **{f"TILE_{axis}": size for axis, size in zip("MNK", self.threadblock, strict=True)},
+            **{f"WARP_{axis}": size for axis, size in zip("MNK", self.warp, strict=True)},
+            "SCALAR": "int" if problem.is_exact else "float",
+            "BETA_IS_ZERO": problem.element_c is None,
+            "RAGGED": not problem.k or any(size % tile for size, tile in zip(sizes, whole, strict=True)),
+            "HORIZONTAL": self.swizzle._horizontal,
+            "SLICES": self.split_k_slices,
+            "SERIAL": self.split_k_serial,
+            **self._macros(problem),
+        }
+
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        """The definitions that this family adds or overrides, for the problem as the kernel sees it."""
+        return {}
+
+    def compile(self, problem: Problem, backend: str, arch: chips.Architecture) -> Kernel:
+        """The kernel, compiled for a problem's types and orders. Compilations are cached in memory and on disk."""
         macros = self.macros(problem).items()
         options = tuple(f"-D{name}={int(value) if isinstance(value, bool) else value}" for name, value in macros)
         return _compile(self.name, options, arch, backend)
 
+    # Launching.
 
-@functools.cache
-def _read_source(name: str) -> str:
-    return (CUDA_DIRECTORY / f"{name}.cu").read_text(encoding="utf-8")
+    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any) -> Call:
+        """The launch, on operands that are stored as `storage` asks. `c` is None if beta is zero."""
+        a, b, c, d = (
+            None if matrix is None else self.storage(name, matrix.shape, problem).rows(matrix)
+            for name, matrix in zip("ABCD", (a, b, c, d), strict=True)
+        )
+        oriented = self._oriented(problem)
+        matrices = (a, b, c, d) if oriented is problem else (b, a, c, d)
+        grid, log_tile = self._grid(oriented, device)
+        arguments = self._arguments(oriented, matrices, log_tile, math.prod(grid))
+        return Call(grid, self.threads, arguments, self.shared_bytes(oriented))
+
+    def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
+        """The grid to launch, and the threadblock swizzle's `log_tile`."""
+        schedule = self.swizzle.schedule((problem.m, problem.n, problem.k), self.threadblock)
+        return (*schedule.grid[:2], self.split_k_slices * problem.count), schedule.log_tile
+
+    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], log_tile: int, blocks: int) -> tuple[Any, ...]:
+        """The kernel's arguments: pointers to A, B, C and D, the C++ struct Problem, and the workspace."""
+        pointers = [None if each is None else arrays.span(each, aligned.VECTOR_BYTES) for each in matrices]
+        strides = [(0, 0) if m is None else [step // m.itemsize for step in aligned.strides(m)] for m in matrices]
+        steps = [step for pair in strides for step in pair[: 1 if self._interleaved else 2]]
+        sizes = (problem.m, round_up(problem.n, self.interleave), ceil_div(problem.k, self.interleave), log_tile)
+        code, scalar = ("i", int) if problem.is_exact else ("f", float)
+        packed = struct.pack(f"{len(steps)}q4i2{code}", *steps, *sizes, scalar(problem.alpha), scalar(problem.beta))
+        slots, counters = self._workspace(problem, blocks)
+        module, slot = arrays.module_of(matrices[-1]), self.threadblock.m * self.threadblock.n
+        workspace = (module.empty(slots * slot, np.int32), module.zeros(counters, np.int32)) if slots else (None, None)
+        return (*pointers, packed, *workspace)
+
+    def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
+        """How many tiles of partial sums, and how many counters, the blocks need to combine their slices of K."""
+        tiles = problem.count * math.prod(map(ceil_div, (problem.m, problem.n), self.threadblock))
+        return tiles * (1 if self.split_k_serial else (self.split_k_slices > 1) * self.split_k_slices), tiles
+
+
+def _either(elements: tuple[np.dtype, ...]) -> str:
+    return " or ".join(map(str, elements))
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(name: str, options: tuple[str, ...], arch: Architecture, backend: str) -> Kernel:
-    return Kernel(_read_source(name), f"{name}_gemm", (f"-I{CUDA_DIRECTORY}", *options), str(arch), backend)
+def _compile(name: str, options: tuple[str, ...], arch: chips.Architecture, backend: str) -> Kernel:
+    source = (CUDA_DIRECTORY / f"{name}.cu").read_text(encoding="utf-8")
+    return Kernel(source, f"{name}_gemm", (f"-I{CUDA_DIRECTORY}", *options), str(arch), backend)

@@ -1,4 +1,4 @@
-"""Refuses a GEMM that is too large for the emulator before it starts, where the emulator would find out on the way."""
+"""Refuses at once a GEMM that is too large to emulate. The emulator itself would give up only after minutes."""
 
 import math
 
@@ -11,55 +11,33 @@ from cutlass_nb.layout.base import ceil_div, round_up
 
 MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 
-# The emulator's units of work for a multiply-add, and for an element of D, by family or rung.
-# They are counted on the default tiles and rounded up; much smaller tiles cost more.
-_WORK = {
-    "naive": (46, 170),
-    "coalesced": (46, 170),
-    "shared": (16, 170),
-    "sgemm": (3.8, 45),
-    "hfma2": (10, 45),
-    "volta": (1.5, 30),
-    "mma": (0.8, 30),
-    "igemm": (0.5, 45),
-    "b1": (0.3, 30),
-    "interleaved": (1.3, 20),
-    "interleaved_sm90": (0.6, 30),
-    "wgmma": (1, 60),
-}
 
-
-def require_small_problem(kernel: Configuration, problem: Problem) -> None:
-    """A first look, before anything is allocated."""
-    _require_within(math.prod(_in_whole_tiles(kernel, problem)) / MAX_EMULATED, kernel, problem)
-
-
-def require_small_launch(kernel: Configuration, problem: Problem, call: Call) -> None:
-    of_batch, of_launch = estimate_work(kernel, problem, call)
-    _require_within(max(of_batch / BATCH_WORK, of_launch / LAUNCH_WORK), kernel, problem)
+def require_small(kernel: Configuration, problem: Problem, call: Call | None = None) -> None:
+    """Raises if the problem has too many multiply-adds or, once its launch is known, would exceed a limit of work."""
+    share = math.prod(_in_whole_tiles(kernel, problem)) / MAX_EMULATED
+    if call:
+        of_batch, of_launch = estimate_work(kernel, problem, call)
+        share = max(share, of_batch / BATCH_WORK, of_launch / LAUNCH_WORK)
+    if share > 1:
+        raise Error(
+            f"{problem} is too large to emulate: for {kernel.name}, in whole tiles, it is about {share:,.2f} times "
+            "the limit. Run it on a GPU, or emulate a slice of it."
+        )
 
 
 def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[float, float]:
-    """That of one of the emulator's batches of blocks, and of them all."""
-    for_product, for_element = _WORK.get(getattr(kernel, "rung", ""), _WORK[kernel.name])
+    """The emulator's units of work for the blocks that it runs together, and for the whole launch."""
+    for_product, for_element = kernel._emulated_work
     elements, k = _in_whole_tiles(kernel, problem)
-    blocks, slices = math.prod(call.grid), getattr(kernel, "split_k_slices", 1)
-    of_thread = elements * (k * for_product + slices * for_element) / (blocks * call.threads)
+    blocks = math.prod(call.grid)
+    of_thread = elements * (k * for_product + kernel.split_k_slices * for_element) / (blocks * call.threads)
     together = max(1, min(blocks, BATCH_LANES // call.threads, BATCH_BYTES // max(1, call.shared_bytes)))
     of_batch = of_thread * (together * call.threads + OVERHEAD_LANES)
     return of_batch, of_batch * ceil_div(blocks, together)
 
 
 def _in_whole_tiles(kernel: Configuration, problem: Problem) -> tuple[int, int]:
-    """The elements of D, and K."""
-    problem = problem.with_row_major_d()
+    """The number of elements of D, and K, when M, N and K are rounded up to whole tiles."""
+    problem = kernel._oriented(problem)
     m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), kernel.tile)
     return problem.count * m * n, k
-
-
-def _require_within(share: float, kernel: Configuration, problem: Problem) -> None:
-    if share > 1:
-        raise Error(
-            f"{problem} is too large to emulate: for {kernel.name}, in whole tiles, it is about {share:,.2f} times "
-            "the limit. Run it on a GPU, or emulate a slice of it."
-        )

@@ -1,4 +1,4 @@
-"""Passages of the kernels' real source, for a notebook to show."""
+"""Passages of the kernels' real source, highlighted, for a notebook to show."""
 
 import html
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ _TINTS = {"comment": "#7d8590", "keyword": "#a45cf0", "cuda": "#1f8bf0", "litera
 
 @dataclass(frozen=True, repr=False)
 class Excerpt:
-    """Lines of `file`, the first of which has the number `first`."""
+    """Consecutive lines of `file`, starting at line number `first`. It prints as text, and displays in colour in a
+    notebook.
+    """
 
     file: str
     first: int
@@ -34,10 +36,23 @@ class Excerpt:
 
 
 def excerpt(kernel: Configuration | str, start: str, end: str | None = None) -> Excerpt:
-    """A kernel's source, from the first line that contains `start` to the first later one that contains `end`.
+    """A passage of a kernel's CUDA source, found by its words so that it survives edits elsewhere in the file.
 
-    `kernel` is a name, a configuration, or a header's file name. Without `end`, the passage runs to the end of its
-    paragraph, and on to the end of any function or block that it has opened.
+    Parameters
+    ----------
+    kernel : str or configuration
+        A family's name, one of its configurations, or the file name of a header.
+    start : str
+        The passage starts at the first line that contains this text.
+    end : str, optional
+        It ends at the first later line that contains this text. By default it runs to the next blank line, or on to
+        the end of any function or block that it has opened.
+
+    Examples
+    --------
+    >>> cn.kernels.excerpt("common.cuh", "int lane_id")
+    common.cuh
+      ...  __device__ inline int lane_id() { return threadIdx.x % kWarpSize; }
     """
     file = _file(kernel)
     lines = highlighted((CUDA_DIRECTORY / file).read_text(encoding="utf-8"))

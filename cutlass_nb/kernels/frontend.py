@@ -12,7 +12,8 @@ from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.operands import as_matrix, may_overlap_itself
 from cutlass_nb.kernels.packed import Format, Packed, copy, memory_of
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout import ColumnMajor, Layout
+from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.matrix import ColumnMajor
 from cutlass_nb.runtime import arrays, device
 from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.runtime.graph import Replay
@@ -53,7 +54,7 @@ class Plan:
         d = self._adopt("D", output, clear_of=read)
         self._call = kernel.call(problem, self._device, operands["A"], operands["B"], operands.get("C"), d)
         if backend == "emulator":
-            emulation.require_small_launch(kernel, problem, self._call)
+            emulation.require_small(kernel, problem, self._call)
         self._compiled = kernel.compile(problem, backend, self._device.arch)
 
         self._run = self._bound(self._compiled.bind)
@@ -81,8 +82,7 @@ class Plan:
         self.kernel.check(self._problem, "emulator", self._device)
         if not all(self._problem.shape):
             raise Error("D is empty, so no kernel runs and there is nothing to profile.")
-        emulation.require_small_problem(self.kernel, self._problem)
-        emulation.require_small_launch(self.kernel, self._problem, self._call)
+        emulation.require_small(self.kernel, self._problem, self._call)
         return self._between_copies(lambda: self._bound(functools.partial(self._compiled.profile, trace=trace)))
 
     def _bound(self, method: Callable[..., Any]) -> Any:
@@ -183,7 +183,7 @@ def _prepare(
     backend = device.choose_backend(backend)
     configuration = choice.choose(kernel, problem, backend, device.current(backend))
     if backend == "emulator":
-        emulation.require_small_problem(configuration, problem)
+        emulation.require_small(configuration, problem)
     if problem.beta == 0:
         del given["C"]
 

@@ -1,4 +1,4 @@
-"""One thread's product of small fp16 matrices, instruction by instruction: CUTLASS's `gemm::thread::Mma` for Sm60."""
+"""One thread's product of small fp16 matrices: CUTLASS's `gemm::thread::Mma` for Sm60, step by step."""
 
 import math
 from collections.abc import Iterator
@@ -19,14 +19,19 @@ MAX_PRODUCTS = 2**16
 
 
 class Halves(NamedTuple):
-    """An operand: the places in a fragment of its low and high halves. Place p is half p % 2 of register p // 2."""
+    """An instruction's operand: a fragment's name, and the positions in it of the low and the high half.
+
+    Position p is half p % 2 of register p // 2.
+    """
 
     fragment: str
     places: tuple[int, ...]
 
     @property
     def needs_permute(self) -> bool:
-        """Whether a PRMT must build it first. HFMA2 can take a register as it is, or either half of one twice."""
+        """Whether a PRMT must assemble this operand first. HFMA2 reads only a whole register, or one of its halves
+        twice.
+        """
         low, high = self.places[0], self.places[-1]
         return not (low == high or (low % 2 == 0 and high == low + 1))
 
@@ -60,10 +65,27 @@ _OPERATIONS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class HalfMma:
-    """D = A @ B + C for a `shape` (m, n, k), on fragments that lie in a thread's registers, two halves to each.
+    """A model of how one thread computes D = A @ B + C with `HFMA2`, on fragments that hold two halves in each
+    register.
 
-    Each layout is "RowMajor" or "ColumnMajor". With no `form`, CUTLASS's rule chooses one. CUTLASS writes the scalar
-    form as a product and a sum, which the assembler makes one instruction; `fused=False` keeps them apart.
+    Calling it runs its `instructions` with fp16 rounding, and gives the bits that CUTLASS and the `hfma2` kernel give.
+
+    Parameters
+    ----------
+    shape : (m, n, k)
+        The size of the product, with at most 65,536 multiplications.
+    layout_a, layout_b, layout_c : {"RowMajor", "ColumnMajor"}
+        The order of each fragment's elements in the registers.
+    form : {"outer", "inner", "scalar", "diagonal"}, optional
+        Which two products an instruction pairs up. By default, CUTLASS's rule takes the first that is possible.
+    fused : bool
+        CUTLASS writes the scalar form as a multiply and an add, which the assembler fuses. False rounds after each.
+
+    Examples
+    --------
+    >>> mma = cn.kernels.HalfMma((1, 2, 1), "RowMajor", "RowMajor", "RowMajor")
+    >>> print(mma.form, mma.instructions[0], mma([[3]], [[4, 5]]))
+    outer HFMA2 D0, A0.H0_H0, B0, D0 [[12. 15.]]
     """
 
     shape: Any = (4, 4, 2)
@@ -92,7 +114,7 @@ class HalfMma:
             )
 
     def _needs(self) -> dict[str, tuple[bool, str]]:
-        """Whether each form is possible, and what that takes. CUTLASS's rule is to take the first that is."""
+        """For each form, whether this shape and these layouts allow it, and its requirement in words."""
         m, n, k = self.shape
         name, size = ("n", n) if self.layout_c == ROW_MAJOR else ("m", m)
         along_k = (self.layout_a, self.layout_b) == (ROW_MAJOR, COLUMN_MAJOR) or m == n == 1
@@ -105,7 +127,7 @@ class HalfMma:
 
     @cached_property
     def fragments(self) -> dict[str, np.ndarray]:
-        """For "A", "B" and "D": the (row, column) of the element in each place. D starts as a copy of C."""
+        """For "A", "B" and "D", the (row, column) of the element in each half-register. D starts as a copy of C."""
         m, n, k = self.shape
         operands = {"A": ((m, k), self.layout_a), "B": ((k, n), self.layout_b), "D": ((m, n), self.layout_c)}
         held = {
@@ -118,12 +140,12 @@ class HalfMma:
 
     @cached_property
     def instructions(self) -> tuple[Instruction, ...]:
-        """In CUTLASS's order. T is a scratch register."""
+        """The instructions that compute D, in CUTLASS's order. T is a scratch register."""
         return tuple({"inner": self._inner, "scalar": self._scalar}.get(self.form, self._outer)())
 
     @property
     def permutes(self) -> int:
-        """How many different pairs must be packed by a PRMT, beside the `instructions`."""
+        """How many PRMT instructions it takes, besides the `instructions`, to assemble their operands."""
         return len({source for each in self.instructions for source in each.sources if source.needs_permute})
 
     @cached_property
@@ -134,7 +156,9 @@ class HalfMma:
         return Halves(name, tuple(self._places[name][element] for element in elements))
 
     def _outer(self) -> Iterator[Instruction]:
-        """For each k, every register of D gains the two products that belong to its two sums."""
+        """The outer and diagonal forms: for each k, one HFMA2 adds a product to both accumulators in each register of
+        D.
+        """
         pairs = self.fragments["D"].reshape(-1, 2, 2).tolist()
         pairs.sort(key=lambda pair: pair[0][::-1] if self.layout_c == ROW_MAJOR else pair[0])
         for k, ((m0, n0), (m1, n1)) in product(range(self.shape.k), pairs):
@@ -188,7 +212,7 @@ class HalfMma:
 
 
 def _layout_name(what: str, layout: Any) -> str:
-    """From a class of cn.layout, one of its layouts, or a name such as "layout::RowMajor", "column-major" or "r"."""
+    """ "RowMajor" or "ColumnMajor", from a layout, its class, or a name such as "layout::RowMajor" or "r"."""
     text = layout if isinstance(layout, str) else getattr(layout, "__name__", type(layout).__name__)
     word = "".join(filter(str.isalnum, text.rpartition("::")[2])).lower()
     for name in LAYOUTS:

@@ -1,4 +1,4 @@
-"""Reads what a user passes as a matrix."""
+"""Turns what a user passes as a matrix into an array, and refuses what cannot be one."""
 
 from typing import Any
 
@@ -11,7 +11,11 @@ from cutlass_nb.runtime.arrays import Array
 
 
 def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
-    """`value` as a 2-D (if `batched`, or 3-D) NumPy or CuPy array of numbers, over its own memory if it has any."""
+    """`value` as a 2-D NumPy or CuPy array of numbers, or a 3-D one if `batched`. An array's memory is shared, not
+    copied.
+
+    `name` is what error messages call it.
+    """
     if isinstance(value, np.ma.MaskedArray):
         raise Error(f"{name} is a masked array, and a kernel knows no masks. Pass its .filled(0).")
     try:
@@ -28,7 +32,10 @@ def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
 
 
 def may_overlap_itself(array: Array) -> bool:
-    """Whether the step along some axis fails to clear all that the shorter steps reach."""
+    """Whether two elements of `array` may have the same address, as after `broadcast_to`.
+
+    If it says no, they do not.
+    """
     reach = array.itemsize
     for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if size > 1 and step < reach:
@@ -38,7 +45,7 @@ def may_overlap_itself(array: Array) -> bool:
 
 
 def require_values_fit(matrix: Array, dtype: np.dtype) -> None:
-    """Refuses a conversion that would do more to any value than round it to the nearest float."""
+    """Raises unless `dtype` can hold every value of `matrix`. Floats may be rounded, but may not overflow."""
     if matrix.size == 0 or np.can_cast(matrix.dtype, dtype, "equiv"):
         return
     if matrix.dtype.kind == "c" and dtype.kind != "c":

@@ -1,4 +1,4 @@
-"""Matrices stored in a layout, as kernels read and write them."""
+"""`pack` and `Packed`: matrices stored in a CUTLASS layout, and copies to and from them."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ import numpy as np
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.operands import as_matrix, require_values_fit
-from cutlass_nb.layout import ColumnMajor, ColumnMajorInterleaved, Layout, RowMajor, RowMajorInterleaved, parse
-from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.layout import parse
+from cutlass_nb.layout.base import Layout, ceil_div, integers, round_up
 from cutlass_nb.layout.cutlass import CutlassLayout
+from cutlass_nb.layout.matrix import ColumnMajor, ColumnMajorInterleaved, RowMajor, RowMajorInterleaved
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array, Kind
 from cutlass_nb.tiling.packing import pack_bits, unpack_bits
@@ -25,7 +26,7 @@ _GROUPS_OF_ROWS = (RowMajor, RowMajorInterleaved)
 
 @dataclass(frozen=True)
 class Format:
-    """Everything about a packed matrix but its values."""
+    """How a `Packed` matrix is stored: its shape, element type and layout, and whether its columns are reordered."""
 
     shape: tuple[int, int]
     dtype: np.dtype
@@ -34,7 +35,9 @@ class Format:
 
     @classmethod
     def of(cls, shape: tuple[int, int], dtype: np.dtype, layout: Layout | str, reorder: bool | None = None) -> "Format":
-        """Fits `layout` to a matrix. By default, columns are reordered if the layout is that of a kernel's B."""
+        """The format of a matrix in `layout`, resized to fit it. Columns are reordered if it is an interleaved kernel's
+        B.
+        """
         layout = parse(layout) if isinstance(layout, str) else layout
         if not isinstance(layout, Layout) or layout.rank != 2:
             raise Error(f"{layout!r} is not the layout of a matrix. Use one such as 'ColumnMajorInterleaved<32>'.")
@@ -56,11 +59,11 @@ class Format:
 
     @property
     def is_grouped(self) -> bool:
-        """Whether the layout is rows or columns in groups, of one or more: then copies are strided, not gathered."""
+        """Whether the layout is row-major, column-major or interleaved, so that a strided copy can fill it."""
         return isinstance(self.layout, _GROUPS_OF_COLUMNS + _GROUPS_OF_ROWS)
 
     def view(self, matrix: "Packed | Array") -> "Packed | None":
-        """`matrix`, if it has this format but for a longer stride that keeps vectors aligned."""
+        """`matrix` if it is packed in this format, or differs only by a longer, 16-byte aligned stride; else None."""
         if not isinstance(matrix, Packed):
             return None
         given, stride = matrix._format, getattr(matrix.layout, "stride", None)
@@ -69,14 +72,23 @@ class Format:
         return matrix if given == self else None
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> "Packed":
+        """A new matrix in this format. Unless it is `zeroed`, its padding is undefined until it is written."""
         capacity, bits = self.layout.capacity, dtypes.bits(self.dtype)
         length, dtype = (ceil_div(capacity * bits, 8), np.uint8) if bits < 8 else (capacity, self.dtype)
         memory = (kind.module.zeros if zeroed else kind.module.empty)(length + _SLACK, dtype)
         return Packed(memory[:length], self, kind)
 
+    def rows(self, matrix: "Packed") -> Array:
+        """The bytes of an interleaved matrix as [group, byte], without the padding between the groups."""
+        layout, bits = matrix.layout, dtypes.bits(self.dtype)
+        assert isinstance(layout, RowMajorInterleaved | ColumnMajorInterleaved)
+        size, depth = layout.extent[::-1] if isinstance(layout, RowMajorInterleaved) else layout.extent
+        shape = (ceil_div(depth, layout.interleave), size * layout.interleave * bits // 8)
+        return arrays.strided(matrix.buffer.view(np.uint8), shape, (layout.stride[0] * bits // 8, 1))
+
 
 def _with_extent(layout: Layout, extent: tuple[int, int]) -> Layout:
-    """A layout with a packed stride is resized to the matrix; any other must fit it as it is."""
+    """`layout` for a matrix of this extent. One with the default stride is resized; any other must already fit."""
     if layout.extent != extent:
         if not isinstance(layout, CutlassLayout) or layout != dataclasses.replace(layout, stride=None):  # type: ignore[arg-type]
             raise Error(f"The matrix needs a layout of extent {extent}, but that of {layout} is {layout.extent}.")
@@ -92,17 +104,23 @@ def _with_extent(layout: Layout, extent: tuple[int, int]) -> Layout:
 
 
 def _in_whole_vectors(layout: RowMajor | ColumnMajor) -> Layout:
-    """Rounds up the packed stride of a matrix of bits, as the 1-bit kernel needs. A chosen stride stays."""
+    """`layout` with its default stride rounded up to 128 bits, as the 1-bit kernel needs. An explicit stride stays."""
     if layout.stride != layout._packed_stride(*layout.extent):
         return layout
     return dataclasses.replace(layout, stride=(round_up(layout.stride[0], VECTOR_BITS),))
 
 
 class Packed:
-    """A matrix in a flat `buffer`, arranged by a `layout`. Made by `pack`, or by `gemm` with `out_layout`.
+    """A matrix stored in a flat `buffer` according to a `layout`. Made by `cn.pack`, or by `cn.gemm` with `out_layout`.
 
     Element (row, column) is `buffer[layout(row, column)]`, with two exceptions: 4-bit and bool elements share bytes,
-    lowest bits first, and if `reordered`, the column is where `reorder_column` put it. Padding holds zeros.
+    lowest bits first, and if `reordered`, a column is where `reorder_column` put it. Padding holds zeros.
+
+    Examples
+    --------
+    >>> packed = cn.pack([[1, 2], [3, 4]], "ColumnMajor", "int8")
+    >>> packed, packed.buffer.tolist(), packed.unpack().tolist()
+    (Packed(2×2 int8 in ColumnMajor), [1, 3, 2, 4], [[1, 2], [3, 4]])
     """
 
     def __init__(self, buffer: Array, format: Format, kind: Kind) -> None:
@@ -130,33 +148,33 @@ class Packed:
         return f"Packed({self.shape[0]}×{self.shape[1]} {self._format})"
 
     def unpack(self) -> Any:
-        """The matrix, as the kind of array that was packed. Only NumPy has int4; other kinds hold it in int8."""
+        """The matrix as an ordinary array of the library that it came from. Outside NumPy, int4 comes back as int8."""
         matrix = self._kind.module.empty(self.shape, self._kind.holder(self.dtype))
         copy(self, matrix)
         return self._kind.wrap(matrix)
 
     def _elements(self) -> Array:
-        """The buffer with an item for each element: itself, or a widened copy."""
+        """The buffer with one array item for each element: itself or, for 4-bit and 1-bit elements, a widened copy."""
         if dtypes.bits(self.dtype) >= 8:
             return self.buffer
         return unpack_bits(self.buffer, dtypes.bits(self.dtype), signed=self.dtype == dtypes.INT4)
 
     def _cells(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
-        """A view of `elements` that reshapes to the padded matrix, its shape, and whether it is transposed."""
+        """A view of `elements` in the matrix's own order, the padded shape that it reshapes to, and whether that is
+        transposed.
+        """
         assert isinstance(self.layout, CutlassLayout)
         transposed = isinstance(self.layout, _GROUPS_OF_ROWS)
-        lines, depth = self.layout.extent[::-1] if transposed else self.layout.extent
+        size, depth = self.layout.extent[::-1] if transposed else self.layout.extent
         interleave = getattr(self.layout, "interleave", 1)
         groups = ceil_div(depth, interleave)
-        cells = elements[: self.layout.capacity].reshape(groups, *self.layout.stride)[:, : lines * interleave]
-        cells = cells.reshape(groups, lines, interleave).transpose(1, 0, 2)
-        return (
-            _in_source_order(cells, interleave) if self.reordered else cells,
-            (lines, groups * interleave),
-            transposed,
-        )
+        cells = elements[: self.layout.capacity].reshape(groups, *self.layout.stride)[:, : size * interleave]
+        cells = cells.reshape(groups, size, interleave).transpose(1, 0, 2)
+        cells = _in_source_order(cells, interleave) if self.reordered else cells
+        return cells, (size, groups * interleave), transposed
 
     def _write(self, matrix: Array) -> None:
+        """Stores `matrix`, an array on the same device, in the buffer."""
         module, elements = self._kind.module, self._elements()
         matrix = matrix.astype(elements.dtype, copy=False)
         if self._format.is_grouped:
@@ -172,6 +190,7 @@ class Packed:
             self.buffer[...] = pack_bits(elements, dtypes.bits(self.dtype))
 
     def _read(self, matrix: Array) -> None:
+        """Copies the elements out into `matrix`, an array on the same device."""
         if not self._format.is_grouped:
             matrix[...] = self._elements()[self._kind.module.asarray(self.layout.offsets())]
             return
@@ -184,16 +203,36 @@ class Packed:
 
 
 def _in_source_order(stored: Array, interleave: int) -> Array:
-    """Splits and turns the first axis, of reordered columns, so that they come in their original order.
+    """A view of `stored` whose first axis, of reordered columns, is split into four that restore their original order.
 
-    A tensor core gives each of four threads a pair of columns from every tile of eight. Stored as (tile, thread, pair)
-    but meaning (thread, tile, pair), the pairs of one thread are adjacent columns.
+    A tensor core gives each of four threads a pair of columns from every tile of eight. Columns are stored as (tile,
+    thread, pair) but mean (thread, tile, pair), so that all the pairs of one thread are adjacent columns of D.
     """
     return stored.reshape(len(stored) // interleave, interleave // 8, 4, 2, *stored.shape[1:]).swapaxes(1, 2)
 
 
 def reorder_column(columns: int, interleave: int) -> np.ndarray:
-    """For each column of a reordered B, the column of the original that it holds."""
+    """The permutation that `pack` applies to the columns of an interleaved B, as CUTLASS's `reorder_column` does.
+
+    It lets each thread of the epilogue store adjacent columns of D without going through shared memory.
+
+    Parameters
+    ----------
+    columns : int
+        The number of columns, a multiple of `interleave`.
+    interleave : int
+        The layout's interleave, a multiple of 8.
+
+    Returns
+    -------
+    numpy.ndarray
+        For each stored column, the column of the original matrix that it holds.
+
+    Examples
+    --------
+    >>> cn.kernels.reorder_column(16, 16).tolist()
+    [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]
+    """
     columns, interleave = integers("reorder_column's columns and interleave", (columns, interleave), 2)
     if interleave == 0 or interleave % 8 or columns % interleave:
         raise Error(f"interleave ({interleave}) must be a multiple of 8, and columns ({columns}) a multiple of it.")
@@ -201,7 +240,10 @@ def reorder_column(columns: int, interleave: int) -> np.ndarray:
 
 
 def copy(source: Packed | Array, target: Packed | Array) -> None:
-    """Copies a matrix between any two forms and places. The rearranging is done on a GPU if either is on one."""
+    """Copies a matrix between any two storages, on the host or a GPU.
+
+    If either is on a GPU, it does the rearranging.
+    """
     if 0 in source.shape:
         return
     if not isinstance(source, Packed) and not isinstance(target, Packed):
@@ -221,7 +263,19 @@ def copy(source: Packed | Array, target: Packed | Array) -> None:
         memory_of(target)[...] = arrays.move(memory_of(near), to_gpu=False)
 
 
+def as_array(matrix: Packed | Array) -> Array | None:
+    """`matrix` as a strided array over the same memory, or None if strides cannot express its packing."""
+    if not isinstance(matrix, Packed):
+        return matrix
+    if not isinstance(matrix.layout, RowMajor | ColumnMajor) or dtypes.bits(matrix.dtype) < 8:
+        return None
+    order = -1 if isinstance(matrix.layout, ColumnMajor) else 1
+    count, length = matrix.shape[::order]
+    return matrix.buffer.reshape(count, *matrix.layout.stride)[:, :length].transpose((0, 1)[::order])
+
+
 def memory_of(matrix: Packed | Array) -> Array:
+    """The array that holds a matrix's elements: its buffer if it is packed, else itself."""
     return matrix.buffer if isinstance(matrix, Packed) else matrix
 
 
@@ -234,11 +288,24 @@ def _moved(matrix: Packed | Array, to_gpu: bool) -> Packed | Array:
 
 
 def pack(matrix: Any, layout: Layout | str, dtype: Any = None, reorder: bool | None = None) -> Packed:
-    """Stores a matrix in a layout, where it is: on the host or on its GPU.
+    """Stores a matrix in a layout, on the device where it already is.
 
-    `dtype` converts the elements, and refuses values that are beyond that type. `reorder` permutes the columns
-    as the interleaved kernels need of B; by default that is done for int8 in RowMajorInterleaved<32> and for int4 in
-    RowMajorInterleaved<64>. The result remembers it, so `gemm` is right either way.
+    Parameters
+    ----------
+    matrix : array or Packed
+        The values.
+    layout : Layout or str
+        Any layout of rank 2, such as "ColumnMajorInterleaved<32>". With its default stride, it is resized to fit.
+    dtype : optional
+        The element type to convert to. Values that it cannot hold are refused, though floats are rounded.
+    reorder : bool, optional
+        Whether to permute the columns with `reorder_column`, as the interleaved kernels need of B. By default that
+        is done for int8 in RowMajorInterleaved<32> and int4 in <64>. `gemm` is right either way.
+
+    Examples
+    --------
+    >>> cn.pack(np.arange(8).reshape(2, 4), "ColumnMajorInterleaved<2>", "int8").buffer.tolist()
+    [0, 1, 4, 5, 2, 3, 6, 7]
     """
     kind = matrix._kind if isinstance(matrix, Packed) else Kind.of(matrix)
     source = matrix if isinstance(matrix, Packed) else as_matrix(matrix, "The matrix")

@@ -1,4 +1,4 @@
-"""The Python side of cuda/persistent.cuh."""
+"""The grid and the tile order of a persistent kernel: the Python side of cuda/persistent.cuh."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,29 +8,38 @@ from cutlass_nb.runtime.device import Device
 
 
 def resident_blocks(cluster: int, device: Device) -> int:
-    """How many run at once. A cluster lies within one group of multiprocessors, so clusters of 4 leave some unused."""
+    """The blocks in one wave, at one for each multiprocessor, when they are launched in clusters of `cluster`.
+
+    A cluster must fit within one GPC (a group of multiprocessors), so clusters of 4 leave some multiprocessors unused.
+    """
     usable = device.multiprocessors if cluster <= 2 else device.multiprocessors * 10 // 11
     return max(usable // cluster, 1) * cluster
 
 
 def persistent_blocks(tiles: int, cluster: int, device: Device) -> int:
-    """As few blocks as need no more rounds: the rest would only draw power and crowd the L2 cache."""
-    rounds = max(1, ceil_div(tiles, resident_blocks(cluster, device)))
-    return round_up(ceil_div(tiles, rounds), cluster)
+    """The grid size of a persistent kernel: the fewest blocks that cover the tiles in the minimum number of waves.
+
+    More would finish no sooner, and cost power and L2 space.
+    """
+    waves = max(1, ceil_div(tiles, resident_blocks(cluster, device)))
+    return round_up(ceil_div(tiles, waves), cluster)
 
 
-class Bands(NamedTuple):
-    of_rows: bool  # or else of columns
-    log_width: int  # in clusters
+class Rasterisation(NamedTuple):
+    """An order of tiles: D is cut into bands of rows or of columns, 2**log_width clusters wide, taken one by one."""
+
+    bands_of_rows: bool
+    log_width: int
 
 
-def bands(tile: Sequence[int], cluster: Sequence[int], columns: int) -> Bands:
-    """As wide as so many columns of tiles, which may be up to 64.
+def rasterisation(tile: Sequence[int], cluster: Sequence[int], columns: int) -> Rasterisation:
+    """The order whose bands are about as wide as `columns` columns of tiles (at most 64 count).
 
-    Clusters that are next in order lie across a band, and run on neighbouring multiprocessors, whose requests for the
-    same line are merged on the way to the L2 cache. So they share the operand that is not multicast, or the larger.
+    Consecutive clusters lie across a band and run on neighbouring multiprocessors, whose requests for the same cache
+    line are merged on the way to the L2 cache. So the direction is the one in which they share the operand that is not
+    multicast, or else the larger operand.
     """
     of_rows = (cluster[1], tile[1]) > (cluster[0], tile[0])
     axis = 0 if of_rows else 1
     width = min(columns, 64) * tile[1] // (tile[axis] * cluster[axis])
-    return Bands(of_rows, max(width, 1).bit_length() - 1)
+    return Rasterisation(of_rows, max(width, 1).bit_length() - 1)

@@ -92,6 +92,11 @@ class Problem:
         return self.element_c if operand == "C" and self.element_c is not None else self.element_d
 
     @property
+    def is_integral(self) -> bool:
+        """Whether A and B hold integers or bits, so that the accumulators are int32."""
+        return _is_integral(self.element)
+
+    @property
     def is_exact(self) -> bool:
         """Whether everything is an integer, so that scaling need not round."""
         integers = all(_is_integral(self.element_of(operand)) for operand in "ACD")

@@ -72,7 +72,7 @@ def test_the_fastest_kernel_that_fits_is_chosen(arch, backend, element, interlea
 
 def test_a_hopper_kernel_is_refused_elsewhere():
     problem = Problem(64, 64, 64, np.dtype("int8"), None, np.dtype("int32"), 1.0, 0.0)
-    with pytest.raises(cn.Error, match=r"needs a Hopper GPU.*kernel='interleaved'"):
+    with pytest.raises(cn.Error, match=r"needs a Hopper GPU.*Leave kernel out"):
         choice.choose("interleaved_sm90", problem, "gpu", Device(Architecture.parse("sm_86"), 82))
 
 

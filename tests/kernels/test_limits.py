@@ -11,11 +11,10 @@ import cutlass_nb as cn
 from cutlass_nb.emulator.scheduler import Scheduler
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import choice, emulation
-from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime.device import Device
 
-FAMILIES = [each for each in vars(cn.kernels).values() if isinstance(each, type) and issubclass(each, Configuration)]
+FAMILIES = list(choice.families().values())
 ELEMENTS = {"sgemm": "float32", "b1": "bool", "igemm": "int8", "interleaved": "int8", "interleaved_sm90": "int8"}
 
 
@@ -115,7 +114,7 @@ def test_a_refusal_gives_a_remedy_that_works(kernel, element, batch, remedy):
         choice.choose(kernel, problem, "gpu", Device(Architecture.parse("sm_75"), 40))
 
 
-def test_float16_sums_are_never_a_fallback():
+def test_float16_accumulators_are_never_a_fallback():
     half = np.dtype("float16")
     problem = Problem(256, 10**8, 16, half, None, half, 1.0, 0.0)
     turing = Device(Architecture.parse("sm_75"), 40)

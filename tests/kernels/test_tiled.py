@@ -10,12 +10,11 @@ import cutlass_nb as cn
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import choice
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.runtime import device as device_module
 from cutlass_nb.runtime.device import Device
 from tests.kernels.oracle import assert_same, check_exact, check_rounding, small_integers
 
-FAMILIES = [family for family in choice._FASTEST_FIRST if issubclass(family, TiledGemm)]
+FAMILIES = [family for family in choice.families().values() if family.priority and not family._interleaved]
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"]
 
 
@@ -38,7 +37,7 @@ def only_where_the_instructions_exist(request):
     chosen = getattr(request.node, "callspec", None)
     if chosen and chosen.params.get("backend") == "gpu" and (name := chosen.params.get("name")):
         arch = device_module.current("gpu").arch
-        if not choice._BY_NAME[name].runs_on(arch):
+        if not choice.families()[name].runs_on(arch):
             pytest.skip(f"{name} does not run on {arch}")
 
 
@@ -101,7 +100,7 @@ def test_views_run_in_place_and_leave_their_surroundings_alone(name, dtype):
 @pytest.mark.parametrize("size", [4096, 4099])
 def test_the_default_compiles_without_spills_wherever_its_instructions_exist(name, dtype, arch, size):
     device = Device(Architecture.parse(arch), 132)
-    if not choice._BY_NAME[name].runs_on(device.arch):
+    if not choice.families()[name].runs_on(device.arch):
         with pytest.raises(cn.Error, match="needs"):
             default(name, dtype, size, device)
         return

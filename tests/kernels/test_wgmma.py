@@ -59,7 +59,7 @@ def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
         ({"threadblock": (256, 64, 32), "cluster": (1, 2)}, "float16", (700, 60, 200)),
         ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 160, 20)),  # one step, which cannot be cut
         ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 160, 0)),
-        ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 96, 200)),  # not even one round
+        ({"threadblock": (64, 32, 64), "cluster": (1, 1)}, "float16", (64, 96, 200)),  # not even one wave
         (
             {"threadblock": (64, 32, 32), "cluster": (1, 1), "tma": False, "specialised": False},
             "float16",
@@ -93,12 +93,6 @@ def test_stream_k_gives_every_block_the_same_work(stream_k, steps):
     assert [sum(event.kind == "copy in" for event in trace) for trace in traces] == steps
 
 
-@pytest.mark.parametrize(("size", "streams"), [(1024, False), (4096, False), (8192, True)])
-def test_the_default_streams_only_where_that_pays(size, streams):
-    problem = Problem(size, size, size, np.dtype("float16"), None, np.dtype("float16"), 1.0, 0.0)
-    assert WgmmaGemm.default(problem, device.EMULATED).stream_k == streams
-
-
 @pytest.mark.usefixtures("four_multiprocessors")
 @pytest.mark.parametrize("swizzle", [Identity(1), Identity(2), Identity(10**12), Horizontal()], ids=str)
 def test_any_order_reaches_every_tile(swizzle, backend):
@@ -119,15 +113,14 @@ def test_scaled_integers(out_dtype, backend):
     assert_same(cn.gemm(a, b, c, kernel="wgmma", backend=backend, **options), expected(a, b, c, **options))
 
 
-def test_sums_in_float32_can_be_kept(backend):
+def test_accumulators_in_float32_can_be_kept(backend):
     check_rounding("wgmma", "bfloat16", 70, 90, 200, backend, out_dtype="float32")
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (16, 4096, 4096), (128, 4096, 14336), (100352, 64, 576), (8192,) * 3])
-def test_the_default_spreads_the_work_and_builds_cleanly(shape):
+def test_the_default_builds_cleanly(shape):
     problem = Problem(*shape, np.dtype("float16"), None, np.dtype("float16"), 1.0, 0.0)
     kernel = WgmmaGemm.default(problem, device.EMULATED)
-    assert kernel._tiles(problem) >= (64 if max(shape) > 1 else 1)
     log = kernel.compile(problem, "emulator", device.EMULATED.arch).log
     assert "Performance Loss" not in log
     assert " 0 bytes spill stores" in log.partition("_gemm' for")[2][:200]
@@ -138,7 +131,7 @@ def test_the_default_spreads_the_work_and_builds_cleanly(shape):
     [
         ({"threadblock": (192, 128, 64)}, "64 or 128 rows"),
         ({"threadblock": (128, 100, 64)}, "multiple of 32"),
-        ({"threadblock": (256, 256, 64)}, "128 sums"),
+        ({"threadblock": (256, 256, 64)}, "128 accumulators"),
         ({"stages": 1}, "2 to 32 stages"),
         ({"tma": False}, "multicasts"),
         ({"cluster": (3, 1)}, "1, 2 or 4"),

@@ -1,7 +1,7 @@
-// One-bit operands on the tensor cores: each sum counts the ones in a row of A AND, or XOR, a column of B.
+// One-bit operands on the tensor cores: each accumulator counts the ones in a row of A AND, or XOR, a column of B.
 //
 // Only the instruction knows about bits. To the rest of the kernel an Element is a word of 32 of them, and K and TILE_K
-// count words. The zeros that pad a line add nothing under either operation.
+// count words. The zeros that pad a row add nothing under either operation.
 #include "epilogue.cuh"
 #include "split_k.cuh"
 #include "tensor_core.cuh"
@@ -9,7 +9,7 @@
 
 constexpr int kWarpsM = TILE_M / WARP_M, kThreads = kWarpsM * (TILE_N / WARP_N) * kWarpSize;
 constexpr int kMmasM = WARP_M / 8, kMmasN = WARP_N / 8;
-constexpr int kVectors = TILE_K * sizeof(Element) / kVectorBytes;  // in a line of a tile: one for each instruction
+constexpr int kVectors = TILE_K * sizeof(Element) / kVectorBytes;  // in a row of a tile: one for each instruction
 static_assert(A_IS_K_MAJOR && B_IS_K_MAJOR, "nothing transposes bits");
 static_assert(kVectors <= 8, "the swizzle permutes at most eight vectors");
 
@@ -38,9 +38,9 @@ template <int kSize, int kWarpSpan> struct Operand {
   Access held[Reader::kPasses];
   u32 fragments[kWarpSpan / 8];
 
-  // The XOR spreads the same vector of any eight lines over all the banks.
-  __device__ static u32 place(u32 line, u32 vector) {
-    return line * kVectors + (vector ^ line * kVectors / 8 % kVectors);
+  // The XOR spreads the same vector of any eight rows over all the banks.
+  __device__ static u32 place(u32 row, u32 vector) {
+    return row * kVectors + (vector ^ row * kVectors / 8 % kVectors);
   }
 
   __device__ void fetch() { reader.fetch(held); }
@@ -48,7 +48,7 @@ template <int kSize, int kWarpSpan> struct Operand {
   __device__ void store(Access* tile) const {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass)
-      if (Reader::has_share(pass)) tile[place(Reader::line(pass), Reader::start() / 4)] = held[pass];
+      if (Reader::has_share(pass)) tile[place(Reader::row(pass), Reader::start() / 4)] = held[pass];
   }
 
   __device__ void load(const Access* tile, int vector) {
@@ -68,7 +68,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void b1_gemm(
   const u32 warp = threadIdx.x / kWarpSize, warp_row = warp % kWarpsM * WARP_M, warp_column = warp / kWarpsM * WARP_N;
   Operand<TILE_M, WARP_M> a{{a_matrix, problem.a, work, work.row, problem.m}, warp_row};
   Operand<TILE_N, WARP_N> b{{b_matrix, problem.b, work, work.column, problem.n}, warp_column};
-  int sums[kMmasM][kMmasN][2] = {};
+  int accum[kMmasM][kMmasN][2] = {};
 
   follow_previous_kernel();
   a.fetch(), b.fetch();
@@ -87,10 +87,10 @@ extern "C" __global__ __launch_bounds__(kThreads) void b1_gemm(
       #pragma unroll
       for (int m = 0; m < kMmasM; ++m)
         #pragma unroll
-        for (int n = 0; n < kMmasN; ++n) mma_m8n8k128<IS_XOR>(sums[m][n], a.fragments[m], b.fragments[n]);
+        for (int n = 0; n < kMmasN; ++n) mma_m8n8k128<IS_XOR>(accum[m][n], a.fragments[m], b.fragments[n]);
     }
   }
-  if (!sum_slices<kThreads, int>(sums, problem, work, {partial_sums, counters})) return;
+  if (!sum_slices<kThreads, int>(accum, problem, work, {partial_sums, counters})) return;
 
   // Of each 8x8 result, a thread holds two adjacent columns.
   const Epilogue epilogue(problem, work, c, d);
@@ -98,5 +98,5 @@ extern "C" __global__ __launch_bounds__(kThreads) void b1_gemm(
   for (int m = 0; m < kMmasM; ++m)
     #pragma unroll
     for (int n = 0; n < kMmasN; ++n)
-      epilogue.store<2>(warp_row + 8 * m + lane_id() / 4, warp_column + 8 * n + lane_id() % 4 * 2, sums[m][n]);
+      epilogue.store<2>(warp_row + 8 * m + lane_id() / 4, warp_column + 8 * n + lane_id() % 4 * 2, accum[m][n]);
 }

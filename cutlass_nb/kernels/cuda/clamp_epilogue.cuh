@@ -43,8 +43,8 @@ struct alignas(kBytes < kVectorBytes ? kBytes : kVectorBytes) Run {
   }
 };
 
-using RunOfC = Run<C_BITS, C_IS_FLOAT>;
-using RunOfD = Run<D_BITS, D_IS_FLOAT>;
+using RunOfC = Run<bits_of<ELEMENT_C>, is_same<ELEMENT_C, float>>;
+using RunOfD = Run<bits_of<ELEMENT_D>, is_same<ELEMENT_D, float>>;
 
 // Finishes a thread's runs in one row of a warp's tile. `accumulator(t, i)` is the i-th of its two accumulators in the
 // row's t-th tile of eight columns. Only loads and stores are guarded against the edge of D: with no branches, the

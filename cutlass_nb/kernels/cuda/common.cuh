@@ -1,6 +1,7 @@
 // Types and arithmetic that every kernel uses.
 #pragma once
 
+struct i4;  // a signed 4-bit integer, which exists only packed
 using i8 = signed char;
 using u8 = unsigned char;
 using u32 = unsigned;
@@ -12,6 +13,13 @@ constexpr int kVectorBytes = 16;  // the most that a thread can move with one in
 
 template <class, class> constexpr bool is_same = false;
 template <class T> constexpr bool is_same<T, T> = true;
+
+template <bool, class T, class> struct Conditional { using Type = T; };
+template <class T, class F> struct Conditional<false, T, F> { using Type = F; };
+template <bool kFirst, class T, class F> using conditional = typename Conditional<kFirst, T, F>::Type;
+
+template <class T> constexpr int bits_of = 8 * sizeof(T);
+template <> constexpr int bits_of<i4> = 4;
 
 template <class T> __device__ constexpr T ceil_div(T dividend, int divisor) {
   return (dividend + divisor - 1) / divisor;

@@ -33,36 +33,36 @@ struct Epilogue {
   int rows, columns;  // from the tile's corner to the edges of D
 
   __device__ Epilogue(const Problem& problem, const Work& work, const ElementC* c, ElementD* d)
-      : problem(problem), c(c + work.batch * problem.c.batch + work.row * problem.c.line + work.column),
-        d(d + work.batch * problem.d.batch + work.row * problem.d.line + work.column),
+      : problem(problem), c(c + work.batch * problem.c.batch + work.row * problem.c.ld + work.column),
+        d(d + work.batch * problem.d.batch + work.row * problem.d.ld + work.column),
         rows(problem.m - work.row), columns(problem.n - work.column) {}
 
   __device__ bool is_inside(int row, int column) const { return !RAGGED || (row < rows && column < columns); }
 
-  // The values of D at (row, column + i) of the tile, given their sums. They must fit in a vector of C.
-  template <int kCount, class Sum>
-  __device__ Vector<ElementD, kCount> values(int row, int column, const Sum* sums) const {
+  // The values of D at (row, column + i) of the tile, given their accumulators. They must fit in a vector of C.
+  template <int kCount, class Accumulator>
+  __device__ Vector<ElementD, kCount> values(int row, int column, const Accumulator* accum) const {
     Vector<ElementC, kCount> source = {};
     if (!BETA_IS_ZERO && is_inside(row, column))
-      source = *reinterpret_cast<const Vector<ElementC, kCount>*>(c + row * problem.c.line + column);
+      source = *reinterpret_cast<const Vector<ElementC, kCount>*>(c + row * problem.c.ld + column);
     SCALAR scaled[kCount];
     #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      scaled[i] = BETA_IS_ZERO ? combine(problem.alpha, SCALAR(sums[i]))
-                               : combine(problem.alpha, SCALAR(sums[i]), problem.beta, SCALAR(source[i]));
+      scaled[i] = BETA_IS_ZERO ? combine(problem.alpha, SCALAR(accum[i]))
+                               : combine(problem.alpha, SCALAR(accum[i]), problem.beta, SCALAR(source[i]));
     return narrow<ElementD, kCount>(scaled);
   }
 
   template <int kCount> __device__ void write(int row, int column, Vector<ElementD, kCount> finished) const {
     if (is_inside(row, column))
-      *reinterpret_cast<Vector<ElementD, kCount>*>(d + row * problem.d.line + column) = finished;
+      *reinterpret_cast<Vector<ElementD, kCount>*>(d + row * problem.d.ld + column) = finished;
   }
 
   // Finishes `kCount` adjacent elements of the tile, from a column that is a multiple of `kCount`, a power of two.
-  template <int kCount, class Sum> __device__ void store(int row, int column, const Sum* sums) const {
+  template <int kCount, class Accumulator> __device__ void store(int row, int column, const Accumulator* accum) const {
     constexpr int kWidest = sizeof(ElementC) > sizeof(ElementD) ? sizeof(ElementC) : sizeof(ElementD);
     constexpr int kAtOnce = kCount * kWidest < kVectorBytes ? kCount : kVectorBytes / kWidest;
     #pragma unroll
-    for (int i = 0; i < kCount; i += kAtOnce) write(row, column + i, values<kAtOnce>(row, column + i, sums + i));
+    for (int i = 0; i < kCount; i += kAtOnce) write(row, column + i, values<kAtOnce>(row, column + i, accum + i));
   }
 };

@@ -1,7 +1,7 @@
 // What every kernel over row-major and column-major matrices is given, and how a block finds its part of the work.
 //
-// The names in capitals are defined by the kernel's configuration in Python. Every line of a matrix (a row if it is
-// row-major) starts on a 16-byte boundary and is padded with zeros to the next, so a vector is never cut by an edge.
+// The names in capitals are defined by the kernel's configuration in Python. Every row of a matrix (column, if it is
+// column-major) starts on a 16-byte boundary and is padded with zeros to the next, so a vector is never cut by an edge.
 // C and D are row-major: for a column-major D, the kernel is asked for its transpose.
 #pragma once
 #include <cuda_bf16.h>
@@ -14,7 +14,7 @@ using ElementC = ELEMENT_C;
 using ElementD = ELEMENT_D;
 
 struct Strides {
-  i64 line, batch;  // in elements
+  i64 ld, batch;  // the leading dimension and the batch stride, in elements
 };
 
 struct Problem {

@@ -1,4 +1,4 @@
-// fp16 without tensor cores, with fp16 sums.
+// fp16 without tensor cores, with fp16 accumulators.
 //
 // A register holds two halves, and one HFMA2 instruction does a multiply-add in each. The forms differ in what they
 // pair up, which is in `multiply` and `total`. The rest is the usual pipeline: tiles go from global memory through
@@ -12,14 +12,12 @@ constexpr Form kForm = FORM;
 static_assert(kForm != kInner || (A_IS_K_MAJOR && B_IS_K_MAJOR), "the inner product pairs neighbours along K");
 
 // A step along K takes one `Cell` from each of a thread's rows of A and columns of B.
-template <bool kPair> struct Halves { using Type = half; };
-template <> struct Halves<true> { using Type = half2; };
-using Cell = Halves<kForm == kInner>::Type;
-using Sum = Halves<kForm != kScalar>::Type;
+using Cell = conditional<kForm == kInner, half2, half>;
+using Accumulator = conditional<kForm == kScalar, half, half2>;
 
 constexpr int kWarpsM = TILE_M / WARP_M, kThreads = kWarpsM * (TILE_N / WARP_N) * kWarpSize;
 constexpr int kLanesM = 4, kLanesN = 8, kThreadM = WARP_M / kLanesM, kThreadN = WARP_N / kLanesN;
-constexpr int kSumsN = kForm == kOuter || kForm == kDiagonal ? kThreadN / 2 : kThreadN;
+constexpr int kRegistersN = kForm == kOuter || kForm == kDiagonal ? kThreadN / 2 : kThreadN;
 constexpr int kStepK = sizeof(Cell) / sizeof(half), kSteps = TILE_K / kStepK, kCells = kVectorBytes / sizeof(Cell);
 static_assert(kSteps % 2 == 0, "the two sets of fragments must end a tile as they began it");
 
@@ -32,37 +30,38 @@ __device__ inline half2 swapped(half2 pair) {
 }
 
 // The thread-level MMA: one step along K. A serpentine order lets each instruction reuse a register of the last.
-template <class Sum> __device__ void multiply(Sum (&sums)[kThreadM][kSumsN], const half2* a, const half2* b) {
+template <class Accumulator>
+__device__ void multiply(Accumulator (&accum)[kThreadM][kRegistersN], const half2* a, const half2* b) {
   #pragma unroll
   for (int m = 0; m < kThreadM; ++m)
     #pragma unroll
-    for (int i = 0; i < kSumsN; ++i) {
-      const int n = m % 2 ? kSumsN - 1 - i : i;
-      Sum& sum = sums[m][n];
-      if constexpr (kForm == kOuter) sum = __hfma2(__half2half2(element(a, m)), b[n], sum);
-      if constexpr (kForm == kInner) sum = __hfma2(a[m], b[n], sum);
-      if constexpr (kForm == kScalar) sum = __hfma(element(a, m), element(b, n), sum);
-      if constexpr (kForm == kDiagonal) sum = __hfma2(m % 2 ? swapped(a[m / 2]) : a[m / 2], b[n], sum);
+    for (int i = 0; i < kRegistersN; ++i) {
+      const int n = m % 2 ? kRegistersN - 1 - i : i;
+      Accumulator& accumulator = accum[m][n];
+      if constexpr (kForm == kOuter) accumulator = __hfma2(__half2half2(element(a, m)), b[n], accumulator);
+      if constexpr (kForm == kInner) accumulator = __hfma2(a[m], b[n], accumulator);
+      if constexpr (kForm == kScalar) accumulator = __hfma(element(a, m), element(b, n), accumulator);
+      if constexpr (kForm == kDiagonal) accumulator = __hfma2(m % 2 ? swapped(a[m / 2]) : a[m / 2], b[n], accumulator);
     }
 }
 
 // Element (m, n) of a thread's product, once all of K is done.
-template <class Sum> __device__ half total(const Sum (&sums)[kThreadM][kSumsN], int m, int n) {
-  if constexpr (kForm == kOuter) return element(sums[m], n);
-  else if constexpr (kForm == kInner) return __hadd(sums[m][n].x, sums[m][n].y);  // the even k and the odd k
-  else if constexpr (kForm == kScalar) return sums[m][n];
-  else return element(sums[m ^ n % 2], n);  // odd columns were summed in the neighbouring row's registers
+template <class Accumulator> __device__ half total(const Accumulator (&accum)[kThreadM][kRegistersN], int m, int n) {
+  if constexpr (kForm == kOuter) return element(accum[m], n);
+  else if constexpr (kForm == kInner) return __hadd(accum[m][n].x, accum[m][n].y);  // the even k and the odd k
+  else if constexpr (kForm == kScalar) return accum[m][n];
+  else return element(accum[m ^ n % 2], n);  // odd columns were summed in the neighbouring row's registers
 }
 
-// A or B, from global memory to a thread's registers. Whatever its order there, shared memory has a line of cells for
-// each step. Of each line, this thread takes `kCount` cells, in runs with those of `kLanes` - 1 other lanes between.
+// A or B, from global memory to a thread's registers. Whatever its order there, shared memory has a row of cells for
+// each step. Of each row, this thread takes `kCount` cells, in runs with those of `kLanes` - 1 other lanes between.
 template <int kSize, bool kKMajor, int kLanes, int kCount> struct Operand {
   using Reader = TileReader<kSize, kKMajor, kThreads>;
   static constexpr int kRun = kCount < kCells ? kCount : kCells;
 
-  // A vector along K is scattered over several lines. A gap after those lines sends the next vector to other banks.
+  // A vector along K is scattered over several rows. A gap after those rows sends the next vector to other banks.
   static constexpr int kGap = kKMajor ? kWarpSize / Reader::kAcross : 0;
-  static_assert(kGap % kCells == 0, "lines must start on whole vectors");
+  static_assert(kGap % kCells == 0, "rows must start on whole vectors");
   __device__ static constexpr u32 place(u32 step, u32 index) { return step * kSize + step / kCells * kGap + index; }
   struct alignas(kVectorBytes) Tile { Cell cells[place(kSteps, 0)]; };
 
@@ -92,11 +91,11 @@ template <int kSize, bool kKMajor, int kLanes, int kCount> struct Operand {
     for (int pass = 0; pass < Reader::kPasses; ++pass) {
       if (!Reader::has_share(pass)) continue;
       if constexpr (kKMajor) {
-        Cell* const to = tile.cells + place(Reader::start() / kStepK, Reader::line(0)) + pass * Reader::kDown;
+        Cell* const to = tile.cells + place(Reader::start() / kStepK, Reader::row(0)) + pass * Reader::kDown;
         #pragma unroll
         for (int i = 0; i < kCells; ++i) to[i * kSize] = reinterpret_cast<const Cell*>(&held[pass])[i];
       } else {
-        Cell* const to = tile.cells + place(Reader::line(0), Reader::start()) + pass * Reader::kDown * kSize;
+        Cell* const to = tile.cells + place(Reader::row(0), Reader::start()) + pass * Reader::kDown * kSize;
         *reinterpret_cast<uint4*>(to) = held[pass];
       }
     }
@@ -130,7 +129,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
   const u32 lane_m = lane / 16 * 2 + lane / 2 % 2, lane_n = lane / 4 % 4 * 2 + lane % 2;
   OperandA a({a_matrix, problem.a, work, work.row, problem.m}, warp % kWarpsM * WARP_M, lane_m);
   OperandB b({b_matrix, problem.b, work, work.column, problem.n}, warp / kWarpsM * WARP_N, lane_n);
-  Sum sums[kThreadM][kSumsN] = {};
+  Accumulator accum[kThreadM][kRegistersN] = {};
 
   // Puts the fetched tile in the other stage, and fetches the one after, which then has a whole tile's time to arrive.
   int stage = 1;
@@ -155,10 +154,10 @@ extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
       if (step == kSteps - 1) next_tile();
       load((step + 1) % kSteps);
       __syncwarp();  // only to keep the assembler from moving those loads down to their uses
-      multiply(sums, a.fragments[step % 2], b.fragments[step % 2]);
+      multiply(accum, a.fragments[step % 2], b.fragments[step % 2]);
     }
   }
-  if (!sum_slices<kThreads, Sum>(sums, problem, work, {partial_sums, counters})) return;
+  if (!sum_slices<kThreads, Accumulator>(accum, problem, work, {partial_sums, counters})) return;
 
   // Each run of columns is stored as a vector.
   const Epilogue epilogue(problem, work, c, d);
@@ -168,7 +167,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
     for (int n = 0; n < kThreadN; n += OperandB::kRun) {
       half run[OperandB::kRun];
       #pragma unroll
-      for (int i = 0; i < OperandB::kRun; ++i) run[i] = total(sums, m, n + i);
+      for (int i = 0; i < OperandB::kRun; ++i) run[i] = total(accum, m, n + i);
       epilogue.store<OperandB::kRun>(a.index(m), b.index(n), run);
     }
 }

@@ -1,4 +1,4 @@
-// int8 on the ordinary cores, with int32 sums.
+// int8 on the ordinary cores, with int32 accumulators.
 //
 // dp4a multiplies the four bytes of one register by the four of another, and adds all four products to a sum. So both
 // operands must have K as their adjacent axis, and they keep it all the way: nothing is transposed.
@@ -6,18 +6,18 @@
 #include "split_k.cuh"
 #include "tile_reader.cuh"
 
-// A step along K is one load from each line: kWords registers, of four values each.
+// A step along K is one load from each row: kWords registers, of four values each.
 constexpr int kStep = kVectorBytes, kWords = kStep / sizeof(int);
 using Words = Vector<int, kWords>;
 
-// The byte of a tile in shared memory at which a line of A or B starts. Lanes load from lines that are kRun apart, and
-// those would lie in the same banks if each run of lines were not followed by a gap.
-__device__ constexpr u32 line_start(u32 line) { return line * TILE_K + line / kRun * kVectorBytes; }
+// The byte of a tile in shared memory at which a row of A or B starts. Lanes load from rows that are kRun apart, and
+// those would lie in the same banks if each run of rows were not followed by a gap.
+__device__ constexpr u32 row_start(u32 row) { return row * TILE_K + row / kRun * kVectorBytes; }
 
 // A or B, from global memory through shared memory to a thread's registers.
 template <int kSize, int kGrid> struct Operand {
   using Reader = TileReader<kSize, true, kThreads>;
-  using Tile = i8[line_start(kSize)];
+  using Tile = i8[row_start(kSize)];
   static_assert(Reader::kDown % kRun == 0, "a pass must fill whole runs");
 
   Reader reader;
@@ -26,7 +26,7 @@ template <int kSize, int kGrid> struct Operand {
 
   // `place` is this thread's along its side of the grid.
   __device__ Operand(const Reader& reader, u32 place)
-      : reader(reader), first{line_start(Reader::line(0)) + Reader::start(), line_start(place * kRun)} {
+      : reader(reader), first{row_start(Reader::row(0)) + Reader::start(), row_start(place * kRun)} {
     pin(first);
   }
 
@@ -36,12 +36,12 @@ template <int kSize, int kGrid> struct Operand {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass)
       if (Reader::has_share(pass))
-        *reinterpret_cast<Words*>(tile + first[0] + line_start(pass * Reader::kDown)) = held[pass];
+        *reinterpret_cast<Words*>(tile + first[0] + row_start(pass * Reader::kDown)) = held[pass];
   }
 
-  // The values from `k` on, of this thread's i-th line.
+  // The values from `k` on, of this thread's i-th row.
   __device__ Words load(const Tile& tile, int i, int k) const {
-    return *reinterpret_cast<const Words*>(tile + first[1] + k + line_start(in_tile<kGrid>(0, i)));
+    return *reinterpret_cast<const Words*>(tile + first[1] + k + row_start(in_tile<kGrid>(0, i)));
   }
 };
 
@@ -61,11 +61,11 @@ union Shared {
 static_assert(sizeof(Shared) == SHARED_BYTES);
 
 // One step of one row of A, times the same step of each of a thread's columns of B.
-__device__ inline void add_products(int (&sums)[kThreadN], const Words& row, const Words (&columns)[kThreadN]) {
+__device__ inline void add_products(int (&accum)[kThreadN], const Words& row, const Words (&columns)[kThreadN]) {
   #pragma unroll
   for (int word = 0; word < kWords; ++word)
     #pragma unroll
-    for (int n = 0; n < kThreadN; ++n) sums[n] = __dp4a(row[word], columns[n][word], sums[n]);
+    for (int n = 0; n < kThreadN; ++n) accum[n] = __dp4a(row[word], columns[n][word], accum[n]);
 }
 
 extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
@@ -77,7 +77,7 @@ extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
 
   OperandA a({a_matrix, problem.a, work, work.row, problem.m}, grid_row());
   OperandB b({b_matrix, problem.b, work, work.column, problem.n}, grid_column());
-  Sums sums = {};
+  Accumulators accum = {};
 
   // Fill the first stage, start on the second, and load what the first step begins with.
   Stage *stage = shared->stages, *next = stage + 1, *spare = stage + 2;
@@ -112,7 +112,7 @@ extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
         next_row = m + 1 < kThreadM ? a.load(stage->a, m + 1, k) : a.load(ahead->a, 0, next_k);
         #pragma unroll
         for (int n = m; n < kThreadN; n += kThreadM) next_columns[n] = b.load(ahead->b, n, next_k);
-        add_products(sums[m], row, columns);
+        add_products(accum[m], row, columns);
       }
       #pragma unroll
       for (int n = 0; n < kThreadN; ++n) columns[n] = next_columns[n];
@@ -121,6 +121,6 @@ extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
     stage = next, next = spare, spare = read;
   }
 
-  if (sum_slices<kThreads, int>(sums, problem, work, {partial_sums, counters}))
-    retile_and_store(sums, shared->exchange, Epilogue(problem, work, c, d));
+  if (sum_slices<kThreads, int>(accum, problem, work, {partial_sums, counters}))
+    retile_and_store(accum, shared->exchange, Epilogue(problem, work, c, d));
 }

@@ -18,39 +18,39 @@ constexpr int kMmasM = WARP_M / 8, kMmasN = WARP_N / 8;
 
 using Accumulators = int[kMmasM][kMmasN][2];
 
-// TensorOpMultiplicandCrosswise, in bytes. A chunk of four lines fills one row of the 32 banks, and the XOR moves the
-// next four lines' vectors to other banks, so that the eight lines of an ldmatrix never collide.
-constexpr int kBankRowBytes = 128, kLineBytes = kStages * kTileChunks * kChunkBytes;
+// TensorOpMultiplicandCrosswise, in bytes. A chunk of four rows spans the 32 banks once, and the XOR moves the
+// next four rows' vectors to other banks, so that the eight rows of an ldmatrix never collide.
+constexpr int kBanksBytes = 128, kRowBytes = kStages * kTileChunks * kChunkBytes;
 
-__device__ u32 crosswise(u32 line, u32 half) {
-  const u32 row = line / 4, slot = line % 4 * 2 + half;
-  return row * 4 * kLineBytes + (slot ^ row % 4) * kVectorBytes;
+__device__ u32 crosswise(u32 row, u32 half) {
+  const u32 group = row / 4, slot = row % 4 * 2 + half;
+  return group * 4 * kRowBytes + (slot ^ group % 4) * kVectorBytes;
 }
 
-// The pattern repeats for each chunk and every 16 lines, so a thread computes it once and then adds constants.
-__device__ constexpr u32 advance(u32 lines, u32 chunks) { return lines * kLineBytes + chunks * kBankRowBytes; }
+// The pattern repeats for each chunk and every 16 rows, so a thread computes it once and then adds constants.
+__device__ constexpr u32 advance(u32 rows, u32 chunks) { return rows * kRowBytes + chunks * kBanksBytes; }
 
 // One thread's share of a tile of A or B, on its way from global to shared memory. Consecutive threads take consecutive
-// vectors, two to a line, so a warp reads 512 adjacent bytes.
-template <int kLines> struct TileCopy {
-  static constexpr int kPassLines = kThreads / 2, kPasses = ceil_div(kLines, kPassLines);
+// vectors, two to a row, so a warp reads 512 adjacent bytes.
+template <int kRows> struct TileCopy {
+  static constexpr int kPassRows = kThreads / 2, kPasses = ceil_div(kRows, kPassRows);
 
   const u8* source;  // this thread's first vector of the next chunk
   i64 stride;
-  int lines_left;
+  int rows_left;
   uint4 held[kTileChunks][kPasses] = {};
 
-  __device__ TileCopy(const u8* matrix, i64 stride, int lines, int first_line, int first_chunk)
-      : source(matrix + first_chunk * stride + i64(first_line) * kChunkBytes + threadIdx.x * kVectorBytes),
-        stride(stride), lines_left(min(lines - first_line, kLines) - threadIdx.x / 2) {}
+  __device__ TileCopy(const u8* matrix, i64 stride, int rows, int first_row, int first_chunk)
+      : source(matrix + first_chunk * stride + i64(first_row) * kChunkBytes + threadIdx.x * kVectorBytes),
+        stride(stride), rows_left(min(rows - first_row, kRows) - threadIdx.x / 2) {}
 
-  // Beyond the matrix, a register keeps its old value. Such lines reach no part of D, and `clear` deals with K.
+  // Beyond the matrix, a register keeps its old value. Such rows reach no part of D, and `clear` deals with K.
   __device__ void load(int chunks_left) {
     #pragma unroll
     for (int chunk = 0; chunk < kTileChunks; ++chunk, source += stride)
       #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass)
-        if (chunk < chunks_left && pass * kPassLines < lines_left)
+        if (chunk < chunks_left && pass * kPassRows < rows_left)
           held[chunk][pass] = __ldg(reinterpret_cast<const uint4*>(source) + pass * kThreads);
   }
 
@@ -69,25 +69,25 @@ template <int kLines> struct TileCopy {
     for (int chunk = 0; chunk < kTileChunks; ++chunk)
       #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass)
-        if (kLines % kPassLines == 0 || pass * kPassLines + threadIdx.x / 2 < kLines)
-          *reinterpret_cast<uint4*>(first + advance(pass * kPassLines, chunk)) = held[chunk][pass];
+        if (kRows % kPassRows == 0 || pass * kPassRows + threadIdx.x / 2 < kRows)
+          *reinterpret_cast<uint4*>(first + advance(pass * kPassRows, chunk)) = held[chunk][pass];
   }
 };
 
-// A warp's operand for two steps along K, the halves of a chunk: a register for each eight of its lines.
+// A warp's operand for two steps along K, the halves of a chunk: a register for each eight of its rows.
 template <int kMmas> struct Fragments {
   static constexpr int kAtOnce = kMmas % 4 == 0 ? 4 : kMmas % 2 == 0 ? 2 : 1;
   u32 addresses[2];  // of the row that this lane gives to the first ldmatrix
   u32 registers[2][kMmas];
 
-  __device__ Fragments(const u8* shared, u32 first_line, u32 first_chunk) {
-    const u32 line = first_line + lane_id() % (8 * kAtOnce);
+  __device__ Fragments(const u8* shared, u32 first_row, u32 first_chunk) {
+    const u32 row = first_row + lane_id() % (8 * kAtOnce);
     for (int half = 0; half < 2; ++half)
-      addresses[half] = shared_address(shared) + crosswise(line, half) + advance(0, first_chunk);
+      addresses[half] = shared_address(shared) + crosswise(row, half) + advance(0, first_chunk);
     pin(addresses);
   }
 
-  // Eight lines on, the XOR differs in its second bit.
+  // Eight rows on, the XOR differs in its second bit.
   __device__ void load(u32 stage, int step) {
     #pragma unroll
     for (int i = 0; i < kMmas; i += kAtOnce) {
@@ -102,7 +102,7 @@ __device__ void add(int (&pair)[2], int2 other) {
   pair[1] = add_partial_sums<SATURATE>(pair[1], other.y);
 }
 
-// Sliced-K: warps that took different parts of a tile's K hand their sums to the first, eight rows at a time.
+// Sliced-K: warps that took different parts of a tile's K hand their accumulators to the first, eight rows at a time.
 __device__ void sum_partitions(Accumulators& accumulators, int2* shared) {
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m) {
@@ -119,8 +119,8 @@ __device__ void sum_partitions(Accumulators& accumulators, int2* shared) {
   }
 }
 
-// Serial split-K: blocks that took different slices of K add their sums in turn, in int32. The last one has the total,
-// and leaves the semaphore at zero for the next launch.
+// Serial split-K: blocks that took different slices of K add their accumulators in turn, in int32. The last one has the
+// total, and leaves the semaphore at zero for the next launch.
 __device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semaphore semaphore) {
   const int slice = blockIdx.z, next = (slice + 1) % gridDim.z;
   if (threadIdx.x == 0) semaphore.wait(slice);
@@ -142,7 +142,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
     const u8* a, const u8* b, const u8* c, u8* d, const Problem problem, int2* partial_sums, int* semaphores) {
   extern __shared__ __align__(128) u8 shared[];
   u8* const shared_a = shared;
-  u8* const shared_b = shared + TILE_M * kLineBytes;
+  u8* const shared_b = shared + TILE_M * kRowBytes;
 
   // Find this block's tile of D. The swizzle rounds the grid up, so there may be none.
   const auto [tile_m, tile_n] = swizzled_tile<HORIZONTAL>(problem.log_tile);
@@ -151,7 +151,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
 
   // Find its slice of K, and this warp's part of the tile.
   const int slice_chunks =
-      SPLIT_K_SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
+      SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
   const int first_chunk = blockIdx.z * slice_chunks;
   int chunks_left = min(slice_chunks, problem.chunks - first_chunk);
   const u32 warp = threadIdx.x / kWarpSize;
@@ -199,7 +199,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
         #pragma unroll
         for (int i = 0; i < kMmasM; ++i) {
           const int m = n % 2 ? kMmasM - 1 - i : i;
-          mma_m8n8<OPERAND_BITS, SATURATE>(accumulators[m][n], fragments_a.registers[step % 2][m],
+          mma_m8n8<kOperandBits, SATURATE>(accumulators[m][n], fragments_a.registers[step % 2][m],
                                            fragments_b.registers[step % 2][n]);
         }
     }
@@ -213,7 +213,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
 
   // Gather the partial sums in the first partition of the last slice.
   if constexpr (kPartitionsK > 1) sum_partitions(accumulators, reinterpret_cast<int2*>(shared));
-  if constexpr (SPLIT_K_SERIAL) {
+  if constexpr (SERIAL) {
     const i64 tile = i64(tile_m) * ceil_div(problem.n, TILE_N) + tile_n;
     sum_slices(accumulators, partial_sums + tile * (TILE_M * TILE_N / 2), Semaphore{semaphores + tile});
   }

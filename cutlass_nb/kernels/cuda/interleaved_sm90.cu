@@ -1,9 +1,9 @@
 // The interleaved int8 and int4 GEMM on Hopper, over the very same bytes.
 //
-// A chunk of an interleaved operand is lines of 32 bytes, which is just what one wgmma reads under its 32-byte swizzle.
-// TMA is slow on rows so short, so it is told that four lines make one row of 128 bytes. It then applies its 128-byte
+// A chunk of an interleaved operand is rows of 32 bytes, which is just what one wgmma reads under its 32-byte swizzle.
+// TMA is slow on rows so short, so it is told that four of them make one of 128 bytes. It then applies its 128-byte
 // swizzle, which XORs address bits 7, 8 and 9 into bits 4, 5 and 6. The first XOR is the 32-byte swizzle; the other two
-// only move whole lines about, and the epilogue allows for that.
+// only move whole rows about, and the epilogue allows for that.
 //
 // Hopper has no int4 tensor cores, so for int4 the producer's threads do the copying, and widen each element to a byte.
 #include "clamp_epilogue.cuh"
@@ -12,9 +12,9 @@
 #include "wgmma.cuh"
 
 constexpr int kConsumers = 2, kTileM = 64 * kConsumers;
-constexpr bool kWidens = OPERAND_BITS == 4;
-constexpr int kStageChunks = 4, kChunksPerStep = kStageChunks * OPERAND_BITS / 8;  // in shared and in global memory
-constexpr int kLinesPerRow = 128 / kChunkBytes;
+constexpr bool kWidens = kOperandBits == 4;
+constexpr int kStageChunks = 4, kChunksPerStep = kStageChunks * kOperandBits / 8;  // in shared and in global memory
+constexpr int kRowsMerged = 128 / kChunkBytes;
 
 struct Shared {
   struct Stage {
@@ -45,10 +45,10 @@ __device__ void produce(Shared& shared, const Problem& problem, const TensorMap&
       Mbarrier& full = shared.ring.full[at.stage];
       shared.ring.wait_until_empty(at);
       full.arrive_expecting(sizeof stage);
-      a.load(stage.a, full, 0, row / kLinesPerRow, first);
+      a.load(stage.a, full, 0, row / kRowsMerged, first);
       #pragma unroll
       for (int i = 0; i < kStageChunks; ++i)
-        b.load<(CLUSTER > 1)>(stage.b[i][share], full, 0, (column + share) / kLinesPerRow, first + i,
+        b.load<(CLUSTER > 1)>(stage.b[i][share], full, 0, (column + share) / kRowsMerged, first + i,
                               (1 << CLUSTER) - 1);
     }
   });
@@ -56,16 +56,16 @@ __device__ void produce(Shared& shared, const Problem& problem, const TensorMap&
 
 // A producer thread's share of one step of an int4 operand. A chunk's low halves of bytes become one chunk of int8, and
 // its high halves another. That shuffles K, but in the same way for A and B.
-template <int kLines> struct Widener {
-  static constexpr int kPassLines = kWarpgroupSize / 2, kPasses = kLines / kPassLines;
+template <int kRows> struct Widener {
+  static constexpr int kPassRows = kWarpgroupSize / 2, kPasses = kRows / kPassRows;
   uint4 held[kChunksPerStep][kPasses];
 
-  __device__ void load(const u8* chunk, i64 stride, int chunks_left, int lines_left) {
+  __device__ void load(const u8* chunk, i64 stride, int chunks_left, int rows_left) {
     #pragma unroll
     for (int i = 0; i < kChunksPerStep; ++i)
       #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        const bool inside = i < chunks_left && pass * kPassLines + int(threadIdx.x / 2) < lines_left;
+        const bool inside = i < chunks_left && pass * kPassRows + int(threadIdx.x / 2) < rows_left;
         const uint4* source = reinterpret_cast<const uint4*>(chunk + i * stride) + pass * kWarpgroupSize + threadIdx.x;
         held[i][pass] = inside ? __ldg(source) : uint4{};
       }
@@ -75,14 +75,14 @@ template <int kLines> struct Widener {
   __device__ static u32 widen(u32 word) { return (word & 0x08080808) * 30 + (word & 0x0f0f0f0f); }
 
   // Each vector goes where TMA would have put it.
-  __device__ void store(u8 (&chunks)[kStageChunks][kLines][kChunkBytes]) const {
+  __device__ void store(u8 (&chunks)[kStageChunks][kRows][kChunkBytes]) const {
     #pragma unroll
     for (int i = 0; i < kStageChunks; ++i)
       #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
         const auto [x, y, z, w] = held[i / 2][pass];
         const int shift = i % 2 * 4;
-        *reinterpret_cast<uint4*>(chunks[i][pass * kPassLines] + swizzled<128>(threadIdx.x * kVectorBytes)) =
+        *reinterpret_cast<uint4*>(chunks[i][pass * kPassRows] + swizzled<128>(threadIdx.x * kVectorBytes)) =
             {widen(x >> shift), widen(y >> shift), widen(z >> shift), widen(w >> shift)};
       }
   }
@@ -109,7 +109,7 @@ __device__ void produce(Shared& shared, const Problem& problem, const u8* a, con
   });
 }
 
-// Line 8t + i of shared memory holds line 8t + (i ^ t % 4) of the operand. A thread has columns 2q and 2q + 1 of each
+// Row 8t + i of shared memory holds row 8t + (i ^ t % 4) of the operand. A thread has columns 2q and 2q + 1 of each
 // eight, so the low bit of that XOR swaps its pair, and the high bit gives it the pair of its neighbour.
 __device__ void store_tile(const Problem& problem, const u8* c, u8* d, u32 row, u32 column,
                            int (&accumulators)[TILE_N / 2]) {
@@ -152,11 +152,8 @@ __device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8*
   });
 }
 
-#if OPERAND_BITS == 4
-using Source = const u8*;
-#else
-using Source = TensorMap;
-#endif
+// How the kernel is given A and B: by tensor maps, or for int4 by pointers.
+using Source = conditional<kWidens, const u8*, TensorMap>;
 
 extern "C" __global__ __launch_bounds__((1 + kConsumers) * kWarpgroupSize, 1) __cluster_dims__(CLUSTER, 1, 1)
 void interleaved_sm90_gemm(const __grid_constant__ Source a, const __grid_constant__ Source b, const u8* c, u8* d,

@@ -1,4 +1,4 @@
-// fp16 and bf16 on Ampere's tensor cores, with float32 sums.
+// fp16 and bf16 on Ampere's tensor cores, with float32 accumulators.
 //
 // cp.async copies tiles from global to shared memory without passing through registers, so several can be on their way
 // at once: STAGES - 1 of them, while the warps multiply one. ldmatrix then turns shared memory into the fragments that
@@ -12,20 +12,20 @@ constexpr int kWarpsM = TILE_M / WARP_M, kThreads = kWarpsM * (TILE_N / WARP_N) 
 constexpr int kMmasM = WARP_M / 16, kMmasN = WARP_N / 8, kSteps = TILE_K / 16;
 static_assert(kSteps % 2 == 0, "the two sets of fragments must end a tile as they began it");
 
-// A tile in shared memory, as lines of 16-byte vectors. ldmatrix reads the same vector of eight lines at once, and they
-// would all lie in the same banks unless the lines are SWIZZLED or PADDED.
+// A tile in shared memory, as rows of 16-byte vectors. ldmatrix reads the same vector of eight rows at once, and they
+// would all lie in the same banks unless the rows are SWIZZLED or PADDED.
 template <int kLength> struct SharedTile {
   static constexpr u32 kVectors = kLength * sizeof(Element) / kVectorBytes;
   static constexpr u32 kPitch = (kVectors + PADDED) * kVectorBytes;
   static constexpr u32 kPhases = !SWIZZLED ? 1 : kVectors < 8 ? kVectors : 8;
 
-  __device__ static u32 place(u32 line, u32 vector) {
-    return line * kPitch + (vector ^ line * kPhases / 8 % kPhases) * kVectorBytes;
+  __device__ static u32 place(u32 row, u32 vector) {
+    return row * kPitch + (vector ^ row * kPhases / 8 % kPhases) * kVectorBytes;
   }
 
-  // From one place to another, a multiple of eight lines and some vectors on, with no need to work out the XOR again.
-  __device__ static u32 moved(u32 place, u32 lines, u32 vectors) {
-    return (place ^ vectors % kPhases * kVectorBytes) + lines * kPitch + vectors / kPhases * kPhases * kVectorBytes;
+  // From one place to another, a multiple of eight rows and some vectors on, with no need to work out the XOR again.
+  __device__ static u32 moved(u32 place, u32 rows, u32 vectors) {
+    return (place ^ vectors % kPhases * kVectorBytes) + rows * kPitch + vectors / kPhases * kPhases * kVectorBytes;
   }
 };
 
@@ -33,25 +33,25 @@ template <int kLength> struct SharedTile {
 template <bool kIsA, int kSize, int kWarpSpan, bool kKMajor> struct Operand {
   using Reader = TileReader<kSize, kKMajor, kThreads>;
   using Tile = SharedTile<Reader::kLength>;
-  static constexpr u32 kBytes = Reader::kLines * Tile::kPitch;
+  static constexpr u32 kBytes = Reader::kRows * Tile::kPitch;
 
   Reader reader;
-  u32 lane_place;                       // of the line that this lane gives to the warp's first ldmatrix
+  u32 lane_place;                       // of the row that this lane gives to the warp's first ldmatrix
   u32 fragments[2][kWarpSpan / 16][4];  // for this step along K, and for the next
 
   // Each eight lanes address one 8x8 quarter, in the order in which mma.sync wants its registers.
   __device__ Operand(const Reader& reader, u32 warp_start) : reader(reader) {
-    const u32 quarter = lane_id() / 8, line = lane_id() % 8;
+    const u32 quarter = lane_id() / 8, row = lane_id() % 8;
     const u32 span = warp_start + 8 * (kIsA ? quarter % 2 : quarter / 2), k = 8 * (kIsA ? quarter / 2 : quarter % 2);
-    lane_place = kKMajor ? Tile::place(span + line, k / 8) : Tile::place(k + line, span / 8);
+    lane_place = kKMajor ? Tile::place(span + row, k / 8) : Tile::place(k + row, span / 8);
   }
 
-  // Starts copying the next tile. Eight lines on, the swizzle is the same again.
+  // Starts copying the next tile. Eight rows on, the swizzle is the same again.
   __device__ void copy(u32 tile) {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass) {
-      const u32 lines = pass * Reader::kDown, near = Tile::place(Reader::line(0) + lines % 8, Reader::start() / 8);
-      reader.copy_async(pass, tile + near + lines / 8 * 8 * Tile::kPitch);
+      const u32 rows = pass * Reader::kDown, near = Tile::place(Reader::row(0) + rows % 8, Reader::start() / 8);
+      reader.copy_async(pass, tile + near + rows / 8 * 8 * Tile::kPitch);
     }
     // The last stages are filled but never multiplied. Fetching the last tile again is cheaper than checking each copy.
     if (RAGGED || reader.k_left > TILE_K) reader.advance();
@@ -74,12 +74,13 @@ constexpr u32 kStageBytes = OperandA::kBytes + OperandB::kBytes;
 // each sector, so they go through shared memory to become whole vectors. The padding keeps the rows in different banks.
 using Rows = ElementD[16][WARP_N + 8];
 
-__device__ void finish_rows(const Epilogue& epilogue, Rows& rows, int row, int column, const float (&sums)[kMmasN][4]) {
+__device__ void finish_rows(const Epilogue& epilogue, Rows& rows, int row, int column,
+                            const float (&accum)[kMmasN][4]) {
   #pragma unroll
   for (int i = 0; i < 2 * kMmasN; ++i) {
     const int down = i % 2 * 8 + lane_id() / 4, across = i / 2 * 8 + lane_id() % 4 * 2;
     reinterpret_cast<Vector<ElementD, 2>&>(rows[down][across]) =
-        epilogue.values<2>(row + down, column + across, sums[i / 2] + i % 2 * 2);
+        epilogue.values<2>(row + down, column + across, accum[i / 2] + i % 2 * 2);
   }
   __syncwarp();
   constexpr u32 kLength = kVectorBytes / sizeof(ElementD), kVectors = WARP_N / kLength;
@@ -101,7 +102,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
   const u32 warp = threadIdx.x / kWarpSize, warp_row = warp % kWarpsM * WARP_M, warp_column = warp / kWarpsM * WARP_N;
   OperandA a({a_matrix, problem.a, work, work.row, problem.m}, warp_row);
   OperandB b({b_matrix, problem.b, work, work.column, problem.n}, warp_column);
-  float sums[kMmasM][kMmasN][4] = {};
+  float accum[kMmasM][kMmasN][4] = {};
 
   const u32 first_stage = shared_address(shared), last_stage = first_stage + (STAGES - 1) * kStageBytes;
   const auto copy = [&](u32 stage) {
@@ -145,18 +146,18 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
         #pragma unroll
         for (int i = 0; i < kMmasM; ++i) {
           const int m = n % 2 ? kMmasM - 1 - i : i;
-          mma_m16n8k16<is_same<Element, half>>(sums[m][n], a.fragments[step % 2][m],
+          mma_m16n8k16<is_same<Element, half>>(accum[m][n], a.fragments[step % 2][m],
                                                b.fragments[step % 2][n / 2] + n % 2 * 2);
         }
     }
   }
   wait_for_copies<0>();
-  if (!sum_slices<kThreads, float>(sums, problem, work, {partial_sums, counters})) return;
+  if (!sum_slices<kThreads, float>(accum, problem, work, {partial_sums, counters})) return;
 
   // The stages are free now, so each warp takes a piece of them to finish its rows in, sixteen at a time.
   __syncthreads();
   const Epilogue epilogue(problem, work, c, d);
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)
-    finish_rows(epilogue, reinterpret_cast<Rows*>(shared)[warp], warp_row + 16 * m, warp_column, sums[m]);
+    finish_rows(epilogue, reinterpret_cast<Rows*>(shared)[warp], warp_row + 16 * m, warp_column, accum[m]);
 }

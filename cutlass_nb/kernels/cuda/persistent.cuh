@@ -2,9 +2,9 @@
 #pragma once
 #include "common.cuh"
 
-// The order of the tiles, in `layers` sheets. A cluster takes a rectangle of kClusterM x kClusterN, of which some may
-// lie beyond the sheet. The order runs back and forth along bands of rows or of columns, so that the clusters at work
-// at one time cover a square of D and share operands in the L2 cache.
+// The rasterisation order of the tiles of D, repeated for each of `layers` matrices or slices of K. A cluster takes a
+// rectangle of kClusterM x kClusterN, of which some may lie beyond D. The order runs back and forth along bands of rows
+// or of columns, so that the clusters at work at one time cover a square of D and share operands in the L2 cache.
 template <int kClusterM, int kClusterN, bool kBandsOfRows = false> struct TileOrder {
   static constexpr u32 kBlocks = kClusterM * kClusterN;
   u32 down, across, layers;  // in rectangles
@@ -31,7 +31,7 @@ template <int kClusterM, int kClusterN, bool kBandsOfRows = false> struct TileOr
 // A run of steps along K for one tile, each a stage's worth. Any order will do, so it is one that suits the L2 cache.
 struct Piece {
   u32 tile, begin, end;
-  bool backward;  // every other round, to start at the end of K that is still in the cache
+  bool backward;  // every other wave, to start at the end of K that is still in the cache
   u32 turn;       // how far in to start, to keep pace with the other clusters
 
   // Which of `count` steps to take i-th.
@@ -40,14 +40,14 @@ struct Piece {
   }
 };
 
-// Calls `visit(piece)` for each piece of this cluster's work. Whole tiles are dealt out in rounds.
+// Calls `visit(piece)` for each piece of this cluster's work. Whole tiles are dealt out in waves.
 //
-// If the last round is not full, `kStreams` (stream-K) lays its tiles end to end with those of the round before, and
+// If the last wave is not full, `kStreams` (stream-K) lays its tiles end to end with those of the wave before, and
 // gives each cluster an equal share of their steps. A share is longer than a tile, so a tile is cut at most once. Each
 // cluster does its share from the far end, so the first piece of a tile is done well before the second.
 template <int kBlocks, bool kStreams, class Visit> __device__ void for_each_piece(u32 tiles, u32 steps, Visit visit) {
   const u32 cluster = blockIdx.x / kBlocks, clusters = gridDim.x / kBlocks;
-  constexpr u32 kMostSteps = 1 << 22;  // so that those of two rounds can be counted in 32 bits
+  constexpr u32 kMostSteps = 1 << 22;  // so that those of two waves can be counted in 32 bits
   const bool streams = kStreams && tiles > clusters && tiles % clusters && steps > 0 && steps < kMostSteps;
   const u32 streamed = streams ? clusters + tiles % clusters : 0, dealt = tiles - streamed;
   const u32 share = ceil_div(streamed * steps, clusters), begin = cluster * share;

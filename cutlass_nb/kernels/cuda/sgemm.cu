@@ -17,7 +17,7 @@ constexpr Rung kRung = Rung(RUNG);
 constexpr int kLanesN = kWarpSize / LANES_M, kThreadM = WARP_M / LANES_M, kThreadN = WARP_N / kLanesN;
 constexpr int kWarpsN = TILE_N / WARP_N, kThreads = TILE_M / WARP_M * kWarpsN * kWarpSize;
 constexpr int kAccess = kRung >= kVectorised ? 4 : 1;  // the values in one load or store
-using Sums = float[kThreadM][kThreadN];
+using Accumulators = float[kThreadM][kThreadN];
 
 // A lane's place in that grid, as (row, column). The naive grid is a column of 32, and the coalesced one a row.
 __device__ inline int2 lane_place() {
@@ -53,15 +53,15 @@ template <bool kKMajor> struct Matrix {
   int first, size;  // the index of the block's tile, and M or N
 
   __device__ float at(const Work& work, int index, int k) const {
-    const i64 line = kKMajor ? first + index : work.first_k + k, place = kKMajor ? work.first_k + k : first + index;
+    const i64 row = kKMajor ? first + index : work.first_k + k, place = kKMajor ? work.first_k + k : first + index;
     if (RAGGED && first + index >= size) return 0;
-    return values[work.batch * strides.batch + line * strides.line + place];
+    return values[work.batch * strides.batch + row * strides.ld + place];
   }
 };
 
 // kSize by TILE_K of A or B in shared memory.
 template <int kSize, bool kKMajor> struct alignas(kVectorBytes) SharedTile {
-  // A thread wants several indices for one k. To make those a vector, a tile whose lines run along K is transposed on
+  // A thread wants several indices for one k. To make those a vector, a tile whose rows run along K is transposed on
   // its way in. Lanes then store to rows that are four apart, so every fourth row is pushed on to other banks.
   static constexpr bool kTransposed = kKMajor && kRung >= kVectorised;
   static constexpr int kSkew = kTransposed ? kWarpSize * kAccess / TILE_K : 0;
@@ -73,7 +73,8 @@ template <int kSize, bool kKMajor> struct alignas(kVectorBytes) SharedTile {
 };
 
 // A 16-byte load that does nothing unless it is wanted. An `if` would put a branch in the main loop, and ptxas
-// orders the multiply-adds worse around one. It also asks the L2 cache for the whole line, which later tiles need.
+// orders the multiply-adds worse around one. It also asks the L2 cache for the whole cache line, which later tiles
+// need.
 __device__ inline void load_if(bool wanted, float* to, const void* from) {
   asm volatile("{ .reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.L2::128B.v4.f32 {%0, %1, %2, %3}, [%4]; }"
                : "+f"(to[0]), "+f"(to[1]), "+f"(to[2]), "+f"(to[3]) : "l"(from), "r"(int(wanted)) : "memory");
@@ -89,12 +90,12 @@ template <int kSize, bool kKMajor, int kCount, int kLanes> struct Operand {
   Reader reader;
   Share<kCount, kLanes> share;
   Access held[Reader::kPasses];
-  u32 destination = kept(offset(Reader::line(0), Reader::start()));  // of the first of those, in a tile
+  u32 destination = kept(offset(Reader::row(0), Reader::start()));  // of the first of those, in a tile
 
   __device__ Operand(const Matrix<kKMajor>& matrix, const Work& work, Share<kCount, kLanes> share)
       : reader(matrix.values, matrix.strides, work, matrix.first, matrix.size), share(share) {}
 
-  __device__ static int offset(u32 line, u32 i) { return kKMajor ? Tile::offset(line, i) : Tile::offset(i, line); }
+  __device__ static int offset(u32 row, u32 i) { return kKMajor ? Tile::offset(row, i) : Tile::offset(i, row); }
 
   // This thread's part of the next tile, from global memory.
   __device__ void fetch() { reader.fetch(held); }
@@ -148,18 +149,19 @@ struct Stage {
 static_assert(kRung < kShared || sizeof(Stage) * (kRung == kDoubleBuffered ? 2 : 1) == SHARED_BYTES);
 
 // Every value of A times every value of B. In a serpentine order, each instruction reuses an operand of the last.
-__device__ inline void add_outer_product(Sums& sums, const OperandA::Fragment& a, const OperandB::Fragment& b) {
+__device__ inline void add_outer_product(Accumulators& accum, const OperandA::Fragment& a,
+                                         const OperandB::Fragment& b) {
   #pragma unroll
   for (int n = 0; n < kThreadN; ++n)
     #pragma unroll
     for (int i = 0; i < kThreadM; ++i) {
       const int m = n % 2 ? kThreadM - 1 - i : i;
-      sums[m][n] = fmaf(a[m], b[n], sums[m][n]);
+      accum[m][n] = fmaf(a[m], b[n], accum[m][n]);
     }
 }
 
 // kShared, kRegisters and kVectorised: copy a tile of each operand, wait for everyone, and multiply.
-__device__ inline void multiply_tiles(Sums& sums, OperandA a, OperandB b, Stage& stage, int length) {
+__device__ inline void multiply_tiles(Accumulators& accum, OperandA a, OperandB b, Stage& stage, int length) {
   #pragma unroll 1
   for (int done = 0; done < length; done += TILE_K) {
     a.fetch(), b.fetch();
@@ -170,14 +172,15 @@ __device__ inline void multiply_tiles(Sums& sums, OperandA a, OperandB b, Stage&
     for (int k = 0; k < TILE_K; ++k) {
       float a_fragment[kThreadM], b_fragment[kThreadN];
       a.load(a_fragment, stage.a, k), b.load(b_fragment, stage.b, k);
-      add_outer_product(sums, a_fragment, b_fragment);
+      add_outer_product(accum, a_fragment, b_fragment);
     }
     __syncthreads();
   }
 }
 
 // kDoubleBuffered: two stages of shared memory and two sets of fragments, so that nothing is used just after its load.
-__device__ inline void multiply_double_buffered(Sums& sums, OperandA a, OperandB b, Stage* stages, int length) {
+__device__ inline void multiply_double_buffered(Accumulators& accum, OperandA a, OperandB b, Stage* stages,
+                                                int length) {
   static_assert(TILE_K % 2 == 0, "the two sets of fragments must end a tile as they began it");
   float a_fragments[2][kThreadM], b_fragments[2][kThreadN];
   Stage *stage = stages, *other = stages + 1;
@@ -203,7 +206,7 @@ __device__ inline void multiply_double_buffered(Sums& sums, OperandA a, OperandB
       }
       const int next = (k + 1) % TILE_K;
       a.load(a_fragments[next % 2], stage->a, next), b.load(b_fragments[next % 2], stage->b, next);
-      add_outer_product(sums, a_fragments[k % 2], b_fragments[k % 2]);
+      add_outer_product(accum, a_fragments[k % 2], b_fragments[k % 2]);
     }
   }
 }
@@ -220,7 +223,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void sgemm_gemm(
   const Share<kThreadN, kLanesN> columns(warp % kWarpsN * WARP_N, lane_place().y);
   const Matrix<A_IS_K_MAJOR> a{a_values, problem.a, work.row, problem.m};
   const Matrix<B_IS_K_MAJOR> b{b_values, problem.b, work.column, problem.n};
-  Sums sums = {};
+  Accumulators accum = {};
 
   follow_previous_kernel();
   if constexpr (kRung < kShared) {
@@ -228,19 +231,19 @@ extern "C" __global__ __launch_bounds__(kThreads) void sgemm_gemm(
     for (int k = 0; k < work.k; ++k) {
       const float a_value = a.at(work, rows[0], k);
       const float b_value = b.at(work, columns[0], k);
-      sums[0][0] = fmaf(a_value, b_value, sums[0][0]);
+      accum[0][0] = fmaf(a_value, b_value, accum[0][0]);
     }
   } else if constexpr (kRung < kDoubleBuffered) {
-    multiply_tiles(sums, {a, work, rows}, {b, work, columns}, stages[0], work.k);
+    multiply_tiles(accum, {a, work, rows}, {b, work, columns}, stages[0], work.k);
   } else {
-    multiply_double_buffered(sums, {a, work, rows}, {b, work, columns}, stages, work.k);
+    multiply_double_buffered(accum, {a, work, rows}, {b, work, columns}, stages, work.k);
   }
-  if (!sum_slices<kThreads, float>(sums, problem, work, {partial_sums, counters})) return;
+  if (!sum_slices<kThreads, float>(accum, problem, work, {partial_sums, counters})) return;
 
   const Epilogue epilogue(problem, work, c, d);
   #pragma unroll
   for (int m = 0; m < kThreadM; ++m)
     #pragma unroll
     for (int n = 0; n < kThreadN; n += kAccess)
-      epilogue.store<kAccess>(rows[m], columns[n], sums[m] + n);
+      epilogue.store<kAccess>(rows[m], columns[n], accum[m] + n);
 }

@@ -1,5 +1,5 @@
 // An epilogue that leaves the writing to TMA. A warp puts its 16 rows of D in shared memory, a box at a time, and is
-// free to start on the next tile while they go out in whole lines.
+// free to start on the next tile while they go out in whole rows.
 //
 // All blocks finish their tiles together, and that is more than the L2 cache can take at once. So a warp that has run
 // out of boxes does not wait: it holds the last of its results in registers, and sends them during the next tile.
@@ -31,8 +31,9 @@ template <int kBoxes> struct StagedEpilogue {
   int3 corner;  // of the warp's rows in D: column, row, batch
   bool holding = false;
 
-  // `sums` are the warp's fragment for the 16 rows of the tile from `row` on.
-  template <class Sum> __device__ void store(const Epilogue& epilogue, const Work& work, int row, const Sum* sums) {
+  // `accumulators` are the warp's fragment for the 16 rows of the tile from `row` on.
+  template <class Accumulator>
+  __device__ void store(const Epilogue& epilogue, const Work& work, int row, const Accumulator* accum) {
     flush();
     corner = {work.column, work.row + row, work.batch};
     #pragma unroll
@@ -42,7 +43,7 @@ template <int kBoxes> struct StagedEpilogue {
       for (int i = 0; i < kPairs; ++i) {
         const int column = part * kColumns + i / 2 * 8;
         const Pair pair = epilogue.values<2>(row + i % 2 * 8 + lane_id() / 4, column + lane_id() % 4 * 2,
-                                             sums + column / 2 + i % 2 * 2);
+                                             accum + column / 2 + i % 2 * 2);
         if constexpr (sizeof pair == 2) share[i] = reinterpret_cast<const unsigned short&>(pair);
         else memcpy(share + i * kPairWords, &pair, sizeof pair);
       }

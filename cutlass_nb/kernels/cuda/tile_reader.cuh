@@ -2,19 +2,20 @@
 #pragma once
 #include "gemm.cuh"
 
-// An operand's tile is `kSize` (TILE_M or TILE_N) by TILE_K. In memory it is `kLines` lines of `kLength` adjacent
-// elements, which run along K if `kKMajor`. Consecutive threads take consecutive vectors, line after line, so their
-// reads are coalesced. Beyond the matrix they get zeros; unless the problem is RAGGED, those checks compile away.
+// An operand's tile is `kSize` (TILE_M or TILE_N) by TILE_K. In memory it is `kRows` rows of `kLength` contiguous
+// elements, which run along K if `kKMajor`. (A "row" of a column-major matrix is, here, one of its columns.)
+// Consecutive threads take consecutive vectors, row after row, so their reads are coalesced. Beyond the matrix they get
+// zeros; unless the problem is RAGGED, those checks compile away.
 template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / sizeof(Element)> struct TileReader {
-  static constexpr int kLength = kKMajor ? TILE_K : kSize, kLines = kKMajor ? kSize : TILE_K;
-  static constexpr int kAcross = kLength / kAccess, kDown = kThreads / kAcross, kPasses = ceil_div(kLines, kDown);
-  static_assert(kLength % kAccess == 0 && kThreads % kAcross == 0, "the threads must cover whole lines of a tile");
+  static constexpr int kLength = kKMajor ? TILE_K : kSize, kRows = kKMajor ? kSize : TILE_K;
+  static constexpr int kAcross = kLength / kAccess, kDown = kThreads / kAcross, kPasses = ceil_div(kRows, kDown);
+  static_assert(kLength % kAccess == 0 && kThreads % kAcross == 0, "the threads must cover whole rows of a tile");
   using Access = Vector<Element, kAccess>;
 
   // Where this thread's vector of each pass lies in the tile. A small tile leaves some threads with no share.
-  __device__ static u32 line(int pass) { return threadIdx.x / kAcross + pass * kDown; }
+  __device__ static u32 row(int pass) { return threadIdx.x / kAcross + pass * kDown; }
   __device__ static u32 start() { return threadIdx.x % kAcross * kAccess; }
-  __device__ static bool has_share(int pass) { return kLines % kDown == 0 || line(pass) < kLines; }
+  __device__ static bool has_share(int pass) { return kRows % kDown == 0 || row(pass) < kRows; }
 
   const Element* source;
   i64 stride;
@@ -22,14 +23,14 @@ template <int kSize, bool kKMajor, int kThreads, int kAccess = kVectorBytes / si
 
   // `first` is the tile's row of A, or its column of B; `size` is M or N.
   __device__ TileReader(const Element* matrix, Strides strides, const Work& work, int first, int size)
-      : stride(strides.line), size_left(size - first), k_left(work.k) {
-    const i64 first_line = kKMajor ? first : work.first_k, first_element = kKMajor ? work.first_k : first;
-    source = matrix + work.batch * strides.batch + (first_line + line(0)) * stride + first_element + start();
+      : stride(strides.ld), size_left(size - first), k_left(work.k) {
+    const i64 first_row = kKMajor ? first : work.first_k, first_element = kKMajor ? work.first_k : first;
+    source = matrix + work.batch * strides.batch + (first_row + row(0)) * stride + first_element + start();
   }
 
   __device__ bool is_inside(int pass) const {
     return !RAGGED ||
-           (int(line(pass)) < (kKMajor ? size_left : k_left) && int(start()) < (kKMajor ? k_left : size_left));
+           (int(row(pass)) < (kKMajor ? size_left : k_left) && int(start()) < (kKMajor ? k_left : size_left));
   }
 
   __device__ const Access* address(int pass) const {

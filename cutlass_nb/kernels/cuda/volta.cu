@@ -1,4 +1,4 @@
-// fp16 on the first tensor cores, Volta's, with float32 sums.
+// fp16 on the first tensor cores, Volta's, with float32 accumulators.
 //
 // Volta has neither cp.async nor ldmatrix. Tiles go from global to shared memory through registers, and each lane loads
 // its own fragments with plain 16-byte loads. CUTLASS's three Volta layouts make those loads, and the stores before
@@ -9,14 +9,14 @@
 
 constexpr int kWarpsM = TILE_M / WARP_M, kThreads = kWarpsM * (TILE_N / WARP_N) * kWarpSize;
 constexpr int kMmasM = WARP_M / 16, kMmasN = WARP_N / 16;
-static_assert(TILE_K == 32, "Crosswise is made for sixteen lanes that store four lines of 32 elements");
+static_assert(TILE_K == 32, "Crosswise is made for sixteen lanes that store four rows of 32 elements");
 static_assert(TILE_M >= 64 && TILE_N >= 64, "the Congruous layouts permute 64 elements at a time");
 
 // Four elements: a lane's share of A or of B in one instruction.
 using Fragment = uint2;
 
 // Four separate products of 8x4 by 4x8. Each is made by a quad pair: lanes 4q to 4q+3, and those 16 above them.
-// A lane holds all four k of one line of an operand that is K-major, and one k of four lines of one that is not.
+// A lane holds all four k of one row of an operand that is K-major, and one k of four rows of one that is not.
 __device__ void mma_m8n8k4(float (&d)[8], Fragment a, Fragment b) {
 #define MMA(orders)                                                                                                 \
   asm("mma.sync.aligned.m8n8k4" orders ".f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, {%10, %11},"   \
@@ -31,13 +31,13 @@ __device__ void mma_m8n8k4(float (&d)[8], Fragment a, Fragment b) {
 }
 
 // The layouts give the place, in elements, of a vector of a tile that is `kSize` along M or N. This is
-// VoltaTensorOpMultiplicandCongruous for A and BCongruous for B: eight vectors of four k are dealt to four lines.
+// VoltaTensorOpMultiplicandCongruous for A and BCongruous for B: eight vectors of four k are dealt to four rows.
 template <bool kIsA, int kSize> __device__ u32 congruous(u32 span, u32 k) {
-  const u32 vector = span / 8 % 8, line = kIsA ? vector / 2 : vector % 4, side = kIsA ? vector % 2 : vector / 4;
-  return (k / 4 * 4 + line) * kSize + span / 64 * 64 + (side * 4 + (k % 4 ^ line)) * 8;
+  const u32 vector = span / 8 % 8, row = kIsA ? vector / 2 : vector % 4, side = kIsA ? vector % 2 : vector / 4;
+  return (k / 4 * 4 + row) * kSize + span / 64 * 64 + (side * 4 + (k % 4 ^ row)) * 8;
 }
 
-// VoltaTensorOpMultiplicandCrosswise: a line holds the same four k of every row of A, or column of B.
+// VoltaTensorOpMultiplicandCrosswise: a row holds the same four k of every row of A, or column of B.
 template <int kSize> __device__ u32 crosswise(u32 span, u32 k) {
   const u32 shuffled = span % 4 * 4 + (span / 4 % 4 ^ span / 16 % 2 * 2 ^ k / 8 % 4);
   return (k / 4 * kSize + span / 16 * 16 + shuffled) * 4;
@@ -62,13 +62,13 @@ template <bool kIsA, int kSize, int kWarpSpan, bool kKMajor> struct Operand {
     #pragma unroll
     for (int pass = 0; pass < Reader::kPasses; ++pass) {
       if (!Reader::has_share(pass)) continue;
-      const u32 line = Reader::line(pass), start = Reader::start();
+      const u32 row = Reader::row(pass), start = Reader::start();
       const uint4 vector = reinterpret_cast<const uint4&>(held[pass]);
       if constexpr (kKMajor) {
-        *reinterpret_cast<uint2*>(tile + crosswise<kSize>(line, start)) = make_uint2(vector.x, vector.y);
-        *reinterpret_cast<uint2*>(tile + crosswise<kSize>(line, start + 4)) = make_uint2(vector.z, vector.w);
+        *reinterpret_cast<uint2*>(tile + crosswise<kSize>(row, start)) = make_uint2(vector.x, vector.y);
+        *reinterpret_cast<uint2*>(tile + crosswise<kSize>(row, start + 4)) = make_uint2(vector.z, vector.w);
       } else {
-        *reinterpret_cast<uint4*>(tile + congruous<kIsA, kSize>(start, line)) = vector;
+        *reinterpret_cast<uint4*>(tile + congruous<kIsA, kSize>(start, row)) = vector;
       }
     }
   }
@@ -98,7 +98,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void volta_gemm(
   const u32 warp = threadIdx.x / kWarpSize, warp_row = warp % kWarpsM * WARP_M, warp_column = warp / kWarpsM * WARP_N;
   Operand<true, TILE_M, WARP_M, A_IS_K_MAJOR> a({a_matrix, problem.a, work, work.row, problem.m}, warp_row);
   Operand<false, TILE_N, WARP_N, B_IS_K_MAJOR> b({b_matrix, problem.b, work, work.column, problem.n}, warp_column);
-  float sums[kMmasM][kMmasN][8] = {};
+  float accum[kMmasM][kMmasN][8] = {};
 
   follow_previous_kernel();
   a.fetch(), b.fetch();
@@ -117,12 +117,13 @@ extern "C" __global__ __launch_bounds__(kThreads) void volta_gemm(
       #pragma unroll
       for (int m = 0; m < kMmasM; ++m)
         #pragma unroll
-        for (int n = 0; n < kMmasN; ++n) mma_m8n8k4(sums[m][n], a.fragments[m], b.fragments[n]);
+        for (int n = 0; n < kMmasN; ++n) mma_m8n8k4(accum[m][n], a.fragments[m], b.fragments[n]);
     }
   }
-  if (!sum_slices<kThreads, float>(sums, problem, work, {partial_sums, counters})) return;
+  if (!sum_slices<kThreads, float>(accum, problem, work, {partial_sums, counters})) return;
 
-  // A lane's eight sums are four pairs of adjacent columns: in two of its own quad's rows, for both quads' columns.
+  // A lane's eight accumulators are four pairs of adjacent columns: in two of its own quad's rows, for both quads'
+  // columns.
   const Epilogue epilogue(problem, work, c, d);
   const u32 row = a.quad_start + (lane_id() & 1), column = (b.quad_start & ~16) + (lane_id() & 2);
   #pragma unroll
@@ -132,5 +133,5 @@ extern "C" __global__ __launch_bounds__(kThreads) void volta_gemm(
       #pragma unroll
       for (int pair = 0; pair < 4; ++pair)
         epilogue.store<2>(row + m / 2 * 32 + m % 2 * 4 + pair % 2 * 2, column + n / 2 * 32 + n % 2 * 4 + pair / 2 * 16,
-                          sums[m][n] + 2 * pair);
+                          accum[m][n] + 2 * pair);
 }

@@ -3,12 +3,12 @@
 // wgmma reads its operands straight from shared memory, so no thread ever holds them. All that is left is to keep the
 // tensor cores from waiting, and each of the options in capitals removes one cause of that:
 //   TMA          one thread asks for a whole tile, in place of every thread copying its vectors
-//   WIDTH        lines of 128 bytes, swizzled, in place of 16
+//   WIDTH        rows of 128 bytes, swizzled, in place of 16
 //   STAGES       tiles are fetched ahead
 //   SPECIALISED  a warpgroup of its own does the fetching, and the others only multiply
 //   CLUSTER_M/N  neighbouring blocks fetch their common operand once, and multicast it
 //   BOXES        D leaves through shared memory and TMA
-//   STREAM_K     the tiles of the last rounds are cut along K, so that all blocks finish together
+//   STREAM_K     the tiles of the last waves are cut along K, so that all blocks finish together
 // With fewer blocks than tiles, the fetching for one tile also overlaps the epilogue of the one before.
 #include "persistent.cuh"
 #include "split_k.cuh"
@@ -16,34 +16,34 @@
 #include "stream_k.cuh"
 #include "tile_reader.cuh"
 
-using Sum = SUM_TYPE;
+using Accumulator = ACCUMULATOR;
 constexpr int kConsumerThreads = TILE_M / WARP_M * kWarpgroupSize, kConsumerWarps = kConsumerThreads / kWarpSize;
 constexpr int kThreads = kConsumerThreads + SPECIALISED * kWarpgroupSize;
 constexpr int kCopiers = TMA ? 1 : SPECIALISED ? kWarpgroupSize : kThreads;  // the first so many threads
 constexpr int kBlocks = CLUSTER_M * CLUSTER_N;
 constexpr int kMmas = WARP_M / 64, kStepBytes = 32, kSteps = TILE_K * sizeof(Element) / kStepBytes;
 
-// A tile of A or B in shared memory: its lines, cut into panels as wide as the swizzle. `kSharers` blocks need it.
+// A tile of A or B in shared memory: its rows, cut into panels as wide as the swizzle. `kSharers` blocks need it.
 template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
-  static constexpr int kLines = kKMajor ? kSize : TILE_K, kPanelLength = kWidth / sizeof(Element);
+  static constexpr int kRows = kKMajor ? kSize : TILE_K, kPanelLength = kWidth / sizeof(Element);
   static constexpr int kPanels = (kKMajor ? TILE_K : kSize) / kPanelLength;
-  using Where = Descriptor<kWidth, kKMajor, kLines * kWidth>;
+  using Where = Descriptor<kWidth, kKMajor, kRows * kWidth>;
 
-  u8 panels[kPanels][kLines][kWidth];
+  u8 panels[kPanels][kRows][kWidth];
 
   // The bytes to where one instruction's operand starts: at row or column `first`, and `step` times 32 bytes along K.
   __device__ static u32 offset(u32 first, u32 step) {
-    const u32 k = step * kStepBytes / sizeof(Element), line = kKMajor ? first : k, element = kKMajor ? k : first;
-    return (element / kPanelLength * kLines + line) * kWidth + element % kPanelLength * sizeof(Element);
+    const u32 k = step * kStepBytes / sizeof(Element), row = kKMajor ? first : k, element = kKMajor ? k : first;
+    return (element / kPanelLength * kRows + row) * kWidth + element % kPanelLength * sizeof(Element);
   }
 
-  // Each of the sharers fetches its share of the lines, for all of them.
+  // Each of the sharers fetches its share of the rows, for all of them.
   __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers,
                        Eviction eviction = kInTurn) {
-    const int share = sharer * (kLines / kSharers), line = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
+    const int share = sharer * (kRows / kSharers), row = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
     #pragma unroll
     for (int p = 0; p < kPanels; ++p)
-      map.load<(kSharers > 1)>(panels[p][share], full, element + p * kPanelLength, line, batch, sharers, eviction);
+      map.load<(kSharers > 1)>(panels[p][share], full, element + p * kPanelLength, row, batch, sharers, eviction);
   }
 
   // Without TMA, the threads work out each vector's place themselves.
@@ -51,7 +51,7 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
     const TileReader<kSize, kKMajor, kCopiers> reader(matrix, strides, work, first, size);
     #pragma unroll
     for (int pass = 0; pass < reader.kPasses; ++pass) {
-      const u32 place = reader.line(pass) * kWidth + reader.start() % kPanelLength * sizeof(Element);
+      const u32 place = reader.row(pass) * kWidth + reader.start() % kPanelLength * sizeof(Element);
       reader.copy_async(pass, shared_address(panels[reader.start() / kPanelLength]) + swizzled<kWidth>(place));
     }
   }
@@ -109,7 +109,7 @@ struct Consumer {
   Shared& shared;
   const u32 first_row;  // of this warpgroup, in the tile
   Cursor at;
-  Sum sums[kMmas][TILE_N / 2] = {};
+  Accumulator accum[kMmas][TILE_N / 2] = {};
 
   // Starts a batch of wgmma on the stage at hand: its steps from `kFirst` up to `kEnd`.
   template <int kFirst, int kEnd> __device__ void multiply(bool accumulate) {
@@ -121,14 +121,14 @@ struct Consumer {
     for (int step = kFirst; step < kEnd; ++step)
       #pragma unroll
       for (int i = 0; i < kMmas; ++i)
-        wgmma<Element, A_IS_K_MAJOR, B_IS_K_MAJOR>(sums[i], a.plus(stage + TileA::offset(first_row + 64 * i, step)),
+        wgmma<Element, A_IS_K_MAJOR, B_IS_K_MAJOR>(accum[i], a.plus(stage + TileA::offset(first_row + 64 * i, step)),
                                                    b.plus(stage + TileB::offset(0, step)), accumulate || step > 0);
     wgmma_commit();
   }
 
   // Calls `meanwhile` once the tensor cores have been busy for a few stages, if there are so many.
-  template <class Meanwhile> __device__ void sum_tile(const Work& work, Producer& producer, Meanwhile meanwhile) {
-    if (SLICES > 1 && work.k == 0) memset(sums, 0, sizeof sums);
+  template <class Meanwhile> __device__ void multiply_tile(const Work& work, Producer& producer, Meanwhile meanwhile) {
+    if (SLICES > 1 && work.k == 0) memset(accum, 0, sizeof accum);
     #pragma unroll 1
     for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
       if constexpr (SPECIALISED) {
@@ -155,7 +155,7 @@ struct Consumer {
     wgmma_wait<0>();
     if (SPECIALISED && work.k > 0) shared.ring.release(at.previous_stage());
     #pragma unroll
-    for (int i = 0; i < kMmas; ++i) pin(sums[i]);
+    for (int i = 0; i < kMmas; ++i) pin(accum[i]);
   }
 };
 
@@ -216,11 +216,11 @@ void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD*
     const auto meanwhile = [] {};
 #endif
     for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
-      consumer.sum_tile(work, producer, meanwhile);
+      consumer.multiply_tile(work, producer, meanwhile);
       if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
-      auto& sums = reinterpret_cast<Sum(&)[kMmas * TILE_N / 2]>(consumer.sums);
-      if (!sum_slices<kConsumerThreads>(sums, problem, work, workspace, thread, sync_consumers)) return;
-      if (STREAM_K && !join_pieces<kBlocks, kConsumerWarps>(sums, piece, k_tiles, workspace, warp)) return;
+      auto& accum = reinterpret_cast<Accumulator(&)[kMmas * TILE_N / 2]>(consumer.accum);
+      if (!sum_slices<kConsumerThreads>(accum, problem, work, workspace, thread, sync_consumers)) return;
+      if (STREAM_K && !join_pieces<kBlocks, kConsumerWarps>(accum, piece, k_tiles, workspace, warp)) return;
 
       // Of each instruction's 64 rows, a warp holds 16.
       const Epilogue epilogue(problem, work, c, d);
@@ -228,11 +228,11 @@ void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD*
       for (int i = 0; i < kMmas; ++i) {
         const int row = consumer.first_row + 64 * i + warp % 4 * 16;
 #if BOXES
-        if (row < epilogue.rows) staged.store(epilogue, work, row, consumer.sums[i]);
+        if (row < epilogue.rows) staged.store(epilogue, work, row, consumer.accum[i]);
 #else
         #pragma unroll
         for (int j = 0; j < TILE_N / 4; ++j)
-          epilogue.store<2>(row + j % 2 * 8 + lane_id() / 4, j / 2 * 8 + lane_id() % 4 * 2, consumer.sums[i] + 2 * j);
+          epilogue.store<2>(row + j % 2 * 8 + lane_id() / 4, j / 2 * 8 + lane_id() % 4 * 2, consumer.accum[i] + 2 * j);
 #endif
       }
     });

@@ -4,16 +4,16 @@
 
 constexpr int kWarpgroupSize = 4 * kWarpSize;
 
-// The swizzle that TMA and wgmma know, for lines of `kWidth` bytes: 16 (which is none), 32, 64 or 128. It XORs the
-// number of each 128 bytes into that of the vector, so the same vector of eight lines lies in eight different places.
+// The swizzle that TMA and wgmma know, for rows of `kWidth` bytes: 16 (which is none), 32, 64 or 128. It XORs the
+// number of each 128 bytes into that of the vector, so the same vector of eight rows lies in eight different places.
 template <int kWidth> __device__ u32 swizzled(u32 offset) { return offset ^ offset / 128 % (kWidth / 16) * 16; }
 
-// Tells wgmma where an operand is. It lies in panels, `kPanelBytes` apart, of lines that are `kWidth` bytes long.
+// Tells wgmma where an operand is. It lies in panels, `kPanelBytes` apart, of rows that are `kWidth` bytes long.
 template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descriptor {
-  // Two fields hold distances, in vectors: to the next panel, and to the next eight lines.
-  static constexpr u32 kToPanel = kKMajor && kWidth > 16 ? 1 : kPanelBytes / 16, kToLines = 8 * kWidth / 16;
+  // Two fields hold distances, in vectors: to the next panel, and to the next eight rows.
+  static constexpr u32 kToPanel = kKMajor && kWidth > 16 ? 1 : kPanelBytes / 16, kToRows = 8 * kWidth / 16;
   static constexpr bool kSwapped = !kKMajor && kWidth == 16;
-  static constexpr u64 kLeading = kSwapped ? kToLines : kToPanel, kStride = kSwapped ? kToPanel : kToLines;
+  static constexpr u64 kLeading = kSwapped ? kToRows : kToPanel, kStride = kSwapped ? kToPanel : kToRows;
   static constexpr u64 kSwizzle = kWidth == 128 ? 1 : kWidth == 64 ? 2 : kWidth == 32 ? 3 : 0;
   u32 low_word;
 
@@ -24,7 +24,7 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
   __device__ u64 plus(u32 bytes) const { return (low_word + bytes / 16) | kStride << 32 | kSwizzle << 62; }
 };
 
-// Inline PTX has no arrays, so a thread's N / 2 sums are spelled out, for each N.
+// Inline PTX has no arrays, so a thread's N / 2 accumulators are spelled out, for each N.
 #define NAMES_32 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18"
 #define NAMES_64 NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
 #define NAMES_96 NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
@@ -33,35 +33,35 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
 #define NAMES_192 NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
 #define NAMES_224 NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114"
 #define NAMES_256 NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
-#define FOUR(i) SUM(d[i]), SUM(d[i + 1]), SUM(d[i + 2]), SUM(d[i + 3])
+#define FOUR(i) OPERAND(d[i]), OPERAND(d[i + 1]), OPERAND(d[i + 2]), OPERAND(d[i + 3])
 #define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
-#define SUMS_32 SIXTEEN(0)
-#define SUMS_64 SUMS_32, SIXTEEN(16)
-#define SUMS_96 SUMS_64, SIXTEEN(32)
-#define SUMS_128 SUMS_96, SIXTEEN(48)
-#define SUMS_160 SUMS_128, SIXTEEN(64)
-#define SUMS_192 SUMS_160, SIXTEEN(80)
-#define SUMS_224 SUMS_192, SIXTEEN(96)
-#define SUMS_256 SUMS_224, SIXTEEN(112)
+#define OPERANDS_32 SIXTEEN(0)
+#define OPERANDS_64 OPERANDS_32, SIXTEEN(16)
+#define OPERANDS_96 OPERANDS_64, SIXTEEN(32)
+#define OPERANDS_128 OPERANDS_96, SIXTEEN(48)
+#define OPERANDS_160 OPERANDS_128, SIXTEEN(64)
+#define OPERANDS_192 OPERANDS_160, SIXTEEN(80)
+#define OPERANDS_224 OPERANDS_192, SIXTEEN(96)
+#define OPERANDS_256 OPERANDS_224, SIXTEEN(112)
 #define WGMMA(...) WGMMA_OF_WIDTH(__VA_ARGS__)
 #define WGMMA_OF_WIDTH(n, k_and_types, options)                                                           \
   asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                                \
                "  wgmma.mma_async.sync.aligned.m64n" #n k_and_types " {" NAMES_##n "}, %0, %1, add" options "; }" \
-               : "+l"(a), "+l"(b), "+r"(accumulate), SUMS_##n)
+               : "+l"(a), "+l"(b), "+r"(accumulate), OPERANDS_##n)
 
 // d (64 x TILE_N) = a (64 x 32 bytes) times b (32 bytes x TILE_N), plus d if `accumulate`. This one is for int8.
 template <class = i8, bool = true, bool = true>
 __device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
-#define SUM "+r"
+#define OPERAND "+r"
   WGMMA(TILE_N, "k32.s32.s8.s8", "");
-#undef SUM
+#undef OPERAND
 }
 
 // And this one for fp16 and bf16, which it can also read transposed.
 struct __half;
 template <class Input, bool kAKMajor, bool kBKMajor>
 __device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
-#define SUM "+f"
+#define OPERAND "+f"
 #define IN_ANY_ORDER(k_and_types)                                                     \
   if constexpr (kAKMajor && kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 0");     \
   else if constexpr (kAKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 1");            \
@@ -69,7 +69,7 @@ __device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
   else WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 1")
   if constexpr (is_same<Input, __half>) { IN_ANY_ORDER("k16.f32.f16.f16"); }
   else { IN_ANY_ORDER("k16.f32.bf16.bf16"); }
-#undef SUM
+#undef OPERAND
 }
 
 // Comes before a batch of wgmma, after anything else that touched their registers.

@@ -1,1 +1,1 @@
-"""The kernel families. Each module configures the CUDA source of the same name, and `choice` finds it here."""
+"""The kernel families. Each module configures the CUDA source of the same name; `choice.families` finds them all."""

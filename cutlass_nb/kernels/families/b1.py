@@ -1,4 +1,4 @@
-"""The configuration of cuda/b1.cu, and the packing of its operands."""
+"""The family `b1`: the configuration of cuda/b1.cu, and the packing of bool operands into bits."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,31 +7,44 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import dtypes
-from cutlass_nb.kernels.aligned import transposed
-from cutlass_nb.kernels.configuration import Call, Storage
+from cutlass_nb.kernels.configuration import Configuration, Storage, TileParameters
 from cutlass_nb.kernels.packed import VECTOR_BITS, Format, Packed
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
-from cutlass_nb.layout import ColumnMajor, RowMajor
 from cutlass_nb.layout.base import ceil_div
+from cutlass_nb.layout.matrix import ColumnMajor, RowMajor
 from cutlass_nb.runtime.arrays import Array, Kind
-from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 _WORD_BITS = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class BinaryGemm(TiledGemm):
-    """bool matrices on `mma.sync.m8n8k128`, which counts the ones in a row of A combined with a column of B.
+class BinaryGemm(TileParameters, Configuration):
+    """The 1-bit kernel for `mma.sync.m8n8k128`, which combines a row of A with a column of B and counts the ones.
 
-    With `operation` "and" that is the matrix product, and with "xor" the Hamming distance. Shapes count bits.
-    Turing has only XOR and Hopper only AND, so each makes the other from several instructions.
+    Turing has only XOR and Hopper only AND, so each makes the other operation from several instructions.
+
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and a warp's part of it. Powers of two; K counts bits.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    operation : {"and", "xor"}
+        "and" gives the product of bool matrices as integers, and "xor" their Hamming distances.
+
+    Examples
+    --------
+    >>> a = np.tri(3, 8, dtype=bool)
+    >>> cn.gemm(a, a.T, kernel=cn.kernels.BinaryGemm(operation="xor"))[0].tolist()
+    [0, 1, 2]
     """
 
     name = "b1"
     elements = (dtypes.BIT,)
     element_accumulator = dtypes.INT32
+    priority = 10
+    _emulated_work = (0.3, 30)
 
     threadblock: Any = (128, 128, 512)
     operation: str = "and"
@@ -43,7 +56,7 @@ class BinaryGemm(TiledGemm):
         self._require(self.operation in ("and", "xor"), f"operation must be 'and' or 'xor', not {self.operation!r}")
         self._require(128 <= self.threadblock.k <= 1024, "K must be 128 to 1024 bits")
         self._require(min(self.warp) >= 32, "a warp must take at least 32×32")
-        self._require_registers(self.warp.m * self.warp.n // 32)
+        self._require_registers()
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock
@@ -53,23 +66,28 @@ class BinaryGemm(TiledGemm):
         return True
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
-        return _BitLines(shape, operand == "B") if operand in ("A", "B") else super().storage(operand, shape, problem)
+        if operand not in ("A", "B"):
+            return super().storage(operand, shape, problem)
+        return _BitMatrix(shape, operand == "B", problem.n if operand == "B" else problem.m)
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        in_words = {"TILE_K": self.threadblock.k // _WORD_BITS}
-        return {**super().macros(problem), **in_words, "IS_XOR": self.operation == "xor"}
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        return {"TILE_K": self.threadblock.k // _WORD_BITS, "IS_XOR": self.operation == "xor"}
 
-    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any) -> Call:
-        in_words = replace(problem, k=ceil_div(problem.k, _WORD_BITS))
-        return super().call(in_words, device, _words(a, problem.m), transposed(_words(b, problem.n)), c, d)
+    def _arguments(self, problem: Problem, *others: Any) -> tuple[Any, ...]:
+        """The kernel counts K in 32-bit words."""
+        return super()._arguments(replace(problem, k=ceil_div(problem.k, _WORD_BITS)), *others)
 
 
 @dataclass(frozen=True)
-class _BitLines:
-    """Rows, or columns if `column_major`, of whole vectors of bits. A batch is one matrix with all of its lines."""
+class _BitMatrix:
+    """The storage of A or B: rows (columns, if `column_major`) of bits, padded to whole 16-byte vectors.
+
+    A batch is stored as one tall matrix, with the rows of each member after those of the last.
+    """
 
     shape: tuple[int, ...]
     column_major: bool
+    size: int  # the rows (or columns) of one matrix of the batch
 
     def __str__(self) -> str:
         return f"eight bits to a byte, as cn.pack(matrix, '{self._layout.__name__}') stores them"
@@ -89,23 +107,22 @@ class _BitLines:
         stack = Format.of(shape, dtypes.BIT, self._layout.__name__)
         return _Stack(stack.allocate(kind, zeroed).buffer, stack, kind)
 
+    def rows(self, matrix: Packed) -> Array:
+        """The buffer as [matrix of the batch, row or column, 32-bit word]."""
+        count = matrix.shape[self.column_major] // max(self.size, 1)
+        return matrix.buffer.view(np.uint32).reshape(count, self.size, _stride(matrix) // _WORD_BITS)
+
 
 class _Stack(Packed):
-    """Takes a batch as well as one matrix, and writes its own padding."""
+    """A `Packed` matrix of bits into which a whole batch can be copied. Each copy also clears the padding."""
 
     def _write(self, matrix: Array) -> None:
-        module, lines = self._kind.module, transposed(matrix) if isinstance(self.layout, ColumnMajor) else matrix
-        padded = module.zeros((*lines.shape[:-1], _stride(self)), np.uint8)
-        padded[..., : lines.shape[-1]] = lines
+        module, rows = self._kind.module, matrix.swapaxes(-1, -2) if isinstance(self.layout, ColumnMajor) else matrix
+        padded = module.zeros((*rows.shape[:-1], _stride(self)), np.uint8)
+        padded[..., : rows.shape[-1]] = rows
         self.buffer[...] = module.packbits(padded.ravel(), bitorder="little")
 
 
 def _stride(packed: Packed) -> int:
     assert isinstance(packed.layout, RowMajor | ColumnMajor)
     return packed.layout.stride[0]
-
-
-def _words(packed: Packed, lines: int) -> Array:
-    """The buffer as [matrix of the batch, line, word]."""
-    count = packed.shape[isinstance(packed.layout, ColumnMajor)] // max(lines, 1)
-    return packed.buffer.view(np.uint32).reshape(count, lines, _stride(packed) // _WORD_BITS)

@@ -1,55 +1,71 @@
-"""The configuration of cuda/hfma2.cu."""
+"""The family `hfma2`: the configuration of cuda/hfma2.cu."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 from cutlass_nb import dtypes
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.half_mma import FORMS
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hgemm(TiledGemm):
-    """fp16 on HFMA2, without tensor cores. The sums are fp16 too, so a long K loses accuracy.
+class Hgemm(TileParameters, Configuration):
+    """The fp16 kernel for `HFMA2`, with no tensor cores. Its accumulators are fp16 too, so a long K loses accuracy.
 
-    `form` is that of each thread's `HalfMma`: "outer", "inner" or "scalar" as in CUTLASS, or "diagonal", which gives
-    the bits of "outer" faster. With no `threadblock`, it is the largest whose sums fit in registers.
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and a warp's part of it. By default, the largest that fit in registers.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    form : {"diagonal", "outer", "inner", "scalar"}
+        Which two products each instruction pairs up; see `HalfMma`. "diagonal" gives the bits of "outer", faster.
+
+    Examples
+    --------
+    >>> a = np.ones((8, 16), "float16")
+    >>> int(cn.gemm(a, a.T, kernel=cn.kernels.Hgemm(threadblock=(32, 32, 16)))[0, 0])
+    16
     """
 
     name = "hfma2"
     elements = (dtypes.FLOAT16,)
-    element_accumulator = dtypes.FLOAT16
+    element_accumulator = dtypes.FLOAT16  # which loses accuracy, so it has no priority and runs only when named
+    _emulated_work = (10, 45)
 
     threadblock: Any = None
     form: str = "diagonal"
 
     def _usual_threadblock(self) -> tuple[int, int, int]:
-        return (128 * self._sums_per_register, 256, 16)
+        return (128 * self._per_register, 256, 16)
 
     @property
-    def _sums_per_register(self) -> int:
+    def _per_register(self) -> int:
+        """How many elements of D share an accumulator register."""
         return 1 if self.form in ("inner", "scalar") else 2
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         """A quarter of the tile, within the least and the most that a warp can take."""
-        m, n = min(max(tile.m // 2, 8), 64), min(max(tile.n // 2, 16), 64 * self._sums_per_register)
+        m, n = min(max(tile.m // 2, 8), 64), min(max(tile.n // 2, 16), 64 * self._per_register)
         return min(m, tile.m), min(n, tile.n), tile.k
 
     def _check_rules(self) -> None:
         self._require(self.form in FORMS, f"form must be one of {FORMS}, not {self.form!r}")
         self._require(self.warp.m >= 8 and self.warp.n >= 16, "a warp must take at least 8×16, which is 2×2 a thread")
         self._require(8 <= self.threadblock.k <= 32, "a tile's K must be 8, 16 or 32")
-        self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a line of a tile in one pass")
-        self._require_registers(self.warp.m * self.warp.n // WARP_SIZE // self._sums_per_register)
+        self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a row of a tile in one pass")
+        self._require_registers(self._per_register)
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The largest square tile that leaves few multiprocessors idle. At 256, checks of the edges would spill."""
+        """The largest square tile that leaves few multiprocessors idle. 256×256 is only for problems that it divides,
+        because bounds checks would make it spill registers.
+        """
         ragged = problem.m % 256 or problem.n % 256 or problem.k % 16
         for side in (128, 64) if ragged else (256, 128, 64):
             if problem.count * ceil_div(problem.m, side) * ceil_div(problem.n, side) >= 0.85 * device.multiprocessors:
@@ -60,10 +76,10 @@ class Hgemm(TiledGemm):
         return self.form == "inner"
 
     def shared_bytes(self, problem: Problem) -> int:
-        """Two stages. The gaps in an operand that is stored along K come to one cell for each lane."""
+        """Two stages. A K-major operand is transposed on its way in, and padded by 32 cells against bank conflicts."""
         m, n, k = self.threadblock
         cell_bytes = 4 if self.form == "inner" else 2
         return 2 * (2 * (m + n) * k + sum(self._k_major(problem)) * WARP_SIZE * cell_bytes)
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        return {**super().macros(problem), "FORM": f"k{self.form.title()}"}
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        return {"FORM": f"k{self.form.title()}"}

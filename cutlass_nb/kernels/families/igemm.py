@@ -1,12 +1,12 @@
-"""The configuration of cuda/igemm.cu."""
+"""The family `igemm`: the configuration of cuda/igemm.cu."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.kernels.aligned import VECTOR_BYTES
+from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.tiling.igemm_epilogue import LANES, RUN, IgemmEpilogueTraits
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
@@ -14,12 +14,30 @@ _STAGES = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Igemm(TiledGemm):
-    """int8 on `dp4a`, with the epilogue of CUTLASS 1.x's IGEMM. With a `skew` of 0, that has bank conflicts."""
+class Igemm(TileParameters, Configuration):
+    """The int8 kernel for `dp4a`, with no tensor cores, and with the shared-memory epilogue of CUTLASS 1.x's IGEMM.
+
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and a warp's part of it. Powers of two, with K from 32 to 128.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    skew : int
+        The words of padding before the odd rows in the epilogue's shared memory. With 0, it has bank conflicts.
+
+    Examples
+    --------
+    >>> a = np.ones((8, 16), "int8")
+    >>> int(cn.gemm(a, a.T, kernel=cn.kernels.Igemm(skew=0))[0, 0])
+    16
+    """
 
     name = "igemm"
     elements = (dtypes.INT8,)
     element_accumulator = dtypes.INT32
+    priority = 50
+    _emulated_work = (0.5, 45)
 
     threadblock: Any = (64, 128, 64)
     skew: int = 16
@@ -30,11 +48,13 @@ class Igemm(TiledGemm):
     def _check_rules(self) -> None:
         self._require(32 <= self.threadblock.k <= 128, "K must be from 32 to 128")
         self._require(self.warp.m >= 16 and self.warp.n >= 32, "a warp must take at least 16×32")
-        self._require_registers(self.warp.m * self.warp.n // LANES.count)
+        self._require_registers()
         self._set(skew=self.epilogue().skew)
 
     def epilogue(self, dtype: Any = "int8") -> IgemmEpilogueTraits:
-        """Where this kernel's sums go on their way to a D of `dtype`."""
+        """The model of this kernel's epilogue for a D of `dtype`: which thread stores and loads each accumulator, and
+        where.
+        """
         accumulators = (self.warp.m // LANES.row, self.warp.n // LANES.column)
         return IgemmEpilogueTraits(self.threadblock[:2], accumulators, dtype, self.skew)
 
@@ -46,10 +66,6 @@ class Igemm(TiledGemm):
         stage = (m + n) * k + (m + n) // RUN * VECTOR_BYTES
         return max(_STAGES * stage, self.epilogue().shared_bytes)
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        return {
-            **super().macros(problem),
-            "SKEW": self.skew,
-            "ACCESS": self.epilogue(problem.element_d).elements_per_access,
-            "SHARED_BYTES": self.shared_bytes(problem),
-        }
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        access = self.epilogue(problem.element_d).elements_per_access
+        return {"SKEW": self.skew, "ACCESS": access, "SHARED_BYTES": self.shared_bytes(problem)}

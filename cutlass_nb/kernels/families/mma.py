@@ -1,27 +1,44 @@
-"""The configuration of cuda/mma.cu."""
+"""The family `mma`: the configuration of cuda/mma.cu."""
 
 from dataclasses import dataclass
 from typing import Any, Self
 
 from cutlass_nb import dtypes
 from cutlass_nb.kernels.aligned import VECTOR_BYTES
+from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.runtime.device import Device
 
 _SHARED_LAYOUTS = ("swizzled", "padded", "plain")
 
 
 @dataclass(frozen=True, kw_only=True)
-class MmaGemm(TiledGemm):
-    """fp16 and bf16 on `mma.sync`, fed through `stages` of shared memory by `cp.async`.
+class MmaGemm(TileParameters, Configuration):
+    """The fp16 and bf16 kernel for Ampere's `mma.sync`, fed through a multistage pipeline of `cp.async` copies.
 
-    `shared_layout` is "swizzled", "padded" by 16 bytes a line, or "plain", which has bank conflicts.
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and a warp's part of it. Powers of two.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    stages : int
+        How many tiles of A and B shared memory holds, 2 to 16.
+    shared_layout : {"swizzled", "padded", "plain"}
+        How a tile lies in shared memory. "padded" adds 16 bytes to each row, and "plain" has bank conflicts.
+
+    Examples
+    --------
+    >>> a = np.ones((8, 16), "float16")
+    >>> int(cn.gemm(a, a.T, kernel=cn.kernels.MmaGemm(stages=4))[0, 0])
+    16
     """
 
     name = "mma"
     elements = (dtypes.FLOAT16, dtypes.BFLOAT16)
     oldest = 80
+    priority = 40
+    _emulated_work = (0.8, 30)
 
     threadblock: Any = (128, 128, 64)
     stages: int = 3
@@ -31,24 +48,29 @@ class MmaGemm(TiledGemm):
         self._require(2 <= self.stages <= 16, f"there must be 2 to 16 stages, not {self.stages}")
         self._require(self.shared_layout in _SHARED_LAYOUTS, f"shared_layout must be one of {_SHARED_LAYOUTS}")
         self._require(min(self.warp) >= 16 and self.warp.k >= 32, "a warp must take at least 16×16×32")
-        self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a line of a tile in one pass")
-        self._require_registers(self.warp.m * self.warp.n // 32)
+        self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a row of a tile in one pass")
+        self._require_registers()
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The wide tile draws less from the L2 cache, if shared memory has room and there are enough to go round."""
+        """The 128×256 tile if it fits in shared memory and fills the chip, since it needs less L2 bandwidth; otherwise
+        128×128.
+        """
         wide, problem = cls(threadblock=(128, 256, 64)), problem.with_row_major_d()
         tiles = problem.count * (problem.m // 128) * (problem.n // 256)
         fits = wide.shared_bytes(problem) <= device.arch.shared_bytes
         return wide if fits and tiles >= device.multiprocessors else cls()
 
     def shared_bytes(self, problem: Problem) -> int:
+        """The stages, or the 16 rows of D for each warp that the epilogue later puts in their place if those are
+        larger.
+        """
         m, n, k = self.threadblock
-        lines = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
-        stage = 2 * (m + n) * k + lines * VECTOR_BYTES * (self.shared_layout == "padded")
+        rows = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
+        stage = 2 * (m + n) * k + rows * VECTOR_BYTES * (self.shared_layout == "padded")
         rows_of_d = self.threads // 32 * 16 * (self.warp.n + 8) * problem.element_d.itemsize
         return max(self.stages * stage, rows_of_d)
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        layout = {"SWIZZLED": self.shared_layout == "swizzled", "PADDED": self.shared_layout == "padded"}
-        return {**super().macros(problem), "STAGES": self.stages, **layout}
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        layout = self.shared_layout
+        return {"STAGES": self.stages, "SWIZZLED": layout == "swizzled", "PADDED": layout == "padded"}

@@ -1,4 +1,4 @@
-"""The configuration of cuda/sgemm.cu."""
+"""The family `sgemm`: the configuration of cuda/sgemm.cu."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
@@ -15,16 +15,17 @@ from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 class _Rung(NamedTuple):
     lanes: tuple[int, int]  # the grid that a warp's lanes form
-    thread: tuple[int, int]  # the usual shapes
+    thread: tuple[int, int]  # the rows and columns of D that a thread computes by default
     threadblock: tuple[int, int, int]
     stages: int  # of shared memory
     access: int  # the values in one load or store
+    emulated_work: tuple[float, float] = (3.8, 45)
 
 
 _RUNGS = {
-    "naive": _Rung((32, 1), (1, 1), (32, 32, 32), stages=0, access=1),
-    "coalesced": _Rung((1, 32), (1, 1), (32, 32, 32), stages=0, access=1),
-    "shared": _Rung((1, 32), (1, 1), (32, 32, 32), stages=1, access=1),
+    "naive": _Rung((32, 1), (1, 1), (32, 32, 32), stages=0, access=1, emulated_work=(46, 170)),
+    "coalesced": _Rung((1, 32), (1, 1), (32, 32, 32), stages=0, access=1, emulated_work=(46, 170)),
+    "shared": _Rung((1, 32), (1, 1), (32, 32, 32), stages=1, access=1, emulated_work=(16, 170)),
     "registers": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=1),
     "vectorised": _Rung((2, 16), (8, 8), (128, 128, 8), stages=1, access=4),
     "double_buffered": _Rung((4, 8), (16, 8), (128, 256, 8), stages=2, access=4),
@@ -34,7 +35,7 @@ _RUNGS = {
 class _Tile(NamedTuple):
     threadblock: tuple[int, int, int]
     warp: tuple[int, int, int]
-    speed: float  # roughly, beside the fastest, on an H100
+    speed: float  # relative to the fastest tile's, on an H100
 
 
 _TILES = (
@@ -46,11 +47,28 @@ _TILES = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sgemm(TiledGemm):
-    """float32 on the ordinary cores. Each of the `rungs` adds one idea to the one before, and has its own shapes."""
+class Sgemm(TileParameters, Configuration):
+    """The float32 kernel for the ordinary cores, as a ladder of versions from the naive to the fast.
+
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and a warp's part of it. Each rung has its own defaults.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    rung : str
+        One of `Sgemm.rungs`, each of which adds one optimisation to the one before.
+
+    Examples
+    --------
+    >>> a = np.ones((8, 16), "float32")
+    >>> int(cn.gemm(a, a.T, kernel=cn.kernels.Sgemm(rung="shared"))[0, 0])
+    16
+    """
 
     name = "sgemm"
     elements = (dtypes.FLOAT32,)
+    priority = 30
     rungs: ClassVar[tuple[str, ...]] = tuple(_RUNGS)
 
     rung: str = "double_buffered"
@@ -75,19 +93,20 @@ class Sgemm(TiledGemm):
         return min(tile.m, lanes[0] * thread[0]), min(tile.n, lanes[1] * thread[1]), tile.k
 
     def _check_rules(self) -> None:
+        self._set(_emulated_work=self._rung.emulated_work)
         (down, across), access = self._rung.lanes, self._rung.access
         if self._rung.thread == (1, 1):
             self._require(self.thread == (1, 1), f"a {self.rung} warp takes {down}×{across}, an element for each lane")
         self._require(min(self.thread) >= access, f"a {self.rung} warp takes {down * access}×{across * access} or more")
         self._require(4 <= self.threadblock.k <= 32, "K must be from 4 to 32")
-        self._require(
-            max(self.threadblock) <= access * self.threads, "the threads must cover a line of a tile in one pass"
-        )
-        self._require_registers(self.thread[0] * self.thread[1])
+        self._require(max(self.threadblock) <= access * self.threads, "the threads must cover a tile's row in one pass")
+        self._require_registers()
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The tile with which the busiest SM finishes first. Small ones are slower, but share the work more evenly."""
+        """The tile with which the busiest multiprocessor finishes first. Small tiles are less efficient, but spread the
+        work more evenly.
+        """
         problem = problem.with_row_major_d()
 
         def duration(tile: _Tile) -> float:
@@ -103,10 +122,6 @@ class Sgemm(TiledGemm):
         transposed = sum(self._k_major(problem)) if self._rung.access > 1 else 0
         return self._rung.stages * ((m + n) * k + transposed * WARP_SIZE) * dtypes.FLOAT32.itemsize
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        return {
-            **super().macros(problem),
-            "RUNG": self.rungs.index(self.rung),
-            "LANES_M": self._rung.lanes[0],
-            "SHARED_BYTES": self.shared_bytes(problem.with_row_major_d()),
-        }
+    def _macros(self, problem: Problem) -> dict[str, object]:
+        rung, lanes = self.rungs.index(self.rung), self._rung.lanes
+        return {"RUNG": rung, "LANES_M": lanes[0], "SHARED_BYTES": self.shared_bytes(problem)}

@@ -6,17 +6,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
-
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.chips import HOPPER, Architecture
+from cutlass_nb.hardware.chips import HOPPER
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
-from cutlass_nb.kernels import aligned as lines
-from cutlass_nb.kernels.configuration import Call
-from cutlass_nb.kernels.persistent import Bands, bands, persistent_blocks, resident_blocks
+from cutlass_nb.kernels import aligned
+from cutlass_nb.kernels.configuration import Configuration, TileParameters
+from cutlass_nb.kernels.persistent import Rasterisation, persistent_blocks, rasterisation, resident_blocks
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.kernels.tiled import TiledGemm
 from cutlass_nb.layout.base import ceil_div, integers, round_up
 from cutlass_nb.runtime.arrays import Array
 from cutlass_nb.runtime.device import Device
@@ -29,7 +26,7 @@ _STREAM_K_CYCLES = 26_000  # it breaks even on an H100 when it saves each block 
 
 
 @dataclass(frozen=True, kw_only=True)
-class WgmmaGemm(TiledGemm):
+class WgmmaGemm(TileParameters, Configuration):
     """fp16, bf16 and int8 on Hopper's `wgmma`. `warp` is the shape of a warpgroup's part of the tile.
 
     The options are explained at the top of the source, and `steps` turns them on one at a time. `stages=None` is as
@@ -39,6 +36,8 @@ class WgmmaGemm(TiledGemm):
     name = "wgmma"
     elements = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.INT8)
     oldest = 90
+    priority = 80
+    _hopper_only = True
 
     threadblock: Any = (128, 256, 64)
     tma: bool = True
@@ -69,10 +68,6 @@ class WgmmaGemm(TiledGemm):
         return ladder
 
     @classmethod
-    def runs_on(cls, arch: Architecture) -> bool:
-        return arch == HOPPER
-
-    @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
         """The tile and the split of K whose `_estimate` is least."""
         problem = problem.with_row_major_d()
@@ -95,11 +90,11 @@ class WgmmaGemm(TiledGemm):
     def _estimate(self, problem: Problem, device: Device) -> float:
         """Clock cycles. Shared memory sets the pace: it moves a line of 128 bytes in each."""
         (m, n, k), slices = self.threadblock, self.split_k_slices
-        step = max(256, m + n + m // 64 * (64 + n))  # every line is written once, and each wgmma reads its own
+        step = max(256, m + n + m // 64 * (64 + n))  # every row is written once, and each wgmma reads its own
         finish = m * n / 16 + (slices > 1) * (7000 + slices * m * n / 4)
-        rounds = self._tiles(problem) / resident_blocks(math.prod(self.cluster), device)
+        waves = self._tiles(problem) / resident_blocks(math.prod(self.cluster), device)
         tile = ceil_div(problem.k, k * slices) * step + finish
-        return max(rounds, 1) * tile + _STREAM_K_CYCLES if self.stream_k else math.ceil(rounds) * tile
+        return max(waves, 1) * tile + _STREAM_K_CYCLES if self.stream_k else math.ceil(waves) * tile
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (max(64, tile.m // 2), tile.n, tile.k)
@@ -111,10 +106,11 @@ class WgmmaGemm(TiledGemm):
         )
         self._require(n == warp.n and n in range(32, 257, 32), "they take the whole width, a multiple of 32 up to 256")
         self._require(k in (32, 64, 128, 256), "K must be 32, 64, 128 or 256")
+        self._require(warp.k == k, "a warpgroup must take the threadblock's whole K")
 
     def _check_rules(self) -> None:
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
-        self._require(self.warp.m * self.warp.n <= 128 * _WARPGROUP, "a thread has registers for at most 128 sums")
+        self._require(self.warp.m * self.warp.n <= 128 * _WARPGROUP, "a thread holds at most 128 accumulators")
         self._require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
         self._require(
             self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
@@ -184,20 +180,18 @@ class WgmmaGemm(TiledGemm):
         is_large = problem.k * problem.n * problem.element.itemsize >= _STAYS_IN_L2
         return is_large and problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
 
-    def macros(self, problem: Problem) -> dict[str, object]:
-        problem = problem.with_row_major_d()
+    def _macros(self, problem: Problem) -> dict[str, object]:
         stages, boxes, _ = self._plan_memory(problem)
         return {
-            **super().macros(problem),
             **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), self._widths(problem), strict=True)),
             **dict(zip(("CLUSTER_M", "CLUSTER_N"), self.cluster, strict=True)),
-            "SUM_TYPE": "int" if problem.element == dtypes.INT8 else "float",
+            "ACCUMULATOR": "int" if problem.element == dtypes.INT8 else "float",
             "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "STREAM_K": self.stream_k,
             "ROWS_A": self._rows_of_a(problem),
-            "BANDS_OF_ROWS": self._bands.of_rows,
+            "BANDS_OF_ROWS": self._order.bands_of_rows,
             "B_PASSES_THROUGH": self._b_passes_through(problem),
             "D_IS_LARGE": math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2,
             "STAGES": stages,
@@ -212,10 +206,10 @@ class WgmmaGemm(TiledGemm):
         return problem.count * self.split_k_slices * math.prod(sheet)
 
     @property
-    def _bands(self) -> Bands:
+    def _order(self) -> Rasterisation:
         if self.swizzle._horizontal:
-            return Bands(of_rows=True, log_width=0)
-        return bands(self.threadblock, self.cluster, getattr(self.swizzle, "width", 1))
+            return Rasterisation(bands_of_rows=True, log_width=0)
+        return rasterisation(self.threadblock, self.cluster, getattr(self.swizzle, "width", 1))
 
     def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
         blocks, cluster = self._tiles(problem), math.prod(self.cluster)
@@ -223,16 +217,14 @@ class WgmmaGemm(TiledGemm):
             blocks = min(blocks, resident_blocks(cluster, device))
         elif self.persistent:
             blocks = persistent_blocks(blocks, cluster, device)
-        return (blocks, 1, 1), self._bands.log_width
+        return (blocks, 1, 1), self._order.log_width
 
-    def _workspace(self, problem: Problem, blocks: int, module: Any) -> tuple[Array, Array]:
-        """For stream-K, room for each block's sums and a counter for each of its consumer warps."""
-        if not self.stream_k:
-            return super()._workspace(problem, blocks, module)
-        m, n, _ = self.threadblock
-        return module.empty(blocks * m * n, np.int32), module.zeros(blocks * 4 * self._consumers, np.int32)
+    def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
+        """Stream-K needs a tile of partial sums for each block, and a counter for each of its consumer warps."""
+        return (blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
 
-    def _call(self, problem: Problem, device: Device, *matrices: Array) -> Call:
+    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: int) -> tuple[Any, ...]:
+        """The usual ones, then the size of the batch, and tensor maps for A, B and D."""
         a, b, _, d = matrices
         (_, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
         maps = [
@@ -240,8 +232,7 @@ class WgmmaGemm(TiledGemm):
             _map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
             _map(d if self.tma_store else None, _WARP_ROWS, widths[2]),
         ]
-        call = super()._call(problem, device, *matrices)
-        return replace(call, args=(*call.args, problem.count, *maps))
+        return (*super()._arguments(problem, matrices, *others), problem.count, *maps)
 
 
 @functools.cache
@@ -253,5 +244,5 @@ def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
     """Boxes of `height` lines of `width` bytes. A matrix that the whole batch shares is a batch of one."""
     if matrix is None or not matrix.size:
         return bytes(TENSOR_MAP_BYTES)
-    batch = matrix[np.newaxis] if matrix.ndim == 2 else matrix if lines.strides(matrix)[1] else matrix[:1]
+    batch = matrix[None] if matrix.ndim == 2 else matrix if aligned.strides(matrix)[1] else matrix[:1]
     return tensor_map(batch, (1, height, width // matrix.itemsize), width if width > 16 else 0)
