@@ -7,6 +7,7 @@ from cutlass_nb.namespaces import import_on_demand
 
 if TYPE_CHECKING:
     from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
+    from cutlass_nb.compiler.toolkit import cutlass_options
     from cutlass_nb.course.exercises import Verdict, check
     from cutlass_nb.course.photographs import photograph
     from cutlass_nb.emulator import Profile
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
     from cutlass_nb.hardware import wavefronts
     from cutlass_nb.kernels.frontend import Plan, gemm, plan
     from cutlass_nb.kernels.packed import Packed, pack
-    from cutlass_nb.runtime import Kernel, cutlass_options, from_cpp
+    from cutlass_nb.runtime.cpp_layouts import from_cpp
+    from cutlass_nb.runtime.kernel import Kernel
     from cutlass_nb.runtime.tensor_map import tensor_map
     from cutlass_nb.views.renderers.display import plot, save, show
 

@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 from cutlass_nb import doctor
+from cutlass_nb.compiler.toolkit import package_version
 from cutlass_nb.course import pages
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import parse
@@ -51,7 +52,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cutlass-nb", description="Inspect how CUTLASS-style kernels move data.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {doctor.version()}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {package_version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     lab = commands.add_parser(

@@ -7,8 +7,10 @@ import sys
 import warnings
 from importlib import metadata
 
+from cutlass_nb.compiler import nvrtc, toolkit
 from cutlass_nb.errors import Error
-from cutlass_nb.runtime import Kernel, compiler, cutlass_options, device, headers
+from cutlass_nb.runtime import device
+from cutlass_nb.runtime.kernel import Kernel
 
 _EMPTY_KERNEL = "__global__ void nothing() {}"
 
@@ -24,7 +26,7 @@ def report() -> tuple[str, bool]:
         "CUTLASS": _cutlass,
         "Back end": _backend,
     }
-    lines = [f"cutlass-nb {version()} on Python {platform.python_version()} ({sys.executable})", ""]
+    lines = [f"cutlass-nb {toolkit.package_version()} on Python {platform.python_version()} ({sys.executable})", ""]
     lacking = set()
     for name, check in checks.items():
         try:
@@ -35,13 +37,6 @@ def report() -> tuple[str, bool]:
     return "\n".join(lines), "Back end" not in lacking
 
 
-def version() -> str:
-    try:
-        return metadata.version("cutlass-nb")
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
-
-
 def jupyterlab() -> str:
     if not importlib.util.find_spec("jupyterlab"):
         raise Error("JupyterLab is not installed. Run: pip install jupyterlab")
@@ -49,8 +44,7 @@ def jupyterlab() -> str:
 
 
 def _nvrtc() -> str:
-    major, minor = compiler.nvrtc_version()
-    return f"{major}.{minor}, with CUDA's headers in {headers.cuda_include_directories()[0]}"
+    return f"{nvrtc.version()}, with CUDA's headers in {toolkit.cuda_include_directories()[0]}"
 
 
 def _driver() -> str:
@@ -60,14 +54,15 @@ def _driver() -> str:
     except OSError:
         raise Error("No NVIDIA driver was found. Only a GPU needs one.") from None
     found = f"CUDA {number.value // 1000}.{number.value % 1000 // 10}"
-    if number.value < 13000:
-        raise Error(f"It is for {found}. A GPU needs one for CUDA 13: install version 580 or later.")
+    if number.value < toolkit.CUDA_MAJOR * 1000:
+        needed = f"CUDA {toolkit.CUDA_MAJOR}: install version {toolkit.OLDEST_DRIVER} or later"
+        raise Error(f"It is for {found}. A GPU needs one for {needed}.")
     return f"for {found}"
 
 
 def _cupy() -> str:
     if not importlib.util.find_spec("cupy"):
-        raise Error("Only a GPU needs it: pip install cupy-cuda13x")
+        raise Error(f"Only a GPU needs it: {toolkit.INSTALL_CUPY}")
     return device.cupy().__version__
 
 
@@ -80,7 +75,7 @@ def _gpu() -> str:
 
 
 def _cutlass() -> str:
-    cutlass_options()
+    toolkit.cutlass_options()
     return f"the headers of {metadata.version('nvidia-cutlass')}"
 
 

@@ -1,23 +1,57 @@
-"""Splits CUDA C++ into tokens for highlighting."""
+"""The one scanner of CUDA C++: it tells code from comments, literals and preprocessor directives.
+
+Whatever searches C++ searches the result of `only_code`, so that a brace in a string or a kernel in a comment misleads
+nothing. The same patterns split source into tokens for highlighting.
+"""
 
 import re
 from collections.abc import Sequence
 
+_BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_COMMENT = rf"//(?:\\\r?\n|[^\n])*|{_BLOCK_COMMENT}"
+_LITERAL = (  # a raw string, a string or a character; the apostrophes of 1'000'000 start none
+    r'\b(?:u8|[uUL])?R"[^(\s"]*\(.*?\)[^)\s"]*"|"(?:\\.|[^"\\\n])*"' r"|(?<![0-9a-fA-F])'(?:\\.|[^'\\\n])+'"
+)
+_DIRECTIVE = rf"^(?>[ \t]|{_BLOCK_COMMENT})*+#(?:{_COMMENT}|{_LITERAL}|\\\r?\n|[^\n])*"
+_NOT_CODE = re.compile(rf"(?P<directive>{_DIRECTIVE})|{_COMMENT}|(?P<literal>{_LITERAL})", re.DOTALL | re.MULTILINE)
+_KEYWORDS = (
+    "asm|auto|bool|break|case|char|class|const|constexpr|continue|do|double|else|extern|false|float|for|if|inline|int|"
+    "long|namespace|return|short|sizeof|static|struct|switch|template|true|typename|unsigned|using|void|volatile|while"
+)
 _TOKEN = re.compile(
-    r"""(?P<comment>//[^\n]*|/\*.*?\*/)|(?P<literal>"(?:\\.|[^"\\\n])*"|\b\d[\w.]*)
-    |(?P<cuda>\b(?:__\w+|threadIdx|blockIdx|blockDim|gridDim)\b)
-    |(?P<keyword>\#\w+|\b(?:asm|auto|bool|break|case|char|class|const|constexpr|continue|do|double|else|extern|false
-        |float|for|if|inline|int|long|namespace|return|short|sizeof|static|struct|switch|template|true|typename
-        |unsigned|using|void|volatile|while)\b)
-    |(?P<ink>\w+|\s+|.)""",
-    re.DOTALL | re.VERBOSE,
+    rf"(?P<comment>{_COMMENT})|(?P<literal>{_LITERAL}|\b\d[\w.']*)"
+    rf"|(?P<cuda>\b(?:__\w+|threadIdx|blockIdx|blockDim|gridDim)\b)|(?P<keyword>#\w+|\b(?:{_KEYWORDS})\b)"
+    r"|(?P<ink>\w+|\s+|.)",
+    re.DOTALL,
 )
 
-Tokens = Sequence[tuple[str, str]]  # text, and the name of its ink
+Tokens = Sequence[tuple[str, str]]  # the text and kind of each: comment, literal, cuda, keyword, or ink for the rest
+
+
+def only_code(source: str) -> str:
+    """`source` with its comments and directives blanked, and each literal turned into a run of quotation marks.
+
+    Every character keeps its offset and its line.
+
+    >>> only_code("f('}'); /* { */ g();")
+    'f(\"\"\");         g();'
+    """
+    return _NOT_CODE.sub(lambda match: re.sub(".", '"' if match["literal"] else " ", match[0]), source)
+
+
+def directives(source: str) -> list[str]:
+    """The preprocessor directives of `source`, each on one line, without its `#` and its comments.
+
+    >>> directives("/* why */ # include <cmath>  // sqrt")
+    ['include <cmath>']
+    """
+    found = filter(None, (match["directive"] for match in _NOT_CODE.finditer(source)))
+    spaced = (re.sub(rf"(?s){_COMMENT}|\\\r?\n|({_LITERAL})", lambda match: match[1] or " ", text) for text in found)
+    return [text.partition("#")[2].strip() for text in spaced]
 
 
 def highlighted(source: str) -> list[Tokens]:
-    """The tokens of each line."""
+    """The tokens of each line of `source`. Neighbours of one kind are joined, and tabs become spaces."""
     lines: list[list[tuple[str, str]]] = [[]]
     for token in _TOKEN.finditer(source.replace("\r", "").expandtabs(4)):
         for i, text in enumerate(token[0].split("\n")):

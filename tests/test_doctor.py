@@ -1,5 +1,6 @@
 """`cutlass-nb doctor`, and what is left of the package where NVIDIA makes nothing, as on macOS."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from packaging.requirements import Requirement
 
 from cutlass_nb import doctor
 from cutlass_nb.cli import main
+from cutlass_nb.compiler import toolkit
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 WITHOUT_NVIDIA = """
@@ -23,7 +25,10 @@ from cutlass_nb.cli import main
 
 
 def without_nvidia(code, folder):
-    return subprocess.run([sys.executable, "-c", WITHOUT_NVIDIA + code], cwd=folder, capture_output=True, text=True)
+    cold = os.environ | {"CUTLASS_NB_CACHE": str(folder)}
+    return subprocess.run(
+        [sys.executable, "-c", WITHOUT_NVIDIA + code], cwd=folder, env=cold, capture_output=True, text=True
+    )
 
 
 def test_it_names_the_back_end(backend, monkeypatch, capsys):
@@ -84,3 +89,9 @@ def test_macos_is_asked_for_nothing_of_nvidias():
     nvidias = [each for each in needed if re.search("cuda|nvidia", each.name)]
     assert nvidias
     assert not any(each.marker is None or each.marker.evaluate({"sys_platform": "darwin"}) for each in nvidias)
+
+
+def test_the_wheels_are_pinned_to_the_version_of_cuda_that_messages_name():
+    pins = [line.partition(";")[0] for line in PROJECT["dependencies"] if line.startswith("cuda-")]
+    assert " ".join(f"'{pin}'" for pin in pins) in toolkit.INSTALL_NVRTC
+    assert PROJECT["optional-dependencies"]["gpu"][0].startswith(toolkit.INSTALL_CUPY.split()[-1])

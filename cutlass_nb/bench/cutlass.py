@@ -10,8 +10,10 @@ import numpy as np
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.workload import Workload
-from cutlass_nb.runtime import Kernel, arrays, cutlass_options
+from cutlass_nb.compiler.toolkit import cutlass_options
+from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.device import Device
+from cutlass_nb.runtime.kernel import Kernel
 
 Shape = tuple[int, int, int]
 

@@ -19,7 +19,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the pages inside the package (see .ci/include_course.py), and a clone beside it.
 ROOT = _PACKAGE / "_course" if (_PACKAGE / "_course").is_dir() else _PACKAGE.parent
 _PAGES = ("README.md", "notebooks/*.ipynb", "docs/*", "tests/data/README.md")
-_LINKED_SOURCES = ("kernels/cuda/*", "runtime/include/*", "bench/*.cu", "bench/*.json")
+_LINKED_SOURCES = ("kernels/cuda/*", "compiler/include/*", "bench/*.cu", "bench/*.json")
 
 
 @dataclass

@@ -50,7 +50,7 @@ class Architecture:
         match = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)([af]?)", str(text).strip().lower())
         if not match or int(match[1] + match[2]) not in _SHARED_KIB:
             known = ", ".join(f"sm_{capability}" for capability in _SHARED_KIB)
-            raise Error(f"{text!r} is not an architecture that CUDA 13 compiles for. Choose from {known} or sm_90a.")
+            raise Error(f"{text!r} is not an architecture that NVRTC compiles for. Choose from {known} or sm_90a.")
         return cls(int(match[1] + match[2]), match[3])
 
     @property

@@ -4,13 +4,13 @@ import functools
 import numbers
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
+from cutlass_nb.compiler.declarations import bare_name, kernels
+from cutlass_nb.compiler.nvrtc import SOURCE_NAME
 from cutlass_nb.errors import CompileError, Error
-from cutlass_nb.runtime.compiler import SOURCE_NAME
 from cutlass_nb.runtime.kernel import Kernel
-from cutlass_nb.runtime.pasted import only_code
 
 _USED_UNSET = re.compile(rf"^{SOURCE_NAME}\(\d+\): warning #549-D: .*\n.*", re.M)  # the emulator cannot see this
 _TAKE_A_VALUE = ("-D", "-U", "-I", "-arch", "--arch", "--backend")
@@ -47,8 +47,8 @@ def kernels_of(line: str, source: str, warn: Callable[[str], None]) -> dict[str,
         Kernel(source + "\n__global__ void cn_nothing() {}", "cn_nothing", options, **settings)
 
     found: dict[str, Kernel | Template] = {}
-    for name, is_template in dict(_declared(source)).items():
-        if (bare := _bare(name)) in map(_bare, instances):
+    for name, is_template in {each.scope + each.name: each.is_template for each in kernels(source)}.items():
+        if (bare := bare_name(name)) in map(bare_name, instances):
             continue
         if bare in found:
             raise Error(f"Two kernels are called {bare}. Choose one on the first line, as in %%cuda {name}.")
@@ -58,9 +58,11 @@ def kernels_of(line: str, source: str, warn: Callable[[str], None]) -> dict[str,
             check_source()
             warn(f"{name} was not defined: it is overloaded, or an #if leaves it out.")
     for name in instances:
-        if _bare(name) in found:
-            raise Error(f"{_bare(name)} is named twice. Leave it off the first line, and write {_bare(name)}[...].")
-        found[_bare(name)] = build(name)
+        if bare_name(name) in found:
+            raise Error(
+                f"{bare_name(name)} is named twice. Leave it off the first line, and write {bare_name(name)}[...]."
+            )
+        found[bare_name(name)] = build(name)
     if not any(isinstance(each, Kernel) for each in found.values()):
         check_source()
     if not found:
@@ -92,30 +94,6 @@ def _read_line(line: str) -> tuple[list[str], list[str], dict[str, str]]:
                 word += f" {more}"
             names.append(word)
     return names, options, settings
-
-
-def _declared(source: str) -> Iterator[tuple[str, bool]]:
-    """The name of each kernel, with its namespaces, and whether it is a template."""
-    scopes: list[str] = []
-    for head, end in re.findall(r"([^{};]*)([{};]|$)", only_code(source)):
-        before, is_kernel, after = head.partition("__global__")
-        if is_kernel and end == "{" and (name := re.search(r"([\w:]+)\s*(<[^@]*>\s*)?@[^@]*$", _unbracketed(after))):
-            yield "::".join(filter(None, [*scopes, name[1]])), bool(re.search(r"\btemplate\b", before))
-        if end == "{":
-            scopes.append(space[1] if (space := re.search(r"\bnamespace\s+([\w:]+)\s*$", head)) else "")
-        elif end == "}":
-            del scopes[-1:]
-
-
-def _unbracketed(text: str) -> str:
-    """With @ in place of each pair of round brackets and what they hold."""
-    while (shorter := re.sub(r"\([^()]*\)", "@", text)) != text:
-        text = shorter
-    return text
-
-
-def _bare(name: str) -> str:
-    return name.partition("<")[0].rpartition("::")[2]
 
 
 def _spelt(argument: Any) -> str:

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from cutlass_nb.compiler.toolkit import cutlass_options
 from cutlass_nb.errors import CompileError, Error
 from cutlass_nb.layout.base import Index, Layout, ceil_div, integers
 from cutlass_nb.layout.equivalence import FormulaLayout
-from cutlass_nb.runtime.cutlass import cutlass_options
 from cutlass_nb.runtime.kernel import Kernel
 
 _MAX_RANK = 8

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
+from cutlass_nb.compiler.toolkit import INSTALL_CUPY
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.chips import HOPPER, Architecture
 
@@ -78,7 +79,7 @@ def cupy() -> ModuleType:
     try:
         import cupy
     except ImportError as cause:
-        raise Error(f"CuPy did not load ({cause}); install it with: pip install cupy-cuda13x") from cause
+        raise Error(f"CuPy did not load ({cause}); install it with: {INSTALL_CUPY}") from cause
     return cupy
 
 

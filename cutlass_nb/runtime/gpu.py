@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from cutlass_nb.compiler.build import Build
 from cutlass_nb.errors import LaunchError
-from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.hardware.tensor_maps import Boxing
 from cutlass_nb.runtime import arrays, device
-from cutlass_nb.runtime.compiler import Compiled
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
 from cutlass_nb.runtime.tensor_map import encode
@@ -20,22 +19,20 @@ from cutlass_nb.runtime.tensor_map import encode
 class OnGpu:
     """A kernel loaded on the device that is current when this is made."""
 
-    def __init__(self, compiled: Compiled, arch: Architecture) -> None:
+    def __init__(self, build: Build) -> None:
         self._cuda = cuda = device.cupy().cuda
         self._ordinal = cuda.runtime.getDevice()
-        gpu = device.current("gpu").arch
+        arch, gpu = build.arch, device.current("gpu").arch
         native = arch.capability == gpu.capability
         if not native and (arch.suffix or arch.capability > gpu.capability):
             raise LaunchError(f"Code for {arch} cannot run on this {gpu} GPU. Leave arch out, or use the emulator.")
         self._module = cuda.Module()
-        self._module.load(compiled.cubin if native else compiled.ptx.encode())
-        self._function = self._module.get_function(compiled.entry)
+        self._module.load(build.cubin if native and build.cubin else build.ptx.encode())
+        self._function = self._module.get_function(build.entry)
         opt_in = cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        cuda.driver.funcSetAttribute(self._function.ptr, opt_in, gpu.shared_bytes - compiled.static_shared_bytes)
+        cuda.driver.funcSetAttribute(self._function.ptr, opt_in, gpu.shared_bytes - build.static_shared_bytes)
         # A kernel that itself waits for the one before it in the stream may be started early.
-        self._starts_early = (
-            "griddepcontrol.wait" in compiled.ptx.partition(f".entry {compiled.entry}(")[2].partition(".entry")[0]
-        )
+        self._starts_early = "griddepcontrol.wait" in build.entry_ptx
 
     def bind(self, launch: Launch) -> Callable[[], None]:
         for name, array in launch.arrays.items():

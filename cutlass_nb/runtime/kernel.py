@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from cutlass_nb.compiler.build import Build
+from cutlass_nb.compiler.source import compile_kernel
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error, LaunchError
 from cutlass_nb.hardware import chips
 from cutlass_nb.runtime import device
-from cutlass_nb.runtime.compiler import Compiled, compile_kernel
+from cutlass_nb.runtime.arguments import convert
 from cutlass_nb.runtime.emulated import Emulated
 from cutlass_nb.runtime.gpu import OnGpu
 from cutlass_nb.runtime.launch import Dim3, Launch
-from cutlass_nb.runtime.signature import Parameter, with_names
 from cutlass_nb.runtime.tensor_map import TensorMap
 
 Dimensions = int | Sequence[int]
@@ -41,7 +42,7 @@ class Kernel:
         self.options = options
         self.backend = device.choose_backend(backend)
         self._requested_arch = None if arch is None else chips.Architecture.parse(arch)
-        self._builds: dict[chips.Architecture, Compiled] = {}
+        self._builds: dict[chips.Architecture, Build] = {}
         self._loaded: dict[int, OnGpu] = {}
         self._compiled()
 
@@ -83,22 +84,18 @@ class Kernel:
     def _arch(self) -> chips.Architecture:
         return self._requested_arch or device.current(self.backend).arch
 
-    def _compiled(self) -> Compiled:
+    def _compiled(self) -> Build:
         if (arch := self._arch()) not in self._builds:
             self._builds[arch] = compile_kernel(self.source, self.name, self.options, arch)
         return self._builds[arch]
 
     @functools.cached_property
-    def _parameters(self) -> tuple[Parameter, ...]:
-        return with_names(self._compiled().parameters, self.source, self.name)
-
-    @functools.cached_property
     def _emulated(self) -> Emulated:
-        return Emulated(self._compiled(), self.source, self.options)
+        return Emulated(self._compiled())
 
     def _on_gpu(self) -> OnGpu:
         if (ordinal := device.cupy().cuda.runtime.getDevice()) not in self._loaded:
-            self._loaded[ordinal] = OnGpu(self._compiled(), self._arch())
+            self._loaded[ordinal] = OnGpu(self._compiled())
         return self._loaded[ordinal]
 
     def _check(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int) -> Launch:
@@ -118,12 +115,12 @@ class Kernel:
                 f"and {self.name} declares {compiled.static_shared_bytes} itself."
             )
 
-        parameters = self._parameters
+        parameters = compiled.parameters
         if not isinstance(args, tuple | list) or len(args) != len(parameters):
             given = len(args) if isinstance(args, tuple | list) else f"a bare {type(args).__name__}"
             declared = ", ".join(map(str, parameters))
             raise LaunchError(f"{self.name}({declared}) takes a tuple of {len(parameters)} arguments, not {given}.")
-        arguments = {parameter.name: parameter.convert(arg) for parameter, arg in zip(parameters, args, strict=True)}
+        arguments = {parameter.name: convert(parameter, arg) for parameter, arg in zip(parameters, args, strict=True)}
         maps = {name: value for name, value in arguments.items() if isinstance(value, TensorMap)}
         arguments |= {name: value.memory for name, value in maps.items()}
         return Launch(grid, block, arguments, operator.index(shared_mem), {n: m.boxing for n, m in maps.items()})
@@ -136,7 +133,7 @@ class Kernel:
                 f"grid is {grid}, but must be a multiple of the __cluster_dims__ of {self.name}, {cluster}."
             )
 
-    def _check_block(self, block: Dim3, compiled: Compiled) -> None:
+    def _check_block(self, block: Dim3, compiled: Build) -> None:
         threads, limits = math.prod(block), compiled.block_limits
         if limits.get("reqntid", block) != block:
             raise LaunchError(f"block is {block}, but {self.name} declares that it must be {limits['reqntid']}.")

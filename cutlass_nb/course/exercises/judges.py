@@ -15,8 +15,8 @@ from cutlass_nb import analysis
 from cutlass_nb.course.exercises.verdict import Verdict
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout, parse
-from cutlass_nb.runtime import Kernel
 from cutlass_nb.runtime.cell import Template
+from cutlass_nb.runtime.kernel import Kernel
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.runtime import compiler
+from cutlass_nb.compiler import nvrtc
 
 SOURCE = "__global__ void f(int* x) { *x = 12345; }"
 
@@ -17,8 +17,8 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    calls, run = [], compiler._run_nvrtc
-    monkeypatch.setattr(compiler, "_run_nvrtc", lambda *args: calls.append(args) or run(*args))
+    calls, run = [], nvrtc.run
+    monkeypatch.setattr(nvrtc, "run", lambda *args: calls.append(args) or run(*args))
     return calls
 
 
@@ -33,7 +33,7 @@ def test_a_kernel_is_compiled_once(compilations):
 @pytest.mark.parametrize("damage", [lambda _: b"", lambda old: old[:-100], lambda old: old.replace(b"12345", b"54321")])
 def test_a_damaged_entry_is_replaced(cache, compilations, damage):
     cn.Kernel(SOURCE, "f")
-    (entry,) = cache.iterdir()
+    entry = max(cache.iterdir(), key=lambda path: path.stat().st_size)
     entry.write_bytes(damage(entry.read_bytes()))
     assert "12345" in cn.Kernel(SOURCE, "f").ptx
     cn.Kernel(SOURCE, "f")
@@ -45,7 +45,7 @@ def test_concurrent_writers_leave_one_whole_entry(cache, compilations):
     writers = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
     assert [writer.wait() for writer in writers] == [0] * 4
     cn.Kernel(SOURCE, "f")
-    assert len(list(cache.iterdir())) == 1
+    assert not list(cache.glob(".writing-*"))
     assert not compilations
 
 
@@ -60,3 +60,17 @@ def test_editing_an_included_header_recompiles(tmp_path):
     for value in ("12345", "54321"):
         (tmp_path / "inner.h").write_text(f"#define VALUE {value}\n")
         assert value in cn.Kernel(source, "f", options=[f"-I{tmp_path}"]).ptx
+
+
+def test_a_warm_cache_needs_no_nvrtc():
+    script = "import numpy as np, cutlass_nb as cn; a = np.ones((8, 8), 'i1'); "
+    script += "print(cn.gemm(a, a, backend='emulator').sum())"
+    for start in ("", "import sys; sys.modules.update(cuda=None, nvidia=None); "):
+        assert subprocess.check_output([sys.executable, "-c", start + script], text=True) == "512\n"
+
+
+def test_another_version_of_nvrtc_compiles_afresh(compilations, monkeypatch):
+    cn.Kernel(SOURCE, "f")
+    monkeypatch.setattr(nvrtc, "version", lambda: "14.1")
+    cn.Kernel(SOURCE, "f")
+    assert len(compilations) == 2

@@ -1,15 +1,6 @@
-"""The headers that a compilation can see: CUDA's, stand-ins for the standard library's, and the user's own."""
+"""In-memory headers that stand in for the standard library's and the driver's, which NVRTC cannot compile."""
 
-import functools
-import importlib.util
 import math
-import os
-import re
-import sys
-from collections.abc import Sequence
-from pathlib import Path
-
-from cutlass_nb.errors import Error
 
 _INTEGERS = [f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64, "ptr")]
 _CONSTANTS: dict[str, dict[str, object]] = {
@@ -118,43 +109,3 @@ IMPLIED = {
     **{f"std::{name}": header for header, names in _TEMPLATES.items() for name in names.split()},
     **dict.fromkeys(_SHORT_NAMES, "sys/types.h"),
 }
-
-_SEARCH_OPTION = re.compile(r"(?:^|\n)(?:-I|--include-path)[=\s]*([^\n]+)")
-_PREINCLUDE_OPTION = re.compile(r"(?:^|\n)(?:-include|--pre-include)[=\s]*([^\n]+)")
-_HEADER_NAME = re.compile(r"""(?:^[ \t]*\#[ \t]*(?:include|define[ \t]+\w+)|^-D\w+=)[ \t]*["<]([^">\n]+)[">]""", re.M)
-
-
-@functools.cache
-def cuda_include_directories() -> tuple[Path, Path]:
-    """Where CUDA's and CCCL's headers are: in NVIDIA's wheels, the conda environment, or an installed toolkit."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = [Path(location, "cu13") for location in (wheels and wheels.submodule_search_locations) or ()]
-    for root in [*roots, *Path(sys.prefix).glob("targets/*"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]:
-        if (root / "include" / "cuda_fp16.h").is_file() and (root / "include" / "cccl").is_dir():
-            return root / "include", root / "include" / "cccl"
-    raise Error("CUDA's headers are missing. Run: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'")
-
-
-def exists(name: str, options: Sequence[str]) -> bool:
-    """Whether `#include <name>` finds a header."""
-    folders = _SEARCH_OPTION.findall("\n".join(options))
-    return name in STAND_INS or any(os.path.isfile(os.path.join(folder, name)) for folder in (".", *folders))
-
-
-def user_headers(source: str, options: Sequence[str]) -> dict[str, str]:
-    """The text, by path, of every header outside CUDA's that `source` may include, however indirectly.
-
-    Conditionals are not evaluated, so this errs on the side of too many: it tells when a cached kernel is stale.
-    """
-    flags = "\n".join(options)
-    search_path = _SEARCH_OPTION.findall(flags)
-    pending = [(".", name) for name in _HEADER_NAME.findall(f"{source}\n{flags}") + _PREINCLUDE_OPTION.findall(flags)]
-    found: dict[str, str] = {}
-    while pending:
-        beside, name = pending.pop()
-        for folder in (beside, *search_path):
-            path = os.path.abspath(os.path.join(folder, name))
-            if path not in found and os.path.isfile(path):
-                found[path] = Path(path).read_text(encoding="utf-8", errors="replace")
-                pending += [(os.path.dirname(path), inner) for inner in _HEADER_NAME.findall(found[path])]
-    return found

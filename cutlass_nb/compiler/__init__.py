@@ -1,0 +1,1 @@
+"""Turns source code into a `Build`: PTX, a cubin, and the kernel's signature. `source.compile_kernel` is the way in."""

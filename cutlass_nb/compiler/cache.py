@@ -1,0 +1,69 @@
+"""The disk cache of compiled kernels, which any number of processes and installations may share.
+
+An entry is a JSON document behind its SHA-256, and appears by an atomic rename. So a reader sees a whole entry or none,
+and a damaged entry is only a miss. A cache that cannot be written is no error either.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from cutlass_nb.files import write_whole
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+# Paths into the installation are stored relative to it, so that a cache can be copied to another one. No source or
+# option has a NUL.
+_PLACEHOLDERS = {str(Path(__file__).parents[1]): "\0package", sysconfig.get_path("purelib"): "\0site-packages"}
+
+
+def directory() -> Path:
+    """The cache's folder: $CUTLASS_NB_CACHE, or else the user's cache folder on this platform."""
+    return Path(os.environ.get("CUTLASS_NB_CACHE") or platformdirs.user_cache_dir("cutlass_nb")).expanduser()
+
+
+def load(key: Any) -> Any:
+    """The value that was stored under `key`, or None. Keys and values are anything that JSON can hold."""
+    try:
+        entry = (path := _path(key)).read_bytes()
+    except OSError:
+        return None
+    digest, payload = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
+    if digest != _digest(path, payload):
+        return None
+    for folder, placeholder in _PLACEHOLDERS.items():
+        payload = payload.replace(_escaped(placeholder), _escaped(folder))
+    return json.loads(payload)
+
+
+def store(key: Any, value: Any) -> None:
+    """Keeps `value` under `key`, if the folder can be written to."""
+    with contextlib.suppress(OSError):
+        path, payload = _path(key), _portable(value)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, _digest(path, payload) + payload)
+
+
+def _path(key: Any) -> Path:
+    return directory() / hashlib.sha256(_portable(key)).hexdigest()
+
+
+def _digest(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
+def _portable(value: Any) -> bytes:
+    text = json.dumps(value).encode()
+    for folder, placeholder in _PLACEHOLDERS.items():
+        text = text.replace(_escaped(folder), _escaped(placeholder))
+    return text
+
+
+def _escaped(text: str) -> bytes:
+    return json.dumps(text)[1:-1].encode()

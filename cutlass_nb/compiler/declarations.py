@@ -1,0 +1,125 @@
+"""The outline of a C++ file: its declarations, their names, and a kernel's parameters. Macros are not expanded."""
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cutlass_nb import dtypes
+from cutlass_nb.syntax import only_code
+
+_ATTRIBUTE = re.compile(r"\b(?:__\w+__|__declspec|alignas|decltype|noexcept|throw)\s*\(\s*\)|\[\s*\]")
+_TEMPLATE = r"(?:template\s*⟨\s*⟩\s*)*"
+_CLASS = re.compile(
+    rf"{_TEMPLATE}(?:struct|class|union)\b[\w\s:]*?(?P<name>\w*)\s*(⟨\s*⟩\s*)?(?:final\s*)?(?::[^({{]*)?\{{"
+)
+_FUNCTION = re.compile(r"(?P<name>operator\b[^(]*|(?:\w+::)*~?\w+)\s*(?:⟨\s*⟩\s*)?\((?P<parameters>\s*)")
+_SCOPE = re.compile(r'\bnamespace\b\s*([\w:]*)\s*\{|\bextern\s*"+\s*\{')
+_QUALIFIERS = {"const", "volatile", "struct", "enum", "typename", "__restrict", "__restrict__", "__grid_constant__"}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A declaration or a definition. `code` is its text as `only_code` gives it, from offset `start` of the file.
+
+    `scope` holds the namespaces around it, as in "demo::detail::".
+    """
+
+    start: int
+    code: str
+    scope: str = ""
+
+    @property
+    def span(self) -> slice:
+        """Where it lies in the file."""
+        return slice(self.start, self.start + len(self.code))
+
+    @functools.cached_property
+    def outline(self) -> str:
+        """`code` with attributes and the contents of all brackets blanked, and with ⟨ ⟩ for a template's brackets."""
+        text = re.sub(r"(?<=operator)\s*(?:\(\)|[^\w\s(]+)|<<|<=", _blank, _hollow(self.code))
+        text, count = _ATTRIBUTE.sub(_blank, text), 1
+        while count:
+            text, count = re.subn(r"<[^<>;{]*>", lambda match: f"⟨{_blank(match)[2:]}⟩", text)
+        return text
+
+    @functools.cached_property
+    def function(self) -> re.Match[str] | None:
+        """If it declares a function, a match in `outline` with the groups `name` and `parameters`."""
+        head = re.split(r"[{=]|->|(?<!:):(?!:)", self.outline)[0]
+        return None if self.is_class else [None, *_FUNCTION.finditer(head)][-1]
+
+    @property
+    def is_class(self) -> bool:
+        return bool(_CLASS.match(self.outline))
+
+    @property
+    def is_template(self) -> bool:
+        return bool(re.search(r"\btemplate\b", self.outline))
+
+    @property
+    def name(self) -> str:
+        """The name that it declares (the last, if it declares several), or "" if it has none."""
+        if match := self.function or _CLASS.match(self.outline):
+            return match["name"].strip()
+        return ["", *re.findall(r"\w+", re.split(r"[{=]", self.outline)[0])][-1]
+
+    @property
+    def parameter_names(self) -> list[str | None]:
+        """A function's parameters by name, with None for one that has only a type."""
+        assert self.function
+        listed = Declaration(0, self.code[slice(*self.function.span("parameters"))]).outline.split(",")
+        words = [
+            [word for word in re.findall(r"[\w:]+", each.partition("=")[0]) if word not in _QUALIFIERS]
+            for each in listed
+        ]
+        return [each[-1] if each[1:] and not dtypes.from_cpp(" ".join(each)) else None for each in words]
+
+
+def declarations(source: str) -> list[Declaration]:
+    """Everything that `source` declares at namespace scope, in order."""
+    return list(_split(Declaration(0, only_code(source))))
+
+
+def kernels(source: str) -> list[Declaration]:
+    """The definitions of `__global__` functions in `source`."""
+    return [
+        each for each in declarations(source) if each.function and re.search(r"\b__global__\b[^;]*\{", each.outline)
+    ]
+
+
+def bare_name(name: str) -> str:
+    """A C++ name without its namespaces and template arguments: "scale" for "demo::scale<float, 4>"."""
+    return name.partition("<")[0].strip().rpartition("::")[2]
+
+
+def _split(body: Declaration) -> Iterator[Declaration]:
+    """The declarations in the body of a file or a namespace."""
+    hollow, start = _hollow(body.code), 0
+    for end in re.finditer(r";|\}(?!\s*[,{])|\Z", hollow):  # a constructor's `: x{1}, y{2} {` goes on
+        first = end.end() - len(hollow[start : end.end()].lstrip())
+        found = Declaration(body.start + first, body.code[first : end.end()], body.scope)
+        if scope := _SCOPE.search(hollow, first, end.end()):
+            name = f"{scope[1]}::" if scope[1] else ""
+            yield from _split(
+                Declaration(body.start + scope.end(), body.code[scope.end() : end.start()], body.scope + name)
+            )
+        elif end[0] == "}" and not found.function:  # a class or an initialiser runs on to its semicolon
+            continue
+        elif found.code.strip(";"):
+            yield found
+        start = end.end()
+
+
+def _hollow(code: str) -> str:
+    """`code` with spaces in place of all that is inside round, square and curly brackets."""
+    pieces, depth = [], 0
+    for piece in re.split(r"([][(){}])", code):
+        depth -= bool(depth) and piece in (")", "]", "}")
+        pieces.append(" " * len(piece) if depth else piece)
+        depth += piece in ("(", "[", "{")
+    return "".join(pieces)
+
+
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])

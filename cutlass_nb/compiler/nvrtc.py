@@ -1,0 +1,79 @@
+"""One run of NVRTC, NVIDIA's compiler library: text in; PTX, a cubin and a log out."""
+
+import functools
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cutlass_nb.compiler import toolkit
+from cutlass_nb.errors import Error
+
+SOURCE_NAME = "kernel.cu"  # what messages and line information call the source
+
+
+@dataclass(frozen=True)
+class NvrtcOutput:
+    """What a run produced. A failed run has no cubin and no symbols, and PTX only if it was ptxas that failed."""
+
+    succeeded: bool
+    log: str
+    ptx: str
+    cubin: bytes
+    symbols: list[str]  # the mangled name of each name expression
+    headers: list[str]  # the path of every header that was read, as the compiler spelt it
+
+
+@functools.cache
+def _library() -> Any:
+    try:
+        from cuda.bindings import nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, RuntimeError, OSError) as cause:
+        advice = f"On Linux, run: {toolkit.INSTALL_NVRTC}. NVIDIA does not make it for macOS."
+        raise Error(f"Kernels need NVRTC, which did not load ({cause}). {advice}") from cause
+    return nvrtc
+
+
+def version() -> str:
+    """The version of the installed NVRTC, as "major.minor". If there is none, an `Error` says how to get it."""
+    return "{1}.{2}".format(*_library().nvrtcVersion())
+
+
+def run(source: str, headers: Mapping[str, str], options: Sequence[str], expressions: Sequence[str]) -> NvrtcOutput:
+    """Compiles `source`, with CUDA's headers on the include path.
+
+    `headers` has the text of in-memory headers by the name in their `#include`; they hide files of the same name.
+    `expressions` are the C++ names of kernels to instantiate and to look up.
+    """
+    nvrtc = _library()
+    options = [*options, *(f"-I{folder}" for folder in toolkit.cuda_include_directories())]
+    text, name, *texts = _encoded([source, SOURCE_NAME, *headers.values()])
+    _, program = nvrtc.nvrtcCreateProgram(text, name, len(headers), texts, _encoded([*headers]))
+
+    def output(kind: str) -> bytes:
+        buffer = bytearray(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{kind}")(program, buffer)
+        return bytes(buffer)
+
+    try:
+        for expression in _encoded(expressions):
+            nvrtc.nvrtcAddNameExpression(program, expression)
+        with tempfile.NamedTemporaryFile() as trace:
+            # NVRTC has no option like gcc's -H, but its front end has, and writes the list to its own error stream.
+            flags = _encoded([*options, "-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace.name}"])
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+            read = [os.fsdecode(line.strip()) for line in trace]
+        log, ptx = (output(kind).rstrip(b"\0").decode(errors="replace") for kind in ("ProgramLog", "PTX"))
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            return NvrtcOutput(False, log or status.name, ptx, b"", [], read)
+        symbols = [nvrtc.nvrtcGetLoweredName(program, name)[1].decode() for name in _encoded(expressions)]
+        return NvrtcOutput(True, log, ptx, output("CUBIN"), symbols, read)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _encoded(texts: Sequence[str]) -> list[bytes]:
+    return [text.encode(errors="surrogateescape") for text in texts]
