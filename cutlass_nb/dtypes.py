@@ -44,6 +44,7 @@ class ElementType:
 
 
 def _row(name: str, bits: int, cpp: str, ptx: str, triton: str, dlpack: int | None, *tma: int) -> ElementType:
+    """One row of the table. Each language's spellings are given in one string, separated by commas."""
     in_cpp, in_ptx, in_triton = (tuple(filter(None, names.split(", "))) for names in (cpp, ptx, triton))
     return ElementType(name, bits, in_cpp, in_ptx, in_triton, dlpack, tma)
 
@@ -106,6 +107,7 @@ _FROM_ML_DTYPES = {
 
 
 def __getattr__(constant: str) -> np.dtype:
+    """Makes the constants that need ml_dtypes, such as `BFLOAT16`, when they are first used."""
     if constant not in _FROM_ML_DTYPES:
         raise AttributeError(constant)
     return _NAMES[_FROM_ML_DTYPES[constant]].dtype
@@ -229,10 +231,12 @@ def limits(dtype: np.dtype) -> tuple[int, int]:
 
 
 def _is_nibble(dtype: np.dtype) -> bool:
+    """Whether `dtype` is int4 or uint4."""
     return dtype.type.__name__ in ("int4", "uint4")
 
 
 def _vector(element: ElementType | None, lanes: str) -> ElementType | None:
+    """The vector type of `lanes` such elements, or None if the element type is unknown."""
     return element and replace(element, lanes=int(lanes))
 
 
@@ -249,6 +253,9 @@ def _named(name: str) -> ElementType | None:
 
 
 def _numpy(name: Any) -> np.dtype:
+    """`np.dtype(name)`, importing ml_dtypes only for a name that NumPy does not know by itself."""
+    with suppress(TypeError):
+        return np.dtype(name)
     import ml_dtypes  # noqa: F401 - teaches NumPy the names of the narrow types
 
     return np.dtype(name)

@@ -1,19 +1,22 @@
 """The search for a swizzle or a padding that clears a tile's bank conflicts."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from cutlass_nb.analysis.accesses import BrokenVector, Requests, requests
+from cutlass_nb.analysis.accesses import BrokenVector, WarpRequests, as_access
 from cutlass_nb.analysis.cost import Conflicts
 from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware import BANK_BYTES, BANKS
-from cutlass_nb.layout import ColumnMajor, ComposedLayout, CuteLayout, Layout, PitchLinear, RowMajor, Swizzle
+from cutlass_nb.hardware.banks import BANK_BYTES, BANKS
+from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.int_tuples import leaves
+from cutlass_nb.layout.matrix import ColumnMajor, RowMajor
+from cutlass_nb.layout.pitch_linear import PitchLinear
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 MAX_BYTES = 256 * 1024  # more than any chip's shared memory
 _METHODS = ("swizzle", "padding")
@@ -29,7 +32,7 @@ class Solution:
     layout: Layout
     swizzle: Swizzle | None
     padding: int
-    conflicts: tuple[Conflicts, ...] = dataclasses.field(compare=False)
+    conflicts: tuple[Conflicts, ...] = field(compare=False)
 
     @property
     def solved(self) -> bool:
@@ -59,12 +62,6 @@ class Solution:
         return "\n".join([f"{verdict} with {change}:", *costs, *self.layout._hazards(), self.cpp])
 
 
-class _Candidate(NamedTuple):
-    layout: Layout
-    swizzle: Swizzle | None = None
-    padding: int = 0
-
-
 def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = None) -> Solution:
     """The simplest layout of a tile on which no access has a bank conflict or, failing that, the cheapest.
 
@@ -86,13 +83,13 @@ def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = N
             refusal = refusal or error
             continue
         if (wavefronts := sum(cost.wavefronts for cost in costs)) < fewest:
-            best, fewest = Solution(*candidate, costs), wavefronts
+            best, fewest = replace(candidate, conflicts=costs), wavefronts
             if best.solved:
                 break
     if best is None:
         raise Error(f"Nothing tried keeps the vectors whole. {refusal}")
     if best.swizzle and best.layout is not start.layout:
-        best = dataclasses.replace(best, layout=sliceable(best.layout, start.layout, start.bits))
+        best = replace(best, layout=sliceable(best.layout, start.layout, start.bits))
     return best
 
 
@@ -107,52 +104,46 @@ def assert_conflict_free(layout: Any, accesses: Any, dtype: Any = None) -> None:
         raise AssertionError("\n".join(report))
 
 
-def _needs_pointer(found: Any, given: Layout) -> bool:
-    """Whether a swizzle must act on bytes, in the tensor's pointer: as the tile's did, or so that CuTe can slice it.
+def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
+    """Rewrites a layout that swizzles element offsets so that it swizzles bytes, where CuTe needs that.
 
-    CuTe slices a swizzle on elements only over powers of two. Otherwise it fails to compile, or gives wrong addresses.
+    CuTe can slice a swizzle on elements only if the strides are powers of two; otherwise it fails to compile, or gives
+    wrong addresses. A swizzle on bytes lives in the tensor's pointer, and slices safely. That form is also kept if
+    `given`, the layout that is being replaced, had it.
     """
     try:
-        inner = found.inner.to_cute()
+        inner = layout.inner.to_cute()
     except Error:
-        return False
-    if getattr(given, "on_bytes", False) or not isinstance(inner, CuteLayout):
-        return True
-    return inner.capacity % found.outer.size > 0 or any(step.bit_count() > 1 for step in leaves(inner.stride))
-
-
-def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
-    """`layout`, a swizzle on the elements of the tile `given`, in a form that CuTe can slice."""
-    if not _needs_pointer(layout, given):
         return layout
-    swizzle = dataclasses.replace(layout.outer, base=layout.outer.base + bits.bit_length() - 4)
+    regular = isinstance(inner, CuteLayout) and all(step.bit_count() <= 1 for step in leaves(inner.stride))
+    if regular and inner.capacity % layout.outer.size == 0 and not getattr(given, "on_bytes", False):
+        return layout
+    swizzle = replace(layout.outer, base=layout.outer.base + bits.bit_length() - 4)
     return ComposedLayout(swizzle, 0, layout.inner, element_bits=bits, on_bytes=True)
 
 
-def _all_requests(accesses: Any, tile: Tile) -> list[Requests]:
+def _all_requests(accesses: Any, tile: Tile) -> list[WarpRequests]:
     several = np.iterable(accesses) and not isinstance(accesses, str | np.ndarray)
-    if not (made := [requests(access, tile) for access in (accesses if several else [accesses])]):
+    if not (made := [WarpRequests(as_access(each), tile) for each in (accesses if several else [accesses])]):
         raise Error('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
     return made
 
 
-def _candidates(tile: Tile, width: int, methods: Sequence[str]) -> Iterator[tuple[_Candidate, np.ndarray]]:
+def _candidates(tile: Tile, width: int, methods: Sequence[str]) -> Iterator[tuple[Solution, np.ndarray]]:
     """Layouts with their offsets, simplest first."""
     plain, offsets = tile.layout, tile.offsets
     if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle):
-        yield _Candidate(plain, own), offsets
+        yield Solution(plain, own, 0, ()), offsets
         if plain.inner._floor >= 0:
             plain = plain.inner
             offsets = plain.offsets()
-    yield _Candidate(plain), offsets
+    yield Solution(plain, None, 0, ()), offsets
     if "swizzle" in methods:
         last = int(offsets.max())  # C++ allocates the cosize, which leaves out any padding of the last line
         for swizzle in _swizzles(tile, width, last):
             if (moved := swizzle(offsets)).max() <= last:
-                yield (
-                    _Candidate(ComposedLayout(swizzle, 0, plain, element_bits=tile.layout.element_bits), swizzle),
-                    moved,
-                )
+                swizzled = ComposedLayout(swizzle, 0, plain, element_bits=tile.layout.element_bits)
+                yield Solution(swizzled, swizzle, 0, ()), moved
     if "padding" in methods:
         yield from _paddings(tile, width, plain, offsets)
 
@@ -166,7 +157,7 @@ def _swizzles(tile: Tile, width: int, last_offset: int) -> Iterator[Swizzle]:
                 yield Swizzle(bits, base, shift)
 
 
-def _paddings(tile: Tile, width: int, plain: Layout, offsets: np.ndarray) -> Iterator[tuple[_Candidate, np.ndarray]]:
+def _paddings(tile: Tile, width: int, plain: Layout, offsets: np.ndarray) -> Iterator[tuple[Solution, np.ndarray]]:
     """Every longer pitch that keeps lines aligned, until the banks come round. Only evenly spaced lines have one."""
     lines = offsets if tile.contiguous else offsets.T
     line, place = np.indices(lines.shape)
@@ -181,4 +172,4 @@ def _paddings(tile: Tile, width: int, plain: Layout, offsets: np.ndarray) -> Ite
         else:
             stride = (longer, 1) if tile.contiguous else (1, longer)
             padded = CuteLayout(plain.extent, stride, element_bits=tile.layout.element_bits)
-        yield _Candidate(padded, padding=longer - pitch), padded.offsets()
+        yield Solution(padded, None, longer - pitch, ()), padded.offsets()

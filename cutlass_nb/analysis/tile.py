@@ -7,8 +7,10 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import Layout, PitchLinear, PitchLinearShape, RowMajor, parse
-from cutlass_nb.layout.base import adjacent_axis
+from cutlass_nb.layout.base import Layout, adjacent_axis
+from cutlass_nb.layout.matrix import RowMajor
+from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearShape
+from cutlass_nb.notation.layouts import parse
 
 MAX_ELEMENTS = 2**20
 _ELEMENT_BITS = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -52,7 +54,7 @@ class Tile:
             raise Error(f"A width of {width} bytes is less than one {self.bits}-bit element. Widths count bytes.")
         return 8 * width // self.bits
 
-    def grid(self, vector: int) -> np.ndarray:
+    def vector_starts(self, vector: int) -> np.ndarray:
         """[line, place in the line, 2]: the first coordinate of each vector of `vector` elements."""
         length, lines = self.layout.extent[self.contiguous], self.layout.extent[1 - self.contiguous]
         if length % vector:
@@ -60,12 +62,8 @@ class Tile:
                 f"{self.layout} has {length} elements along its contiguous axis, which do not divide into vectors of "
                 f"{vector} ({vector * self.bits // 8} bytes). Use a narrower access, or round the tile up."
             )
-        line, place = np.indices((lines, length // vector))
-        return self.from_pitch_linear(np.stack([place * vector, line], axis=-1))
-
-    def from_pitch_linear(self, pairs: np.ndarray) -> np.ndarray:
-        """Turns (contiguous, strided) into the layout's own order, or back."""
-        return pairs[..., ::-1] if self.contiguous else pairs
+        starts = np.indices((lines, length // vector)).transpose(1, 2, 0) * (1, vector)
+        return starts if self.contiguous else starts[..., ::-1]
 
 
 def _parsed(text: str, dtype: Any) -> Layout:
@@ -76,16 +74,10 @@ def _parsed(text: str, dtype: Any) -> Layout:
 
 
 def _element_bits(layout: Layout, dtype: Any) -> int:
-    if dtype is None:
-        if layout.element_bits is None:
-            raise Error(f'{layout} does not say how wide its elements are. Pass a dtype, such as "float16" or 16.')
-        bits = layout.element_bits
-    else:
-        bits = dtypes.width(dtype)
+    if (bits := layout.element_bits if dtype is None else dtypes.width(dtype)) is None:
+        raise Error(f'{layout} does not say how wide its elements are. Pass a dtype, such as "float16" or 16.')
     if getattr(layout, "on_bytes", False) and bits != layout.element_bits:
-        raise Error(
-            f"{layout} swizzles the bytes of {layout.element_bits}-bit elements, but the dtype has {bits} bits."
-        )
+        raise Error(f"{layout} swizzles the bytes of {layout.element_bits}-bit elements, not of {bits}-bit ones.")
     if bits not in _ELEMENT_BITS:
         raise Error(f"An element has a power of two of bits, up to 128, not {bits}.")
     return bits

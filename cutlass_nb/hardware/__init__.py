@@ -1,4 +1,4 @@
-"""What the chip does: banks, sectors, tensor-core fragments, and Hopper's descriptors and boxes."""
+"""What the GPU does: shared-memory banks, global-memory sectors, tensor-core fragments, `wgmma` descriptors and TMA."""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cutlass_nb.hardware.fragments import Mma, mma
     from cutlass_nb.hardware.instructions import mma_names
     from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
-    from cutlass_nb.hardware.tensor_maps import Boxing
+    from cutlass_nb.hardware.tensor_maps import Boxing, TensorMapGeometry
 
 import_on_demand(__name__)
 
@@ -24,6 +24,7 @@ __all__ = [
     "Boxing",
     "Descriptor",
     "Mma",
+    "TensorMapGeometry",
     "ideal_sectors",
     "ideal_wavefronts",
     "mma",

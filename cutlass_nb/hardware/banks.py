@@ -1,4 +1,4 @@
-"""Shared memory's banks: how many passes, or wavefronts, a warp's access takes."""
+"""The cost of a warp's access to shared memory, counted in wavefronts: passes through its 32 banks."""
 
 import re
 
@@ -16,28 +16,60 @@ _MATRIX_OP = re.compile(r"(?:ld|st)matrix\.x([124])(?:\.trans)?")
 
 
 def wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
-    """The wavefronts that each warp's access to shared memory takes.
+    """Count the wavefronts (passes through the banks) that each warp's access to shared memory takes.
 
-    `addresses` are in bytes, shaped [..., 32], with -1 for an idle lane. `width` is the bytes that a lane moves.
-    `op` is "load", "store", or a matrix instruction such as "ldmatrix.x4", "ldmatrix.x2.trans" or "stmatrix.x1".
+    The hardware serves lanes in groups that move up to 128 bytes. A group takes as many wavefronts as the largest
+    number of different 4-byte words that it needs from any one bank.
 
-    Lanes are served in groups, and a group costs the largest number of distinct words that it needs from one bank.
+    Parameters
+    ----------
+    addresses : array of int, shaped [..., 32]
+        The byte address of each lane, or -1 for an idle lane. Leading axes count separate warp requests.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+    op : str
+        "load", "store", or a matrix instruction such as "ldmatrix.x4", "ldmatrix.x2.trans" or "stmatrix.x1".
+
+    Examples
+    --------
+    >>> cn.wavefronts(4 * np.arange(32), 4)  # a row of floats
+    1
+    >>> cn.wavefronts(128 * np.arange(32), 4)  # a column of a 32×32 tile, all in bank 0
+    32
     """
-    return per_warp(_group_costs(addresses, width, op).sum(axis=-1))
+    return per_warp(group_costs(addresses, width, op).sum(axis=-1))
 
 
 def ideal_wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
-    """What `wavefronts` would be with no bank conflict: one for each group of lanes that is not idle."""
-    return per_warp((_group_costs(addresses, width, op) > 0).sum(axis=-1))
+    """Count the wavefronts that each warp's access would take with no bank conflict: one for each group of lanes.
+
+    Parameters
+    ----------
+    addresses : array of int, shaped [..., 32]
+        The byte address of each lane, or -1 for an idle lane. Leading axes count separate warp requests.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+    op : str
+        "load", "store", or a matrix instruction such as "ldmatrix.x4", "ldmatrix.x2.trans" or "stmatrix.x1".
+
+    Examples
+    --------
+    >>> cn.hardware.ideal_wavefronts(128 * np.arange(32), 16)  # 16-byte accesses are served 8 lanes at a time
+    4
+    """
+    return per_warp((group_costs(addresses, width, op) > 0).sum(axis=-1))
 
 
 def conflict_ways(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
-    """The cost of each warp's dearest group of lanes: the n of "an n-way conflict", and 1 if there is none."""
-    return per_warp(_group_costs(addresses, width, op).max(axis=-1))
+    """For each warp, the n of its worst n-way bank conflict, or 1 if it has none. Arguments are as for `wavefronts`."""
+    return per_warp(group_costs(addresses, width, op).max(axis=-1))
 
 
 def group_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
-    """[..., 32]: the group that each lane is served in, or -1 if it is idle. Only lanes of one group can collide."""
+    """The number of the group in which each lane is served, or -1 if it is idle: [..., 32].
+
+    The hardware serves one group after another, so only lanes of the same group can conflict.
+    """
     lanes, group, paired = _grouping(addresses, width, op)
     served = lanes.shape[-1] > _LANES
     groups = _LANES // np.where(paired, 2 * group, group)[..., None]
@@ -45,22 +77,41 @@ def group_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndar
 
 
 def wavefront_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
-    """[..., 32]: which of the warp's `wavefronts` serves each lane, or -1 if it is idle.
+    """Find which of its warp's wavefronts serves each lane, or -1 for an idle lane.
 
-    The count is measured; the order is a convention. Groups go in turn, and a bank serves its lowest lane first.
+    The number of wavefronts agrees with measurements, but their order is a convention: groups of lanes go in turn, and
+    each bank serves its lowest lane first.
+
+    Parameters
+    ----------
+    addresses : array of int, shaped [..., 32]
+        The byte address of each lane, or -1 for an idle lane. Leading axes count separate warp requests.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+    op : str
+        "load", "store", or a matrix instruction such as "ldmatrix.x4", "ldmatrix.x2.trans" or "stmatrix.x1".
+
+    Examples
+    --------
+    >>> cn.hardware.wavefront_of_lane(64 * np.arange(32), 4)[:6].tolist()
+    [0, 0, 1, 1, 2, 2]
     """
     groups, words = group_of_lane(addresses, width, op), lane_addresses(addresses, width) // BANK_BYTES
     queues = groups * BANKS + words % BANKS
     same_bank = queues[..., None] == queues[..., None, :]
     leader = (same_bank & (words[..., None] == words[..., None, :])).argmax(axis=-1)  # the first lane to want the word
     turn = (same_bank & (leader == _LANES)[..., None, :] & (leader[..., None] > _LANES)).sum(axis=-1)
-    costs = _group_costs(addresses, width, op)
+    costs = group_costs(addresses, width, op)
     start = np.take_along_axis(costs.cumsum(axis=-1) - costs, groups, axis=-1)
     return np.where(groups == IDLE, IDLE, start + turn)
 
 
 def _grouping(addresses: ArrayLike, width: int, op: str) -> tuple[np.ndarray, int, np.ndarray]:
-    """The addresses that count, the lanes in a group, and which warps are served two groups at a time."""
+    """How the hardware splits warps into groups of lanes that it serves together.
+
+    Returns the addresses of the lanes that take part, the number of lanes in a group, and for each warp whether its
+    groups are merged in pairs, as they are for wide loads in which neighbouring lanes read the same address.
+    """
     lanes = lane_addresses(addresses, width)
     group = min(WARP_SIZE, BANKS * BANK_BYTES // width)
     if op == "load" and group < WARP_SIZE:
@@ -70,7 +121,8 @@ def _grouping(addresses: ArrayLike, width: int, op: str) -> tuple[np.ndarray, in
     return lanes, group, np.zeros(lanes.shape[:-1], bool)
 
 
-def _group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
+def group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
+    """The wavefronts that each group of lanes takes: [..., group], with 0 for a group that is idle or merged away."""
     lanes, group, paired = _grouping(addresses, width, op)
     costs = _costs(lanes, group)
     if paired.any():
@@ -80,7 +132,10 @@ def _group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
 
 
 def _costs(lanes: np.ndarray, group: int) -> np.ndarray:
-    """The cost of each group. Accesses are aligned, so two that collide anywhere collide in their first words."""
+    """The wavefronts that each run of `group` lanes takes: the most different words that it needs from one bank.
+
+    Only each lane's first word is counted. Accesses are aligned, so two that collide anywhere collide there.
+    """
     words = distinct(lanes.reshape(-1, group) // BANK_BYTES)
     slots = np.arange(len(words))[:, None] * BANKS + words % BANKS
     per_bank = np.bincount(slots[words != IDLE], minlength=len(words) * BANKS)
@@ -88,13 +143,13 @@ def _costs(lanes: np.ndarray, group: int) -> np.ndarray:
 
 
 def _shares_addresses(lanes: np.ndarray, distance: int) -> np.ndarray:
-    """Whether every lane has the address of lane ^ distance. An idle lane matches anything."""
+    """For each warp, whether every lane has the same address as lane ^ distance. An idle lane matches anything."""
     partners = lanes[..., _LANES ^ distance]
     return ((lanes == partners) | (lanes == IDLE) | (partners == IDLE)).all(axis=-1)
 
 
 def matrix_count(op: str, width: int) -> int:
-    """The 8×8 matrices that an op other than "load" and "store" moves."""
+    """The number of 8×8 matrices that an op such as "ldmatrix.x4" moves, after checking its spelling and width."""
     match = _MATRIX_OP.fullmatch(str(op))
     if not match:
         raise Error(f'Unknown op {op!r}. Use "load", "store", or one like "ldmatrix.x4.trans" or "stmatrix.x2".')

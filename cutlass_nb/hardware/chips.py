@@ -1,4 +1,4 @@
-"""What each GPU architecture allows a launch to ask for."""
+"""The limits that each GPU architecture sets on a launch: threads, registers and shared memory."""
 
 import re
 from dataclasses import dataclass
@@ -11,42 +11,34 @@ MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
 # The shared memory that one block may opt in to, by compute capability.
-_SHARED_KIB = {
-    75: 64,
-    80: 163,
-    86: 99,
-    87: 163,
-    88: 99,
-    89: 99,
-    90: 227,
-    100: 227,
-    103: 227,
-    110: 227,
-    120: 99,
-    121: 99,
-}
+_SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 88: 99, 89: 99, 90: 227}
+_SHARED_KIB |= {100: 227, 103: 227, 110: 227, 120: 99, 121: 99}  # Blackwell
 
 
 def registers_per_thread(threads: int) -> int:
-    """The most that each thread of a block can have."""
+    """The most registers that each thread can have in a block of `threads` threads."""
     return min(255, 65536 // threads)
 
 
 def most_threads(registers: int) -> int:
-    """The largest block whose registers fit. Each quarter of an SM has 512 for each lane, and gives them out in 8s."""
+    """The most threads that a block can have if each uses `registers` registers.
+
+    Each quarter of an SM has 512 registers for each lane, and allocates them to warps in multiples of 8.
+    """
     warps = 4 * (512 // (8 * max(1, -(-registers // 8))))
     return min(MAX_THREADS_PER_BLOCK, 32 * warps)
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """A compilation target. With a suffix, as in `sm_90a`, it has instructions that later chips lack."""
+    """A compilation target such as `sm_80`. A suffix, as in `sm_90a`, allows instructions that later GPUs lack."""
 
     capability: int
     suffix: str = ""
 
     @classmethod
     def parse(cls, text: object) -> "Architecture":
+        """Reads a target written as "sm_90a", "compute_80", "8.6" or the like."""
         match = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)([af]?)", str(text).strip().lower())
         if not match or int(match[1] + match[2]) not in _SHARED_KIB:
             known = ", ".join(f"sm_{capability}" for capability in _SHARED_KIB)

@@ -1,4 +1,4 @@
-"""Global memory's sectors: how much a warp's access really moves."""
+"""The cost of a warp's access to global memory, counted in the 32-byte sectors that it touches."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,18 +9,37 @@ SECTOR_BYTES = 32
 
 
 def sectors(addresses: ArrayLike, width: int) -> int | np.ndarray:
-    """The 32-byte sectors that each warp's access to global memory touches.
+    """Count the 32-byte sectors that each warp's access to global memory touches.
 
-    `addresses` are in bytes, shaped [..., 32], with -1 for an idle lane. `width` is the bytes that a lane moves.
+    Parameters
+    ----------
+    addresses : array of int, shaped [..., 32]
+        The byte address of each lane, or -1 for an idle lane. Leading axes count separate warp requests.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+
+    Examples
+    --------
+    >>> cn.hardware.sectors(4 * np.arange(32), 4), cn.hardware.sectors(4096 * np.arange(32), 4)
+    (4, 32)
     """
-    return per_warp(_count_distinct(lane_addresses(addresses, width) // SECTOR_BYTES))
+    return per_warp((distinct(lane_addresses(addresses, width) // SECTOR_BYTES) != IDLE).sum(axis=-1))
 
 
 def ideal_sectors(addresses: ArrayLike, width: int) -> int | np.ndarray:
-    """What `sectors` would be if the same bytes lay side by side."""
-    needed = _count_distinct(lane_addresses(addresses, width)) * width
+    """Count the sectors that each warp would touch if the bytes that it needs were contiguous: perfect coalescing.
+
+    Parameters
+    ----------
+    addresses : array of int, shaped [..., 32]
+        The byte address of each lane, or -1 for an idle lane. Leading axes count separate warp requests.
+    width : int
+        The bytes that each lane moves: 1, 2, 4, 8 or 16.
+
+    Examples
+    --------
+    >>> cn.hardware.ideal_sectors(4096 * np.arange(32), 4)
+    4
+    """
+    needed = (distinct(lane_addresses(addresses, width)) != IDLE).sum(axis=-1) * width
     return per_warp(-(-needed // SECTOR_BYTES))
-
-
-def _count_distinct(values: np.ndarray) -> np.ndarray:
-    return (distinct(values) != IDLE).sum(axis=-1)

@@ -1,4 +1,4 @@
-"""The 64 bits that tell `wgmma` where an operand lies in shared memory."""
+"""The matrix descriptor: 64 bits that tell `wgmma` where an operand lies in shared memory."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -15,11 +15,31 @@ _REACH = 1 << 18
 
 @dataclass(frozen=True)
 class Descriptor:
-    """An operand is made of lines as wide as the `swizzle` (16 bytes without one), in groups of eight adjacent lines.
+    """A `wgmma` shared-memory matrix descriptor, as its five fields.
 
-    `start`, `leading` and `stride` are bytes. `stride` leads to the next eight lines and `leading` to what continues a
-    line, except that they trade places in an MN-major operand with no swizzle. The swizzle's pattern starts
-    `base_offset` times 128 bytes after a multiple of 1,024.
+    The operand is stored as rows that are as wide as the swizzle (16 bytes without one), in groups of eight adjacent
+    rows.
+
+    Parameters
+    ----------
+    start : int
+        The operand's byte address in shared memory.
+    leading, stride : int
+        PTX's "leading dimension byte offset" and "stride dimension byte offset". `stride` is the distance to the next
+        group of eight rows, and `leading` the distance to where a row continues. In an MN-major operand with no
+        swizzle, the two trade places.
+    swizzle : int
+        32, 64 or 128 bytes, or 0 for none.
+    base_offset : int
+        Where the swizzle's pattern starts, in units of 128 bytes past a multiple of 1,024.
+
+    Examples
+    --------
+    >>> descriptor = cn.hardware.Descriptor(start=1024, stride=1024, swizzle=128)
+    >>> hex(descriptor.encode())
+    '0x4000004000000040'
+    >>> descriptor.addresses()[:3, 0].tolist()
+    [1024, 1168, 1312]
     """
 
     # Each field's lowest bit, and how many it has.
@@ -46,18 +66,19 @@ class Descriptor:
 
     @classmethod
     def decode(cls, bits: int) -> Self:
-        """Bits outside the five fields are ignored."""
+        """Unpacks a descriptor from its 64-bit value. Bits outside the five fields are ignored."""
         bits = whole_number("A descriptor", bits, range(2**64), "an unsigned integer of 64 bits")
         start, leading, stride, base_offset, mode = ((bits >> low) % 2**size for low, size in cls.FIELDS.values())
         return cls(start * VECTOR_BYTES, leading * VECTOR_BYTES, stride * VECTOR_BYTES, _MODES[mode], base_offset)
 
     def encode(self) -> int:
+        """Packs the fields into the 64-bit value that `wgmma` takes."""
         distances = (each // VECTOR_BYTES for each in (self.start, self.leading, self.stride))
         values = (*distances, self.base_offset, _MODES.index(self.swizzle))
         return sum(value << low for value, (low, _) in zip(values, self.FIELDS.values(), strict=True))
 
     def addresses(self, rows: int = 64, itemsize: int = 2, k_major: bool = True) -> np.ndarray:
-        """The byte address of each element that one instruction reads, as [row, k]. For B, a row is one of its N."""
+        """The byte address of each element that one `wgmma` reads, shaped [row, k]. `rows` is M for A, and N for B."""
         rows = whole_number("rows", rows, range(8, 257, 8), "a multiple of 8 up to 256")
         itemsize = whole_number("itemsize", itemsize, (1, 2, 4), "1, 2 or 4 bytes")
         if not k_major and itemsize != 2:

@@ -2,26 +2,44 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.instructions import VOLTA, Instruction, read_instruction
+from cutlass_nb.hardware.instructions import VOLTA, MmaInstruction, read_instruction
 from cutlass_nb.hardware.lanes import WARP_SIZE
-from cutlass_nb.layout import CuteLayout
+from cutlass_nb.hardware.thread_values import ThreadValueMap
+from cutlass_nb.layout.cute import CuteLayout
 
 _REGISTER_BITS = 32
 
 
 @dataclass(frozen=True)
 class Mma:
-    """A matrix instruction, D = A @ B + C, that chips have had since compute capability `capability`.
+    """A tensor-core instruction, D = A @ B + C, and the element of each matrix that each thread holds.
 
-    `a`, `b`, `c` and `d` are indexed [thread, value] and hold (m, k), (k, n), (m, n) and (m, n). For `wgmma`, `b` is
-    None, since B stays in shared memory, and `a` is where A lies if it comes from registers. Values count from the low
-    bits of the first register. `threads` gives the thread that each row describes.
+    Get one from `cn.hardware.mma`.
+
+    Attributes
+    ----------
+    name, shape : str, (M, N, K)
+        The instruction as PTX spells it, and the size of its product.
+    a_type, b_type, c_type, d_type : str
+        PTX's names of the element types.
+    capability : int
+        The first compute capability that has the instruction, such as 80.
+    threads : array of int
+        The lane that each row of the tables describes. Volta's instruction is described for one quad pair.
+    a, b, c, d : arrays shaped [thread, value, 2]
+        The (m, k), (k, n), (m, n) and (m, n) of each value, counted from the low bits of the first register. For
+        `wgmma`, `b` is None because B stays in shared memory, and `a` applies when A comes from registers.
+
+    Examples
+    --------
+    >>> mma = cn.hardware.mma("SM80_16x8x16_F32F16F16F32_TN")
+    >>> mma.a[5, 3].tolist()  # thread 5's value 3 is A[9, 3]
+    [9, 3]
     """
 
     name: str
@@ -43,49 +61,69 @@ class Mma:
                 table.flags.writeable = False
 
     def bits(self, operand: str) -> int:
-        """The width of an element of "a", "b", "c" or "d"."""
+        """The width in bits of one element of the operand "a", "b", "c" or "d"."""
         return dtypes.width(getattr(self, f"{_letter(operand)}_type"))
 
     def registers(self, operand: str) -> np.ndarray:
-        """[value, 2]: the 32-bit register that holds each value, and its lowest bit there. An f64 fills two."""
-        first_bits = np.arange(self._fragment(operand).shape[1]) * self.bits(operand)
+        """For each value of an operand, the 32-bit register that holds it and its lowest bit there: [value, 2].
+
+        An f64 value fills two registers.
+        """
+        first_bits = np.arange(self.fragment(operand).values) * self.bits(operand)
         return np.stack(divmod(first_bits, _REGISTER_BITS), axis=-1)
 
-    def layout(self, operand: str) -> CuteLayout:
-        """CuTe's map from (thread, value) to a column-major index into A as M×K, B as N×K, or C or D as M×N."""
-        fragment = self._fragment(operand)
-        index = fragment @ ((self.shape[1], 1) if _letter(operand) == "b" else (1, self.shape[0]))
-        shape, stride = zip(_mode(index[:, 0]), _mode(index[0]), strict=True)
-        return CuteLayout(shape, stride)
-
-    def _fragment(self, operand: str) -> np.ndarray:
-        fragment = getattr(self, _letter(operand))
-        if fragment is None:
+    def fragment(self, operand: str) -> ThreadValueMap:
+        """The thread-value map of "a" (M×K), "b" (N×K, as CuTe orders it), or "c" or "d" (M×N)."""
+        letter = _letter(operand)
+        if (table := getattr(self, letter)) is None:
             raise Error("wgmma reads B from shared memory, so no thread holds it. Ask for A, C or D.")
-        return fragment
+        axes = {"a": "mk", "b": "nk"}.get(letter, "mn")
+        extent = tuple(self.shape["mnk".index(axis)] for axis in axes)
+        points = table[..., ::-1] if letter == "b" else table
+        return ThreadValueMap(points, extent, None, tuple(axes), f"{letter.upper()} of {self.name}")
+
+    def layout(self, operand: str) -> CuteLayout:
+        """CuTe's thread-value layout of an operand: from (thread, value) to a column-major index into its matrix."""
+        return self.fragment(operand).layout
 
 
 def mma(name: str) -> Mma:
-    """The fragments of a dense `mma.sync` or `wgmma.mma_async`, named as in PTX or by its CuTe atom."""
+    """Look up a dense `mma.sync` or `wgmma.mma_async` instruction, to see where its fragments lie.
+
+    Parameters
+    ----------
+    name : str
+        The instruction as PTX spells it, or CuTe's name for its atom. It may be surrounded by other text.
+
+    Examples
+    --------
+    >>> cn.hardware.mma("SM80_16x8x32_S32S8S8S32_TN").name
+    'mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32'
+    """
     return _build(read_instruction(name))
 
 
 @functools.cache
-def _build(instruction: Instruction) -> Mma:
+def _build(instruction: MmaInstruction) -> Mma:
+    """Computes an instruction's fragment tables from its shape and element types."""
     name, (m, n, k), types, orders, capability = instruction
     describe = functools.partial(Mma, name, (m, n, k), *types, capability)
-    run = max(1, _REGISTER_BITS // dtypes.width(types[1]))
+    per_register = max(1, _REGISTER_BITS // dtypes.width(types[1]))
     if orders is None:
         c = _warpgroup(tiled(16, n, 2))
-        return describe(np.arange(4 * WARP_SIZE), _warpgroup(tiled(16, k, run)), None, c, c)
+        return describe(np.arange(4 * WARP_SIZE), _warpgroup(tiled(16, k, per_register)), None, c, c)
     if capability == VOLTA:
-        return describe(*_quad_pair(orders), _quad_pair_sums(types[3]), _quad_pair_sums(types[0]))
+        return describe(*_quad_pair(orders), _quad_pair_accumulators(types[3]), _quad_pair_accumulators(types[0]))
     c = tiled(m, n, 2)
-    return describe(np.arange(WARP_SIZE), tiled(m, k, run), tiled(n, k, run)[..., ::-1], c, c)
+    return describe(np.arange(WARP_SIZE), tiled(m, k, per_register), tiled(n, k, per_register)[..., ::-1], c, c)
 
 
 def tiled(rows: int, columns: int, run: int) -> np.ndarray:
-    """Tiles of 8 rows, taken down and then across. In each, four lanes share a row, `run` neighbours apiece."""
+    """The [lane, value, 2] coordinates of a warp's fragment of a matrix, in the pattern that `mma.sync` uses.
+
+    The matrix is cut into blocks of 8 rows, taken down and then across. Within a block, four consecutive lanes share a
+    row, and each holds `run` adjacent elements of it.
+    """
     lane, value = np.indices((WARP_SIZE, rows * columns // WARP_SIZE))
     tile, within = divmod(value, run)
     across, down = divmod(tile, rows // 8)
@@ -93,12 +131,15 @@ def tiled(rows: int, columns: int, run: int) -> np.ndarray:
 
 
 def _warpgroup(fragment: np.ndarray) -> np.ndarray:
-    """Four warps, each 16 rows below the last."""
+    """Extends one warp's fragment to the four warps of a warpgroup, each 16 rows below the one before."""
     return np.concatenate([fragment + np.array([16 * warp, 0]) for warp in range(4)])
 
 
 def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Volta's m8n8k4: lanes 0-3 and 16-19 make one product, and the other three pairs of quads one each."""
+    """The lanes and the A and B fragments of Volta's m8n8k4, for operand orders such as "row.col".
+
+    A warp computes four separate products, one in each pair of quads. This is the first pair: lanes 0-3 and 16-19.
+    """
     thread, value = np.indices((8, 4))
     along_k = np.stack([thread, value], axis=-1)
     across_k = np.stack([thread // 4 * 4 + value, thread % 4], axis=-1)
@@ -107,26 +148,14 @@ def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.array([0, 1, 2, 3, 16, 17, 18, 19]), a, b[..., ::-1]
 
 
-def _quad_pair_sums(accumulator: str) -> np.ndarray:
+def _quad_pair_accumulators(accumulator: str) -> np.ndarray:
+    """The C or D fragment of Volta's m8n8k4. A thread holds a whole row in f16, and a scattered pattern in f32."""
     thread, value = np.indices((8, 8))
     return np.stack([thread, value] if accumulator == "f16" else [thread & 5 | value & 2, value & 5 | thread & 2], -1)
 
 
 def _letter(operand: str) -> str:
+    """An operand's name in lower case, after checking that it is one of the four."""
     if str(operand).lower() not in ("a", "b", "c", "d"):
         raise Error(f'The operands are "a", "b", "c" and "d", not {operand!r}.')
     return operand.lower()
-
-
-def _mode(indices: np.ndarray) -> tuple[Any, Any]:
-    """The shortest shape and stride that count through `indices`."""
-    runs = []
-    while len(indices) > 1:
-        breaks = np.flatnonzero(np.diff(indices) != indices[1])
-        length = int(breaks[0]) + 1 if len(breaks) else len(indices)
-        runs.append((length, int(indices[1])))
-        indices = indices[::length]
-    if len(runs) < 2:
-        return runs[0] if runs else (1, 0)
-    shape, stride = zip(*runs, strict=True)
-    return shape, stride

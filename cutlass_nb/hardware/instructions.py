@@ -1,4 +1,4 @@
-"""Which matrix instructions exist, and how PTX and CuTe spell them."""
+"""Which tensor-core instructions exist, and how PTX and CuTe spell them."""
 
 import re
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ VOLTA = 70
 _MAX_NAME = 2000  # characters, with room for operands or template arguments
 
 
-class Instruction(NamedTuple):
+class MmaInstruction(NamedTuple):
+    """What the name of an existing matrix instruction says: its shape, element types and operand orders."""
+
     name: str
     shape: tuple[int, int, int]
     types: tuple[str, str, str, str]  # D, A, B, C
@@ -19,8 +21,8 @@ class Instruction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Family:
-    """Element types that may be multiplied with each other, and the instructions that do so."""
+class _TypeFamily:
+    """Element types that tensor cores multiply with each other, with their accumulator types and instruction shapes."""
 
     elements: tuple[str, ...]
     accumulators: tuple[str, ...]
@@ -30,20 +32,17 @@ class _Family:
 
 
 _SATURATING = ("", ".satfinite")
+_ROUNDING = ("", ".rn", ".rz", ".rm", ".rp")
+_BITWISE = (".xor.popc", ".and.popc")
 _FAMILIES = (
-    _Family(("f16",), ("f32", "f16"), {"m8n8k4": VOLTA, "m16n8k8": 75, "m16n8k16": 80}, 16),
-    _Family(("bf16",), ("f32",), {"m16n8k8": 80, "m16n8k16": 80}, 16),
-    _Family(("tf32",), ("f32",), {"m16n8k4": 80, "m16n8k8": 80}, 8),
-    _Family(
-        ("f64",),
-        ("f64",),
-        {"m8n8k4": 80, "m16n8k4": 90, "m16n8k8": 90, "m16n8k16": 90},
-        options=("", ".rn", ".rz", ".rm", ".rp"),
-    ),
-    _Family(("e4m3", "e5m2"), ("f32", "f16"), {"m16n8k16": 89, "m16n8k32": 89}, 32),
-    _Family(("s8", "u8"), ("s32",), {"m8n8k16": 75, "m16n8k16": 80, "m16n8k32": 80}, 32, _SATURATING),
-    _Family(("s4", "u4"), ("s32",), {"m8n8k32": 75, "m16n8k32": 80, "m16n8k64": 80}, None, _SATURATING),
-    _Family(("b1",), ("s32",), {"m8n8k128": 75, "m16n8k128": 80, "m16n8k256": 80}, 256, (".xor.popc", ".and.popc")),
+    _TypeFamily(("f16",), ("f32", "f16"), {"m8n8k4": VOLTA, "m16n8k8": 75, "m16n8k16": 80}, 16),
+    _TypeFamily(("bf16",), ("f32",), {"m16n8k8": 80, "m16n8k16": 80}, 16),
+    _TypeFamily(("tf32",), ("f32",), {"m16n8k4": 80, "m16n8k8": 80}, 8),
+    _TypeFamily(("f64",), ("f64",), {"m8n8k4": 80, "m16n8k4": 90, "m16n8k8": 90, "m16n8k16": 90}, None, _ROUNDING),
+    _TypeFamily(("e4m3", "e5m2"), ("f32", "f16"), {"m16n8k16": 89, "m16n8k32": 89}, 32),
+    _TypeFamily(("s8", "u8"), ("s32",), {"m8n8k16": 75, "m16n8k16": 80, "m16n8k32": 80}, 32, _SATURATING),
+    _TypeFamily(("s4", "u4"), ("s32",), {"m8n8k32": 75, "m16n8k32": 80, "m16n8k64": 80}, None, _SATURATING),
+    _TypeFamily(("b1",), ("s32",), {"m8n8k128": 75, "m16n8k128": 80, "m16n8k256": 80}, 256, _BITWISE),
 )
 _ORDERS = {"TN": "row.col", "NT": "col.row", "NN": "col.col", "TT": "row.row"}
 _ATOM_OPTIONS = {"": "", "_SATURATE": ".satfinite", "_XORPOPC": ".xor.popc", "_ANDPOPC": ".and.popc"}
@@ -62,9 +61,17 @@ _ATOM = re.compile(
 
 
 def mma_names(wgmma_n: int | None = 64) -> list[str]:
-    """The PTX name of every instruction that `mma` knows, leaving out saturation and rounding.
+    """List the PTX name of every instruction that `cn.hardware.mma` knows, without saturation or rounding modifiers.
 
-    `wgmma` is listed at one N, or at all of them if `wgmma_n` is None.
+    Parameters
+    ----------
+    wgmma_n : int or None
+        The N at which the `wgmma` instructions are listed. None lists them at every N.
+
+    Examples
+    --------
+    >>> [name for name in cn.hardware.mma_names() if "m16n8k4" in name and "tf32" in name]
+    ['mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32']
     """
     if wgmma_n is not None and wgmma_n not in range(8, 257, 8):
         raise Error(f"wgmma's N is a multiple of 8 up to 256, not {wgmma_n!r}.")
@@ -90,8 +97,8 @@ def mma_names(wgmma_n: int | None = 64) -> list[str]:
     return warp + warpgroup
 
 
-def read_instruction(text: object) -> Instruction:
-    """The instruction that a piece of PTX or C++ names, once it is known to exist."""
+def read_instruction(text: object) -> MmaInstruction:
+    """Finds a matrix instruction's name in a piece of PTX or C++, and checks that such an instruction exists."""
     match = _find(text)
     (m, n, k), shape = (int(match[axis]) for axis in "mnk"), match["shape"]
     d, a, _, c = types = match["d"], match["a"], match["b"], match["c"] or match["d"]
@@ -109,7 +116,7 @@ def read_instruction(text: object) -> Instruction:
             raise Error(f"wgmma has no {shape} for {a}. It has m64nNk{family.wgmma_k}, with N {widths} up to 256.")
         if option == ".xor.popc":
             raise Error("wgmma has no .xor.popc. Use .and.popc, or mma.sync.")
-        return Instruction(match[0], (m, n, k), types, None, 90)
+        return MmaInstruction(match[0], (m, n, k), types, None, 90)
 
     if shape not in family.shapes:
         raise Error(f"mma.sync has no {shape} for {a}. It has {', '.join(family.shapes)}.")
@@ -118,26 +125,25 @@ def read_instruction(text: object) -> Instruction:
         raise Error(f"{shape} on {a} takes only .row.col operands (TN, to CuTe), not .{match['orders']}.")
     if (d, c) not in _accumulators(family, capability):
         raise Error(f"{shape} cannot add a C of {c} into a D of {d}. Give both the same type.")
-    return Instruction(match[0], (m, n, k), types, match["orders"], max(capability, 80 * (option == ".and.popc")))
+    return MmaInstruction(match[0], (m, n, k), types, match["orders"], max(capability, 80 * (option == ".and.popc")))
 
 
 def _find(text: object) -> re.Match[str]:
-    if not isinstance(text, str) or len(text) > _MAX_NAME:
-        shown = f"A text of over {_MAX_NAME} characters" if isinstance(text, str) else repr(text)
-    elif re.search(r"mma(_async)?\.sp\b|SPARSE", text):
-        raise Error("Sparse instructions are not covered: where A's values lie depends on metadata. Name a dense one.")
-    elif match := _PTX.search(_ptx_of(atom) if (atom := _ATOM.search(text)) else text):
-        return match
-    else:
-        shown = repr(text)
+    """The parts of the first PTX instruction or CuTe atom named in `text`, as groups of a match in PTX's spelling."""
+    if isinstance(text, str) and len(text) <= _MAX_NAME:
+        if re.search(r"mma(_async)?\.sp\b|SPARSE", text):
+            raise Error("Sparse instructions are not covered: where A's values lie depends on metadata.")
+        if match := _PTX.search(_ptx_of(atom) if (atom := _ATOM.search(text)) else text):
+            return match
     raise Error(
-        f"{shown} is not a matrix instruction. Spell it as PTX does, such as "
+        f"{text!r:.200} is not a matrix instruction. Spell it as PTX does, such as "
         "'mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32', or as CuTe does, such as 'SM80_16x8x16_F32F16F16F32_TN'. "
         "cn.hardware.mma_names() lists them."
     )
 
 
 def _ptx_of(atom: re.Match[str]) -> str:
+    """Translates the name of a CuTe atom, such as SM80_16x8x16_F32F16F16F32_TN, into PTX's name."""
     types = re.findall(r"e\dm\d|[a-z]+\d+", atom["types"].lower())
     if "c64" in types:
         raise Error(f"{atom[0]} is several f64 instructions, not one. Name the atom with F64F64F64F64.")
@@ -148,7 +154,8 @@ def _ptx_of(atom: re.Match[str]) -> str:
     return f"mma.sync.aligned.{shape}.{_ORDERS[atom['orders'] or 'TN']}.{tail}"
 
 
-def _family(d: str, a: str, b: str, c: str) -> _Family:
+def _family(d: str, a: str, b: str, c: str) -> _TypeFamily:
+    """The family that multiplies types `a` and `b`, after checking that it accumulates in `c` and `d`."""
     for family in _FAMILIES:
         if {a, b} <= set(family.elements):
             if not {c, d} <= set(family.accumulators):
@@ -158,11 +165,12 @@ def _family(d: str, a: str, b: str, c: str) -> _Family:
     raise Error(f"Tensor cores do not multiply {a} by {b}. Types go D, A, B, C; A and B are {known}.")
 
 
-def _accumulators(family: _Family, capability: int) -> list[tuple[str, str]]:
-    """The types that (D, C) may have."""
+def _accumulators(family: _TypeFamily, capability: int) -> list[tuple[str, str]]:
+    """The allowed pairs of types for D and C. Only Volta can add an f16 C into an f32 D."""
     return [(each, each) for each in family.accumulators] + [("f32", "f16")] * (capability == VOLTA)
 
 
-def _wgmma_widths(family: _Family) -> list[int]:
+def _wgmma_widths(family: _TypeFamily) -> list[int]:
+    """The values of N at which `wgmma` exists for a family of element types."""
     step = 16 if family.accumulators == ("s32",) else 8
     return [8, 16, 24, *range(32, 257, step)] if family.wgmma_k else []

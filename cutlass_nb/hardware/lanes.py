@@ -10,10 +10,16 @@ IDLE = -1
 ACCESS_WIDTHS = (1, 2, 4, 8, 16)
 
 
-def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
-    """`addresses` as int64 [..., 32], once it is known to be an access that a warp can make."""
+def checked_width(width: object) -> int:
+    """The bytes that a lane moves with one instruction, after checking that a GPU has accesses of that size."""
     if not isinstance(width, int | np.integer) or width not in ACCESS_WIDTHS:
         raise Error(f"A lane accesses 1, 2, 4, 8 or 16 bytes, not {width!r}. Give the width in bytes.")
+    return int(width)
+
+
+def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
+    """Converts byte addresses to an int64 array shaped [..., 32], and refuses any that a warp could not access."""
+    checked_width(width)
     try:
         array = np.asarray(addresses)
     except ValueError as error:
@@ -34,13 +40,21 @@ def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
     return array
 
 
+def by_warp(steps: np.ndarray, lanes: int = WARP_SIZE) -> np.ndarray:
+    """Cuts [step, thread, ...] into [step, warp, 32, ...], giving each warp `lanes` threads. Other lanes are IDLE."""
+    rest = [(0, 0)] * (steps.ndim - 2)
+    whole = np.pad(steps, [(0, 0), (0, -steps.shape[1] % lanes), *rest], constant_values=IDLE)
+    warps = whole.reshape(len(steps), -1, lanes, *steps.shape[2:])
+    return np.pad(warps, [(0, 0), (0, 0), (0, WARP_SIZE - lanes), *rest], constant_values=IDLE)
+
+
 def distinct(values: np.ndarray) -> np.ndarray:
-    """`values` sorted along the last axis, with every repeat replaced by IDLE."""
+    """Sorts `values` along the last axis and replaces every repeat with IDLE, so that each value appears once."""
     values = np.sort(values, axis=-1)
     values[..., 1:][values[..., 1:] == values[..., :-1]] = IDLE
     return values
 
 
 def per_warp(counts: np.ndarray) -> int | np.ndarray:
-    """A plain integer for one warp, an array for several."""
+    """Returns counts as a plain integer if they describe one warp, and as an array if several."""
     return counts if counts.ndim else int(counts)

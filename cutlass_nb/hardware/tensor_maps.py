@@ -1,4 +1,4 @@
-"""What Hopper's TMA unit is told of an array, and the limits that it sets."""
+"""The geometry in a TMA tensor map, the limits that the hardware sets on it, and where a copied box lands."""
 
 import math
 import operator
@@ -16,19 +16,43 @@ SWIZZLES = (0, 32, 64, 128)
 
 
 def swizzled(addresses: np.ndarray, swizzle: int) -> np.ndarray:
-    """XORs the number of each 128 bytes into that of the vector, within lines of `swizzle` bytes."""
+    """Applies the 32-, 64- or 128-byte swizzle of TMA and `wgmma` (or 0, none) to shared-memory byte addresses.
+
+    It XORs the address's bits from 7 up into those from 4 up, so 16-byte vectors move as wholes.
+    """
     return addresses ^ addresses // 128 % max(1, swizzle // VECTOR_BYTES) * VECTOR_BYTES
 
 
 def whole_number(name: str, value: Any, allowed: Container[int], rule: str) -> int:
+    """Returns `value` as an integer if it is among `allowed`; otherwise raises an error that `name` must be `rule`."""
     if not hasattr(value, "__index__") or operator.index(value) not in allowed:
         raise Error(f"{name} must be {rule}, not {value!r}.")
     return operator.index(value)
 
 
 @dataclass(frozen=True)
-class Boxing:
-    """An array that is copied a `box` at a time. Axes are in NumPy's order, the last adjacent; `strides` are bytes."""
+class TensorMapGeometry:
+    """What a TMA tensor map says about an array in global memory and the boxes in which it is copied.
+
+    `Boxing` is another name for this class.
+
+    Parameters
+    ----------
+    shape, strides : tuple of int
+        The array's shape and its strides in bytes, in NumPy's order: the last axis is contiguous.
+    itemsize : int
+        The bytes in an element.
+    box : tuple of int
+        The shape of the tile that one copy moves.
+    swizzle : int
+        The swizzle in shared memory: 32, 64 or 128 bytes, or 0 for none.
+
+    Examples
+    --------
+    >>> geometry = cn.hardware.TensorMapGeometry((256, 256), (512, 2), 2, box=(8, 64), swizzle=128)
+    >>> geometry.addresses()[:4, 0].tolist()  # where the first four rows start
+    [0, 144, 288, 432]
+    """
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -50,22 +74,28 @@ class Boxing:
         require(aligned, f"the other strides, {self.strides[:-1]} bytes, must be multiples of 16. Pad the rows")
         require(self.swizzle in SWIZZLES, f"swizzle must be one of {SWIZZLES} bytes, not {self.swizzle!r}")
         width = self.box[-1] * self.itemsize
-        require(width % 16 == 0, f"a line of the box must be a multiple of 16 bytes, not {width}")
-        require(width <= (self.swizzle or width), f"its lines of {width} bytes must be no wider than the swizzle")
+        require(width % 16 == 0, f"a row of the box must be a multiple of 16 bytes, not {width}")
+        require(width <= (self.swizzle or width), f"its rows of {width} bytes must be no wider than the swizzle")
         require(math.prod(self.box) * self.itemsize <= 2**18, "the box must fit in shared memory")
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        """What a store can write to. It is cut off by whole vectors, where a load is cut off by elements."""
+        """The region that a TMA store can write: the shape, with its last axis rounded up to 16 bytes.
+
+        At the array's edge a store is clipped to whole 16-byte vectors, whereas a load is clipped to elements.
+        """
         return *self.shape[:-1], self.shape[-1] + -self.shape[-1] % (VECTOR_BYTES // self.itemsize)
 
     def addresses(self, start: int = 0) -> np.ndarray:
-        """The byte address at which each element of a box lands, if it is copied to `start` in shared memory.
+        """The shared-memory byte address of each element of a box that is copied to the address `start`.
 
-        The swizzle acts on the address, so `start` matters. A line that is narrower than the swizzle still takes up
-        the whole of its width.
+        The swizzle acts on the address, so the pattern depends on `start`. A row that is narrower than the swizzle
+        still takes up the swizzle's whole width.
         """
         start = whole_number("A box's start", start, range(0, 2**24, 128), "a multiple of 128 bytes below 2^24")
-        line, element = np.indices((math.prod(self.box[:-1]), self.box[-1]))
+        row, element = np.indices((math.prod(self.box[:-1]), self.box[-1]))
         pitch = self.swizzle or self.box[-1] * self.itemsize
-        return swizzled(start + line * pitch + element * self.itemsize, self.swizzle).reshape(self.box)
+        return swizzled(start + row * pitch + element * self.itemsize, self.swizzle).reshape(self.box)
+
+
+Boxing = TensorMapGeometry

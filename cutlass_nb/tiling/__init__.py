@@ -1,10 +1,11 @@
-"""How a problem is cut into tiles, and the tiles dealt out to blocks and threads."""
+"""Who touches what: how a problem is cut into tiles for blocks, and a tile into values for threads."""
 
 from typing import TYPE_CHECKING
 
 from cutlass_nb.namespaces import import_on_demand
 
 if TYPE_CHECKING:
+    from cutlass_nb.hardware.thread_values import ThreadValueMap
     from cutlass_nb.tiling.fragments import Convert, Copy
     from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
     from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
@@ -60,6 +61,7 @@ __all__ = [
     "TensorRef",
     "TensorView",
     "ThreadMap",
+    "ThreadValueMap",
     "TileAllocation",
     "TileIterator",
     "TileLoadIterator",

@@ -1,4 +1,8 @@
-"""What threads hold in registers. A fragment is an array, [thread, value]; a transformer is any function of one."""
+"""Element types of fragments, and conversions between them.
+
+A fragment is what a block's threads hold in registers: an array shaped [thread, value]. A transformer is any function
+from one fragment to another.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +15,7 @@ from cutlass_nb.errors import Error
 
 
 def element_type(spelling: Any) -> np.dtype:
-    """The dtype of a tile's elements. A single bit is `bool`."""
+    """The NumPy dtype that `spelling` names, which must be a type of number. One-bit elements are `bool`."""
     dtype = dtypes.resolve(spelling)
     if not (dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"):
         raise Error(f"Elements must be numbers, not {dtype}. Use a type such as 'float16', 'int4' or 'bin1'.")
@@ -19,6 +23,7 @@ def element_type(spelling: Any) -> np.dtype:
 
 
 def numbers(values: ArrayLike) -> np.ndarray:
+    """Converts `values` to a NumPy array, and refuses anything that is not a rectangular array of numbers."""
     try:
         array = np.asarray(values)
     except (TypeError, ValueError) as error:
@@ -27,7 +32,7 @@ def numbers(values: ArrayLike) -> np.ndarray:
 
 
 def as_elements(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
-    """`values` as `dtype`. Floating-point types round; an integer type must hold every value exactly."""
+    """Converts `values` to `dtype`. Floating-point types round, but an integer type must hold every value exactly."""
     given = numbers(values)
     elements = Convert(dtype)(given)
     if given.dtype != dtype and (dtype == dtypes.BIT or dtypes.is_integer(dtype)):
@@ -38,7 +43,7 @@ def as_elements(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
 
 
 def _computable(array: np.ndarray) -> np.ndarray:
-    """In one of NumPy's own types, since ml_dtypes cannot cast between every two of its."""
+    """Widens an ml_dtypes array to int8 or float32, because ml_dtypes cannot cast between every two of its types."""
     if array.dtype.type.__module__ != "ml_dtypes":
         return array
     return array.astype(np.int8 if dtypes.is_integer(array.dtype) else np.float32)
@@ -46,7 +51,13 @@ def _computable(array: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Copy:
-    """The transformer that changes nothing."""
+    """The transformer that returns a fragment's values unchanged.
+
+    Examples
+    --------
+    >>> cn.tiling.Copy()([[1, 2]]).tolist()
+    [[1, 2]]
+    """
 
     def __call__(self, fragment: ArrayLike) -> np.ndarray:
         return numbers(fragment).copy()
@@ -54,9 +65,20 @@ class Copy:
 
 @dataclass(frozen=True)
 class Convert:
-    """A `static_cast` of each value: integers wrap, and floats round to even, or toward zero if made integers.
+    """The transformer that converts each value of a fragment to another type, as C++'s `static_cast` does.
 
-    C++ leaves a float outside the integer's range undefined. Here it saturates, and NaN gives 0.
+    Integers wrap around. Floats round to nearest even, or toward zero if they become integers. C++ leaves a float
+    outside the integer's range undefined; here it saturates, and NaN gives 0.
+
+    Parameters
+    ----------
+    dtype : dtype or str
+        The type to convert to.
+
+    Examples
+    --------
+    >>> cn.tiling.Convert("int8")([-1.9, 300.0]).tolist()
+    [-1, 127]
     """
 
     dtype: Any

@@ -1,4 +1,4 @@
-"""Tile iterators: a thread map laid on a matrix, moving a tile between memory and fragments."""
+"""Tile iterators, which place a thread map on a matrix and move its tiles between memory and threads' registers."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware import IDLE, WARP_SIZE
-from cutlass_nb.hardware.lanes import ACCESS_WIDTHS
-from cutlass_nb.layout import ColumnMajor, Layout, PitchLinear, RowMajor
-from cutlass_nb.layout.base import MAX_OFFSET, adjacent_axis, ceil_div, integers
+from cutlass_nb.hardware.lanes import ACCESS_WIDTHS, IDLE, by_warp
+from cutlass_nb.layout.base import MAX_OFFSET, Layout, adjacent_axis, ceil_div, integers
+from cutlass_nb.layout.matrix import ColumnMajor, RowMajor
+from cutlass_nb.layout.pitch_linear import PitchLinear
 from cutlass_nb.tiling.fragments import as_elements
 from cutlass_nb.tiling.predicates import PredicateVector
 from cutlass_nb.tiling.shapes import Coord
@@ -24,9 +24,29 @@ _DIRECTIONS = ("contiguous", "strided")
 
 @dataclass(frozen=True)
 class TileIterator:
-    """The accesses to the tile of `view` that begins at `origin`. Coordinates are in the order of the view's layout.
+    """The accesses that a block's threads make to one tile of a matrix: their coordinates, addresses and predicates.
 
-    `contiguous_axis` is the axis that the thread map's vectors lie along; by default, the one adjacent in memory.
+    An iterator is immutable. `advanced` returns one for a later tile, and a `for` loop visits each tile in turn.
+
+    Parameters
+    ----------
+    view : TensorRef
+        A matrix in memory. Coordinates are in the order of its layout's axes.
+    thread_map : ThreadMap
+        Which elements of a tile each thread accesses.
+    origin : (int, int)
+        The coordinate of the tile's first element.
+    advance : "strided" or "contiguous"
+        The axis along which the next tile lies.
+    contiguous_axis : 0 or 1, optional
+        The axis of the view that the thread map's vectors lie along. By default, the one that is contiguous in memory.
+
+    Examples
+    --------
+    >>> view = cn.tiling.TensorView.of(np.arange(24, dtype=np.int32).reshape(3, 8))
+    >>> threads = cn.tiling.PitchLinearStripminedThreadMap((8, 2), threads=4, elements_per_access=4)
+    >>> [tile.offsets.tolist() for tile in cn.tiling.TileIterator(view, threads)]  # the last tile is half outside
+    [[[0, 4, 8, 12]], [[16, 20, -1, -1]]]
     """
 
     view: TensorRef
@@ -51,27 +71,26 @@ class TileIterator:
                 "but an access is a power of two up to 128. Change elements_per_access."
             )
         axis = _vector_axis(self.view.layout) if self.contiguous_axis is None else int(self.contiguous_axis)
-        object.__setattr__(self, "contiguous_axis", axis)
-        object.__setattr__(self, "origin", Coord(integers("origin", self.origin, 2, least=-MAX_OFFSET)))
+        vars(self).update(contiguous_axis=axis, origin=Coord(integers("origin", self.origin, 2, least=-MAX_OFFSET)))
 
     @property
     def tile(self) -> Coord:
-        """The tile's extent."""
+        """The tile's extent, in the order of the view's axes."""
         return Coord(self.thread_map.shape[self._order])
 
     @property
     def width(self) -> int:
-        """The bytes in an access."""
+        """The bytes that a thread moves in one access."""
         return ceil_div(self._access_bits, 8)
 
     @property
     def element_coordinates(self) -> np.ndarray:
-        """[step, thread, element, 2]: every element of each access, within the view or not."""
-        return self.thread_map.element_coordinates[..., self._order] + self.origin
+        """The coordinate of every element of each access, even outside the view: [step, thread, element, 2]."""
+        return self.thread_map.thread_values.by_step[..., self._order] + self.origin
 
     @property
     def element_predicates(self) -> np.ndarray:
-        """[step, thread, element]: whether the element is moved. An access that straddles the far edge is cut short."""
+        """Whether each element is moved: [step, thread, element]. An access across the far edge is cut short."""
         points = self.element_coordinates
         end = np.array((self.tile + self.origin).min(self.view.extent))
         inside = np.asarray(((points >= 0) & (points < end)).all(axis=-1))
@@ -79,46 +98,43 @@ class TileIterator:
 
     @property
     def coordinates(self) -> np.ndarray:
-        """[step, thread, 2]: the first element of each access."""
+        """The coordinate at which each access starts: [step, thread, 2]."""
         return self.element_coordinates[:, :, 0]
 
     @property
     def predicates(self) -> np.ndarray:
-        """[step, thread]: whether the access is made, which it is if it begins within both the tile and the view."""
+        """Whether each access is made, which it is if it starts inside both the tile and the view: [step, thread]."""
         return self.element_predicates[..., 0]
 
     @property
     def predicate_vector(self) -> PredicateVector:
-        """[thread, step]: the predicates as each thread keeps them."""
+        """The predicates packed as a kernel keeps them, one bit for each of a thread's accesses."""
         return PredicateVector(self.predicates.T)
 
     @property
     def offsets(self) -> np.ndarray:
-        """[step, thread]: where each access begins in the view's `data`, in elements; -1 if predicated off."""
+        """The index in the view's `data` at which each access starts, or -1 if it is predicated off: [step, thread]."""
         return self._element_offsets[..., 0].copy()
 
     @property
     def addresses(self) -> np.ndarray:
-        """[step, warp, 32]: the same in bytes, warp by warp, as `cn.wavefronts` takes them. Idle lanes hold -1."""
-        offsets = self.offsets
-        addresses = np.where(offsets == IDLE, IDLE, offsets * self.view.element_bits // 8)
-        whole_warps = np.pad(addresses, [(0, 0), (0, -self.thread_map.threads % WARP_SIZE)], constant_values=IDLE)
-        return whole_warps.reshape(len(offsets), -1, WARP_SIZE)
+        """The byte address of each access, or -1, shaped [step, warp, 32] as `cn.wavefronts` takes it."""
+        return by_warp(np.where(self.offsets == IDLE, IDLE, self.offsets * self.view.element_bits // 8))
 
     def advanced(self, tiles: int = 1) -> Self:
-        """The iterator that many tiles further on."""
+        """Returns the iterator for the tile that is `tiles` tiles further along the advancing axis."""
         (tiles,) = integers("tiles", tiles, 1, least=-MAX_OFFSET)
         direction = (1, 0) if self._advance_axis == 0 else (0, 1)
         return replace(self, origin=self.tile * direction * tiles + self.origin)
 
     def __iter__(self) -> Iterator[Self]:
-        """This tile and each after it, up to the view's edge."""
+        """Yields an iterator for this tile and for each later one, up to the view's edge."""
         axis = self._advance_axis
         return map(self.advanced, range(ceil_div(self.view.extent[axis] - self.origin[axis], self.tile[axis])))
 
     @property
     def _order(self) -> slice:
-        """Turns (contiguous, strided) into the view's order."""
+        """The slice that reorders a (contiguous, strided) pair into the order of the view's axes."""
         return slice(None, None, -1 if self.contiguous_axis else 1)
 
     @property
@@ -131,7 +147,7 @@ class TileIterator:
 
     @cached_property
     def _element_offsets(self) -> np.ndarray:
-        """[step, thread, element], once each access is known to be one that a GPU can make."""
+        """The offset of every element moved, [step, thread, element]. Refuses vectors that are split or misaligned."""
         moved, length = self.element_predicates, self.thread_map.elements_per_access
         offsets = np.full(moved.shape, IDLE)
         offsets[moved] = self.view.offset(*self.element_coordinates[moved].T)
@@ -149,10 +165,31 @@ class TileIterator:
 
 
 class TileLoadIterator(TileIterator):
-    """Reads a tile into fragments."""
+    """A tile iterator that reads its tile into fragments: the values that each thread holds in registers.
+
+    Parameters
+    ----------
+    view : TensorRef
+        A matrix in memory. Coordinates are in the order of its layout's axes.
+    thread_map : ThreadMap
+        Which elements of a tile each thread accesses.
+    origin : (int, int)
+        The coordinate of the tile's first element.
+    advance : "strided" or "contiguous"
+        The axis along which the next tile lies.
+    contiguous_axis : 0 or 1, optional
+        The axis of the view that the thread map's vectors lie along. By default, the one that is contiguous in memory.
+
+    Examples
+    --------
+    >>> view = cn.tiling.TensorView.of(np.arange(24, dtype=np.int32).reshape(3, 8))
+    >>> threads = cn.tiling.PitchLinearStripminedThreadMap((8, 2), threads=4, elements_per_access=4)
+    >>> cn.tiling.TileLoadIterator(view, threads).load()[3].tolist()  # thread 3
+    [12, 13, 14, 15]
+    """
 
     def load(self) -> np.ndarray:
-        """[thread, value]: each thread's accesses, one after another. What is predicated off reads as 0."""
+        """Reads the tile into a [thread, value] array. Elements that are predicated off read as 0."""
         offsets = _by_thread(self._element_offsets)
         fragment = np.zeros(offsets.shape, self.view.dtype)
         fragment[offsets != IDLE] = self.view.data[offsets[offsets != IDLE]]
@@ -160,10 +197,32 @@ class TileLoadIterator(TileIterator):
 
 
 class TileStoreIterator(TileIterator):
-    """Writes fragments to a tile."""
+    """A tile iterator that writes the threads' fragments to its tile.
+
+    Parameters
+    ----------
+    view : TensorRef
+        A matrix in memory. Coordinates are in the order of its layout's axes.
+    thread_map : ThreadMap
+        Which elements of a tile each thread accesses.
+    origin : (int, int)
+        The coordinate of the tile's first element.
+    advance : "strided" or "contiguous"
+        The axis along which the next tile lies.
+    contiguous_axis : 0 or 1, optional
+        The axis of the view that the thread map's vectors lie along. By default, the one that is contiguous in memory.
+
+    Examples
+    --------
+    >>> view = cn.tiling.TensorView.of(np.arange(24, dtype=np.int32).reshape(3, 8))
+    >>> threads = cn.tiling.PitchLinearStripminedThreadMap((8, 2), threads=4, elements_per_access=4)
+    >>> cn.tiling.TileStoreIterator(view, threads).store(np.zeros((4, 4)))
+    >>> view.read()[:, 1].tolist()
+    [0, 0, 17]
+    """
 
     def store(self, fragment: ArrayLike) -> None:
-        """Writes [thread, value], leaving out what is predicated off."""
+        """Writes a [thread, value] array to the tile, skipping the elements that are predicated off."""
         offsets, values = _by_thread(self._element_offsets), as_elements(fragment, self.view.dtype)
         if values.shape != offsets.shape:
             raise Error(f"{self.thread_map} stores a [thread, value] fragment of {offsets.shape}, not {values.shape}.")
@@ -173,10 +232,12 @@ class TileStoreIterator(TileIterator):
 
 
 def _by_thread(accesses: np.ndarray) -> np.ndarray:
+    """Regroups [step, thread, element] as [thread, value], the order in which a fragment holds its values."""
     return accesses.swapaxes(0, 1).reshape(accesses.shape[1], -1)
 
 
 def _vector_axis(layout: Layout) -> int:
+    """The axis of a matrix layout that is contiguous in memory."""
     if type(layout) in (RowMajor, ColumnMajor, PitchLinear):  # known even for a single row or column
         return int(type(layout) is RowMajor)
     return adjacent_axis(layout)

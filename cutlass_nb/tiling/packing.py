@@ -1,4 +1,4 @@
-"""Elements narrower than a byte, packed together with the first in the lowest bits."""
+"""Packing of elements that are narrower than a byte. The first element goes in a byte's lowest bits."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 def pack_bits(values: Any, bits: int) -> Any:
-    """The low `bits` bits of each of a flat NumPy or CuPy array of bytes, as uint8. The last byte is zero-filled."""
+    """Packs the low `bits` bits of each byte of a flat NumPy or CuPy array into uint8, zero-filling the last byte."""
     per_byte = 8 // bits
     packed = values[::per_byte].view(np.uint8) & (2**bits - 1)
     for place in range(1, per_byte):
@@ -16,7 +16,7 @@ def pack_bits(values: Any, bits: int) -> Any:
 
 
 def unpack_bits(packed: Any, bits: int, signed: bool) -> Any:
-    """The elements in a flat uint8 array, each widened to int8 or uint8."""
+    """Unpacks the `bits`-bit elements of a flat uint8 array, widening each to int8 if `signed`, or else to uint8."""
     per_byte = 8 // bits
     values = packed.repeat(per_byte)
     for place in range(per_byte):  # move each element to the top of its byte; the shift back extends the sign

@@ -1,4 +1,4 @@
-"""Predicates: one bit for each access of a thread, which says whether to make it."""
+"""Predicate vectors: one bit for each of a thread's accesses, which says whether the access is in bounds."""
 
 from typing import Any
 
@@ -13,7 +13,22 @@ from cutlass_nb.tiling.vector import Vector
 
 
 class PredicateVector:
-    """The last axis of `values`, stored `per_byte` to a byte from bit `start` of each."""
+    """Predicates packed into registers, as CUTLASS's tile iterators keep them. Supports indexing, `&` and `|`.
+
+    Parameters
+    ----------
+    values : array_like of bool
+        The predicates. The last axis is packed; earlier axes, such as threads, are kept.
+    per_byte : int
+        How many predicates go in each byte.
+    start : int
+        The first bit of each byte that is used.
+
+    Examples
+    --------
+    >>> hex(cn.tiling.PredicateVector([1, 1, 0, 0, 1]).words[0])
+    '0x103'
+    """
 
     def __init__(self, values: ArrayLike, per_byte: int = 4, start: int = 0) -> None:
         self.values = np.atleast_1d(as_elements(values, dtypes.BIT))
@@ -24,13 +39,14 @@ class PredicateVector:
 
     @property
     def words(self) -> np.ndarray:
-        """uint32 [..., word]: the registers that hold the predicates."""
+        """The 32-bit registers that hold the predicates, as uint32 shaped [..., word]."""
         byte, place = divmod(np.arange(len(self)), self.per_byte)
         bits = np.zeros((*self.values.shape[:-1], 8 * ceil_div(len(self), self.per_byte)), dtypes.BIT)
         bits[..., 8 * byte + self.start + place] = self.values
         return Vector(bits).registers
 
     def is_zero(self) -> Any:
+        """Whether every predicate of a vector is false."""
         return ~self.values.any(axis=-1)
 
     def __len__(self) -> int:

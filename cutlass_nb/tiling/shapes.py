@@ -1,4 +1,4 @@
-"""Coordinates and shapes: tuples of integers whose arithmetic acts part by part."""
+"""Coordinates and shapes: tuples of integers with elementwise arithmetic, under CUTLASS's names."""
 
 import math
 import operator
@@ -12,10 +12,13 @@ from cutlass_nb.layout.base import MAX_OFFSET, Index, broadcastable, checked_ind
 
 
 def _part(index: int) -> Any:
+    """A read-only attribute that names one position of a tuple."""
     return property(operator.itemgetter(index))
 
 
 def _partwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -> Callable[..., Any]:
+    """Makes a method of `Coord` that applies `function` elementwise; `on_arrays` replaces it for array operands."""
+
     def method(self: "Coord", other: Any) -> Any:
         try:
             if isinstance(other, np.ndarray) and other.ndim > 1 and other.shape[-1] == len(self):
@@ -29,7 +32,20 @@ def _partwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -
 
 
 class Coord(tuple[int, ...]):
-    """`+`, `-`, `*`, `//`, `%`, `min` and `max` take an integer, a sequence as long, or an array of those."""
+    """A tuple of integers on which `+`, `-`, `*`, `//`, `%`, `min` and `max` act elementwise.
+
+    The other operand may be an integer, a sequence of the same length, or an array of such sequences.
+
+    Parameters
+    ----------
+    *parts : int
+        The integers, or one sequence of them.
+
+    Examples
+    --------
+    >>> cn.tiling.Coord(2, 3) * (128, 64) + 1
+    Coord(257, 193)
+    """
 
     _rank: ClassVar[int | None] = None
 
@@ -55,28 +71,46 @@ class Coord(tuple[int, ...]):
         return self * -1
 
     def dot(self, other: Any) -> int:
-        """The sum of the products of the parts. With strides, that is an offset."""
+        """The dot product with another coordinate. With strides as the other, it is an offset."""
         return sum(map(operator.mul, self, self._like(other)))
 
     @property
     def count(self) -> int:  # type: ignore[override]
-        """The product of the parts."""
+        """The product of the integers: for a shape, its number of elements."""
         return math.prod(self)
 
     def _like(self, other: Any) -> tuple[int, ...]:
+        """The other operand of an elementwise operation, as a tuple of this one's length."""
         parts = other if np.iterable(other) else [other] * len(self)
         return integers(f"The other operand of {self}", parts, len(self), -MAX_OFFSET)
 
 
 class MatrixCoord(Coord):
-    """(row, column)."""
+    """A `Coord` of two integers, named `row` and `column`.
+
+    Examples
+    --------
+    >>> (cn.tiling.MatrixCoord(130, 70) // 64).row
+    2
+    """
 
     _rank = 2
     row, column = _part(0), _part(1)
 
 
 class Shape(Coord):
-    """A box of `d` images of `h` lines of `w` elements, each of `c` scalars. Parts left out are 1."""
+    """CUTLASS 1.x's four-dimensional tile shape, a `Coord` whose last dimension is the fastest.
+
+    Parameters
+    ----------
+    d, h, w, c : int
+        The number of images, rows in an image, elements in a row, and scalars in an element. Each defaults to 1.
+
+    Examples
+    --------
+    >>> cn.tiling.Shape(1, 8, 64).reshape_tile(4)
+    Shape(1, 8, 16, 4)
+    """
 
     _rank = 4
     d, h, w, c = _part(0), _part(1), _part(2), _part(3)
@@ -86,15 +120,17 @@ class Shape(Coord):
         return super().__new__(cls, d if whole else (d, h, w, c))
 
     def strides(self, elements_per_access: int = 1) -> "Shape":
-        """The strides of the packed box. As in CUTLASS, the last is the size of an access."""
+        """The strides of a packed tile of this shape. As in CUTLASS, the last is the length of an access."""
         return Shape(self.h * self.w * self.c, self.w * self.c, self.c, elements_per_access)
 
     def offset(self, d: Index = 0, h: Index = 0, w: Index = 0, c: Index = 0) -> Index:
-        """The offset of a scalar in the packed box. The parts are integers, or arrays of them."""
+        """The offset of a scalar in a packed tile of this shape. The coordinates are integers, or arrays of them."""
         return sum(map(operator.mul, broadcastable([*map(checked_index, (d, h, w, c), self)]), self.strides()))
 
     def reshape_tile(self, access_size: int) -> "Shape":
-        """The same tile with at least `access_size` scalars in an element, taken from its width."""
+        """The same tile viewed as vectors: `w` is divided by `access_size`, which becomes `c`, unless `c` is that
+        large.
+        """
         (size,) = integers("access_size", access_size, 1, least=1)
         if self.c >= size:
             return self
@@ -106,7 +142,18 @@ class Shape(Coord):
 
 
 def ceil_div(dividend: Any, divisor: Any) -> Any:
-    """The quotient, rounded up: of integers, or part by part of sequences or arrays of them."""
+    """Divide, rounding up: the number of tiles of size `divisor` that cover `dividend`.
+
+    Parameters
+    ----------
+    dividend, divisor : int, sequence of int, or integer array
+        Sequences and arrays are divided elementwise.
+
+    Examples
+    --------
+    >>> cn.tiling.ceil_div((1000, 300), (128, 64))
+    Coord(8, 5)
+    """
     dividend, divisor = _signed(dividend), _signed(divisor)
     if not np.all(divisor):
         raise Error(f"{dividend} cannot be divided by {divisor}. No part of a divisor may be 0.")
@@ -114,12 +161,23 @@ def ceil_div(dividend: Any, divisor: Any) -> Any:
 
 
 def round_up(value: Any, multiple: Any) -> Any:
-    """The least multiple that is not below `value`."""
+    """Round up to the nearest multiple.
+
+    Parameters
+    ----------
+    value, multiple : int, sequence of int, or integer array
+        Sequences and arrays are rounded elementwise.
+
+    Examples
+    --------
+    >>> cn.tiling.round_up(1000, 128)
+    1024
+    """
     return ceil_div(value, multiple) * _signed(multiple)
 
 
 def _signed(value: Any) -> Any:
-    """In a type that can be negated. NumPy's narrow and unsigned integers would wrap around."""
+    """Converts an operand to a type that can be negated, since NumPy's narrow and unsigned integers would wrap."""
     if isinstance(value, Coord):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "iu":

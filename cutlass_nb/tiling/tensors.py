@@ -1,4 +1,4 @@
-"""Memory seen through a layout."""
+"""Tensors: a flat array of memory, addressed by coordinates through a layout."""
 
 import copy
 import math
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import Layout, PitchLinear, RowMajor, parse
-from cutlass_nb.layout.base import MAX_ENUMERATED, Index, ceil_div, checked_index, integers
+from cutlass_nb.layout.base import MAX_ENUMERATED, Index, Layout, ceil_div, checked_index, from_text, integers
+from cutlass_nb.layout.matrix import RowMajor
+from cutlass_nb.layout.pitch_linear import PitchLinear
 from cutlass_nb.tiling.fragments import as_elements, element_type, numbers
 from cutlass_nb.tiling.shapes import Coord, Shape
 
@@ -19,7 +20,23 @@ MAX_BATCHES = 2**16
 
 
 class TensorRef:
-    """A flat array, shared and not copied, whose element `start + layout(coordinate)` is `ref[coordinate]`."""
+    """Memory addressed through a layout: `ref[coordinate]` is `data[start + layout(coordinate)]`.
+
+    Parameters
+    ----------
+    data : ndarray
+        The memory: a flat array, which is shared and not copied.
+    layout : Layout or str
+        The map from coordinates to offsets.
+    start : int
+        The index in `data` of offset 0.
+
+    Examples
+    --------
+    >>> ref = cn.tiling.TensorRef(np.arange(12), cn.layout.ColumnMajor(extent=(3, 4)))
+    >>> int(ref[1, 2])
+    7
+    """
 
     def __init__(self, data: np.ndarray, layout: Layout | str, start: int = 0) -> None:
         self.data = numbers(data)
@@ -45,12 +62,8 @@ class TensorRef:
         return dtypes.bits(self.dtype)
 
     def offset(self, *coordinate: Index) -> Index:
-        """Where a coordinate is in `data`. Its parts are integers, or arrays of them that broadcast together."""
-        if len(coordinate) == 1 and isinstance(coordinate[0], tuple):
-            coordinate = coordinate[0]
-        if len(coordinate) != len(self.extent) or any(isinstance(part, slice) for part in coordinate):
-            raise Error(f"{self} takes {len(self.extent)} integers or arrays of them. For a window, use subview().")
-        parts = map(checked_index, coordinate, self.extent)
+        """The index in `data` of a coordinate, whose parts are integers or arrays that broadcast together."""
+        parts = map(checked_index, self._parts(coordinate), self.extent)
         offsets = self.start + self.layout(*(part + first for part, first in zip(parts, self.origin, strict=True)))
         if np.any(outside := (offsets < 0) | (offsets >= self.data.size)):
             raise Error(
@@ -70,7 +83,7 @@ class TensorRef:
             raise Error(f"The values cannot be written to {self}: {error}.") from None
 
     def batches(self, count: int, stride: int | None = None) -> list[Self]:
-        """A strided batch: `count` tensors like this one, `stride` elements apart (by default, its capacity)."""
+        """Lists a strided batch: `count` tensors like this one, `stride` elements apart (by default, its capacity)."""
         (count,) = integers("count", count, 1)
         (stride,) = integers("stride", self.layout.capacity if stride is None else stride, 1)
         if count > MAX_BATCHES:
@@ -82,18 +95,45 @@ class TensorRef:
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {'×'.join(map(str, self.extent))} {self.dtype} in {self.layout}>"
 
+    def _parts(self, coordinate: tuple[Index, ...]) -> tuple[Index, ...]:
+        """A coordinate's part for each axis, whether the parts were passed separately or as one tuple."""
+        parts = coordinate[0] if len(coordinate) == 1 and isinstance(coordinate[0], tuple) else coordinate
+        if len(parts) != len(self.extent) or any(isinstance(part, slice) for part in parts):
+            raise Error(f"{self} takes {len(self.extent)} integers or arrays of them. For a window, use subview().")
+        return parts
+
     def _with(self, **changes: Any) -> Self:
+        """A copy of this tensor, on the same memory, with some attributes replaced."""
         changed = copy.copy(self)
         vars(changed).update(changes)
         return changed
 
 
 class TensorView(TensorRef):
-    """A tensor that can be cut to a window, and read or written whole."""
+    """A `TensorRef` that can also be cut down to a window, and read or written as a whole.
+
+    Parameters
+    ----------
+    data : ndarray
+        The memory: a flat array, which is shared and not copied.
+    layout : Layout or str
+        The map from coordinates to offsets.
+    start : int
+        The index in `data` of offset 0.
+
+    Examples
+    --------
+    >>> view = cn.tiling.TensorView.of(np.arange(12).reshape(3, 4), "ColumnMajor")
+    >>> view.data[:4].tolist(), view.subview((1, 2)).read().tolist()
+    ([0, 4, 8, 1], [[6, 7], [10, 11]])
+    """
 
     @staticmethod
     def of(values: ArrayLike, layout: Layout | str | None = None, dtype: Any = None) -> "TensorView":
-        """A copy of `values`, laid out in new memory; row-major by default. Text takes their shape as its extent."""
+        """Copies `values` into new memory with the given layout, row-major by default.
+
+        A layout given as text with no extent takes the shape of `values`.
+        """
         array = numbers(values)
         layout = RowMajor(extent=array.shape) if layout is None else _layout(layout, array.shape)
         if layout.rank != array.ndim or np.greater(array.shape, layout.extent).any():
@@ -104,7 +144,7 @@ class TensorView(TensorRef):
         return view
 
     def subview(self, origin: Sequence[int], extent: Sequence[int] | None = None) -> Self:
-        """The window of the same memory that begins at `origin`. It ends at this view's edge, if not before."""
+        """A window onto the same memory, starting at `origin`. It is clipped to this view's edges."""
         first = Coord(integers("origin", origin, len(self.extent)))
         left = (self.extent - first).max(0)
         size = left if extent is None else left.min(integers("extent", extent, len(self.extent)))
@@ -112,22 +152,18 @@ class TensorView(TensorRef):
 
     def contains(self, *coordinate: Index) -> Any:
         """Whether a coordinate, or each of arrays of them, lies within the extent."""
-        if len(coordinate) == 1 and isinstance(coordinate[0], tuple):
-            coordinate = coordinate[0]
-        if len(coordinate) != len(self.extent):
-            raise Error(f"{self} takes {len(self.extent)} coordinates, not {len(coordinate)}.")
         try:
-            points = np.stack(np.broadcast_arrays(*map(numbers, coordinate)), axis=-1)
+            points = np.stack(np.broadcast_arrays(*map(numbers, self._parts(coordinate))), axis=-1)
         except ValueError as error:
             raise Error(f"Arrays of coordinates must broadcast together: {error}") from None
         return ((points >= 0) & (points < np.array(self.extent))).all(axis=-1)
 
     def read(self) -> np.ndarray:
-        """A copy of the values, shaped like the extent."""
+        """Returns a copy of the elements, as an array shaped like the extent."""
         return self[self._everywhere()]
 
     def write(self, values: ArrayLike) -> None:
-        """Sets every element. `values` broadcast to the extent."""
+        """Sets every element from `values`, which are broadcast to the extent."""
         everywhere = self._everywhere()
         if (np.diff(np.sort(self.offset(everywhere), axis=None)) == 0).any():
             raise Error(f"{self.layout} gives two elements one offset, so one would be lost. Check its stride.")
@@ -137,12 +173,26 @@ class TensorView(TensorRef):
         return np.asarray(self.read(), dtype)
 
     def _everywhere(self) -> tuple[np.ndarray, ...]:
+        """Index arrays that together list every coordinate of the view."""
         _require_listable(self, math.prod(max(size, 1) for size in self.extent))
         return tuple(np.broadcast_arrays(*np.indices(self.extent, sparse=True)))
 
 
 class TileAllocation(TensorView):
-    """Zeroed memory of a layout's capacity, as for a tile in shared memory. A `Shape` is d·h lines of w·c scalars."""
+    """A `TensorView` of newly allocated, zeroed memory, such as a tile in shared memory.
+
+    Parameters
+    ----------
+    dtype : dtype or str
+        The element type.
+    layout : Layout, Shape or str
+        Its capacity is the number of elements allocated. A `Shape` stands for d·h packed rows of w·c scalars.
+
+    Examples
+    --------
+    >>> cn.tiling.TileAllocation("int4", cn.layout.RowMajor(extent=(16, 64))).nbytes
+    512
+    """
 
     def __init__(self, dtype: Any, layout: Layout | Shape | str) -> None:
         if isinstance(layout, Shape):
@@ -153,16 +203,13 @@ class TileAllocation(TensorView):
 
     @property
     def nbytes(self) -> int:
-        """The size on a GPU."""
+        """The bytes that the tile takes on a GPU, where narrow elements are packed."""
         return ceil_div(self.data.size * self.element_bits, 8)
 
 
 def _layout(layout: Layout | str, extent: tuple[int, ...] | None = None) -> Layout:
     if isinstance(layout, str):
-        try:
-            return parse(layout, extent=extent)
-        except Error:
-            return parse(layout)  # it has an extent of its own, or is no layout at all
+        return from_text(layout, extent)
     if not isinstance(layout, Layout):
         raise Error(f"{layout!r} is not a layout. Use one such as cn.layout.RowMajor(extent=(8, 16)), or its text.")
     return layout

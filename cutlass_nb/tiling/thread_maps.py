@@ -1,4 +1,7 @@
-"""Thread maps: which elements of a tile each thread touches at each step. Every pair is (contiguous, strided)."""
+"""CUTLASS 2.x's thread maps: which elements of a tile each thread accesses at each step.
+
+Every pair here is (contiguous, strided), and a row is a run of the tile along its contiguous axis.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,25 +12,44 @@ from typing import NamedTuple
 import numpy as np
 
 from cutlass_nb.errors import Error
+from cutlass_nb.hardware.thread_values import MAX_VALUES, ThreadValueMap, vectors_from
 from cutlass_nb.layout.base import ceil_div, integers
-
-MAX_TILE = 2**22  # elements that a thread map may touch
 
 Pair = tuple[int, ...]
 
 
-class Walk(NamedTuple):
-    """Teams of threads, each a rectangle of adjacent accesses, that start `team_pitch` apart and move in step."""
+class ThreadArrangement(NamedTuple):
+    """How a thread map places its threads on the tile and moves them.
+
+    Threads form groups, often warps, each a rectangle of `group_shape` adjacent accesses. The groups start
+    `group_pitch` apart, `groups_across` to a row, and all make `iterations` accesses that are `delta` apart.
+    """
 
     iterations: Pair
     delta: Pair  # elements
-    team: Pair  # threads
-    teams_across: int = 1
-    team_pitch: Pair = (0, 0)  # elements
+    group_shape: Pair  # threads
+    groups_across: int = 1
+    group_pitch: Pair = (0, 0)  # elements
 
 
 class ThreadMap(ABC):
-    """Deals a tile of `shape` out to `threads` threads, `elements_per_access` contiguous elements at a time."""
+    """Base class of the thread maps, which share a tile out among threads, one vector of contiguous elements at a time.
+
+    Attributes
+    ----------
+    shape : (int, int)
+        The tile's (contiguous, strided) size, in elements.
+    threads, elements_per_access : int
+        The number of threads, and the length of the vector that each moves at once.
+
+    Examples
+    --------
+    >>> thread_map = cn.tiling.PitchLinearStripminedThreadMap((64, 32), threads=128, elements_per_access=8)
+    >>> thread_map.iterations, thread_map.delta
+    ((1, 2), (1, 16))
+    >>> thread_map.coordinates[:, 9].tolist()  # thread 9, at each step
+    [[8, 1], [8, 17]]
+    """
 
     shape: Pair
     threads: int
@@ -35,122 +57,160 @@ class ThreadMap(ABC):
 
     def __post_init__(self) -> None:
         name = type(self).__name__
-        self._set("shape", integers(f"{name}'s shape (contiguous, strided)", self.shape, 2, least=1))
-        for count in ("threads", "elements_per_access"):
-            self._set(count, *integers(f"{name}'s {count}", getattr(self, count), 1, least=1))
-        self._require_multiple("the contiguous size", self.shape[0], "elements_per_access", self.elements_per_access)
+        shape = integers(f"{name}'s shape (contiguous, strided)", self.shape, 2, least=1)
+        (threads,) = integers(f"{name}'s threads", self.threads, 1, least=1)
+        (vector,) = integers(f"{name}'s elements_per_access", self.elements_per_access, 1, least=1)
+        vars(self).update(shape=shape, threads=threads, elements_per_access=vector)
+        self._require_multiple("the contiguous size", shape[0], "elements_per_access", vector)
         if not self.steps:
             raise Error(f"{self} has more threads across than accesses to make. Use fewer threads or a wider tile.")
-        if (touched := self.steps * self.threads * self.elements_per_access) > MAX_TILE:
-            raise Error(f"{self} touches {touched:,} elements, and the limit is {MAX_TILE:,}. Use a smaller tile.")
+        if (touched := self.steps * threads * vector) > MAX_VALUES:
+            raise Error(f"{self} touches {touched:,} elements, and the limit is {MAX_VALUES:,}. Use a smaller tile.")
 
     @abstractmethod
-    def _plan(self, across: int, lines: int) -> Walk:
-        """The walk over `lines` lines of `across` accesses each. Refuses what CUTLASS would not compile."""
+    def _arrange(self, across: int, rows: int) -> ThreadArrangement:
+        """Places the threads on a tile of `rows` rows of `across` vectors. Refuses what CUTLASS would not compile."""
 
     @cached_property
-    def _walk(self) -> Walk:
-        return self._plan(self.shape[0] // self.elements_per_access, self.shape[1])
+    def _arrangement(self) -> ThreadArrangement:
+        return self._arrange(self.shape[0] // self.elements_per_access, self.shape[1])
 
     @property
     def iterations(self) -> Pair:
         """How many accesses each thread makes along each dimension."""
-        return self._walk.iterations
+        return self._arrangement.iterations
 
     @property
     def delta(self) -> Pair:
         """The distance between a thread's accesses along each dimension, in elements."""
-        return self._walk.delta
+        return self._arrangement.delta
 
     @property
     def steps(self) -> int:
+        """The number of accesses that each thread makes."""
         return math.prod(self.iterations)
 
     @property
     def initial_offsets(self) -> np.ndarray:
-        """[thread, 2]: where each thread starts."""
-        walk = self._walk
-        team, member = divmod(np.arange(self.threads), math.prod(walk.team))
-        within = _on_grid(member, walk.team[0]) * (self.elements_per_access, 1)
-        return _on_grid(team, walk.teams_across) * walk.team_pitch + within
+        """The coordinate of each thread's first access: [thread, 2]."""
+        _, _, group_shape, groups_across, group_pitch = self._arrangement
+        group, member = divmod(np.arange(self.threads), math.prod(group_shape))
+        within = _on_grid(member, group_shape[0]) * (self.elements_per_access, 1)
+        return _on_grid(group, groups_across) * group_pitch + within
 
     @property
     def coordinates(self) -> np.ndarray:
-        """[step, thread, 2]: the first element of each access, contiguous iterations fastest. May pass the shape."""
+        """Where each access starts: [step, thread, 2], contiguous iterations first. Some may lie outside the shape."""
         moves = _on_grid(np.arange(self.steps), self.iterations[0]) * self.delta
         return moves[:, None] + self.initial_offsets
 
+    @cached_property
+    def thread_values(self) -> ThreadValueMap:
+        """The same assignment as a thread-value map, in which a thread's values are its accesses one after another."""
+        return vectors_from(self.coordinates, self.shape, self.elements_per_access, axis=0)
+
     @property
     def element_coordinates(self) -> np.ndarray:
-        """[step, thread, element, 2]: every element of each access."""
-        return self.coordinates[:, :, None] + np.outer(np.arange(self.elements_per_access), (1, 0))
+        """The coordinate of every element of each access: [step, thread, element, 2]."""
+        return self.thread_values.by_step.copy()
 
     @property
     def covers_tile(self) -> bool:
-        """Whether every element is touched. CUTLASS compiles raked maps whose warps leave part of the tile out."""
-        firsts = self.coordinates.reshape(-1, 2)
-        inside = firsts[(firsts < self.shape).all(axis=1)]  # no map repeats an access
-        return len(inside) * self.elements_per_access == math.prod(self.shape)
-
-    def _set(self, name: str, value: object) -> None:
-        object.__setattr__(self, name, value)
+        """Whether every element is accessed. CUTLASS compiles warp-raked maps that leave part of the tile out."""
+        return int(self.thread_values.inside.sum()) == math.prod(self.shape)  # no map repeats an access
 
     def _require_multiple(self, what: str, value: int, of: str, divisor: int) -> None:
         if value % divisor:
             raise Error(f"In {self}, {what} ({value}) must be a multiple of {of} ({divisor}).")
 
-    def _stack_lines(self, across: int, lines: int) -> Walk:
-        """The threads span whole lines, and move down together."""
-        self._require_multiple("the number of threads", self.threads, "the accesses in a line", across)
+    def _stride_major(self, across: int, rows: int) -> ThreadArrangement:
+        """The arrangement for narrow tiles: the threads span one or more whole rows, and move down together."""
+        self._require_multiple("the number of threads", self.threads, "the accesses in a row", across)
         at_once = self.threads // across
-        return Walk((1, ceil_div(lines, at_once)), (1, at_once), (across, at_once))
+        return ThreadArrangement((1, ceil_div(rows, at_once)), (1, at_once), (across, at_once))
 
-    def _sweep_lines(self, across: int, lines: int) -> Walk:
-        """The threads move along one line, then along the next."""
-        self._require_multiple("the accesses in a line", across, "the number of threads", self.threads)
-        return Walk((across // self.threads, lines), (self.threads * self.elements_per_access, 1), (self.threads, 1))
+    def _contiguous_major(self, across: int, rows: int) -> ThreadArrangement:
+        """The arrangement for wide tiles: all the threads move along one row, and then along the next."""
+        self._require_multiple("the accesses in a row", across, "the number of threads", self.threads)
+        delta = (self.threads * self.elements_per_access, 1)
+        return ThreadArrangement((across // self.threads, rows), delta, (self.threads, 1))
 
-    def _rake(self, across: int, lines: int, warp: Pair) -> Walk:
-        """Each warp has a rectangle of the tile to itself. Warps are stacked first, and then set side by side."""
-        self._require_multiple("the accesses in a line", across, "a warp's width", warp[0])
-        self._require_multiple("the strided size", lines, "a warp's height", warp[1])
+    def _rake(self, across: int, rows: int, warp: Pair) -> ThreadArrangement:
+        """The arrangement that gives each warp its own rectangle. Warps are stacked first, then set side by side."""
+        self._require_multiple("the accesses in a row", across, "a warp's width", warp[0])
+        self._require_multiple("the strided size", rows, "a warp's height", warp[1])
         warps = self.threads // math.prod(warp)
         if not warps:
             raise Error(f"{self} needs at least one whole warp of {math.prod(warp)} threads.")
-        warps_down = min(warps, lines // warp[1])
+        warps_down = min(warps, rows // warp[1])
         warps_across = warps // warps_down
-        iterations = (across // warp[0] // warps_across, lines // warp[1] // warps_down)
+        iterations = (across // warp[0] // warps_across, rows // warp[1] // warps_down)
         delta = (warp[0] * self.elements_per_access, warp[1])
-        return Walk(iterations, delta, warp, warps_across, (iterations[0] * delta[0], iterations[1] * delta[1]))
+        pitch = (iterations[0] * delta[0], iterations[1] * delta[1])
+        return ThreadArrangement(iterations, delta, warp, warps_across, pitch)
 
 
 @dataclass(frozen=True)
 class PitchLinearStripminedThreadMap(ThreadMap):
-    """Consecutive threads take consecutive accesses, line after line. The last step may reach past the shape."""
+    """The thread map in which consecutive threads take consecutive vectors, row after row.
+
+    If the threads do not divide the tile evenly, the last step reaches past its shape.
+
+    Parameters
+    ----------
+    shape : (int, int)
+        The tile's (contiguous, strided) size, in elements.
+    threads : int
+        The number of threads that share the tile.
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.PitchLinearStripminedThreadMap((16, 8), 8, 4).initial_offsets[:6].tolist()
+    [[0, 0], [4, 0], [8, 0], [12, 0], [0, 1], [4, 1]]
+    """
 
     shape: Pair
     threads: int
     elements_per_access: int = 1
 
-    def _plan(self, across: int, lines: int) -> Walk:
-        return self._stack_lines(across, lines) if self.threads >= across else self._sweep_lines(across, lines)
+    def _arrange(self, across: int, rows: int) -> ThreadArrangement:
+        return self._stride_major(across, rows) if self.threads >= across else self._contiguous_major(across, rows)
 
 
 @dataclass(frozen=True)
 class PitchLinearWarpRakedThreadMap(ThreadMap):
-    """Each warp, its lanes set out as `warp_arrangement`, works through its own rectangle of the tile."""
+    """The thread map in which each warp works through its own rectangle of the tile.
+
+    Parameters
+    ----------
+    shape : (int, int)
+        The tile's (contiguous, strided) size, in elements.
+    threads : int
+        The number of threads that share the tile.
+    warp_arrangement : (int, int)
+        How a warp's lanes are set out, (contiguous, strided).
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.PitchLinearWarpRakedThreadMap((64, 32), 128, (8, 4), 8).initial_offsets[::32].tolist()  # each warp
+    [[0, 0], [0, 8], [0, 16], [0, 24]]
+    """
 
     shape: Pair
     threads: int
     warp_arrangement: Pair
     elements_per_access: int = 1
 
-    def _plan(self, across: int, lines: int) -> Walk:
+    def _arrange(self, across: int, rows: int) -> ThreadArrangement:
         arrangement = integers("warp_arrangement (contiguous, strided)", self.warp_arrangement, 2, least=1)
-        self._set("warp_arrangement", arrangement)
-        return self._rake(across, lines, arrangement)
+        vars(self).update(warp_arrangement=arrangement)
+        return self._rake(across, rows, arrangement)
 
 
 def _on_grid(index: np.ndarray, width: int) -> np.ndarray:
-    """[..., 2]: the place of each index on a grid that is filled line by line."""
+    """The (column, row) of each index on a grid that is `width` wide and filled row by row."""
     return np.stack([index % width, index // width], axis=-1)

@@ -1,4 +1,4 @@
-"""Threadblock swizzles: which tile of D each block of a grid computes."""
+"""Threadblock swizzles, CUTLASS's rasterisation orders: which tile of the output each block of a grid computes."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,13 @@ from cutlass_nb.layout.base import MAX_ENUMERATED, ceil_div, integers
 
 
 class GemmShape(NamedTuple):
-    """The size of a product of an M×K and a K×N matrix, or of a tile of it."""
+    """The size (m, n, k) of a product of an M×K and a K×N matrix, or of one tile of it.
+
+    Examples
+    --------
+    >>> print(cn.tiling.GemmShape(128, 256, 64))
+    128×256×64
+    """
 
     m: int
     n: int
@@ -24,7 +30,25 @@ class GemmShape(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """A grid of blocks over the tiles of a problem. Blocks start in order, `blockIdx.x` fastest."""
+    """The assignment of a grid's blocks to a problem's output tiles, as a threadblock swizzle's `schedule` returns it.
+
+    Blocks start in order, with `blockIdx.x` varying fastest.
+
+    Attributes
+    ----------
+    tiled_shape : GemmShape
+        The number of tiles down and across, and of split-K slices or batches.
+    log_tile : int
+        Consecutive blocks move down a band of the output that is `2**log_tile` tiles wide.
+    horizontal : bool
+        Whether they move along whole rows of tiles instead.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmIdentityThreadblockSwizzle(2).schedule((256, 512, 64), (128, 128, 32))
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((4, 2, 1), [[0, 0], [0, 1], [1, 0], [1, 1]])
+    """
 
     tiled_shape: GemmShape  # tiles down, tiles across, and slices of K (or batches)
     log_tile: int  # consecutive blocks walk down a band that is 2**log_tile tiles wide
@@ -32,12 +56,13 @@ class Schedule:
 
     @property
     def grid(self) -> tuple[int, int, int]:
+        """The grid's size (x, y, z) for the launch."""
         m, n, k = self.tiled_shape
         return (n, m, k) if self.horizontal else (m << self.log_tile, ceil_div(n, 1 << self.log_tile), k)
 
     @property
     def tile_offsets(self) -> np.ndarray:
-        """The [m, n, k] tile of each block, in launch order. The grid is rounded up, so some may lie outside."""
+        """The (m, n, k) tile of each block, in launch order. The grid is rounded up, so some may lie outside."""
         if (blocks := math.prod(self.grid)) > MAX_ENUMERATED:
             raise Error(f"A grid of {blocks:,} blocks is too many to list; the limit is {MAX_ENUMERATED:,}.")
         z, y, x = np.unravel_index(np.arange(blocks), self.grid[::-1] if blocks else (1, 1, 1))
@@ -52,12 +77,12 @@ class Schedule:
 
 @dataclass(frozen=True)
 class ThreadblockSwizzle:
-    """A rule for dealing tiles to blocks, so that the blocks that run together share operands in the L2 cache."""
+    """A rule for assigning tiles to blocks, so that blocks that run at the same time share operands in the L2 cache."""
 
     _horizontal: ClassVar[bool] = False
 
     def schedule(self, problem: Sequence[int], tile: Sequence[int], split_k: int = 1) -> Schedule:
-        """`problem` and `tile` are (m, n, k); `split_k` counts slices of K, or batches."""
+        """Assigns the tiles of a problem to blocks. Both sizes are (m, n, k); `split_k` counts K slices or batches."""
         m, n, _ = integers("problem (m, n, k)", problem, 3)
         tile_m, tile_n, _ = integers("tile (m, n, k)", tile, 3, least=1)
         tiles = GemmShape(ceil_div(m, tile_m), ceil_div(n, tile_n), *integers("split_k", split_k, 1, least=1))
@@ -69,7 +94,19 @@ class ThreadblockSwizzle:
 
 @dataclass(frozen=True)
 class GemmIdentityThreadblockSwizzle(ThreadblockSwizzle):
-    """Blocks walk down bands of up to `width` tiles: 1, 2, 4 or 8."""
+    """The rasterisation in which consecutive blocks move down a band of the output that is up to `width` tiles wide.
+
+    Parameters
+    ----------
+    width : int
+        The most tiles across a band: 1, 2, 4 or 8. A problem with few columns of tiles gets narrower bands.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmIdentityThreadblockSwizzle(4).schedule((256, 512, 64), (128, 128, 32))
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((8, 1, 1), [[0, 0], [0, 1], [0, 2], [0, 3]])
+    """
 
     width: int = 1
 
@@ -82,21 +119,56 @@ class GemmIdentityThreadblockSwizzle(ThreadblockSwizzle):
 
 
 class GemmSplitKIdentityThreadblockSwizzle(GemmIdentityThreadblockSwizzle):
-    """The identity swizzle, as CUTLASS's parallel split-K kernel names it."""
+    """`GemmIdentityThreadblockSwizzle`, under the name that CUTLASS's parallel split-K kernel uses.
+
+    Parameters
+    ----------
+    width : int
+        The most tiles across a band: 1, 2, 4 or 8. A problem with few columns of tiles gets narrower bands.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmSplitKIdentityThreadblockSwizzle().schedule((256, 512, 64), (128, 128, 32), 2)
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((2, 4, 2), [[0, 0], [1, 0], [0, 1], [1, 1]])
+    """
 
 
 class GemmHorizontalThreadblockSwizzle(ThreadblockSwizzle):
-    """Blocks walk along whole rows of tiles."""
+    """The rasterisation in which consecutive blocks move along whole rows of tiles.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmHorizontalThreadblockSwizzle().schedule((256, 512, 64), (128, 128, 32))
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((4, 2, 1), [[0, 0], [0, 1], [0, 2], [0, 3]])
+    """
 
     _horizontal = True
 
 
 class GemmSplitKHorizontalThreadblockSwizzle(GemmHorizontalThreadblockSwizzle):
-    """The horizontal swizzle, as CUTLASS's parallel split-K kernel names it."""
+    """`GemmHorizontalThreadblockSwizzle`, under the name that CUTLASS's parallel split-K kernel uses.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmSplitKHorizontalThreadblockSwizzle().schedule((256, 512, 64), (128, 128, 32), 2)
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((4, 2, 2), [[0, 0], [0, 1], [0, 2], [0, 3]])
+    """
 
 
 class GemmBatchedIdentityThreadblockSwizzle(ThreadblockSwizzle):
-    """Blocks walk down columns of tiles, and `blockIdx.z` is the batch. CUTLASS takes the batch count modulo 2^16."""
+    """The rasterisation of a batched GEMM: blocks move down columns of tiles, and `blockIdx.z` is the batch.
+
+    As in CUTLASS, the batch count is taken modulo 2^16.
+
+    Examples
+    --------
+    >>> schedule = cn.tiling.GemmBatchedIdentityThreadblockSwizzle().schedule((256, 512, 64), (128, 128, 32), 3)
+    >>> schedule.grid, schedule.tile_offsets[:4, :2].tolist()
+    ((2, 4, 3), [[0, 0], [1, 0], [0, 1], [1, 1]])
+    """
 
     def schedule(self, problem: Sequence[int], tile: Sequence[int], split_k: int = 1) -> Schedule:
         tiles = super().schedule(problem, tile, split_k).tiled_shape

@@ -1,17 +1,19 @@
-"""The thread maps of CUTLASS 1.x. The tile `Shape(1, h, w, c)` stands for `(w * c, h), elements_per_access=c`."""
+"""CUTLASS 1.x's thread maps, which it calls tile traits."""
 
-from abc import abstractmethod
 from dataclasses import dataclass
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.hardware.lanes import WARP_SIZE
 from cutlass_nb.tiling.shapes import Shape
-from cutlass_nb.tiling.thread_maps import Pair, ThreadMap, Walk
+from cutlass_nb.tiling.thread_maps import Pair, ThreadArrangement, ThreadMap
 
 
 @dataclass(frozen=True)
 class TileTraits(ThreadMap):
-    """A thread map whose threads must share the tile's accesses equally."""
+    """A thread map whose threads must share the tile's accesses equally.
+
+    The shape may be a `Shape(1, h, w, c)`, which stands for `(w * c, h)` with `elements_per_access=c`.
+    """
 
     shape: Pair
     threads: int
@@ -23,46 +25,100 @@ class TileTraits(ThreadMap):
                 raise Error(f"Tile traits cover one image, but {tile} has {tile.d}. Fold d into h.")
             if self.elements_per_access not in (1, tile.c):
                 raise Error(f"An access to {tile} is its c scalars. Use reshape_tile({self.elements_per_access}).")
-            self._set("shape", (tile.w * tile.c, tile.h))
-            self._set("elements_per_access", tile.c)
+            vars(self).update(shape=(tile.w * tile.c, tile.h), elements_per_access=tile.c)
         super().__post_init__()
-
-    def _plan(self, across: int, lines: int) -> Walk:
-        self._require_multiple("the accesses in the tile", across * lines, "the number of threads", self.threads)
-        return self._arrange(across, lines)
-
-    @abstractmethod
-    def _arrange(self, across: int, lines: int) -> Walk: ...
+        accesses = self.shape[0] // self.elements_per_access * self.shape[1]
+        self._require_multiple("the accesses in the tile", accesses, "the number of threads", self.threads)
 
 
 class TileTraitsStrideMajor(TileTraits):
-    """For narrow tiles: the threads span one or more whole lines, and move down."""
+    """CUTLASS 1.x's thread map for narrow tiles: the threads span one or more whole rows, and move down.
 
-    def _arrange(self, across: int, lines: int) -> Walk:
-        return self._stack_lines(across, lines)
+    Parameters
+    ----------
+    shape : (int, int) or Shape
+        The tile's (contiguous, strided) size, or a `Shape(1, h, w, c)` whose `c` is the length of an access.
+    threads : int
+        The number of threads that share the tile.
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.TileTraitsStrideMajor((8, 16), 32).coordinates[:, 9].tolist()  # thread 9
+    [[1, 1], [1, 5], [1, 9], [1, 13]]
+    """
+
+    _arrange = ThreadMap._stride_major
 
 
 class TileTraitsContiguousMajor(TileTraits):
-    """For wide tiles: all the threads move along one line, then along the next."""
+    """CUTLASS 1.x's thread map for wide tiles: all the threads move along one row, and then along the next.
 
-    def _arrange(self, across: int, lines: int) -> Walk:
-        return self._sweep_lines(across, lines)
+    Parameters
+    ----------
+    shape : (int, int) or Shape
+        The tile's (contiguous, strided) size, or a `Shape(1, h, w, c)` whose `c` is the length of an access.
+    threads : int
+        The number of threads that share the tile.
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.TileTraitsContiguousMajor((64, 2), 32).coordinates[:, 9].tolist()  # thread 9
+    [[9, 0], [41, 0], [9, 1], [41, 1]]
+    """
+
+    _arrange = ThreadMap._contiguous_major
 
 
 class TileTraitsWarpRake(TileTraits):
-    """Each warp moves along its own stretch of a line. Warps take turns at the lines."""
+    """CUTLASS 1.x's thread map in which each warp moves along a row of its own, and the warps take rows in turn.
 
-    def _arrange(self, across: int, lines: int) -> Walk:
+    Parameters
+    ----------
+    shape : (int, int) or Shape
+        The tile's (contiguous, strided) size, or a `Shape(1, h, w, c)` whose `c` is the length of an access.
+    threads : int
+        The number of threads that share the tile.
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.TileTraitsWarpRake((64, 4), 64).coordinates[:, 32].tolist()  # warp 1's first lane
+    [[0, 1], [32, 1], [0, 3], [32, 3]]
+    """
+
+    def _arrange(self, across: int, rows: int) -> ThreadArrangement:
         self._require_multiple("the number of threads", self.threads, "a warp", WARP_SIZE)
-        walk = self._rake(across, lines, (WARP_SIZE, 1))
-        warps_down = min(self.threads // WARP_SIZE, lines)
-        return walk._replace(delta=(walk.delta[0], warps_down), team_pitch=(walk.team_pitch[0], 1))
+        raked = self._rake(across, rows, (WARP_SIZE, 1))
+        warps_down = min(self.threads // WARP_SIZE, rows)
+        return raked._replace(delta=(raked.delta[0], warps_down), group_pitch=(raked.group_pitch[0], 1))
 
 
 class TileTraitsStandard(TileTraitsWarpRake):
-    """Stride-major if a line is narrower than a warp, a rake if it is whole warps wide, else contiguous-major."""
+    """CUTLASS 1.x's default thread map, which picks one of the other three by the number of accesses in a row.
 
-    def _arrange(self, across: int, lines: int) -> Walk:
+    It is stride-major below 32 accesses, a warp rake at a multiple of 32, and contiguous-major otherwise.
+
+    Parameters
+    ----------
+    shape : (int, int) or Shape
+        The tile's (contiguous, strided) size, or a `Shape(1, h, w, c)` whose `c` is the length of an access.
+    threads : int
+        The number of threads that share the tile.
+    elements_per_access : int
+        The contiguous elements that a thread moves at once.
+
+    Examples
+    --------
+    >>> cn.tiling.TileTraitsStandard(cn.tiling.Shape(1, 8, 8), 32).iterations
+    (1, 2)
+    """
+
+    def _arrange(self, across: int, rows: int) -> ThreadArrangement:
         if across < WARP_SIZE:
-            return self._stack_lines(across, lines)
-        return self._sweep_lines(across, lines) if across % WARP_SIZE else super()._arrange(across, lines)
+            return self._stride_major(across, rows)
+        return self._contiguous_major(across, rows) if across % WARP_SIZE else super()._arrange(across, rows)

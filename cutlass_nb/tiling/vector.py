@@ -1,4 +1,4 @@
-"""Elements side by side in 32-bit registers, the first in the lowest bits."""
+"""Packing of elements into 32-bit registers, as in CUTLASS 1.x's `Vector`."""
 
 from typing import Any
 
@@ -16,7 +16,20 @@ REGISTER_BITS = 32
 
 
 class Vector:
-    """The last axis of `values`, packed. Axes before it, such as a fragment's threads, are kept."""
+    """Elements packed side by side into 32-bit registers, the first in the lowest bits.
+
+    Parameters
+    ----------
+    values : array_like
+        The elements. The last axis is packed; earlier axes, such as a fragment's threads, are kept.
+    dtype : dtype or str, optional
+        The element type, such as "half", "int4" or "bin1". By default, that of `values`.
+
+    Examples
+    --------
+    >>> hex(cn.tiling.Vector([1, -1, 7, -8], "int4").registers[0])
+    '0x87f1'
+    """
 
     def __init__(self, values: ArrayLike, dtype: Any = None) -> None:
         given = np.atleast_1d(numbers(values))
@@ -24,7 +37,7 @@ class Vector:
 
     @classmethod
     def from_registers(cls, registers: ArrayLike, dtype: Any, lanes: int | None = None) -> "Vector":
-        """The first `lanes` elements in some registers; by default, all of them."""
+        """Unpacks the first `lanes` elements of type `dtype` from 32-bit registers; by default, all that they hold."""
         dtype = element_type(dtype)
         bits = dtypes.bits(dtype)
         words = np.ascontiguousarray(as_elements(registers, REGISTER))
@@ -44,16 +57,17 @@ class Vector:
 
     @property
     def lanes(self) -> int:
+        """The number of elements in one vector."""
         return self.values.shape[-1]
 
     @property
     def nbytes(self) -> int:
-        """The size of one vector."""
+        """The bytes that one vector takes on a GPU."""
         return ceil_div(self.lanes * dtypes.bits(self.dtype), 8)
 
     @property
     def registers(self) -> np.ndarray:
-        """uint32 [..., register]. Bits that no element uses are 0."""
+        """The packed registers, as uint32 shaped [..., register]. Bits that no element uses are 0."""
         bits, leading = dtypes.bits(self.dtype), self.values.shape[:-1]
         count = ceil_div(self.lanes * bits, REGISTER_BITS)
         padded = np.zeros((*leading, count * REGISTER_BITS // bits), self.dtype)

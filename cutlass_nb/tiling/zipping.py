@@ -1,4 +1,4 @@
-"""Two of anything, driven as one: a GEMM does to B whatever it does to A."""
+"""CUTLASS 1.x's zipped iterators and fragments: a pair driven as one, since a GEMM does to B whatever it does to A."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,9 +7,19 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Zip:
-    """Attributes, calls, indexing and iteration go to both members, and give a Zip of the results.
+    """A pair of objects that are used as one. Attributes, calls, indexing and loops go to both, and give a `Zip`.
 
-    An argument that is a Zip is split between the members; any other goes to both.
+    An argument that is itself a `Zip` is split between the two members; any other argument goes to both.
+
+    Parameters
+    ----------
+    first, second : object
+        The two members, such as the load streams of A and B.
+
+    Examples
+    --------
+    >>> cn.tiling.Zip("a b", "c-d").split(cn.tiling.Zip(" ", "-"))
+    Zip(first=['a', 'b'], second=['c', 'd'])
     """
 
     first: Any
@@ -36,9 +46,10 @@ class Zip:
             getattr(self, side)[_member(index, side)] = _member(value, side)
 
     def __iter__(self) -> Iterator["Zip"]:
-        """Ends with the shorter member."""
+        """Yields pairs of the members' items, until the shorter member ends."""
         return map(Zip, self.first, self.second)
 
 
 def _member(value: Any, side: str) -> Any:
+    """The half of an argument that goes to one member: that side of a `Zip`, or else the whole value."""
     return getattr(value, side) if isinstance(value, Zip) else value

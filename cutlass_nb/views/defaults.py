@@ -23,7 +23,6 @@ _VIEWS = {
     "Schedule": "gemm.threadblocks:schedule_view",
     "Solution": "conflicts:solution_view",
     "TensorMap": "hopper:tma_box",
-    "Boxing": "hopper:tma_box",
     "TensorMapGeometry": "hopper:tma_box",
     "ThreadMap": "tiles:tiles",
     "TileIterator": "tiles:tiles",

@@ -78,7 +78,7 @@ def test_no_element_is_touched_twice_and_gaps_are_reported(kind):
     ("kind", "arguments", "message"),
     [
         (PitchLinearStripminedThreadMap, ((30, 4), 32, 4), "multiple of elements_per_access"),
-        (PitchLinearStripminedThreadMap, ((24, 4), 32), "multiple of the accesses in a line"),
+        (PitchLinearStripminedThreadMap, ((24, 4), 32), "multiple of the accesses in a row"),
         (PitchLinearStripminedThreadMap, ((32, 4), 0), "threads must be an integer from 1"),
         (PitchLinearStripminedThreadMap, (32, 32), "must be 2 integers"),
         (PitchLinearStripminedThreadMap, ((2**20, 2**20), 32), "the limit is"),
