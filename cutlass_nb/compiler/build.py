@@ -5,26 +5,20 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from cutlass_nb.dtypes import ElementType
 from cutlass_nb.hardware.chips import Architecture
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """A kernel parameter.
+    """What is known of the type of one of a kernel's parameters."""
 
-    `name` is for messages, as in "argument 2 (y)". `type_name` is the C++ type of the value, or of what a pointer
-    points to; it is None for `void` and for a struct. `size` is in bytes.
-    """
-
-    name: str
-    type_name: str | None
-    size: int
-    is_pointer: bool
-
-    def __str__(self) -> str:
-        if self.is_pointer:
-            return f"{self.type_name}*" if self.type_name else "pointer"
-        return self.type_name or f"{self.size}-byte value"
+    name: str  # for messages, as in "argument 2 (y)"
+    spelling: str  # its type, for messages
+    size: int  # in bytes
+    element: ElementType | None  # of the value, or of what a pointer points to; None for a struct or for void
+    is_pointer: bool | None  # None if it may be, as with a 64-bit integer of PTX
+    any_sign: bool = False  # whether signed and unsigned integers of the element's width are both acceptable
 
 
 @dataclass(frozen=True)

@@ -6,37 +6,55 @@ parameters, and the numbers are read back from the empty kernel's mangled name.
 
 import re
 
+from cutlass_nb import dtypes
 from cutlass_nb.compiler.build import Parameter
 from cutlass_nb.compiler.declarations import bare_name, kernels
 
-# The types that the probe tells apart, numbered from 1. Any other (void, char, uint4, a struct) has the number 0.
-_NAMES = (
+# The types that the probe tells apart, numbered from 1. Any other (void, uint4, a struct) has the number 0.
+_CUDA_TYPES = (
     "bool, signed char, unsigned char, short, unsigned short, int, unsigned, long, unsigned long, long long, "
-    "unsigned long long, __half, __half2, __nv_bfloat16, __nv_bfloat162, "
-    "float, float2, float3, float4, double, double2"
+    "unsigned long long, __half, __half2, __nv_bfloat16, __nv_bfloat162, float, float2, float3, float4, double, "
+    "double2, char, __nv_fp8_e4m3, __nv_fp8_e5m2, __nv_fp8_e8m0, __nv_fp8x2_e4m3, __nv_fp8x2_e5m2, __nv_fp8x4_e4m3, "
+    "__nv_fp8x4_e5m2"
 )
-_TYPES = _NAMES.split(", ")
+_CUTLASS_STRUCTS = ["half_t", "bfloat16_t", "tfloat32_t", "float_e4m3_t", "float_e5m2_t", "float_ue8m0_t"]
+_TYPES = ["", *_CUDA_TYPES.split(", "), *(f"cutlass::{name}" for name in _CUTLASS_STRUCTS)]
+_ENUM = 50  # is added to the number of an enum's underlying type
 
-# A parameter is described by 100 * its size (0 for a pointer) + the number of its type.
-# Every name has a prefix, to stay clear of the user's macros.
-PROBE = """
+# A parameter is described by 100 * its size (0 for a pointer) + the number of its type. Every name has a prefix, to
+# stay clear of the user's macros. The empty kernel's line is in every cubin's line table, so it is held still.
+PROBE = f"""
+
 #line 1 "signature-probe"
-struct __half; struct __half2; struct __nv_bfloat16; struct __nv_bfloat162;
+{" ".join(f"struct {name};" for name in _TYPES if name.startswith("__"))}
+#ifdef CUTLASS_HOST_DEVICE
+namespace cutlass {{ {" ".join(f"struct {name};" for name in _CUTLASS_STRUCTS)} }}
+#define cn_types {", ".join(_TYPES[1:])}
+#else
+#define cn_types {_CUDA_TYPES}
+#endif
+#define cn_enum {_ENUM}
+"""
+PROBE += """
 template <int cn_n> struct cn_code { static constexpr int cn_v = cn_n; };
-template <class cn_t> struct cn_type_of : cn_code<0> {};
-template <class cn_t> struct cn_type_of<const cn_t> : cn_type_of<cn_t> {};
-template <class cn_t> struct cn_type_of<volatile cn_t> : cn_type_of<cn_t> {};
-template <class cn_t> struct cn_type_of<const volatile cn_t> : cn_type_of<cn_t> {};
-%s
+template <int cn_n, class... cn_t> struct cn_find : cn_code<0> {};
+template <int cn_n, class cn_t, class cn_u, class... cn_r>
+struct cn_find<cn_n, cn_t, cn_u, cn_r...> : cn_find<cn_n + 1, cn_t, cn_r...> {};
+template <int cn_n, class cn_t, class... cn_r> struct cn_find<cn_n, cn_t, cn_t, cn_r...> : cn_code<cn_n> {};
+template <class cn_t, bool = __is_enum(cn_t)> struct cn_plain : cn_find<1, cn_t, cn_types> {};
+template <class cn_t> struct cn_plain<cn_t, true> : cn_find<1 + cn_enum, __underlying_type(cn_t), cn_types> {};
+template <class cn_t> struct cn_type_of : cn_plain<cn_t> {};
+template <class cn_t> struct cn_type_of<const cn_t> : cn_plain<cn_t> {};
+template <class cn_t> struct cn_type_of<volatile cn_t> : cn_plain<cn_t> {};
+template <class cn_t> struct cn_type_of<const volatile cn_t> : cn_plain<cn_t> {};
 template <class cn_t> struct cn_describe : cn_code<sizeof(cn_t) * 100 + cn_type_of<cn_t>::cn_v> {};
 template <class cn_t> struct cn_describe<cn_t*> : cn_type_of<cn_t> {};
 template <class cn_t> struct cn_describe<cn_t&> : cn_type_of<cn_t> {};
 template <int... cn_n> struct cn_list {};
 template <class... cn_t> __device__ cn_list<cn_describe<cn_t>::cn_v...> cn_parameters(void (*)(cn_t...));
+#line 33
 template <class cn_t> __global__ void cn_signature() {}
-""" % "\n".join(  # noqa: UP031 - the braces of C++ would have to be doubled in an f-string
-    f"template <> struct cn_type_of<{name}> : cn_code<{code}> {{}};" for code, name in enumerate(_TYPES, start=1)
-)
+"""
 
 
 def expressions(name: str) -> list[str]:
@@ -46,10 +64,19 @@ def expressions(name: str) -> list[str]:
 
 def parameters(probe_symbol: str, source: str, name: str) -> tuple[Parameter, ...]:
     """The parameters that the probe's mangled name describes, with their names if `source` plainly shows them."""
-    described = [divmod(int(number), 100) for number in re.findall(r"Li(\d+)E", probe_symbol)]
+    descriptions = [int(number) for number in re.findall(r"Li(\d+)E", probe_symbol)]
     lists = [kernel.parameter_names for kernel in kernels(source) if bare_name(kernel.name) == bare_name(name)]
-    names = lists[0] if [len(each) for each in lists] == [len(described)] else [None] * len(described)
-    return tuple(
-        Parameter(f"argument {i}" + f" ({name})" * bool(name), [None, *_TYPES][code], size or 8, is_pointer=not size)
-        for i, ((size, code), name) in enumerate(zip(described, names, strict=True), start=1)
-    )
+    names = lists[0] if [len(each) for each in lists] == [len(descriptions)] else [None] * len(descriptions)
+    titles = (f"argument {i}" + f" ({name})" * bool(name) for i, name in enumerate(names, start=1))
+    return tuple(map(_parameter, titles, descriptions))
+
+
+def _parameter(name: str, description: int) -> Parameter:
+    size, number = divmod(description, 100)
+    is_enum, type_name = number > _ENUM, _TYPES[number % _ENUM]
+    spelling = f"enum : {type_name}" if is_enum else type_name
+    if size:
+        element = dtypes.from_cpp(type_name)
+        return Parameter(name, spelling or f"{size}-byte value", size, element, False, any_sign=type_name == "char")
+    element = None if spelling == "char" else dtypes.from_cpp(type_name)  # char* is the usual pointer to raw bytes
+    return Parameter(name, f"{spelling}*" if spelling else "pointer", 8, element, True, any_sign=is_enum)

@@ -1,36 +1,21 @@
-"""In-memory headers that stand in for the standard library's and the driver's, which NVRTC cannot compile."""
+"""In-memory headers that stand in for those of the standard library and the driver, which NVRTC cannot compile.
+
+NVRTC has the device side of the C library built in, and libcu++ has much of the C++ library in `cuda::std`. A stand-in
+gives them the names that code written for nvcc expects.
+"""
 
 import math
+from collections.abc import Mapping
 
 _INTEGERS = [f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64, "ptr")]
-_CONSTANTS: dict[str, dict[str, object]] = {
-    "float": {
-        "FLT_MAX": "0x1.fffffep127f",
-        "FLT_MIN": "0x1p-126f",
-        "FLT_EPSILON": "0x1p-23f",
-        "DBL_MAX": "0x1.fffffffffffffp1023",
-        "DBL_MIN": "0x1p-1022",
-        "DBL_EPSILON": "0x1p-52",
-    },
-    "math": {
-        "INFINITY": "__builtin_bit_cast(float, 0x7f800000)",
-        "HUGE_VALF": "__builtin_bit_cast(float, 0x7f800000)",
-        "HUGE_VAL": "__builtin_bit_cast(double, 0x7ff0000000000000)",
-        "NAN": "__builtin_bit_cast(float, 0x7fffffff)",
-        "M_E": math.e,
-        "M_PI": math.pi,
-        "M_PI_2": math.pi / 2,
-        "M_PI_4": math.pi / 4,
-        "M_1_PI": 1 / math.pi,
-        "M_2_PI": 2 / math.pi,
-        "M_2_SQRTPI": 2 / math.sqrt(math.pi),
-        "M_LN2": math.log(2),
-        "M_LN10": math.log(10),
-        "M_LOG10E": math.log10(math.e),
-        "M_LOG2E": math.log2(math.e),
-        "M_SQRT2": math.sqrt(2),
-        "M_SQRT1_2": math.sqrt(0.5),
-    },
+_FLOAT_LIMITS = {"FLT_MAX": "0x1.fffffep127f", "FLT_MIN": "0x1p-126f", "FLT_EPSILON": "0x1p-23f"}
+_FLOAT_LIMITS |= {"DBL_MAX": "0x1.fffffffffffffp1023", "DBL_MIN": "0x1p-1022", "DBL_EPSILON": "0x1p-52"}
+_MATH_CONSTANTS = {
+    **dict.fromkeys(("INFINITY", "HUGE_VALF"), "__builtin_bit_cast(float, 0x7f800000)"),
+    **{"HUGE_VAL": "__builtin_bit_cast(double, 0x7ff0000000000000)", "NAN": "__builtin_bit_cast(float, 0x7fffffff)"},
+    **{"M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi, "M_2_PI": 2 / math.pi},
+    **{"M_LN2": math.log(2), "M_LN10": math.log(10), "M_LOG10E": math.log10(math.e), "M_LOG2E": math.log2(math.e)},
+    **{"M_E": math.e, "M_SQRT2": math.sqrt(2), "M_SQRT1_2": math.sqrt(0.5), "M_2_SQRTPI": 2 / math.sqrt(math.pi)},
 }
 _FUNCTIONS = (
     "abs fabs fmin fmax fma fmod sqrt cbrt hypot pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan "
@@ -48,11 +33,15 @@ _TEMPLATES = {  # by header; libcu++ has them all
     ),
     "utility": "pair make_pair swap integer_sequence make_integer_sequence index_sequence make_index_sequence",
 }
+_GRID_DEPENDENCIES = {
+    "cudaGridDependencySynchronize": "wait",
+    "cudaTriggerProgrammaticLaunchCompletion": "launch_dependents",
+}
 _SHORT_NAMES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
 
 
-def _macros(header: str) -> str:
-    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in _CONSTANTS[header].items())
+def _macros(values: Mapping[str, object]) -> str:
+    return "".join(f"#ifndef {name}\n#define {name} {value}\n#endif\n" for name, value in values.items())
 
 
 def _in_std(names: str, origin: str = "") -> str:
@@ -61,10 +50,10 @@ def _in_std(names: str, origin: str = "") -> str:
 
 _C_LIBRARY = {
     "assert": "",
-    "float": _macros("float"),
+    "float": _macros(_FLOAT_LIMITS),
     "inttypes": "#include <stdint.h>\n",
     "limits": "#include <cuda/std/climits>\n",
-    "math": _macros("math") + _in_std(_FUNCTIONS),
+    "math": _macros(_MATH_CONSTANTS) + _in_std(_FUNCTIONS),
     "stddef": _in_std("size_t ptrdiff_t"),
     "stdint": "#include <cuda/std/cstdint>\n" + _in_std(" ".join([*_INTEGERS, "size_t"])),
     "stdio": _in_std("size_t printf"),
@@ -81,31 +70,31 @@ _OTHERS = {
         for header, names in _TEMPLATES.items()
     },
     "sys/types.h": "".join(f"typedef {type} {name};\n" for name, type in _SHORT_NAMES.items()),
+    "grid_dependencies.h": "".join(
+        f'__device__ inline void {name}() {{ asm volatile("griddepcontrol.{action};" ::: "memory"); }}\n'
+        for name, action in _GRID_DEPENDENCIES.items()
+    ),
+    # The driver's header is full of host functions, and a kernel needs only this of it.
+    "cuda.h": "typedef struct alignas(128) CUtensorMap_st { unsigned long long opaque[16]; } CUtensorMap;\n",
     # These exist, but are full of host code.
     "cub/cub.cuh": "".join(f"#include <cub/{of}/{of}_{name}.cuh>\n" for of in _CUB for name in _CUB[of].split()),
     **dict.fromkeys(("cudaTypedefs.h", "thrust/device_vector.h", "thrust/host_vector.h"), "#include <cuda.h>\n"),
 }
 
-# NVRTC has the device side of the C library built in, but not the headers that code written for nvcc includes for it.
-STAND_INS = {
-    **{
-        spelling: "#pragma once\n" + text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")
-    },
-    **{name: "#pragma once\n" + text for name, text in _OTHERS.items()},
-}
-# The driver's header is full of host functions, and a kernel needs only this of it.
-STAND_INS["cuda.h"] = (
-    "#pragma once\nstruct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; };\n"
-    "typedef CUtensorMap_st CUtensorMap;\n"
-)
+_SPELLINGS = {spelling: text for name, text in _C_LIBRARY.items() for spelling in (f"{name}.h", f"c{name}")}
+STAND_INS = {name: f"#pragma once\n{text}" for name, text in (_SPELLINGS | _OTHERS).items()}
 
-# Code written for nvcc often gets these names without including their headers.
+# The header for each name that code written for nvcc often gets without including one.
 IMPLIED = {
-    **{name: f"{header}.h" for header, names in _CONSTANTS.items() for name in names},
+    **dict.fromkeys(_FLOAT_LIMITS, "float.h"),
+    **dict.fromkeys(_MATH_CONSTANTS, "math.h"),
     **dict.fromkeys(("INT_MAX", "INT_MIN", "UINT_MAX", "LLONG_MAX", "LLONG_MIN", "CHAR_BIT"), "limits.h"),
     **dict.fromkeys(_INTEGERS, "stdint.h"),
     **{f"std::{name}": "cstdint" for name in (*_INTEGERS, "size_t")},
     **{f"std::{name}": "cmath" for name in _FUNCTIONS.split()},
     **{f"std::{name}": header for header, names in _TEMPLATES.items() for name in names.split()},
     **dict.fromkeys(_SHORT_NAMES, "sys/types.h"),
+    **dict.fromkeys(("half", "__half", "half2", "__half2"), "cuda_fp16.h"),  # by way of cuBLAS's or PyTorch's headers
+    **dict.fromkeys(("nv_bfloat16", "__nv_bfloat16", "nv_bfloat162", "__nv_bfloat162"), "cuda_bf16.h"),
+    **dict.fromkeys(_GRID_DEPENDENCIES, "grid_dependencies.h"),
 }

@@ -1,83 +1,160 @@
-"""Converts Python arguments to what a kernel's parameters need."""
+"""Converts Python arguments to a kernel's parameters: by value where the type is known, and otherwise not at all."""
 
+import math
 import numbers
 import sys
+from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.compiler.build import Parameter
 from cutlass_nb.errors import LaunchError
-from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, TensorMapGeometry
 from cutlass_nb.runtime import arrays
+from cutlass_nb.runtime.arrays import Array
 from cutlass_nb.runtime.tensor_map import TensorMap
 
+_POINTER_BYTES = 8
 
-def convert(parameter: Parameter, value: Any) -> Any:
-    """The array that a pointer is to point to, or the bytes of a value."""
+
+@dataclass(frozen=True, eq=False)
+class ArrayReference:
+    """A part of an argument that only a back end can fill in, because it holds the address of `array`.
+
+    It is a plain pointer; or, with a `geometry`, a tensor map; or, if also `indirect`, a pointer to that tensor map.
+    """
+
+    name: str
+    array: Array
+    geometry: TensorMapGeometry | None = None
+    indirect: bool = False
+
+
+Argument = tuple[bytes | ArrayReference, ...]  # laid end to end, these are the parameter's bytes
+
+
+def convert(parameter: Parameter, value: Any) -> Argument:
+    """`value` as an argument for `parameter`. Raises `LaunchError` if the kernel would misread it."""
+    pointee = parameter.element if parameter.is_pointer else None
     if isinstance(value, TensorMap):
-        if parameter.size != TENSOR_MAP_BYTES:
-            raise _refuse(parameter, "got a tensor map. Declare it as `const __grid_constant__ CUtensorMap`.")
-        return value
-    if not parameter.is_pointer:
-        return _value(parameter, value)
-    return bytes(parameter.size) if value is None else _array(parameter, value)
+        if parameter.size != TENSOR_MAP_BYTES and (pointee or parameter.is_pointer is False):
+            raise _refusal(parameter, "got a tensor map. Declare it as `const __grid_constant__ CUtensorMap`.")
+        return (ArrayReference(parameter.name, value.memory, value.boxing, parameter.size != TENSOR_MAP_BYTES),)
+    if parameter.is_pointer or (parameter.is_pointer is None and (value is None or arrays.is_array(value))):
+        return (_pointer(parameter, parameter.name, value, pointee),)
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.flat[0]
+    if parameter.element and not (isinstance(value, bytes) and len(value) == parameter.size):
+        return (_vector(parameter, parameter.element, value),)
+    return _struct(parameter, value) if isinstance(value, tuple) else (_raw(parameter, value),)
 
 
-def _array(parameter: Parameter, value: Any) -> Any:
+def _pointer(parameter: Parameter, name: str, value: Any, pointee: dtypes.ElementType | None) -> bytes | ArrayReference:
+    if value is None:
+        return bytes(_POINTER_BYTES)
     if not arrays.is_array(value):
-        raise _refuse(parameter, f"got {type(value).__name__}. Pass a NumPy, CuPy or DLPack array, or None for null.")
+        raise _refusal(parameter, f"got {type(value).__name__}. Pass a NumPy, CuPy or DLPack array, or None for null.")
     array = arrays.view(value)
-    held = array.real.dtype if parameter.type_name in ("float2", "double2") else array.dtype  # these are cuComplex too
-    if (wanted := _dtype(parameter)) is not None and held != wanted:
-        raise _refuse(parameter, f"the array holds {array.dtype}. Convert it with .astype('{wanted}').")
+    if pointee and not _holds(array.dtype, pointee, parameter.any_sign):
+        raise _refusal(parameter, f"the array holds {array.dtype}. Convert it with .astype('{pointee.dtype}').")
     if array.dtype.hasobject or not array.dtype.isnative:
-        raise _refuse(parameter, f"a kernel cannot read dtype {array.dtype}. Convert the array with .astype().")
+        raise _refusal(parameter, f"a kernel cannot read dtype {array.dtype}. Convert the array with .astype().")
     if not (array.flags.c_contiguous or array.flags.f_contiguous):
-        raise _refuse(parameter, "the array is not contiguous, and a kernel sees no strides. Pass its .copy().")
-    return array
+        raise _refusal(parameter, "the array is not contiguous, and a kernel sees no strides. Pass its .copy().")
+    return ArrayReference(name, array)
 
 
-def _value(parameter: Parameter, value: Any) -> bytes:
-    dtype = _dtype(parameter)
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
-    if dtype is not None and dtype.itemsize == parameter.size:
-        return _number(parameter, value, dtype)
-    if isinstance(value, bytes | np.generic | np.ndarray):
-        raw = value if isinstance(value, bytes) else value.tobytes()
-        if len(raw) == parameter.size:
-            return raw
-        raise _refuse(
+def _holds(dtype: np.dtype, element: dtypes.ElementType, any_sign: bool) -> bool:
+    """Whether the memory of an array of `dtype` can be read as `element`s."""
+    if dtype.kind == "c":  # cuComplex is a float2
+        return element.lanes == 2 and np.finfo(dtype).dtype == element.dtype
+    if element.name.startswith("float8") and dtype == np.uint8:  # CUDA's own storage type for them
+        return True
+    return dtype == element.dtype or (any_sign and dtype.kind in "iu" and dtype.itemsize == element.dtype.itemsize)
+
+
+def _vector(parameter: Parameter, element: dtypes.ElementType, value: Any) -> bytes:
+    """The bytes of a number, or of a short vector such as a `float2`, from as many numbers."""
+    if isinstance(value, np.ndarray | np.void) and value.dtype.names:
+        return _raw(parameter, value)
+    if element.lanes == 1:
+        return _number(parameter, element, value)
+    if isinstance(value, complex | np.complexfloating):
+        value = value.real, value.imag
+    if (
+        not isinstance(value, tuple | list | np.ndarray)
+        or len(value := np.array(value, object).ravel()) != element.lanes
+    ):
+        raise _refusal(parameter, f"got {value!r:.40}. Pass a tuple of {element.lanes} numbers.")
+    return b"".join(_number(parameter, element, each) for each in value)
+
+
+def _number(parameter: Parameter, element: dtypes.ElementType, value: Any) -> bytes:
+    dtype = element.dtype
+    if dtype.kind in "biu":
+        if not isinstance(value, numbers.Integral | np.bool_):
+            raise _refusal(parameter, f"got {type(value).__name__}. Pass an integer.")
+        low, high = (0, 1) if dtype.kind == "b" else dtypes.limits(dtype)
+        if parameter.any_sign:
+            low, high = -(2 ** (element.bits - 1)), 2**element.bits - 1
+        if not low <= int(value) <= high:
+            raise _refusal(parameter, f"{value} is outside its range, {low} to {high}. Use a wider type in the kernel.")
+        return (int(value) % 2**element.bits).to_bytes(dtype.itemsize, "little")
+
+    is_narrow = isinstance(value, np.generic) and "float" in value.dtype.name  # ml_dtypes' are no numbers.Real
+    if not (is_narrow or isinstance(value, numbers.Real)):
+        raise _refusal(parameter, f"got {type(value).__name__}. Pass a number.")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise _refusal(parameter, "got an integer that no float can hold.")
+    with np.errstate(all="ignore"):
+        rounded = np.array(float(value)).astype(dtype)
+    if element.name == "tfloat32" and math.isfinite(rounded):  # to 10 bits of mantissa, as its constructor rounds
+        rounded = (rounded.view(np.uint32) + 0x1000 & 0xFFFFE000).view(dtype)
+    if not math.isfinite(rounded) and not (math.isnan(value) or float(rounded) == value):
+        raise _refusal(parameter, f"{value} is outside its range. Use a wider type in the kernel.")
+    return rounded.tobytes()
+
+
+def _raw(parameter: Parameter, value: Any) -> bytes:
+    """The bytes of a value whose type is unknown here. A Python number has none, unless it is zero."""
+    if type(value) is int and value == 0:
+        return bytes(parameter.size)
+    if not isinstance(value, bytes | np.generic | np.ndarray):
+        forms = f"a NumPy value of {parameter.size} bytes, such as np.int32(2), or a tuple of its fields, or bytes"
+        raise _refusal(parameter, f"got {type(value).__name__}, which does not tell how it is stored. Pass {forms}.")
+    if len(raw := value if isinstance(value, bytes) else value.tobytes()) != parameter.size:
+        raise _refusal(
             parameter, f"got {len(raw)} bytes. For a struct, use np.dtype([...], align=True), as C++ pads it."
         )
-    elif isinstance(value, int) and parameter.size in (1, 2, 4, 8):  # a char or an enum
-        return _number(parameter, value, np.dtype(f"{'i' if value < 0 else 'u'}{parameter.size}"))
-    raise _refuse(
-        parameter, f"got {type(value).__name__}. Pass bytes or a NumPy value of exactly {parameter.size} bytes."
-    )
+    return raw
 
 
-def _number(parameter: Parameter, value: Any, dtype: np.dtype) -> bytes:
-    if dtype.kind not in "biu":
-        if not isinstance(value, numbers.Real | ml_dtypes.bfloat16):
-            raise _refuse(parameter, f"got {type(value).__name__}. Pass a number.")
-        if isinstance(value, int) and abs(value) > sys.float_info.max:
-            raise _refuse(parameter, "got an integer that no float can hold.")
-        return np.array(float(value), dtype).tobytes()
-    if not isinstance(value, numbers.Integral | np.bool_):
-        raise _refuse(parameter, f"got {type(value).__name__}. Pass an integer.")
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    if not low <= int(value) <= high:
-        raise _refuse(parameter, f"{value} is outside its range, {low} to {high}. Use a wider type in the kernel.")
-    return np.array(int(value), dtype).tobytes()
+def _struct(parameter: Parameter, fields: tuple[Any, ...]) -> Argument:
+    """A struct from its fields, each at the next multiple of its alignment, as C++ lays them out."""
+    parts: list[bytes | ArrayReference] = []
+    end, strictest = 0, 1
+    for number, value in enumerate(fields, start=1):
+        name = f"field {number} of {parameter.name}"
+        part: bytes | ArrayReference
+        if isinstance(value, TensorMap):
+            part, size, alignment = ArrayReference(name, value.memory, value.boxing), TENSOR_MAP_BYTES, TENSOR_MAP_BYTES
+        elif isinstance(value, np.generic):
+            part, size, alignment = value.tobytes(), value.itemsize, value.dtype.alignment
+        elif isinstance(value, bytes):
+            part, size, alignment = value, len(value), 1
+        elif value is None or arrays.is_array(value):
+            part, size, alignment = _pointer(parameter, name, value, None), _POINTER_BYTES, _POINTER_BYTES
+        else:
+            forms = "a NumPy number such as np.int32(2), an array or None for a pointer, a tensor map, or bytes"
+            raise _refusal(parameter, f"field {number} is of type {type(value).__name__}. Make each {forms}.")
+        parts += [bytes(-end % alignment), part]
+        end, strictest = end + -end % alignment + size, max(strictest, alignment)
+    if (total := end + -end % strictest) != parameter.size:
+        raise _refusal(parameter, f"its fields come to {total} bytes. Check their types, and give padding as bytes.")
+    return (*parts, bytes(total - end))
 
 
-def _refuse(parameter: Parameter, reason: str) -> LaunchError:
-    return LaunchError(f"The kernel declares {parameter.name} as {parameter}, but {reason}")
-
-
-def _dtype(parameter: Parameter) -> np.dtype | None:
-    return element.dtype if (element := dtypes.from_cpp(parameter.type_name or "")) else None
+def _refusal(parameter: Parameter, reason: str) -> LaunchError:
+    return LaunchError(f"The kernel declares {parameter.name} as {parameter.spelling}, but {reason}")

@@ -128,11 +128,6 @@ def strided(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> A
     return module_of(array).lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
 
 
-def raw_bytes(array: Array) -> Array:
-    """The memory of a contiguous array, as a flat view of bytes."""
-    return (array if array.flags.c_contiguous else array.T).reshape(-1).view(np.uint8)
-
-
 def is_writable(array: Array) -> bool:
     return on_gpu(array) or bool(array.flags.writeable)
 

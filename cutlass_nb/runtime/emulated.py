@@ -1,35 +1,44 @@
-"""The emulator back end."""
+"""The emulator back end: runs a build's PTX on the CPU, directly on the memory of NumPy arrays."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from cutlass_nb import emulator
 from cutlass_nb.compiler.build import Build
 from cutlass_nb.emulator.tensor_maps import encode_boxing
+from cutlass_nb.runtime.arguments import ArrayReference
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
 
-Result = TypeVar("Result")
-
 
 class Emulated:
+    """A kernel whose PTX is decoded and ready to run in the emulator."""
+
     def __init__(self, build: Build) -> None:
         self._build = build
         self._program = emulator.Program(build.ptx, build.entry, build.sources)
 
     def bind(self, launch: Launch) -> Callable[[], Any]:
-        return functools.partial(self._execute, self._program.run, launch)
+        """A function that performs `launch` each time that it is called."""
+        return functools.partial(_execute, self._program.run, launch)
 
     def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:
-        profile = self._execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
+        """Performs `launch` and returns its profile, with ptxas's counts of registers and spills added."""
+        profile = _execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
         spill_bytes = self._build.reported("bytes spill stores")
         return dataclasses.replace(profile, registers=self._build.registers, spill_bytes=spill_bytes)
 
-    @staticmethod
-    def _execute(method: Callable[..., Result], launch: Launch) -> Result:
-        with staged(launch.arrays, to_gpu=False) as places:
-            trailers = {name: encode_boxing(boxing) for name, boxing in launch.boxings.items()}
-            pointers = {name: emulator.Pointer(*place, name, trailers.get(name, b"")) for name, place in places.items()}
-            return method(launch.grid, launch.block, list((launch.arguments | pointers).values()), launch.shared_mem)
+
+def _execute(method: Callable[..., Any], launch: Launch) -> Any:
+    def encoded(part: bytes | ArrayReference) -> Any:
+        if isinstance(part, bytes):
+            return part
+        return emulator.Pointer(*places[part.name], part.name, encode_boxing(part.geometry) if part.geometry else b"")
+
+    with staged(launch.arrays, to_gpu=False) as places:
+        args = [
+            each[0] if len(each) == 1 else b"".join(each) for each in ([*map(encoded, a)] for a in launch.arguments)
+        ]
+        return method(launch.grid, launch.block, args, launch.shared_mem)
