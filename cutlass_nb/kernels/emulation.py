@@ -2,8 +2,8 @@
 
 import math
 
-from cutlass_nb.emulator.dispatch import BATCH_BYTES, BATCH_LANES, BATCH_WORK, LAUNCH_WORK
-from cutlass_nb.emulator.scheduler import OVERHEAD_LANES
+from cutlass_nb.emulator.machine.dispatch import BATCH_BYTES, BATCH_LANES, BATCH_WORK, LAUNCH_WORK
+from cutlass_nb.emulator.machine.scheduler import OVERHEAD_LANES
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.configuration import Call, Configuration
 from cutlass_nb.kernels.problem import Problem

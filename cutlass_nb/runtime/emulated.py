@@ -7,7 +7,7 @@ from typing import Any
 
 from cutlass_nb import emulator
 from cutlass_nb.compiler.build import Build
-from cutlass_nb.emulator.tensor_maps import encode_boxing
+from cutlass_nb.emulator.machine.tensor_maps import encode_boxing
 from cutlass_nb.runtime.arguments import ArrayReference
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
@@ -35,10 +35,9 @@ def _execute(method: Callable[..., Any], launch: Launch) -> Any:
     def encoded(part: bytes | ArrayReference) -> Any:
         if isinstance(part, bytes):
             return part
-        return emulator.Pointer(*places[part.name], part.name, encode_boxing(part.geometry) if part.geometry else b"")
+        pointer = emulator.Pointer(*places[part.name], part.name)
+        return (pointer, encode_boxing(part.geometry)) if part.geometry else pointer
 
     with staged(launch.arrays, to_gpu=False) as places:
-        args = [
-            each[0] if len(each) == 1 else b"".join(each) for each in ([*map(encoded, a)] for a in launch.arguments)
-        ]
+        args = [tuple(map(encoded, parts)) for parts in launch.arguments]
         return method(launch.grid, launch.block, args, launch.shared_mem)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator import dispatch
-from cutlass_nb.emulator.formatting import split_format
+from cutlass_nb.emulator.instructions.formatting import split_format
+from cutlass_nb.emulator.machine import dispatch
 from tests.recordings.cases.control import CASES, ints
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator import dispatch
+from cutlass_nb.emulator.machine import dispatch
 
 
 def ints(*shape):

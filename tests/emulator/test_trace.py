@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator import trace
+from cutlass_nb.emulator.profile import trace
 
 LANES = np.arange(32)
 

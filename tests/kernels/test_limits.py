@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import cutlass_nb as cn
-from cutlass_nb.emulator.scheduler import Scheduler
+from cutlass_nb.emulator.machine.scheduler import Scheduler
 from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import choice, emulation
 from cutlass_nb.kernels.problem import Problem

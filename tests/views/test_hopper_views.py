@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator.events import MOST_EVENTS
+from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS
 from cutlass_nb.hardware import Descriptor
 from cutlass_nb.kernels import WgmmaGemm
 from cutlass_nb.views.pictures.hopper import descriptor_on_tile
@@ -160,7 +160,7 @@ def test_the_record_is_bounded(monkeypatch):
         "first 4,096"
         in scene(cn.views.pipeline(replace(profile, events=profile.events * (MOST_EVENTS // 4)))).notes[-1]
     )
-    monkeypatch.setattr("cutlass_nb.emulator.events.MOST_EVENTS", 10)
+    monkeypatch.setattr("cutlass_nb.emulator.profile.pipeline.MOST_EVENTS", 10)
     assert len(relay(5).events) == 10
 
 

@@ -1,55 +1,57 @@
-"""`cp.async` and `mbarrier`. A copy does its work at once, but counts as under way until a thread sees it complete."""
+"""`cp.async` and `mbarrier`. A copy is made at once, but the checks treat it as in flight until it is waited for."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.decoder import Form, Unsupported, decodes
-from cutlass_nb.emulator.instructions.bulk import bulk_copy
-from cutlass_nb.emulator.instructions.moves import MEMORY_COST, groups_in_flight, memory_order, state_space
-from cutlass_nb.emulator.lanes import compact, first, value_at
-from cutlass_nb.emulator.mbarriers import LARGEST_COUNT, Mbarrier
-from cutlass_nb.emulator.memory import Fault
-from cutlass_nb.emulator.types import DTYPES, integer
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes
+from cutlass_nb.emulator.machine.batch import Action, Batch
+from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, value_at
+from cutlass_nb.emulator.machine.mbarriers import LARGEST_COUNT, Mbarrier
+from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.observer import Queue
+from cutlass_nb.ptx.operands import Negated, Operand, Register
+from cutlass_nb.ptx.types import DTYPES
 
 Finder = Callable[[Batch], Iterator[tuple[Mbarrier, np.ndarray]]]
 
-_WORD, _POLICY = DTYPES["b32"], DTYPES["b64"]
+_WORD = DTYPES["b32"]
 _PHASE_SHIFT = 32  # an arrival's token has the phase above the pending count
 
 
-@decodes("cp")
-def _asynchronous_copy(form: Form) -> Action:
-    form.choice("async")
-    form.instruction.orders_memory = True
-    if form.flag("bulk"):
-        return bulk_copy(form)
-    form.instruction.asynchronous = True
-    kind = form.choice("ca", "cg", "commit_group", "wait_group", "wait_all", "mbarrier")
-    if kind in ("ca", "cg"):
-        return _copy(form)
-    if kind == "mbarrier":
-        return _arrive_after_copies(form)
-    if kind == "commit_group":
-        return lambda batch: batch.copies.commit(batch.active)
-    if kind == "wait_all":
-        return lambda batch: batch.clocks.finish_copies(batch.active, batch.clocks.tick())
-    in_flight = groups_in_flight(form)
-    return lambda batch: batch.copies.wait(batch.active, in_flight)
+@decodes("cp.async.commit_group", "cp.async.wait_group", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group")
+def _group(form: Form) -> Action:
+    queue: Queue = "bulk" if form.instruction.has("bulk") else "cp.async"
+    if form.instruction.has("commit_group"):
+        return lambda batch: batch.notify.committed(queue)
+    form.flag("read")
+    in_flight = form.groups_in_flight()
+    return lambda batch: batch.notify.waited(queue, in_flight)
 
 
+@decodes("cp.async.wait_all")
+def _wait_for_all(form: Form) -> Action:
+    def run(batch: Batch) -> None:
+        batch.notify.committed("cp.async")
+        batch.notify.waited("cp.async", 0)
+
+    return run
+
+
+@decodes("cp.async.ca", "cp.async.cg")
 def _copy(form: Form) -> Action:
-    if (state_space(form), state_space(form)) != ("shared", "global"):
+    """An optional fourth operand limits the bytes read, or is a predicate to read none. The rest are zero-filled."""
+    if (form.space(), form.space()) != ("shared", "global"):
         raise Unsupported
-    operands = form.operands[:-1] if form.flag("L2::cache_hint") and _ends_in_policy(form) else form.operands
     form.ignore("L2::")
-    target, source = form.address(operands[0], "shared"), form.address(operands[1], "global")
-    width, limit = integer(operands[2]), operands[3] if len(operands) > 3 else operands[2]
-    ignores = form.register_type(limit.lstrip("!")) == DTYPES["pred"]
+    target, source = form.address(form.operands[0], "shared"), form.address(form.operands[1], "global")
+    width, last = form.integer(2), form.operands[-1]
+    has_policy = form.instruction.has("L2::cache_hint") and (len(form.operands) == 5 or _holds(last, "b64"))
+    limit = form.operands[-1 - has_policy]
+    ignores = isinstance(limit, Negated) or _holds(limit, "pred")
     read_limit = form.source(limit, "pred" if ignores else "u32")
     words = width // _WORD.itemsize
-    form.instruction.cost = 2 * MEMORY_COST
+    form.cost = 2 * MEMORY_COST
 
     def run(batch: Batch) -> None:
         sizes = compact(width * ~read_limit(batch) if ignores else read_limit(batch))
@@ -60,34 +62,35 @@ def _copy(form: Form) -> Action:
             reading = compact(reading & (sizes > 0))
         values = np.zeros((1, 1, words), _WORD)
         if reading.any():
-            for access in batch.accesses("global", source.read(batch), reading, _WORD, words, None if whole else sizes):
+            reach = None if whole else sizes
+            for access in batch.accesses("global", source(batch), reading, _WORD, words, reach=reach):
                 loaded = batch.load(access)
                 values = (
                     loaded if whole and access.mask is reading else np.where(access.mask[..., None], loaded, values)
                 )
         if not whole and (reading & (sizes < width)).any():
             values = (values.view(np.uint8) * (np.arange(width) < sizes[..., None])).view(_WORD)
-        for access in batch.accesses("shared", target.read(batch), batch.active, _WORD, words):
+        for access in batch.accesses("shared", target(batch), batch.active, _WORD, words):
             batch.store(access, values)
 
     return run
 
 
-def _ends_in_policy(form: Form) -> bool:
-    return len(form.operands) == 5 or (len(form.operands) == 4 and form.register_type(form.operands[3]) == _POLICY)
+def _holds(operand: Operand, type: str) -> bool:
+    return isinstance(operand, Register) and operand.dtype == DTYPES[type]
 
 
+@decodes("cp.async.mbarrier.arrive")
 def _arrive_after_copies(form: Form) -> Action:
-    """Without `.noinc` the pending count goes up before the arrival brings it down, which leaves only the ordering."""
-    form.choice("arrive")
+    """Without `.noinc`, the pending count goes up before the arrival brings it down, which leaves only the ordering."""
     form.choice("b64")
     counts, find = np.full((1, 1), int(form.flag("noinc"))), _finder(form, form.operands[0])
 
     def run(batch: Batch) -> None:
         for barrier, lanes in find(batch):
-            barrier.include(batch.clocks.release_copies(lanes))
+            batch.notify.arriving_later(barrier.channel, lanes, "cp.async")
             barrier.arrive(lanes, counts)
-        batch.launch.memory.changes += 1
+        batch.made_progress()
 
     return run
 
@@ -95,9 +98,8 @@ def _arrive_after_copies(form: Form) -> Action:
 @decodes("mbarrier")
 def _mbarrier(form: Form) -> Action:
     form.choice("b64")
-    form.instruction.orders_memory = True
-    form.instruction.cost = MEMORY_COST
-    ordered = memory_order(form) != "relaxed"
+    form.cost = MEMORY_COST
+    ordered = form.memory_order() != "relaxed"
     if form.flag("pending_count"):
         return form.apply(lambda token: token & LARGEST_COUNT, "u32", "u64")
     if form.option("test_wait", "try_wait"):
@@ -107,7 +109,7 @@ def _mbarrier(form: Form) -> Action:
 
     kind = form.choice("init", "inval", "expect_tx", "complete_tx")
     find = _finder(form, form.operands[0], initialising=kind == "init")
-    counts = form.source([*form.operands, "0"][1], "s32")
+    counts = form.source((*form.operands, 0)[1], "s32")
 
     def run(batch: Batch) -> None:
         for barrier, lanes in find(batch):
@@ -117,17 +119,21 @@ def _mbarrier(form: Form) -> Action:
                 barrier.invalidate(lanes)
             else:
                 barrier.expect_bytes(lanes, counts(batch) if kind == "expect_tx" else -counts(batch))
-        batch.launch.memory.changes += 1
+        batch.made_progress()
 
     return run
 
 
 def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
+    """`mbarrier.arrive`.
+
+    Its result, a token for `test_wait`, holds the phase and the pending count before the arrival.
+    """
     form.flag("noComplete")
     expects = form.flag("expect_tx")
-    result, pointer, amount = [*form.operands, "1"][:3]
+    result, pointer, amount = (*form.operands, 1)[:3]
     write, find = form.destination(result, "u64"), _finder(form, pointer)
-    counts, byte_counts = form.source("1" if expects else amount, "s32"), form.source(amount, "s32")
+    counts, byte_counts = form.source(1 if expects else amount, "s32"), form.source(amount, "s32")
 
     def run(batch: Batch) -> None:
         tokens = np.zeros((1, 1), np.int64)
@@ -136,21 +142,19 @@ def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
             tokens = token if lanes is batch.active else np.where(lanes, token, tokens)
             if expects:
                 barrier.expect_bytes(lanes, byte_counts(batch))
-            if ordered:
-                barrier.include(batch.clocks.release(lanes))
+            batch.notify.arriving(barrier.channel, lanes, ordered)
             barrier.arrive(lanes, counts(batch), drop)
         write(batch, tokens)
-        batch.launch.memory.changes += 1
+        batch.made_progress()
 
     return run
 
 
 def _test(form: Form, ordered: bool) -> Action:
-    """`try_wait` never pauses here: the loop around it gives way to other threads."""
+    """`test_wait` and `try_wait`. Neither pauses here: the loop around it gives way to other threads."""
     by_parity = form.flag("parity")
     write, find = form.destination(form.operands[0], "pred"), _finder(form, form.operands[1])
     phases = form.source(form.operands[2], "s32" if by_parity else "s64")
-    form.instruction.polls = True
 
     def run(batch: Batch) -> None:
         parity, over = phases(batch) if by_parity else phases(batch) >> _PHASE_SHIFT, np.zeros((1, 1), bool)
@@ -162,30 +166,29 @@ def _test(form: Form, ordered: bool) -> Action:
     return run
 
 
-def _finder(form: Form, operand: str, initialising: bool = False) -> Finder:
-    """Finds each barrier that active lanes name, with those lanes. To the race check, only `init` writes to one."""
-    space = state_space(form)
+def _finder(form: Form, operand: Operand, initialising: bool = False) -> Finder:
+    """A function that yields each mbarrier which the active lanes address, with those lanes.
+
+    To observers, `mbarrier.init` is an ordinary store, and every other operation a strong load.
+    """
+    space = form.space()
     address = form.address(operand, space)
 
     def find(batch: Batch) -> Iterator[tuple[Mbarrier, np.ndarray]]:
-        for access in batch.accesses(space, address.read(batch), batch.active, DTYPES["b64"], 1):
+        pointers, strong = address(batch), not initialising
+        for access in batch.accesses(space, pointers, batch.active, DTYPES["b64"], 1, op="mbarrier", strong=strong):
             if access.region.space != "shared":
                 raise Fault(access.mask, f"uses an mbarrier in {access.region.name}, but it must be in shared memory")
             if initialising:
-                batch.races.write(access, batch.instruction.site, strong=False, values=None)
-            remaining = access.mask
-            while remaining.any():
-                offset = value_at(access.offsets, first(remaining))
-                others = remaining & (access.offsets != offset)
-                lanes, remaining = compact(remaining & ~others) if others.any() else remaining, others
-                barrier = batch.mbarriers.setdefault(offset, Mbarrier(batch.clocks))
+                batch.notify.storing(access, None)
+            for offset, lanes in split_by_value(access.offsets, access.mask):
+                barrier = batch.mbarriers.setdefault(offset, Mbarrier(offset, batch.threads, batch.notify))
                 if not initialising and (early := lanes & ~barrier.valid).any():
                     where = access.region.describe(offset)
                     raise Fault(early, f"uses an uninitialised mbarrier at {where}. Initialise it, then synchronise")
                 if not initialising:
-                    batch.races.read(access, batch.instruction.site, strong=True)
+                    batch.notify.loading(access)
                 yield barrier, lanes
-                if profiler := batch.launch.profiler:
-                    profiler.recorder.mbarrier(batch, offset, lanes)
+                batch.notify.mbarrier_used(offset, lanes)
 
     return find

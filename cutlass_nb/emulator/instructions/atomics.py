@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch
-from cutlass_nb.emulator.decoder import Form, Function, decodes, nothing, read_vector, write_vector
-from cutlass_nb.emulator.instructions.compare import select
-from cutlass_nb.emulator.instructions.floats import canonical, flush, lesser_or_greater
-from cutlass_nb.emulator.instructions.moves import MEMORY_COST, memory_order, state_space
+from cutlass_nb.emulator.instructions.arithmetic.compare import select
+from cutlass_nb.emulator.instructions.arithmetic.floats import canonical, flush, lesser_or_greater
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Function, decodes, nothing
 from cutlass_nb.emulator.instructions.warp import REDUCTIONS
-from cutlass_nb.emulator.lanes import spread
-from cutlass_nb.emulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, element_of
+from cutlass_nb.emulator.machine.batch import Action, Batch
+from cutlass_nb.emulator.machine.lanes import spread
+from cutlass_nb.ptx.operands import SINK, elements
+from cutlass_nb.ptx.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, element_of
 
 _UPDATES: dict[str, Function] = {
     **REDUCTIONS,
@@ -22,23 +22,25 @@ _UPDATES: dict[str, Function] = {
 
 @decodes("atom", "red", types=(*BITS, *INTEGERS, *FLOATS, *HALVES, "b128"))
 def _atomic(form: Form) -> Action:
-    space, order, type, name = state_space(form), memory_order(form), form.type(), form.choice(*_UPDATES)
-    result, pointer, *rest = form.operands if form.name == "atom" else ["_", *form.operands]
-    writes, address = form.destinations(result, type), form.address(pointer, space)
-    reads = [read for operand in rest[: 2 if name == "cas" else 1] for read in form.sources(operand, type)]
+    space, order, type, name = form.space(), form.memory_order(), form.type(), form.choice(*_UPDATES)
+    result, pointer, *rest = form.operands if form.name == "atom" else (SINK, *form.operands)
+    write, address = form.vector_destination(result, type), form.address(pointer, space)
+    sources = tuple(rest[:2]) if name == "cas" else elements(rest[0])
+    read = form.vector_source(sources, type)
     form.ignore("noftz", "v2", "v4", "v8")
-    element, count = element_of(type), len(reads) // (2 if name == "cas" else 1) * (2 if "x2" in type else 1)
-    form.instruction.polls = form.instruction.orders_memory = True
-    form.instruction.cost = 4 * MEMORY_COST
+    element, count = element_of(type), (1 if name == "cas" else len(sources)) * (2 if "x2" in type else 1)
+    form.cost = 4 * MEMORY_COST
 
     def run(batch: Batch) -> None:
         if order in ("release", "acq_rel"):
-            batch.fence()
-        operands = spread(read_vector(batch, reads), (*batch.shape, len(reads)))
+            batch.notify.fenced()
+        operands = spread(read(batch), (*batch.shape, len(sources)))
         operands = np.ascontiguousarray(operands).view(element)
         old = np.zeros((*batch.shape, count), element)
-        for access in batch.accesses(space, address.read(batch), batch.active, element, count):
-            batch.begin_atomic(access)
+        for access in batch.accesses(space, address(batch), batch.active, element, count, op="atomic", strong=True):
+            access.region.begin_write(access.mask)
+            batch.notify.loading(access)
+            batch.notify.storing(access, None)
             index, arguments = access.select(operands)
             access.region.mark_stored(index, access.width)
             before, update = access.elements[index], _UPDATES[name]
@@ -47,14 +49,15 @@ def _atomic(form: Form) -> Action:
             found = [_serialise(update, access.elements[:, i], index, arguments[:, i::count]) for i in range(count)]
             old[spread(access.mask, batch.shape)] = np.stack(found, axis=-1)
             batch.launch.memory.changes += access.elements[index].tobytes() != before.tobytes()
-        write_vector(batch, writes, old.view(DTYPES[type]))
+        write(batch, old.view(DTYPES[type]))
         if order in ("acquire", "acq_rel"):
-            batch.fence()
+            batch.notify.fenced()
 
     return run
 
 
 def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
+    """The function for a floating-point atomic. `terms` are the values that it will see; `flushes` is `.ftz`."""
     if name != "add":
         return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))
     if all(np.isfinite(x).all() and not (flushes and ((x != 0) & (np.abs(x) < 2.0**-100)).any()) for x in terms):
@@ -63,7 +66,7 @@ def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
 
 
 def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
-    """Updates `memory[index]` as if one lane at a time, and returns what each lane found there."""
+    """Applies `update` to `memory[index]` as if one lane at a time, and returns the old value that each lane found."""
     order = np.argsort(index, kind="stable")
     cells, starts, lengths = np.unique(index[order], return_index=True, return_counts=True)
     found = np.empty(len(index), memory.dtype)
@@ -91,14 +94,13 @@ def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, argument
     return found
 
 
+@decodes("fence.proxy.async")
+def _proxy_fence(form: Form) -> Action:
+    return nothing if form.space() == "global" else lambda batch: batch.notify.proxy_fenced()
+
+
 @decodes("fence", "membar")
 def _fence(form: Form) -> Action:
-    form.instruction.orders_memory = True
-    if form.flag("proxy"):
-        form.choice("async")
-        if state_space(form) == "global":
-            return nothing
-        return lambda batch: batch.clocks.fence_proxy(batch.active)
     form.ignore("sc", "gl", "mbarrier_init", "sync_restrict")
-    memory_order(form)
-    return Batch.fence
+    form.memory_order()
+    return lambda batch: batch.notify.fenced()

@@ -1,4 +1,7 @@
-"""`cp.async.bulk`, the TMA unit's copies. One does its work at once, but is under way until it is seen complete."""
+"""`cp.async.bulk`, the TMA unit's copies.
+
+Each is made at once, but is in flight for the checks until it is waited for.
+"""
 
 import functools
 from collections.abc import Callable
@@ -6,18 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.clusters import RANK_SHIFT
-from cutlass_nb.emulator.decoder import Form, Unsupported, nothing
-from cutlass_nb.emulator.instructions.moves import MEMORY_COST, groups_in_flight, state_space
-from cutlass_nb.emulator.memory import SLOT_BITS, Region, slot_base
-from cutlass_nb.emulator.requests import VECTOR, Request, requests
-from cutlass_nb.emulator.tensor_maps import decode_boxing
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, nothing
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.clusters import RANK_SHIFT
+from cutlass_nb.emulator.machine.memory import SLOT_BITS, Region, slot_base
+from cutlass_nb.emulator.machine.requests import VECTOR, AsyncRequest, requests
+from cutlass_nb.emulator.machine.tensor_maps import decode_boxing
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, Boxing
+from cutlass_nb.ptx.operands import Address, Operand
 
 
-class _Elements(NamedTuple):
-    """The side of a copy that is in global memory. `positions` and `inside` are [block, element]."""
+class _GlobalElements(NamedTuple):
+    """The side of a copy that is in global memory: each element's index in the region, and whether it is in bounds.
+
+    `positions` and `inside` are indexed [block, element]. Elements out of bounds load as zeros, and are not stored.
+    """
 
     region: Region
     dtype: np.dtype
@@ -27,47 +33,41 @@ class _Elements(NamedTuple):
     def load(self) -> np.ndarray:
         return (self.region.data.view(self.dtype).take(self.positions, mode="clip") * self.inside).view(VECTOR)
 
-    def store(self, request: Request, vectors: np.ndarray) -> None:
+    def store(self, request: AsyncRequest, vectors: np.ndarray) -> None:
         self.region.begin_write(request.lanes)
         self.region.mark_stored(self.positions[self.inside], self.dtype.itemsize)
         self.region.data.view(self.dtype).put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
 
 
 # Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
-_Plan = Callable[[Request, int, int], tuple[_Elements, np.ndarray]]
+_Plan = Callable[[AsyncRequest, int, int], tuple[_GlobalElements, np.ndarray]]
 
 
-def bulk_copy(form: Form) -> Action:
-    form.instruction.bulk = True
-    if form.flag("commit_group"):
-        return lambda batch: batch.stores.commit(batch.active)
-    if form.flag("wait_group"):
-        form.flag("read")
-        in_flight = groups_in_flight(form)
-        return lambda batch: batch.stores.wait(batch.active, in_flight)
-
+@decodes("cp.async.bulk")
+def _bulk_copy(form: Form) -> Action:
     form.ignore("L2", "tile")
     axes = int(form.choice("1d", "2d", "3d", "4d", "5d")[0]) if form.flag("tensor") else 0
     if form.flag("prefetch"):
         form.choice("global")
         return nothing
-    form.instruction.cost = 16 * MEMORY_COST
-    spaces = state_space(form), state_space(form)
+    form.cost = 16 * MEMORY_COST
+    spaces = form.space(), form.space()
     if spaces == ("global", "shared"):
         form.choice("bulk_group")
-        return _store(form, *(_box(form, 0, axes, storing=True) if axes else _run(form, 0)))
+        return _store(form, *(_box(form, 0, axes, storing=True) if axes else _contiguous(form, 0)))
     form.choice("mbarrier::complete_tx::bytes")
     if spaces == ("shared", "global"):
-        return _load(form, form.operands[2 if axes else 3 :], *(_box(form, 1, axes) if axes else _run(form, 1)))
+        return _load(form, form.operands[2 if axes else 3 :], *(_box(form, 1, axes) if axes else _contiguous(form, 1)))
     if spaces != ("shared", "shared") or axes:
         raise Unsupported
     return _between_blocks(form)
 
 
-def _load(form: Form, rest: list[str], common: Reader, plan: _Plan) -> Action:
+def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) -> Action:
+    """A copy from global to shared memory. `rest` has its operands from the mbarrier on."""
     multicast = form.flag("multicast::cluster")
-    reads = [form.address(each, "shared").read for each in (form.operands[0], rest[0])]
-    reads += [common, form.source(rest[1] if multicast else "0", "u16")]
+    reads = [form.address(each, "shared") for each in (form.operands[0], rest[0])]
+    reads += [common, form.source(rest[1] if multicast else 0, "u16")]
 
     def run(batch: Batch) -> None:
         for request, (target, barrier, value, mask) in requests(batch, batch.active, *(read(batch) for read in reads)):
@@ -81,49 +81,48 @@ def _load(form: Form, rest: list[str], common: Reader, plan: _Plan) -> Action:
             for rank in [rank for rank in range(size) if mask >> rank & 1] if multicast else [None]:
                 to, at = (each if rank is None else _in_block(each, rank) for each in (target, barrier))
                 _deliver(request, request.resolve(to) - own + places, request.resolve(at), vectors)
-        batch.launch.memory.changes += 1
+        batch.made_progress()
 
     return run
 
 
 def _store(form: Form, common: Reader, plan: _Plan) -> Action:
-    sources = form.address(form.operands[1], "shared").read
+    """A copy from shared to global memory, which completes through a bulk group."""
+    sources = form.address(form.operands[1], "shared")
 
     def run(batch: Batch) -> None:
         for request, (source, value) in requests(batch, batch.active, sources(batch), common(batch)):
             own = source % (1 << RANK_SHIFT)
             elements, places = plan(request, value, own)
-            agent = batch.clocks.store_agents + request.thread
             offsets = request.resolve(source) - own + places
-            elements.store(request, request.read(offsets, agent))
-            request.record("copy out", offsets)
-        batch.stores.issue(batch.active)
-        batch.launch.memory.changes += 1
+            elements.store(request, request.read("copy out", offsets))
+        batch.notify.issued("bulk")
+        batch.made_progress()
 
     return run
 
 
 def _between_blocks(form: Form) -> Action:
-    reads = [*(form.address(form.operands[i], "shared").read for i in (0, 1, 3)), form.source(form.operands[2], "u32")]
+    """A copy from a block's shared memory to that of another in its cluster."""
+    reads = [*(form.address(form.operands[i], "shared") for i in (0, 1, 3)), form.source(form.operands[2], "u32")]
 
     def run(batch: Batch) -> None:
         for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
             target, source, barrier = map(request.resolve, addresses)
-            offsets = _vectors(request, source, size)
-            vectors = request.read(offsets, batch.clocks.mbarrier_agent(barrier))
-            request.record("copy out", offsets)
+            vectors = request.read("copy out", _vectors(request, source, size), barrier)
             _deliver(request, _vectors(request, target, size), barrier, vectors)
-        batch.launch.memory.changes += 1
+        batch.made_progress()
 
     return run
 
 
 def _in_block(address: int, rank: int) -> int:
+    """The address of the same place in the shared memory of the block of that rank, as `mapa` gives."""
     return address % (1 << RANK_SHIFT) | rank + 1 << RANK_SHIFT
 
 
-def _deliver(request: Request, places: np.ndarray, offset: int, vectors: np.ndarray) -> None:
-    """Writes to shared memory, and counts the bytes in at the mbarrier at `offset`."""
+def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np.ndarray) -> None:
+    """Writes vectors to shared memory at offsets `places`, and counts their bytes in at the mbarrier at `offset`."""
     batch, barrier = request.batch, request.batch.mbarriers.get(offset)
     request.require(
         barrier and request.values(barrier.valid).all(),
@@ -134,15 +133,14 @@ def _deliver(request: Request, places: np.ndarray, offset: int, vectors: np.ndar
         "copies to one block and signals an mbarrier of another. They must be in the same",
     )
     assert barrier
-    agent, site = batch.clocks.mbarrier_agent(offset), batch.instruction.site
-    batch.races.signal(request.blocks, request.thread, offset, site)
-    request.write(places, agent, vectors)
-    barrier.include(batch.clocks.release_agent(request.blocks, agent))
+    request.write(places, offset, vectors)
+    batch.notify.arriving_later(barrier.channel, request.lanes, "bulk")
     barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
-    request.record("copy in", places, offset)
+    batch.notify.mbarrier_used(offset, request.lanes)
 
 
-def _vectors(request: Request, start: int, size: int) -> np.ndarray:
+def _vectors(request: AsyncRequest, start: int, size: int) -> np.ndarray:
+    """The offsets of the 16-byte vectors in `size` bytes from `start`, both of which must be multiples of 16."""
     request.require(
         0 < size <= request.batch.cluster.stride and size % VECTOR_BYTES == 0,
         f"copies {size} bytes in bulk, but that must be a positive multiple of 16 that fits in shared memory",
@@ -151,7 +149,9 @@ def _vectors(request: Request, start: int, size: int) -> np.ndarray:
     return np.arange(start, start + size, VECTOR_BYTES)
 
 
-def _global(request: Request, addresses: np.ndarray, size: int, spaces: tuple[str, ...]) -> tuple[Region, np.ndarray]:
+def _global(
+    request: AsyncRequest, addresses: np.ndarray, size: int, spaces: tuple[str, ...]
+) -> tuple[Region, np.ndarray]:
     """The region that holds `size` bytes at each of some generic addresses, and their offsets into it."""
     slot = int(addresses[0]) >> SLOT_BITS
     region, offsets = request.batch.launch.memory.regions.get(slot), addresses - slot_base(slot)
@@ -169,30 +169,31 @@ def _global(request: Request, addresses: np.ndarray, size: int, spaces: tuple[st
     return region, offsets
 
 
-def _run(form: Form, position: int) -> tuple[Reader, _Plan]:
-    """Adjacent bytes. Blocks go together if they agree on the size and on the array."""
-    addresses, sizes = form.address(form.operands[position], "global").read, form.source(form.operands[2], "u32")
+def _contiguous(form: Form, position: int) -> tuple[Reader, _Plan]:
+    """Plans a copy of contiguous bytes. Blocks are handled together if they agree on its size and its array."""
+    addresses, sizes = form.address(form.operands[position], "global"), form.source(form.operands[2], "u32")
 
-    def plan(request: Request, common: int, shared: int) -> tuple[_Elements, np.ndarray]:
+    def plan(request: AsyncRequest, common: int, shared: int) -> tuple[_GlobalElements, np.ndarray]:
         places = _vectors(request, shared, size := common % 2**32)
         region, starts = _global(request, request.values(addresses(request.batch)), size, ("global",))
         _vectors(request, int(np.bitwise_or.reduce(starts)), size)
         index = starts[:, None] // 8 + np.arange(size // 8)
-        return _Elements(region, np.dtype(np.uint64), index, np.ones(index.shape, bool)), places
+        return _GlobalElements(region, np.dtype(np.uint64), index, np.ones(index.shape, bool)), places
 
     return lambda batch: addresses(batch) >> SLOT_BITS << 32 | sizes(batch), plan
 
 
 def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[Reader, _Plan]:
-    """A box of a tensor map. Blocks go together if they use the same map."""
-    pointer, _, coordinates = form.operands[position].strip("[]").partition(",")
-    corner = form.sources(coordinates, "s32")[::-1]
+    """Plans a copy of one box of a tensor map. Blocks are handled together if they use the same map."""
+    if not isinstance(pointer := form.operands[position], Address):
+        raise Unsupported
+    corner = form.sources(pointer.coordinates[::-1], "s32")
 
-    def plan(request: Request, address: int, shared: int) -> tuple[_Elements, np.ndarray]:
+    def plan(request: AsyncRequest, address: int, shared: int) -> tuple[_GlobalElements, np.ndarray]:
         region, start, boxing = _tensor_map(request, address)
         request.require(len(boxing.shape) == axes, f"gives {axes} coordinates to a map of {len(boxing.shape)} axes")
         request.require(shared % 128 == 0, "gives TMA a misaligned shared address: it must be a multiple of 128")
-        firsts = [request.values(read(request.batch)).astype(np.int64) for read in corner]
+        firsts = [request.values(each).astype(np.int64) for each in corner(request.batch)]
         request.require(
             not (firsts[-1] * boxing.itemsize % VECTOR_BYTES).any(),
             "gives TMA a misaligned box: its first coordinate must come to a multiple of 16 bytes",
@@ -206,12 +207,13 @@ def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[R
             inside = (inside[..., None] & ((along >= 0) & (along < size))).reshape(len(first), -1)
         if storing:  # the last line's vector may run on past the memory that the launch was given
             inside &= index < region.size // boxing.itemsize
-        return _Elements(region, np.dtype(f"u{boxing.itemsize}"), index, inside), _places(boxing, shared)
+        return _GlobalElements(region, np.dtype(f"u{boxing.itemsize}"), index, inside), _places(boxing, shared)
 
-    return form.address(pointer, None).read, plan
+    return form.address(pointer, None), plan
 
 
-def _tensor_map(request: Request, address: int) -> tuple[Region, int, Boxing]:
+def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, Boxing]:
+    """Reads the tensor map at a generic address: its array's region, the array's offset there, and its geometry."""
     holder, (offset,) = _global(request, np.array([address]), TENSOR_MAP_BYTES, ("param", "const", "global"))
     request.require(offset % 64 == 0, "uses a misaligned tensor map: its address must be a multiple of 64")
     encoded = holder.data[0, offset : offset + TENSOR_MAP_BYTES]
@@ -224,4 +226,5 @@ def _tensor_map(request: Request, address: int) -> tuple[Region, int, Boxing]:
 
 @functools.lru_cache(maxsize=256)
 def _places(boxing: Boxing, start: int) -> np.ndarray:
+    """The shared-memory address of each 16-byte vector of a box that starts at `start`, after swizzling."""
     return boxing.addresses(start).ravel()[:: VECTOR_BYTES // boxing.itemsize].copy()

@@ -1,31 +1,31 @@
-"""A cluster's barrier, and addresses in the shared memory of its other blocks."""
+"""The cluster barrier, and addresses in the shared memory of a cluster's other blocks."""
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.clusters import RANK_SHIFT
-from cutlass_nb.emulator.decoder import Form, decodes, nothing
-from cutlass_nb.emulator.instructions.moves import state_space
-from cutlass_nb.emulator.memory import WINDOWS
+from cutlass_nb.emulator.instructions.form import Form, decodes, nothing
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.clusters import RANK_SHIFT
+from cutlass_nb.emulator.machine.memory import WINDOWS
 
 
-def cluster_barrier(form: Form) -> Action:
+@decodes("barrier.cluster")
+def _cluster_barrier(form: Form) -> Action:
     form.ignore("aligned", "release", "acquire")
     if form.choice("arrive", "wait") == "wait":
-        form.instruction.gate = lambda batch: batch.cluster.wait(batch.active, batch.live)
+        form.gate = lambda batch: batch.cluster.wait(batch.active, batch.live, batch.notify)
         return nothing
     ordered = not form.flag("relaxed")
 
     def run(batch: Batch) -> None:
-        batch.cluster.arrive(batch.active, ordered)
-        batch.launch.memory.changes += 1
+        batch.cluster.arrive(batch.active, ordered, batch.notify)
+        batch.made_progress()
 
     return run
 
 
 def _shared_address(form: Form) -> tuple[str, int, Reader]:
-    """The type of the second operand, where its window starts, and its distance from there."""
-    window, type = 0 if state_space(form) else WINDOWS["shared"], form.choice("u32", "u64")
+    """Decodes a shared or generic address operand: its type, its window's base, and a reader of offsets."""
+    window, type = 0 if form.space() else WINDOWS["shared"], form.choice("u32", "u64")
     read = form.source(form.operands[1], type)
     return type, window, lambda batch: read(batch).astype(np.int64) - window
 

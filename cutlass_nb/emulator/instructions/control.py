@@ -1,26 +1,27 @@
-"""Branches, exits and barriers."""
+"""Branches, traps and a block's barriers."""
 
 import numpy as np
 
-from cutlass_nb.emulator.barriers import BARRIERS
-from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.decoder import Form, decodes, nothing
-from cutlass_nb.emulator.instructions.cluster import cluster_barrier
+from cutlass_nb.emulator.instructions.form import Form, Unsupported, decodes, nothing
 from cutlass_nb.emulator.instructions.warp import member_mask
-from cutlass_nb.emulator.lanes import compact, first, value_at
-from cutlass_nb.emulator.memory import Fault
+from cutlass_nb.emulator.machine.barriers import BARRIERS
+from cutlass_nb.emulator.machine.batch import Action, Batch
+from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, value_at
+from cutlass_nb.emulator.machine.memory import Fault
 
 _REDUCTIONS = {
-    "popc": lambda ayes, voters: ayes,
-    "and": lambda ayes, voters: ayes == voters,
-    "or": lambda ayes, voters: ayes > 0,
+    "popc": lambda true, voters: true,
+    "and": lambda true, voters: true == voters,
+    "or": lambda true, voters: true > 0,
 }
 
 
-@decodes("bra", "ret", "exit")
+@decodes("bra")
 def _jump(form: Form) -> Action:
+    """The scheduler makes the jump. The linker has turned `ret`, `exit`, `call` and `brx` into `bra`."""
     form.flag("uni")
-    form.instruction.target = form.label(form.operands[0]) if form.name == "bra" else form.end
+    if form.instruction.target is None:
+        raise Unsupported
     return nothing
 
 
@@ -28,7 +29,7 @@ def _jump(form: Form) -> Action:
 def _trap(form: Form) -> Action:
     def run(batch: Batch) -> None:
         # Cooperative groups look for the grid's barrier in these registers, and trap if there is none.
-        if any("%envreg1" in each.statement.operands for each in batch.launch.instructions):
+        if any("%envreg1" in each.operands for each in batch.kernel.instructions):
             raise Fault(
                 batch.active,
                 "executes a trap, as this_grid().sync() does unless the launch is cooperative, which Kernel's never "
@@ -47,35 +48,33 @@ def _sleep(form: Form) -> Action:
 
 @decodes("griddepcontrol")
 def _follow_previous_grid(form: Form) -> Action:
-    """Emulated launches never overlap."""
+    """Programmatic dependent launch has nothing to do here, because emulated launches never overlap."""
     form.choice("wait", "launch_dependents")
     return nothing
 
 
 @decodes("bar", "barrier")
 def _barrier(form: Form) -> Action:
-    form.instruction.orders_memory = True
-    if form.flag("warp"):
-        return _sync_warp(form)
-    if form.flag("cluster"):
-        return cluster_barrier(form)
     form.flag("cta")
     aligned = form.flag("aligned") or form.name == "bar"
-    kind, operands, vote, action = form.choice("sync", "arrive", "red"), form.operands, "0", nothing
+    kind, operands, action = form.choice("sync", "arrive", "red"), list(form.operands), nothing
+    votes = form.source(operands.pop() if kind == "red" else 0, "pred")
     if kind == "red":
-        result, *operands, vote = operands
-        reduce, write = _REDUCTIONS[form.choice(*_REDUCTIONS)], form.destination(result, form.type())
+        reduce, write = _REDUCTIONS[form.choice(*_REDUCTIONS)], form.destination(operands.pop(0), form.type())
 
         def action(batch: Batch) -> None:
-            write(batch, reduce(batch.barriers.ayes, batch.barriers.voters))
+            write(batch, reduce(batch.barriers.true_votes, batch.barriers.voters))
 
-    numbers, votes = form.source(operands[0], "u32"), form.source(vote, "pred")
-    expected = form.source(operands[1] if len(operands) > 1 else "0", "s32")
+    numbers, expected = form.source(operands[0], "u32"), form.source([*operands, 0][1], "s32")
 
     def arrive(batch: Batch) -> None:
-        for number, lanes in _by_barrier(batch, numbers):
+        own, arriving = numbers(batch), batch.active & ~batch.barriers.parked
+        if (wrong := arriving & (own >= BARRIERS)).any():
+            number = value_at(own, first(wrong))
+            raise Fault(wrong, f"uses barrier {number}, but a block has only barriers 0 to {BARRIERS - 1}")
+        for number, lanes in split_by_value(batch.cluster.ranks * BARRIERS + own, compact(arriving)):
             if aligned and len(operands) == 1:
-                _check_same_place(batch, number, lanes)
+                batch.notify.reaching_syncthreads(number, lanes)
             batch.barriers.arrive(number, lanes, expected(batch), votes(batch), wait=kind != "arrive")
         batch.barriers.settle(batch.live)
 
@@ -85,47 +84,17 @@ def _barrier(form: Form) -> Action:
 
     if kind == "arrive":
         return arrive
-    form.instruction.gate = gate
+    form.gate = gate
     return action
 
 
-def _by_barrier(batch: Batch, numbers: Reader) -> list[tuple[int, np.ndarray]]:
-    """The active lanes that have yet to arrive, by the number of their barrier."""
-    groups, lanes, values = [], batch.active & ~batch.barriers.parked, numbers(batch)
-    while lanes.any():
-        number = value_at(values, first(lanes))
-        if number >= BARRIERS:
-            raise Fault(lanes, f"uses barrier {number}, but a block has only barriers 0 to {BARRIERS - 1}")
-        rank = value_at(batch.cluster.ranks, first(lanes))
-        alike = (values == number) & (batch.cluster.ranks == rank)
-        groups.append((rank * BARRIERS + number, compact(lanes & alike)))
-        lanes = lanes & ~alike
-    return groups
-
-
-def _check_same_place(batch: Batch, number: int, lanes: np.ndarray) -> None:
-    """All the threads of a block must meet at the same `__syncthreads()`."""
-    site = np.full((1, 1), batch.instruction.site)
-    sites = batch.barrier_sites.get(number, site)
-    elsewhere = batch.barriers.waiting_for_all(number) & (sites != site) & lanes.any(axis=1, keepdims=True)
-    if elsewhere.any():
-        other = first(elsewhere)
-        there = batch.launch.instructions[value_at(sites, other)].location
-        raise Fault(
-            lanes & elsewhere.any(axis=1, keepdims=True),
-            f"reaches a divergent barrier: {batch.describe(other)} waits at another, at {there}. "
-            "Every thread of a block that has not exited must reach the same __syncthreads()",
-        )
-    batch.barrier_sites[number] = compact(np.where(lanes, site, sites))
-
-
+@decodes("bar.warp.sync")
 def _sync_warp(form: Form) -> Action:
-    form.choice("sync")
     members = member_mask(form, form.operands[0])
 
     def gate(batch: Batch) -> np.ndarray:
         batch.barriers.sync_warps(batch.active & ~batch.barriers.parked, members(batch), batch.live)
         return batch.barriers.leave(batch.active)
 
-    form.instruction.gate = gate
+    form.gate = gate
     return nothing

@@ -1,16 +1,16 @@
-"""The calls that the linker leaves: to `printf`, `assert` and `free`, and those that stand for a failure."""
+"""The calls that the linker leaves as instructions: `printf`, `assert` and `free`, and those for failures."""
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Reader
-from cutlass_nb.emulator.decoder import Form, decodes
-from cutlass_nb.emulator.formatting import Conversion, split_format
-from cutlass_nb.emulator.lanes import compact, first, spread, value_at
-from cutlass_nb.emulator.memory import WINDOWS, Fault, round_up
-from cutlass_nb.emulator.types import DTYPES
+from cutlass_nb.emulator.instructions.form import Form, decodes
+from cutlass_nb.emulator.instructions.formatting import Conversion, split_format
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, spread, value_at
+from cutlass_nb.emulator.machine.memory import WINDOWS, Fault
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.ptx.types import DTYPES
 
 PRINTED_CHARACTERS = 100_000  # in one launch
 _LONGEST_STRING = 4096
@@ -31,12 +31,13 @@ def _call(form: Form) -> Action:
             raise Fault(batch.active, _FAILURES[name].format(*form.operands))
 
         return fail
-    form.instruction.cost, form.instruction.orders_memory = 100, True
+    form.cost = 100
     slots = [form.source(operand, "s64") for operand in form.operands]  # the result, then the arguments, on the stack
     return lambda batch: _FUNCTIONS[name](batch, *slots)
 
 
 def _load(batch: Batch, addresses: np.ndarray, mask: np.ndarray, type: str) -> np.ndarray:
+    """Loads one value in each lane of `mask` from generic addresses, without announcing it to observers."""
     values = np.zeros((1, 1), DTYPES[type])
     for access in batch.accesses(None, addresses, mask, DTYPES[type], 1) if mask.any() else ():
         values = np.where(access.mask, access.load()[..., 0], values)
@@ -44,6 +45,7 @@ def _load(batch: Batch, addresses: np.ndarray, mask: np.ndarray, type: str) -> n
 
 
 def _argument(batch: Batch, slot: Reader, type: str = "s64") -> np.ndarray:
+    """The value of a call's argument, given the address of its slot on the stack."""
     return _load(batch, slot(batch) + WINDOWS["local"], batch.active, type)
 
 
@@ -75,19 +77,17 @@ def _string(batch: Batch, address: int, lanes: np.ndarray) -> str:
 
 
 def _readable(text: str) -> str:
+    """Decodes as UTF-8 a string that has one character for each byte."""
     return text.encode("latin-1").decode(errors="replace")
 
 
 def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> None:
-    """Lanes print in order of block and then thread, and return how many arguments they used."""
+    """`vprintf`. Lanes print in order of block and then thread, and each returns how many arguments it used."""
     launch, formats, packed = batch.launch, _argument(batch, format), _argument(batch, arguments)
     used = np.full((1, 1), -1, np.int32)
     lines: dict[int, str] = {}
-    room = PRINTED_CHARACTERS - launch.printed
-    remaining = batch.active & (formats != 0)
-    while remaining.any():
-        address = value_at(formats, first(remaining))
-        lanes, remaining = remaining & (formats == address), remaining & (formats != address)
+    room = PRINTED_CHARACTERS - len(launch.printed)
+    for address, lanes in split_by_value(formats, batch.active & (formats != 0)):
         pieces = list(split_format(_string(batch, address, lanes)))
         count = sum(1 + [p.width, p.precision].count("*") for p in pieces if isinstance(p, Conversion))
         used = np.where(lanes, np.int32(count), used)
@@ -97,17 +97,17 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
         batch.store(access, used[..., None])
 
     if text := "".join(lines[lane] for lane in sorted(lines)):
-        launch.printed += len(text)
+        launch.printed += text
         notice = f"\n[printf stops here: a launch may print {PRINTED_CHARACTERS:,} characters]\n"
-        launch.printed_hash = hash((launch.printed_hash, text))
-        if not launch.trial_filling:
-            sys.stdout.write(_readable(text[:room]) + notice * (len(text) > room))
+        launch.write(_readable(text[:room]) + notice * (len(text) > room))
 
 
 def _render(
     batch: Batch, pieces: list[str | Conversion], packed: np.ndarray, lanes: np.ndarray, room: int
 ) -> dict[int, str]:
-    """What each lane prints, by its number, until there is no more room. Arguments are packed like a struct."""
+    """The text that each lane prints, by lane number, up to `room` characters. `packed` points to a struct of
+    arguments.
+    """
     offset = 0
 
     def take(type: str) -> np.ndarray:

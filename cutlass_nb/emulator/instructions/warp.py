@@ -1,24 +1,24 @@
-"""Instructions in which the lanes of a warp exchange values."""
+"""Warp collectives: instructions in which the lanes of a warp exchange values."""
 
 import numpy as np
 
-from cutlass_nb.emulator.batch import Action, Batch, Reader, Writer
-from cutlass_nb.emulator.decoder import Form, Function, decodes
-from cutlass_nb.emulator.hazards import report_absent_lane
-from cutlass_nb.emulator.lanes import ballot, by_warp, first, spread, value_at
-from cutlass_nb.emulator.memory import POISON, Fault
-from cutlass_nb.emulator.special import lane_ids
-from cutlass_nb.emulator.types import DTYPES, pack
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes
+from cutlass_nb.emulator.instructions.special import lane_ids
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader, Writer
+from cutlass_nb.emulator.machine.lanes import agreeing, ballot, by_warp, first, spread, value_at
+from cutlass_nb.emulator.machine.memory import Fault
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.ptx.operands import SINK, Operand, elements
+from cutlass_nb.ptx.types import DTYPES
 
 
 def whole_warp(batch: Batch) -> np.ndarray:
-    """The gate of an instruction that every lane of a warp must run together."""
+    """The gate of an instruction that a warp must run together: it admits the warps whose live lanes have all come."""
     return _assembled(batch, np.uint32(0xFFFFFFFF))
 
 
-def member_mask(form: Form, operand: str) -> Reader:
-    """The operand that names the lanes taking part, among which each must count itself."""
+def member_mask(form: Form, operand: Operand) -> Reader:
+    """A reader of the operand that names the lanes taking part. It faults if a lane is not in its own mask."""
     read = form.source(operand, "b32")
 
     def members(batch: Batch) -> np.ndarray:
@@ -31,35 +31,30 @@ def member_mask(form: Form, operand: str) -> Reader:
 
 
 def _assembled(batch: Batch, members: np.ndarray | np.uint32) -> np.ndarray:
-    """The active lanes whose members have all either come or exited."""
+    """The active lanes whose members have all either come to this instruction or exited."""
     if batch.active is batch.live or not (absent := batch.live & ~batch.active).any():
         return batch.active
     return batch.active & (ballot(absent, batch.threads) & members == 0)
 
 
 def _collective(form: Form) -> Reader:
-    """Makes lanes wait for the members that the last operand names."""
+    """Makes lanes wait for the members that the last operand names, and returns a reader of that mask."""
     form.choice("sync")
     members = member_mask(form, form.operands[-1])
-    form.instruction.gate = lambda batch: _assembled(batch, members(batch))
-    form.instruction.cost = 4
+    form.gate = lambda batch: _assembled(batch, members(batch))
+    form.cost = 4
     return members
 
 
 def _result_and_predicate(form: Form, type: str) -> tuple[Writer, Writer]:
-    """The first operand, `d` or `d|p`."""
-    result, _, predicate = form.operands[0].partition("|")
-    return form.destination(result, type), form.destination(predicate or "_", "pred")
+    """Writers for the two parts of the first operand, `d|p`, of which the second is optional."""
+    result, predicate, *_ = *elements(form.operands[0]), SINK
+    return form.destination(result, type), form.destination(predicate, "pred")
 
 
 def _present(batch: Batch, members: Reader) -> np.ndarray:
     """For each lane, the mask of its members that have not exited."""
     return ballot(batch.active, batch.threads) & members(batch)
-
-
-def _whole_warp_of(values: np.ndarray, threads: int) -> np.ndarray:
-    """For each lane, the values of all 32 in its warp, as [block, thread, lane]."""
-    return by_warp(values, threads).repeat(WARP_SIZE, axis=1)
 
 
 # The lane to read from, given one's own, the operand, and the bits of a lane's number that name its segment.
@@ -88,9 +83,11 @@ def _shuffle(form: Form) -> Action:
         if batch.active.size > 1 or (members(batch) != 0xFFFFFFFF).any():
             absent = batch.active & (_present(batch, members) >> threads % WARP_SIZE & 1 == 0)
             if absent.any():
-                report_absent_lane(batch, absent, threads)
-                rubbish = np.frombuffer((batch.launch.trial_filling or bytes([POISON])) * 4, np.int32)[0]
-                values = np.where(absent, rubbish, values)
+                deed = (
+                    f"reads lane {value_at(threads, first(absent)) % WARP_SIZE}, which has exited, is beyond the block "
+                    "or is not in the member mask. Let the whole warp take part, with a neutral value in spare lanes"
+                )
+                values = batch.undefined(values, absent, "Undefined shuffle", deed)
         write(batch, values)
         write_in_range(batch, valid)
 
@@ -98,10 +95,10 @@ def _shuffle(form: Form) -> Action:
 
 
 _VOTES: dict[str, Function] = {
-    "ballot": lambda ayes, voters: ayes,
-    "all": lambda ayes, voters: ayes == voters,
-    "any": lambda ayes, voters: ayes != 0,
-    "uni": lambda ayes, voters: (ayes == voters) | (ayes == 0),
+    "ballot": lambda true, voters: true,
+    "all": lambda true, voters: true == voters,
+    "any": lambda true, voters: true != 0,
+    "uni": lambda true, voters: (true == voters) | (true == 0),
 }
 
 
@@ -121,11 +118,11 @@ def _vote(form: Form) -> Action:
 def _match(form: Form) -> Action:
     members, unanimous = _collective(form), form.choice("any", "all") == "all"
     (write, write_agreed), read = _result_and_predicate(form, "b32"), form.source(form.operands[1], form.type())
-    form.instruction.cost = WARP_SIZE
+    form.cost = WARP_SIZE
 
     def run(batch: Batch) -> None:
-        present, same = _present(batch, members), _whole_warp_of(read(batch), batch.threads) == read(batch)[..., None]
-        peers = pack(np.packbits(same, axis=-1, bitorder="little"), DTYPES["b32"]) & present
+        present = _present(batch, members)
+        peers = agreeing(read(batch), batch.threads) & present
         write(batch, peers * (peers == present) if unanimous else peers)
         write_agreed(batch, peers == present)
 
@@ -148,11 +145,11 @@ def _reduce(form: Form) -> Action:
     write, read = form.destination(form.operands[0], type), form.source(form.operands[1], type)
     limits, lanes = np.iinfo(DTYPES[type]), np.arange(WARP_SIZE, dtype=np.uint32)
     neutral = {"min": limits.max, "and": limits.max, "max": limits.min}.get(name, 0)
-    form.instruction.cost = WARP_SIZE
+    form.cost = WARP_SIZE
 
     def run(batch: Batch) -> None:
         counted = _present(batch, members)[..., None] >> lanes & 1
-        terms = np.where(counted, _whole_warp_of(read(batch), batch.threads), neutral)
+        terms = np.where(counted, by_warp(read(batch), batch.threads).repeat(WARP_SIZE, axis=1), neutral)
         write(batch, REDUCTIONS[name].reduce(terms, axis=-1))
 
     return run
@@ -160,7 +157,7 @@ def _reduce(form: Form) -> Action:
 
 @decodes("elect")
 def _elect(form: Form) -> Action:
-    """The lowest member wins."""
+    """`elect.sync`. PTX lets it choose any member; the lowest lane wins here."""
     members, (write, write_elected) = _collective(form), _result_and_predicate(form, "u32")
 
     def run(batch: Batch) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cutlass_nb.emulator import Event, Profile
-from cutlass_nb.emulator.events import MOST_EVENTS
+from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels import WgmmaGemm
 from cutlass_nb.kernels.frontend import plan

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import dtypes, hardware
-from cutlass_nb.emulator.trace import WarpAccess
+from cutlass_nb.emulator.profile.trace import WarpAccess
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.kernels import DefaultGemm, reorder_column

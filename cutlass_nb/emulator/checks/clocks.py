@@ -1,0 +1,204 @@
+"""The happens-before relation among the threads of each block, kept as vector clocks.
+
+A vector clock has an entry for each thread of the block: the time up to which that thread's accesses are known to be
+over. Every kind of synchronisation is a `release`, which gives a clock, and a later `acquire` of that clock.
+
+Asynchronous work is done by "agents", which have entries of their own after those of the threads, and finish their work
+in the order of issue. Agent `threads + t` makes the `cp.async` copies of thread `t`. On Hopper, further agents make
+each thread's bulk stores, each warpgroup's `wgmma`, and the bulk copies that complete at each mbarrier. The last entry
+is the time of the latest known acquire from outside the block.
+"""
+
+from typing import TypeVar
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.lanes import compact, spread
+from cutlass_nb.hardware import WARP_SIZE
+
+Thread = TypeVar("Thread", int, np.ndarray)
+
+_MBARRIER_AGENTS = 512  # any more mbarriers share them, which can only hide a race
+
+
+class Clocks:
+    """The vector clock of every thread in a batch. `copies` and `bulk` say whether to make room for agents.
+
+    Threads that synchronised together have equal clocks, so they share one row of a table.
+    """
+
+    def __init__(self, threads: int, copies: bool, bulk: bool) -> None:
+        self.threads = threads
+        self.store_agents = 2 * threads  # the first of them
+        self._mbarrier_agents: dict[int, int] = {}
+        self.width = (self.wgmma_agent(threads) + _MBARRIER_AGENTS if bulk else threads * (1 + copies)) + 1
+        self.now = 1
+        self.floor = np.ones((1, 1), np.int64)  # the time of each block's last __syncthreads
+        self.waited = np.zeros((1, 1), np.int32)  # each lane has seen its own copies from before this time complete
+        self.landed = 0  # every thread knows that all copies from before this time are complete
+        self._settled = np.zeros((1, self.width), np.int32)  # what a whole block knows, beyond its floor
+        self._unsettled = False  # whether the table may know more than that
+        self._carries_agents = False  # whether a clock may know more of an agent than `waited` does
+        self._table = np.zeros((1, self.width), np.int32)
+        self._rows = np.zeros((1, threads), np.int64)
+        self.fenced = np.zeros((1, self.width), np.int32)  # what fences have released
+        self.proxied = np.zeros((1, threads), np.int64)  # a proxy fence follows each thread's accesses up to this time
+
+    def wgmma_agent(self, leader: Thread) -> Thread:
+        """The agent that runs the `wgmma` of the warpgroup whose first thread is `leader`."""
+        return 3 * self.threads + leader // WARP_SIZE
+
+    def mbarrier_agent(self, offset: int) -> int:
+        """The agent that makes the bulk copies which signal the mbarrier at `offset`."""
+        number = self._mbarrier_agents.setdefault(offset, len(self._mbarrier_agents) % _MBARRIER_AGENTS)
+        return self.wgmma_agent(self.threads) + number
+
+    def owner(self, agent: int) -> int | None:
+        """The thread that an agent works for, or the thread itself if given one. None for an mbarrier's agent."""
+        if agent < self.wgmma_agent(0):
+            return agent % self.threads
+        return (agent - self.wgmma_agent(0)) * WARP_SIZE if agent < self.wgmma_agent(self.threads) else None
+
+    def knows(self, block: np.ndarray, thread: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now."""
+        known = (thread == other) | (time < self._entries(block, thread, other))
+        if self.waited.any():
+            waited = self.waited[block % len(self.waited), thread % self.waited.shape[1]]
+            known |= (other == self.threads + thread) & (time < waited)
+        return known
+
+    def last_acquire(self, block: np.ndarray, thread: np.ndarray) -> np.ndarray:
+        """The time of the latest `acquire_from_outside` that happens before each thread's present."""
+        return self._entries(block, thread, -1)
+
+    def tick(self) -> int:
+        """Advances the time, and returns one that is later than everything so far."""
+        self.now += 1
+        return self.now
+
+    @property
+    def blocks(self) -> int:
+        """How many rows it takes to tell the blocks apart: 1 for as long as all have synchronised alike."""
+        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.proxied))
+
+    def sync_blocks(self, blocks: np.ndarray) -> None:
+        """A `__syncthreads` in `blocks`, a column: everything so far in each happens before everything to come."""
+        self.now += 1
+        self.floor = compact(np.where(blocks, self.now, self.floor))
+        if self._unsettled:
+            known = self.release(blocks)
+            self._unsettled = not blocks.all()
+        elif self.waited.any():
+            known = self._copies_clock(self.waited * blocks)
+        else:
+            return
+        self._settled = np.maximum(self._settled, known)
+        self.landed = int(self._settled[:, self.threads : -1].min(initial=self.now))
+
+    def finish_copies(self, mask: np.ndarray, time: np.ndarray | int) -> None:
+        """The lanes in `mask` learn that the `cp.async` copies which they issued before `time` are complete."""
+        self.waited = compact(np.maximum(self.waited, time * mask))
+
+    def release_copies(self, mask: np.ndarray) -> np.ndarray:
+        """For each block, a clock in which every `cp.async` that the lanes in `mask` have issued is complete."""
+        self._carries_agents = True
+        return self._copies_clock(self.tick() * mask)
+
+    def finish(self, mask: np.ndarray, agents: np.ndarray, times: np.ndarray) -> None:
+        """Each lane in `mask` learns that its agent, in `agents`, has finished what it began before the lane's time."""
+        self._carries_agents = True
+        block, thread = self._lanes(mask, len(times))
+        teams, team = np.unique(block * self.width + agents[thread], return_inverse=True)
+        clocks = np.zeros((len(teams), self.width), np.int32)
+        clocks[team, agents[thread]] = spread(times, self._rows.shape)[block, thread]
+        self._learn(block, thread, team, clocks)
+
+    def release_bulk(self, mask: np.ndarray, offset: int) -> np.ndarray:
+        """A clock in which the bulk copies that signal the mbarrier at `offset` are complete, in `mask`'s blocks."""
+        self._carries_agents = True
+        clock = np.zeros((len(mask), self.width), np.int32)
+        clock[:, self.mbarrier_agent(offset)] = self.tick() * mask.any(axis=1)
+        return clock
+
+    def fence_proxy(self, mask: np.ndarray) -> None:
+        """A `fence.proxy.async`: the accesses that happen before the lanes in `mask` are ordered before TMA and
+        `wgmma`.
+        """
+        known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
+        known = compact(np.maximum(self.proxied, known))
+        self.proxied = spread(known, (len(known), self.threads))
+
+    def acquire_from_outside(self, mask: np.ndarray) -> None:
+        """Notes that the lanes in `mask` have read a flag, and so may have synchronised with another block."""
+        clock = np.zeros((1, self.width), np.int32)
+        clock[0, -1] = self.tick()
+        self._carries_agents = True
+        self.acquire(mask, clock)
+
+    def sync_warps(self, mask: np.ndarray, members: np.ndarray) -> None:
+        """Orders each lane in `mask` after the lanes of its warp that its `members` name."""
+        leaders = np.bitwise_count((members & -members) - np.uint32(1))
+        teams = np.arange(self.threads) // WARP_SIZE * WARP_SIZE + leaders
+        block, thread = self._lanes(mask, len(teams))
+        _, team = np.unique(block * self.threads + teams[block % len(teams), thread], return_inverse=True)
+        self._learn(block, thread, team, self._gather(block, thread, team, team.max() + 1))
+
+    def release(self, mask: np.ndarray) -> np.ndarray:
+        """For each block, the clock of everything that the lanes in `mask` have done or that happens before them."""
+        block, thread = self._lanes(mask, 1)
+        return compact(self._gather(block, thread, block, len(self._rows)))
+
+    def acquire(self, mask: np.ndarray, clocks: np.ndarray) -> None:
+        """Everything in each block's row of `clocks` comes to happen before that block's lanes in `mask`."""
+        block, thread = self._lanes(mask, len(clocks))
+        self._learn(block, thread, block, spread(clocks, (len(self._rows), self.width)))
+
+    def fence(self, mask: np.ndarray) -> None:
+        """A memory fence: it orders the lanes in `mask` after every earlier fence of their block."""
+        released = self.release(mask)
+        self.acquire(mask, self.fenced)
+        self.fenced = np.maximum(self.fenced, released)
+
+    def _entries(self, block: np.ndarray, thread: np.ndarray, column: np.ndarray | int) -> np.ndarray:
+        """One entry of the clock of each of some threads."""
+        rows = self._rows[block % len(self._rows), thread]
+        return np.maximum(self._table[rows, column], self._settled[block % len(self._settled), column])
+
+    def _copies_clock(self, times: np.ndarray) -> np.ndarray:
+        """A clock that has `times` for the threads' `cp.async` agents, and nothing else."""
+        clock = np.zeros((len(times), self.width), np.int32)
+        clock[:, self.threads : 2 * self.threads] = times
+        return clock
+
+    def _lanes(self, mask: np.ndarray, blocks: int) -> tuple[np.ndarray, ...]:
+        """The block and thread indices of the lanes in `mask`, after giving at least `blocks` blocks their own rows."""
+        shape = (max(blocks, len(mask), len(self._rows), len(self.waited)), self.threads)
+        self._rows = spread(self._rows, shape).copy()
+        return np.nonzero(spread(mask, shape))
+
+    def _gather(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, teams: int) -> np.ndarray:
+        """One clock for each of `teams` groups of lanes, which joins the clocks of the lanes whose `team` it is."""
+        self.now += 1
+        owners, rows, _ = self._pairs(block, thread, team)
+        clocks = np.zeros((teams, self.width), np.int32)
+        present, starts = np.unique(owners, return_index=True)
+        clocks[present] = np.maximum.reduceat(self._table[rows], starts)
+        clocks[team, thread] = self.now
+        if self.waited.any():
+            waited, agent = spread(self.waited, self._rows.shape)[block, thread], self.threads + thread
+            clocks[team, agent] = np.maximum(clocks[team, agent], waited)
+        return clocks
+
+    def _learn(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, clocks: np.ndarray) -> None:
+        """Joins each lane's clock with the row of `clocks` that its `team` names."""
+        self._unsettled = self._carries_agents
+        owners, rows, pair = self._pairs(block, thread, team)
+        self._rows[block, thread] = len(self._table) + pair
+        table = np.concatenate([self._table, np.maximum(self._table[rows], clocks[owners])])
+        used, renumbered = np.unique(self._rows, return_inverse=True)
+        self._table, self._rows = table[used], renumbered.reshape(self._rows.shape)
+
+    def _pairs(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The distinct pairs of a team and a row of the table among some lanes, and which pair each lane has."""
+        pairs, which = np.unique(team * len(self._table) + self._rows[block, thread], return_inverse=True)
+        return *np.divmod(pairs, len(self._table)), which

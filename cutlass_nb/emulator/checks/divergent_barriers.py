@@ -1,0 +1,83 @@
+"""Finds threads of a block that wait at different `__syncthreads()`, or that skip one and work on.
+
+Threads may `return` before a barrier. But `if (a) { y = 0; return; } ...` and `if (!a) { ... } y = x;` can compile to
+the same PTX. So the PTX tells at which branch a lane turned away from the barrier, and the source tells whether a
+`return` goes with that branch.
+"""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from cutlass_nb.emulator.checks.findings import Check
+from cutlass_nb.emulator.machine.batch import Batch
+from cutlass_nb.emulator.machine.lanes import NONE, compact, first, value_at
+from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.errors import LaunchError
+from cutlass_nb.ptx.flow import BasicBlock
+from cutlass_nb.ptx.locations import Location
+
+
+class DivergentBarrierCheck(Check):
+    """A GPU may hang at a divergent barrier, so this stops even a profile, where other checks list a finding."""
+
+    opcodes = ("bar",)
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._sites: dict[int, np.ndarray] = {}  # by barrier, the site at which each lane last arrived at it
+        self._departures: dict[tuple[int, int], np.ndarray] = {}  # lanes, by a branch and the barriers that it cut off
+
+    def reaching_syncthreads(self, number: int, lanes: np.ndarray) -> None:
+        batch, site = self.batch, np.full((1, 1), self.batch.instruction.site)
+        sites = self._sites.get(number, site)
+        elsewhere = batch.barriers.waiting_for_all(number) & (sites != site) & lanes.any(axis=1, keepdims=True)
+        if elsewhere.any():
+            other = first(elsewhere)
+            there = batch.kernel.instructions[value_at(sites, other)].location
+            raise Fault(
+                lanes & elsewhere.any(axis=1, keepdims=True),
+                f"reaches a divergent barrier: {batch.describe(other)} waits at another, at {there}. "
+                "Every thread of a block that has not exited must reach the same __syncthreads()",
+            )
+        self._sites[number] = compact(np.where(lanes, site, sites))
+
+    def branched(self, block: BasicBlock, successor: BasicBlock, lanes: np.ndarray) -> None:
+        if block.barriers != successor.barriers:
+            way = (block.instructions[-1].site, block.barriers & ~successor.barriers)
+            self._departures[way] = self._departures.get(way, NONE) | lanes
+
+    def exiting(self, lanes: np.ndarray) -> None:
+        batch, instructions = self.batch, self.batch.kernel.instructions
+        for number, sites in self._sites.items():
+            waiters = batch.barriers.waiting_for_all(number)
+            for (branch, lost), departed in self._departures.items() if waiters.any() else ():
+                leaving = lanes & departed & batch.barriers.users(number)
+                if not (waiting := waiters & leaving.any(axis=1, keepdims=True)).any():
+                    continue
+                waiter = first(waiting)
+                site = value_at(sites, waiter)
+                barrier, fork = instructions[site].location, instructions[branch].location
+                if lost >> site & 1 and not _may_return(fork, barrier, batch.kernel.sources):
+                    skipper = (waiter[0], int(leaving[waiter[0] % len(leaving)].argmax()))
+                    raise LaunchError(
+                        f"At {barrier}, {batch.describe(waiter)} waits at a divergent barrier, which "
+                        f"{batch.describe(skipper)} skips. Move the __syncthreads() out of the branch or loop that "
+                        f"only some threads take.{''.join(line.quoted() for line in dict.fromkeys((fork, barrier)))}"
+                    )
+
+
+def _may_return(fork: Location, barrier: Location, sources: Mapping[str, str]) -> bool:
+    """Whether there is a `return;` in the statement at `fork`, or between that and the barrier."""
+    if fork.file not in sources:
+        return True
+    lines = re.sub(r"//.*", "", sources[fork.file]).split("\n")[fork.line - 1 :]
+    least, depth = barrier.line - fork.line + 1 if barrier.file == fork.file else 0, 0
+    for count, line in enumerate(lines, 1):
+        if re.search(r"\breturn\s*;", line):
+            return True
+        depth += line.count("{") - line.count("}")
+        if count >= least and depth <= 0 and line.rstrip().endswith((";", "}")):
+            break
+    return False

@@ -1,0 +1,316 @@
+"""Shadow memory that finds races and uninitialised reads in shared memory, whatever order the lanes ran in.
+
+Shared memory is divided into cells, as wide as the narrowest access so far. Each cell remembers its last write and its
+last two readers, and a log of recent reads has any others. An access races with one of these unless the vector clocks
+order the two.
+
+Two things make it fast. One row of cells serves all the blocks of a batch until they first behave differently. And most
+reads are followed by a barrier before anything writes near them, so entering a read is deferred, and usually never
+happens.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator.checks.clocks import Clocks
+from cutlass_nb.emulator.machine.lanes import compact, extremes, spread
+from cutlass_nb.emulator.machine.memory import MemoryAccess
+from cutlass_nb.emulator.machine.observer import AsyncAccess
+from cutlass_nb.ptx.types import WIDEST_ACCESS
+
+# An access is remembered as one integer. From the top: whether it is asynchronous, time of issue, instruction,
+# whether it is atomic or volatile, thread or agent.
+_THREAD = (1 << 15) - 1
+_STRONG = 1 << 15
+_SITE_SHIFT = 16
+_TIME_SHIFT = 35
+_COPY = 1 << 62
+
+_LOGGED_READS = 1 << 17  # of a cell by a lane
+_DEFERRED_READS = 64  # accesses
+
+
+class Hazard(NamedTuple):
+    """An access and the earlier one that it races with. With no `other_thread`, it is a read of unwritten memory."""
+
+    lane: tuple[int, int]
+    offset: int
+    verb: str
+    other_thread: int | None = None  # or agent
+    other_site: int = 0
+    other_verb: str = ""
+    other_time: int = 0
+    unfenced: bool = False  # the two are ordered, but with no proxy fence between them
+
+
+class _Touch(NamedTuple):
+    """One access, flattened to an element for each cell that each active lane covers."""
+
+    block: np.ndarray
+    thread: np.ndarray
+    cell: np.ndarray
+    record: np.ndarray
+    floor: np.ndarray  # records below this are from before the block's last barrier
+    verb: str
+
+
+@functools.lru_cache(maxsize=8)
+def _every_lane(shape: tuple[int, int]) -> np.ndarray:
+    """The block index and the thread index of each lane of a batch, as two flat arrays."""
+    return np.indices(shape).reshape(2, -1)
+
+
+class SharedShadow:
+    """The access history of `size` bytes of shared memory in each block. What it finds is added to `hazards`."""
+
+    def __init__(self, size: int, clocks: Clocks) -> None:
+        self._clocks = clocks
+        self.hazards: deque[Hazard] = deque()
+        self._cell_bytes = WIDEST_ACCESS
+        self._shadow = np.zeros((3, 1, -(-size // WIDEST_ACCESS)), np.int64)
+        self._log: deque[tuple[np.ndarray, np.ndarray]] = deque()  # cells, and the records of their reads
+        self._logged = 0
+        self._deferred: deque[tuple[MemoryAccess, int, int]] = deque()  # safe reads not yet entered: site and time
+
+    def read(self, access: MemoryAccess, site: int, strong: bool) -> None:
+        """Checks and records a load by the instruction at `site`. Two `strong` accesses never race."""
+        if strong or not self._reads_old_writes(access):
+            self._enter_deferred()
+            self._read(self._touch(access, site, strong, "reads"), strong)
+            return
+        self._deferred.append((access, site, self._clocks.now))
+        if len(self._deferred) > _DEFERRED_READS:
+            self._drop_old_reads()
+            if len(self._deferred) > _DEFERRED_READS // 2:
+                self._enter_deferred()
+
+    def unwritten(self, access: MemoryAccess) -> np.ndarray:
+        """The lanes of a load whose first byte nothing has written."""
+        writes = self._shadow[0]
+        return access.mask & (writes[np.arange(len(writes))[:, None], access.offsets // self._cell_bytes] == 0)
+
+    def _reads_old_writes(self, access: MemoryAccess) -> bool:
+        """A quick, sufficient test that a load is safe: all its cells were written before the last barrier."""
+        offsets, clocks = access.offsets, self._clocks
+        if len(offsets) > 1 or access.mask.size > 1 or self._shadow.shape[1] > 1 or len(clocks.floor) > 1:
+            return False
+        width = max(access.width, self._cell_bytes)
+        written = self._shadow[0].reshape(-1, width // self._cell_bytes).take(offsets >> width.bit_length() - 1, axis=0)
+        oldest, newest = extremes(written)
+        if oldest >= _COPY:
+            return newest - _COPY >> _TIME_SHIFT < clocks.landed
+        return oldest > 0 and newest >> _TIME_SHIFT < clocks.floor.item()
+
+    def _drop_old_reads(self) -> None:
+        """Forgets the deferred reads that a barrier has since ordered before everything."""
+        floor = int(self._clocks.floor.min())
+        while self._deferred and self._deferred[0][2] < floor:
+            self._deferred.popleft()
+
+    def _enter_deferred(self, write: MemoryAccess | None = None) -> None:
+        """Records the deferred reads in their cells, unless a `write` is given that is clear of them all."""
+        if not self._deferred:
+            return
+        self._drop_old_reads()
+        if write and all(read.end <= write.start or write.end <= read.start for read, _, _ in self._deferred):
+            return
+        while self._deferred:
+            access, site, time = self._deferred.popleft()
+            self._enter_read(self._touch(access, site, False, "reads", time), strong=False)
+
+    def transfer(self, access: AsyncAccess, agent: int, site: int) -> None:
+        """Checks and records an access by TMA or `wgmma`, which stays in flight until `agent` is seen to finish."""
+        blocks, thread, who = access.blocks, access.thread, agent | _COPY
+        if access.kind == "copy in":
+            signal = self._touch_alike(blocks, thread, np.array([access.barrier]), 8, site, thread | _STRONG, "reads")
+            self._read(signal, strong=True)
+            touch = self._touch_alike(blocks, thread, access.offsets, WIDEST_ACCESS, site, who, "writes")
+            self._check(touch, self._overwrite(touch), "writes")
+            return
+        touch = self._touch_alike(blocks, thread + access.readers, access.offsets, WIDEST_ACCESS, site, who, "reads")
+        self._read(touch, strong=False)
+        self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes")
+
+    def _check_proxy(self, touch: _Touch, earlier: np.ndarray, verb: str) -> None:
+        """Finds ordinary accesses among `earlier` that no proxy fence separates from an asynchronous one."""
+        if len(plain := np.flatnonzero((earlier > 0) & (earlier < _COPY))):
+            proxied = self._clocks.proxied
+            fenced = proxied[touch.block[plain] % len(proxied), earlier[plain] & _THREAD]
+            if len(unfenced := plain[earlier[plain] >> _TIME_SHIFT >= fenced]):
+                self.hazards.append(self._conflict(touch, unfenced[0], earlier, verb)._replace(unfenced=True))
+
+    def _read(self, touch: _Touch, strong: bool) -> None:
+        """Checks a read against each cell's last write, and records it."""
+        written = self._shadow[0].ravel()[touch.cell]
+        if not written.all():
+            self.hazards.append(self._hazard(touch, int(written.argmin())))
+        self._check(touch, written, "writes")
+        self._enter_read(touch, strong)
+
+    def _enter_read(self, touch: _Touch, strong: bool) -> None:
+        """Records a read. Two different readers are kept, so that a writer cannot hide behind a read of its own."""
+        _, reads, other_reads = self._shadow.reshape(3, -1)
+        previous = reads[touch.cell]
+        reads[touch.cell] = touch.record
+        latest = reads[touch.cell]
+        rival = np.where(latest == touch.record, previous, touch.record)
+        kept = np.flatnonzero((rival ^ latest) & (_THREAD | _STRONG))[::-1]
+        other_reads[touch.cell[kept]] = rival[kept]
+        if not strong:
+            self._log.append((touch.cell, touch.record))
+            self._logged += len(touch.cell)
+            while self._logged > _LOGGED_READS:
+                self._logged -= len(self._log.popleft()[0])
+
+    def write(self, access: MemoryAccess, site: int, values: np.ndarray | None, copy: bool) -> None:
+        """Checks and records a store of `values`, before it is made. There are none for an atomic.
+
+        A `copy` is a `cp.async`, which stays in flight until it is waited for.
+        """
+        self._enter_deferred(access)
+        touch = self._touch(access, site, access.strong, "writes")
+        if copy:
+            touch = touch._replace(record=touch.record + self._clocks.threads | _COPY)
+        previous, writes = self._overwrite(touch), self._shadow[0].ravel()
+        if values is None:
+            return
+
+        # Two writes race only if they disagree: many threads may raise one flag.
+        def changes_memory(suspects: np.ndarray) -> np.ndarray:
+            old = self._cell_values(access, touch, access.load(), suspects)
+            return (old != self._cell_values(access, touch, values, suspects)).any(axis=(0, 2))
+
+        def differs_from_winner(suspects: np.ndarray) -> np.ndarray:
+            winners = np.empty(len(writes), np.intp)
+            winners[touch.cell] = np.arange(len(touch.cell))
+            won = self._cell_values(access, touch, values, winners[touch.cell[suspects]])
+            return (won != self._cell_values(access, touch, values, suspects)).any(axis=(0, 2))
+
+        self._check(touch, previous, "writes", changes_memory)
+        if np.count_nonzero((latest := writes[touch.cell]) != touch.record):
+            self._check(touch, latest, "writes", differs_from_winner)
+
+    def _overwrite(self, touch: _Touch) -> np.ndarray:
+        """Checks a write against earlier reads and records it. Returns the writes that it replaces."""
+        writes, reads, other_reads = self._shadow.reshape(3, -1)
+        self._check(touch, reads[touch.cell], "reads")
+        if np.count_nonzero(crowded := other_reads[touch.cell] >= touch.floor):
+            self._check(touch, other_reads[touch.cell], "reads")
+            self._check_log(touch, np.flatnonzero(crowded))
+        previous = writes[touch.cell]
+        writes[touch.cell] = touch.record
+        return previous
+
+    def _check_log(self, touch: _Touch, crowded: np.ndarray) -> None:
+        """Checks a write against the log of reads, in those `crowded` cells that have had several recent readers."""
+        if not self._log:
+            return
+        cells, records = map(np.concatenate, zip(*self._log, strict=True))
+        writers = np.full(self._shadow[0].size, -1)
+        writers[touch.cell[crowded]] = crowded
+        hits = np.flatnonzero(writers[cells] >= 0)
+        i = writers[cells[hits]]
+        floor = spread(touch.floor, touch.cell.shape)[i]
+        pairs = _Touch(touch.block[i], touch.thread[i], touch.cell[i], touch.record[i], floor, touch.verb)
+        self._check(pairs, records[hits], "reads")
+
+    def _reshape(self, repeats: int, axis: int) -> None:
+        """Splits every cell (axis 2), or the row that all blocks shared (axis 1), into `repeats` copies."""
+        self._shadow = self._shadow.repeat(repeats, axis)
+        self._log.clear()
+        self._logged = 0
+
+    def _check(
+        self, touch: _Touch, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
+    ) -> None:
+        """Adds a hazard if any of the `earlier` records, one for each element of `touch`, does not happen before it.
+
+        `verb` says what those accesses did. Given the indices of unordered elements, `harmful` picks those that count.
+        """
+        recent = earlier >= touch.floor
+        if not np.count_nonzero(recent):
+            return
+        if self._clocks.landed:  # a copy stays recent through any barrier until it has landed
+            recent &= earlier ^ _COPY >= self._clocks.landed << _TIME_SHIFT
+            if not np.count_nonzero(recent):
+                return
+        others = earlier & _THREAD
+        suspects = np.flatnonzero(recent & (others != touch.thread) & (earlier & touch.record & _STRONG == 0))
+        if not len(suspects):
+            return
+        times = earlier[suspects] % _COPY >> _TIME_SHIFT
+        suspects = suspects[~self._clocks.knows(touch.block[suspects], touch.thread[suspects], others[suspects], times)]
+        if harmful and len(suspects):
+            suspects = suspects[harmful(suspects)]
+        if len(suspects):
+            self.hazards.append(self._conflict(touch, suspects[0], earlier, verb))
+
+    def _conflict(self, touch: _Touch, i: int, earlier: np.ndarray, verb: str) -> Hazard:
+        """The hazard between element `i` of an access and its record in `earlier`."""
+        time, rest = divmod(int(earlier[i]) % _COPY, 1 << _TIME_SHIFT)
+        return Hazard(*self._hazard(touch, i)[:3], rest & _THREAD, rest >> _SITE_SHIFT, verb, time)
+
+    def _refine(self, width: int, blocks: int) -> int:
+        """Makes cells no wider than `width`, and gives blocks their own rows if they differ. Returns how many rows."""
+        if width < self._cell_bytes:
+            self._reshape(self._cell_bytes // width, axis=2)
+            self._cell_bytes = width
+        blocks = max(blocks, self._clocks.blocks, self._shadow.shape[1])
+        if blocks > self._shadow.shape[1]:
+            self._reshape(blocks, axis=1)
+        return blocks
+
+    def _touch_alike(
+        self,
+        blocks: np.ndarray,
+        threads: np.ndarray | int,
+        offsets: np.ndarray,
+        width: int,
+        site: int,
+        who: int,
+        verb: str,
+    ) -> _Touch:
+        """Flattens an access that has the same `offsets` in each of `blocks`. `who` is the low bits of its records."""
+        self._enter_deferred()
+        rows = np.flatnonzero(spread(blocks, (self._refine(width, len(blocks)), 1)))
+        clocks, span = self._clocks, width // self._cell_bytes
+        within = (offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
+        block, cell = rows.repeat(len(within)), (rows[:, None] * self._shadow.shape[2] + within).ravel()
+        thread = np.tile(np.broadcast_to(threads, offsets.shape).repeat(span), len(rows))
+        record = np.full(len(cell), clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | who)
+        floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
+        return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
+
+    def _touch(self, access: MemoryAccess, site: int, strong: bool, verb: str, time: int | None = None) -> _Touch:
+        """Flattens an ordinary access, made now or at an earlier `time`."""
+        clocks, offsets = self._clocks, compact(access.offsets)
+        shape = (self._refine(access.width, max(len(offsets), len(access.mask))), clocks.threads)
+        block, thread = _every_lane(shape)
+        cell = spread(offsets >> self._cell_bytes.bit_length() - 1, shape).ravel()
+        if shape[0] > 1:
+            cell = cell + block * self._shadow.shape[2]
+        if access.mask.size > 1:
+            active = np.flatnonzero(spread(access.mask, shape))
+            block, thread, cell = block[active], thread[active], cell[active]
+        if (span := access.width // self._cell_bytes) > 1:
+            block, thread, cell = block.repeat(span), thread.repeat(span), (cell[:, None] + np.arange(span)).ravel()
+        record = thread + ((time or clocks.now) << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)
+        floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
+        return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
+
+    def _cell_values(self, access: MemoryAccess, touch: _Touch, values: np.ndarray, which: np.ndarray) -> np.ndarray:
+        """The bytes that some elements of a store would write, as [block, element, byte]."""
+        assert access.region.owners is not None
+        shape = (len(access.region.owners), self._clocks.threads, access.width)
+        span = access.width // self._cell_bytes
+        cells = spread(np.ascontiguousarray(values).view(np.uint8), shape).reshape(*shape[:2], span, -1)
+        block = touch.block[which][None] if self._shadow.shape[1] > 1 else access.region.owners
+        return cells[block, touch.thread[which], which % span]
+
+    def _hazard(self, touch: _Touch, i: int) -> Hazard:
+        offset = int(touch.cell[i]) % self._shadow.shape[2] * self._cell_bytes
+        return Hazard((int(touch.block[i]), int(touch.thread[i])), offset, touch.verb)

@@ -1,0 +1,91 @@
+"""Finds races, missing waits, missing proxy fences and uninitialised reads in shared memory, and words the findings."""
+
+import numpy as np
+
+from cutlass_nb.emulator.checks.findings import Check, FindingKind
+from cutlass_nb.emulator.checks.ordering import Ordering
+from cutlass_nb.emulator.checks.shadow import Hazard, SharedShadow
+from cutlass_nb.emulator.machine.batch import Batch
+from cutlass_nb.emulator.machine.lanes import value_at
+from cutlass_nb.emulator.machine.memory import MemoryAccess
+from cutlass_nb.emulator.machine.observer import AsyncAccess
+from cutlass_nb.emulator.machine.placement import LIBRARY_SCRATCH
+from cutlass_nb.ptx.instruction import Instruction
+
+
+class SharedRaceCheck(Check):
+    """Passes each access to shared memory to the `shadow`, and reports the hazards that it finds."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self._ordering = batch.observer(Ordering)
+        self.shadow = SharedShadow(batch.shared.size, self._ordering.clocks)
+
+    def loading(self, access: MemoryAccess) -> None:
+        if access.region.space == "shared":
+            self.shadow.read(access, self.batch.instruction.site, access.strong)
+            self._report_hazards()
+
+    def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:
+        if access.region.space == "shared":
+            self.shadow.write(access, self.batch.instruction.site, values, copy=self.batch.instruction.name == "cp")
+            self._report_hazards()
+
+    def transferring(self, access: AsyncAccess) -> None:
+        self.shadow.transfer(access, self._ordering.agent(access), self.batch.instruction.site)
+        self._report_hazards()
+
+    def _report_hazards(self) -> None:
+        batch = self.batch
+        while self.shadow.hazards:
+            hazard = self.shadow.hazards.popleft()
+            if batch.shared.variable_at(hazard.offset).name.startswith(LIBRARY_SCRATCH):
+                continue  # NVIDIA's code orders its accesses there by shuffles, which PTX does not promise
+            deed = f"{batch.describe(hazard.lane)} {hazard.verb} {batch.shared.describe(hazard.offset)}"
+            deed = f"at {batch.instruction.location}: {deed}, which"
+            if hazard.other_thread is None:
+                advice = "Write it, then synchronise."
+                self.suspect("uninitialised", f"Uninitialised read {deed} nothing has written. {advice}")
+            else:
+                other = batch.kernel.instructions[hazard.other_site]
+                kind, title, problem = self._explain(hazard, hazard.other_thread, other)
+                self.report(kind, f"{title} {deed} {problem}", other.location)
+
+    def _explain(self, hazard: Hazard, agent: int, other: Instruction) -> tuple[FindingKind, str, str]:
+        """A conflict's kind and title, and the end of its message: what `agent` did at `other`, and the remedy."""
+        batch, launch, thread = self.batch, self.batch.launch, self._ordering.clocks.owner(agent)
+        cluster = int(batch.cluster_ids[hazard.lane[0], 0]) if batch.cluster.size > 1 else None
+        doing = f"at {other.location} may still be {'writing' if hazard.other_verb == 'writes' else 'reading'}"
+        if thread is None:
+            advice = "Wait for its mbarrier first; check the parity, and the bytes that it expects."
+            return "missing wait", "Missing wait", f"the bulk copy {doing}. {advice}"
+        who = launch.describe(cluster, thread)
+        if hazard.unfenced:
+            advice = "TMA and wgmma see a store only after a fence.proxy.async. Put one after it, before the barrier."
+            return "race", "Missing proxy fence", f"{who} writes at {other.location}. {advice}"
+        if agent < batch.threads:
+            advice = "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
+            if thread // launch.block_lanes != hazard.lane[1] // launch.block_lanes:
+                advice = "Synchronise the cluster between them."
+            problem = f"{who} {hazard.other_verb} at {other.location}, and nothing orders the two. {advice}"
+            return "race", "Shared-memory race", problem
+        if other.name == "cp" and not other.has("bulk"):
+            what, advice = "cp.async", self._wait_for_copy(hazard, thread)
+        else:
+            what, wait = ("wgmma", "wgmma") if other.name == "wgmma" else ("bulk copy", "cp.async.bulk")
+            advice = (
+                f"That thread must first run {wait}.commit_group and {wait}.wait_group, and only then pass a barrier "
+                "or arrive at an mbarrier that this one waits for. If it does, check each wait's parity."
+            )
+        return "missing wait", "Missing wait", f"the {what} of {who} {doing}. {advice}"
+
+    def _wait_for_copy(self, hazard: Hazard, thread: int) -> str:
+        """Advice on how to wait for the `cp.async` that `thread` issued, with the count to give `wait_group`."""
+        issuer, copies = (hazard.lane[0], thread), self._ordering.groups["cp.async"]
+        if hazard.other_time < value_at(copies.waited, issuer):
+            return "That thread has waited for it, but no barrier follows the wait. Put a __syncthreads() after it."
+        groups = copies.newer_than(issuer, hazard.other_time)
+        wait = f"cp.async.wait_group {groups - 1}" if groups else "cp.async.commit_group and cp.async.wait_group 0"
+        barrier = "" if issuer == hazard.lane else ", and then a __syncthreads()"
+        otherwise = " Or wait for the mbarrier that the copy arrives at." if self.batch.mbarriers else ""
+        return f"That thread must first run {wait}{barrier}.{otherwise}"

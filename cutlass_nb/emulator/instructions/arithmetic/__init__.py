@@ -1,0 +1,1 @@
+"""Instructions that compute within one thread: integers, bits, floats, comparisons and conversions."""

@@ -1,0 +1,77 @@
+"""Arithmetic on f16 and bf16, alone or two to a register. It is done in float64, then rounded once."""
+
+import numpy as np
+
+from cutlass_nb.emulator.instructions.arithmetic.floats import (
+    canonical,
+    clamp_to_unit,
+    extreme,
+    flush,
+    narrow_flushing,
+    rectify,
+)
+from cutlass_nb.emulator.instructions.arithmetic.rounding import narrow, sum_to_odd
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes
+from cutlass_nb.emulator.machine.batch import Action
+from cutlass_nb.ptx.types import DTYPES, HALVES, element_of, pack, unpack
+
+# Looking a value up is several times as fast as converting it.
+with np.errstate(invalid="ignore"):
+    HALF_VALUES = {
+        type: np.arange(1 << 16, dtype=np.uint16).view(DTYPES[type]).astype(float) for type in ("f16", "bf16")
+    }
+
+
+def _apply(form: Form, function: Function, arity: int) -> Action:
+    """The action for a float64 function of `arity` operands, applied to each half and rounded to the instruction's
+    type.
+    """
+    type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
+    element, values = element_of(type), HALF_VALUES[type.removesuffix("x2")]
+
+    def widen(x: np.ndarray) -> np.ndarray:
+        halves = unpack(x, element)
+        return values.take((flush(halves) if flushes else halves).view(np.uint16), mode="wrap")
+
+    def compute(*operands: np.ndarray) -> np.ndarray:
+        wide = function(*map(widen, operands))
+        if limit:
+            wide = clamp_to_unit(wide) if limit == "sat" else rectify(wide)
+        result = (narrow_flushing if flushes else narrow)(wide, element, "rn")
+        return pack(canonical(result) if np.isnan(wide.max()) else result, DTYPES[type])
+
+    form.cost = 8 * DTYPES[type].itemsize // element.itemsize
+    return form.apply(compute, *[type] * (1 + arity))
+
+
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+
+
+@decodes(*_ARITHMETIC, types=HALVES)
+def _sum_or_product(form: Form) -> Action:
+    form.flag("rn")
+    return _apply(form, _ARITHMETIC[form.name], 2)
+
+
+@decodes("fma", types=HALVES)
+def _multiply_add(form: Form) -> Action:
+    """For f16, a float64 sum is close enough to round correctly. The wider range of bf16 needs rounding to odd."""
+    form.choice("rn")
+    add = sum_to_odd if form.modifiers[-1].startswith("bf16") else np.add
+    return _apply(form, lambda a, b, c: add(a * b, c), 3)
+
+
+@decodes("min", "max", types=HALVES)
+def _extreme(form: Form) -> Action:
+    return _apply(form, extreme(form), 2)
+
+
+@decodes("abs", "neg", types=HALVES)
+def _sign(form: Form) -> Action:
+    return _apply(form, np.abs if form.name == "abs" else np.negative, 1)
+
+
+@decodes("ex2", "tanh", types=HALVES)
+def _function(form: Form) -> Action:
+    form.choice("approx")
+    return _apply(form, np.exp2 if form.name == "ex2" else np.tanh, 1)

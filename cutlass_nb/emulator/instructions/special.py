@@ -1,0 +1,70 @@
+"""The special registers, such as `%tid.x` and `%laneid`."""
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.batch import Batch, Dim3, Reader, coordinates
+from cutlass_nb.emulator.machine.lanes import compact
+from cutlass_nb.hardware import WARP_SIZE
+
+MULTIPROCESSORS = 132  # as in an H100
+_TICK = 1000  # cycles, or nanoseconds, from one reading of a clock to the next
+
+
+def _constant(value: int) -> Reader:
+    return lambda batch: np.full((1, 1), value)
+
+
+def _read_clock(batch: Batch) -> np.ndarray:
+    """Time passes only when it is read, so that a loop that waits for it ends, and always after as many trips."""
+    batch.launch.clock += _TICK
+    return np.full((1, 1), batch.launch.clock)
+
+
+def lane_ids(batch: Batch) -> np.ndarray:
+    """Each thread's position in its warp, 0 to 31."""
+    return batch.thread_ids % WARP_SIZE
+
+
+def _along(axis: int, name: str) -> dict[object, Reader]:
+    """The registers for one axis of the launch, such as `%tid.x` and `%nctaid.x`."""
+
+    def coordinate(index: np.ndarray, extent: Dim3) -> np.ndarray:
+        return compact(coordinates(index, extent)[axis])
+
+    return {
+        f"%tid.{name}": lambda batch: coordinate(batch.thread_ids, batch.launch.block),
+        f"%ctaid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
+        f"%ntid.{name}": lambda batch: np.full((1, 1), batch.launch.block[axis]),
+        f"%nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
+        f"%clusterid.{name}": lambda batch: coordinate(batch.cluster_ids, batch.launch.cluster_grid),
+        f"%nclusterid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster_grid[axis]),
+        f"%cluster_ctaid.{name}": lambda batch: coordinate(batch.cluster.ranks, batch.launch.cluster),
+        f"%cluster_nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster[axis]),
+    }
+
+
+SPECIAL_REGISTERS: dict[object, Reader] = {
+    **_along(0, "x"),
+    **_along(1, "y"),
+    **_along(2, "z"),
+    "%laneid": lane_ids,
+    "%warpid": lambda batch: batch.thread_ids // WARP_SIZE,
+    "%lanemask_eq": lambda batch: 1 << lane_ids(batch),
+    "%lanemask_lt": lambda batch: (1 << lane_ids(batch)) - 1,
+    "%lanemask_le": lambda batch: (2 << lane_ids(batch)) - 1,
+    "%lanemask_gt": lambda batch: -2 << lane_ids(batch),
+    "%lanemask_ge": lambda batch: -1 << lane_ids(batch),
+    "%dynamic_smem_size": lambda batch: np.full((1, 1), batch.launch.dynamic_shared_bytes),
+    "%total_smem_size": lambda batch: np.full((1, 1), batch.launch.shared_bytes),
+    "%smid": lambda batch: batch.block_ids % MULTIPROCESSORS,
+    "%nsmid": _constant(MULTIPROCESSORS),
+    "%nwarpid": _constant(64),
+    "%gridid": _constant(1),
+    "%cluster_ctarank": lambda batch: batch.cluster.ranks,
+    "%cluster_nctarank": lambda batch: np.full((1, 1), batch.cluster.size),
+    "%is_explicit_cluster": lambda batch: np.full((1, 1), batch.cluster.size > 1),
+    **{f"%envreg{i}": _constant(0) for i in range(32)},  # so cooperative groups see that the grid cannot synchronise
+    **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _read_clock),
+    **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], lambda batch: _read_clock(batch) >> 32),
+    "WARP_SZ": _constant(WARP_SIZE),
+}

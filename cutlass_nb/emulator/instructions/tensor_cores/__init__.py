@@ -1,0 +1,1 @@
+"""The matrix instructions: `mma`, `wmma` and `wgmma`, and the loads and stores of their fragments."""

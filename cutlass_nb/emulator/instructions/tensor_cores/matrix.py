@@ -1,0 +1,286 @@
+"""`mma.sync`, and the instructions that move its fragments: `ldmatrix`, `stmatrix` and `movmatrix`."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import ml_dtypes
+import numpy as np
+
+from cutlass_nb import dtypes, hardware
+from cutlass_nb.emulator.instructions.arithmetic.halves import HALF_VALUES
+from cutlass_nb.emulator.instructions.arithmetic.integers import saturate
+from cutlass_nb.emulator.instructions.arithmetic.rounding import MODES, fma
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, as_vector, decodes
+from cutlass_nb.emulator.instructions.special import lane_ids
+from cutlass_nb.emulator.instructions.tensor_cores.products import MmaOperand, Product
+from cutlass_nb.emulator.instructions.warp import whole_warp
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.lanes import ballot, compact, spread
+from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
+from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.ptx.operands import Operand, elements
+from cutlass_nb.ptx.types import DTYPES
+
+Unpack = Callable[[np.ndarray], np.ndarray]
+_REMEMBERED_LANES = 1 << 19
+_ACCUMULATORS = ("s32", "f32")  # which are unpacked as they are
+
+
+def _widened(dtype: type, wide: type) -> Unpack:
+    """A function that reads registers as elements of `dtype`, and converts these to `wide`."""
+    return lambda registers: registers.view(dtype).astype(wide)
+
+
+def _fields(bits: int, signed: bool) -> Unpack:
+    """A function that unpacks elements smaller than a byte, through a table of what each byte holds."""
+    fields = np.arange(256)[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1
+    table = (fields - signed * (fields >> bits - 1 << bits)).astype(np.float32)
+    return lambda registers: table.take(registers.view(np.uint8), axis=0)
+
+
+# Integers are multiplied as float32, which is far quicker in NumPy, and exact: no sum of products reaches 2**24.
+UNPACK: dict[str, Unpack] = {
+    "b1": _fields(1, signed=False),
+    "u4": _fields(4, signed=False),
+    "s4": _fields(4, signed=True),
+    "u8": _widened(np.uint8, np.float32),
+    "s8": _widened(np.int8, np.float32),
+    "s32": lambda registers: registers.view(np.int32),
+    "e4m3": _widened(ml_dtypes.float8_e4m3fn, np.float64),
+    "e5m2": _widened(ml_dtypes.float8_e5m2, np.float64),
+    "f16": lambda registers: HALF_VALUES["f16"].take(registers.view(np.uint16), mode="wrap"),
+    "bf16": _widened(ml_dtypes.bfloat16, np.float64),
+    "tf32": lambda registers: (registers & 0xFFFFE000).view(np.float32).astype(np.float64),
+    "f32": lambda registers: registers.view(np.float32),
+    "f64": _widened(np.float64, np.float64),
+}
+
+
+def warp_wide(form: Form) -> None:
+    """Claims `.sync.aligned`, and makes lanes wait for their whole warp."""
+    form.choice("sync")
+    form.choice("aligned")
+    form.gate = whole_warp
+
+
+def require_every_lane(batch: Batch) -> None:
+    """Faults if a warp runs the instruction with fewer than 32 lanes, as when some have exited."""
+    if batch.active.shape[1] > 1:
+        incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
+        if incomplete.any():
+            raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
+
+
+def reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
+    """Permutes the values of each warp by `order`, if there is one."""
+    return values if order is None else values.reshape(-1, len(order)).take(order, axis=1)
+
+
+def _positions(fragment: np.ndarray) -> np.ndarray | None:
+    """Where each of a warp's values is in its row-major matrix, or None if they are in that order already."""
+    positions = (fragment[..., 0] * (fragment[..., 1].max() + 1) + fragment[..., 1]).ravel()
+    return None if (positions == np.arange(len(positions))).all() else positions
+
+
+def register_type(type: str) -> str:
+    """The type of the registers that hold a fragment of elements of `type`."""
+    return "b64" if type == "f64" else "b32"
+
+
+def _kind(type: str, fragment: np.ndarray, transposed: bool) -> bytes:
+    """A key that is equal for fragments which unpack in the same way."""
+    return f"{type} {transposed}".encode() + fragment.tobytes()
+
+
+def _remember(batch: Batch, kind: bytes, words: list[np.ndarray], matrix: np.ndarray) -> None:
+    """Caches the matrix that some registers hold, because a fragment goes into many `mma`, and D into the next as C.
+
+    Registers' arrays are never changed, and an entry keeps them alive, so their identities make a sound key.
+    """
+    if len(batch.matrices) * batch.shape[0] * batch.threads > _REMEMBERED_LANES:
+        batch.matrices.clear()
+    batch.matrices[kind, *map(id, words)] = matrix, words
+
+
+def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows: int) -> MmaOperand:
+    """Describes a source operand of an `mma`. Registers that only repeat the fragment's values are left unread."""
+    count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
+    registers = elements(operand)[:count]
+    positions, columns = _positions(fragment), fragment[..., 1].max() + 1
+    order = None if positions is None else np.argsort(positions)
+    return MmaOperand(
+        registers,
+        form.sources(registers, register_type(type)),
+        lambda vector: reorder(UNPACK[type](vector), order).reshape(len(vector), -1, rows, columns),
+    )
+
+
+def _matrix_reader(operand: MmaOperand, type: str, fragment: np.ndarray, transposed: bool) -> Reader:
+    """A function that reads a fragment as matrices, indexed [block, warp, row, column]."""
+    kind = _kind(type, fragment, transposed)
+    read_once = type in _ACCUMULATORS  # so its memory is best reused while it is still in the cache
+
+    def read(batch: Batch) -> np.ndarray:
+        words = operand.read(batch)
+        key = kind, *map(id, words)
+        if known := batch.matrices.pop(key, None) if read_once else batch.matrices.get(key):
+            return known[0]
+        vector = as_vector(words)
+        if vector.shape[1] == 1:
+            vector = vector.repeat(batch.threads, axis=1)
+        matrix = operand.unpack(vector)
+        if transposed:
+            matrix = np.ascontiguousarray(matrix.swapaxes(2, 3))
+        _remember(batch, kind, words, matrix)
+        return matrix
+
+    return read
+
+
+def accumulate(product: np.ndarray, c: np.ndarray, dtype: np.dtype, saturates: bool) -> np.ndarray:
+    """Adds a product to the accumulators `c`. Floats are rounded once; integers wrap around, unless they saturate."""
+    if dtype.kind == "f":
+        return (product + c).astype(dtype)
+    return saturate(product.astype(np.int64) + c, dtype) if saturates else product.astype(dtype) + c
+
+
+def multiply_accumulate(
+    form: Form, shape: Sequence[int], types: Sequence[str], fragments: Sequence[np.ndarray]
+) -> Action:
+    """The action D = A @ B + C, given the shape (m, n, k) and the types and fragments of D, A, Bᵀ and C.
+
+    A fragment has the (row, column) of each [lane, value]. If a warp computes several products, as on Volta, their
+    matrices lie one below another.
+    """
+    saturates, differences, mode = form.flag("satfinite"), form.flag("xor"), form.option(*MODES) or "rn"
+    form.ignore("and", "popc")
+    m, n, k = shape
+    form.cost = 4 * MEMORY_COST + m * n * k // 256
+
+    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
+    operands = [_operand(form, *source) for source in sources]
+    read_a, read_b, read_c = map(_matrix_reader, operands, types[1:], fragments[1:], (False, True, False))
+    register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
+    write = form.destinations(form.operands[0], register)
+    kind = _kind(types[0], fragments[0], transposed=False)
+    if saturates and dtype.kind == "f":
+        raise Unsupported
+    if types[0] == types[3] in _ACCUMULATORS and not (saturates or differences) and fragments[0][..., 0].max() < m:
+        left, right, accumulators = operands
+        form.product = Product(left, right, accumulators, write, fragments[0], dtype, require_every_lane)
+
+    def run(batch: Batch) -> None:
+        require_every_lane(batch)
+        a, b, d = read_a(batch), read_b(batch), read_c(batch)
+        if types[0] == "f64":
+            for step in range(k):
+                left, right, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
+                d = fma(left, right, d, mode)
+        else:
+            d = accumulate(a @ (1 - b) + (1 - a) @ b if differences else a @ b, d, dtype, saturates)
+        values = reorder(d, order).reshape(len(d), batch.threads, -1).view(DTYPES[register])
+        words = list(values.transpose(2, 0, 1))
+        write(batch, words)
+        if types[0] in _ACCUMULATORS:
+            _remember(batch, kind, words, d)
+
+    return run
+
+
+def _whole_warps(fragment: np.ndarray, threads: np.ndarray) -> np.ndarray:
+    """Extends a fragment to 32 lanes.
+
+    Volta's m8n8k4 describes one quad pair, and each of the four has its own product.
+    """
+    whole = np.empty((WARP_SIZE, *fragment.shape[1:]), int)
+    for pair in range(WARP_SIZE // len(threads)):
+        whole[threads + 4 * pair] = fragment + np.array([8 * pair, 0])
+    return whole
+
+
+@decodes("mma")
+def _mma(form: Form) -> Action:
+    mma = hardware.mma(form.instruction.opcode)
+    assert mma.b is not None
+    warp_wide(form)
+    types = mma.d_type, mma.a_type, mma.b_type, mma.c_type
+    form.ignore("m8", "m16", "row", "col", *types)  # hardware.mma has checked these
+    fragments = [_whole_warps(fragment, mma.threads) for fragment in (mma.d, mma.a, mma.b[..., ::-1], mma.c)]
+    return multiply_accumulate(form, mma.shape, types, fragments)
+
+
+def _transposed(matrices: np.ndarray) -> np.ndarray:
+    """Transposes 8×8 matrices of 16-bit elements, each of which is 32 consecutive words."""
+    elements = np.ascontiguousarray(matrices).view(np.uint16).reshape(-1, 8, 8)
+    return np.ascontiguousarray(elements.swapaxes(1, 2)).view(np.uint32).reshape(matrices.shape)
+
+
+@decodes("movmatrix")
+def _move_matrix(form: Form) -> Action:
+    warp_wide(form)
+    for modifier in ("m8n8", "trans", "b16"):
+        form.choice(modifier)
+    write, read = form.destination(form.operands[0], "b32"), form.source(form.operands[1], "b32")
+
+    def run(batch: Batch) -> None:
+        require_every_lane(batch)
+        words = read(batch)
+        write(batch, _transposed(spread(words, (len(words), batch.threads))))
+
+    return run
+
+
+class _MatrixMove:
+    """The 8×8 matrices of 16-bit elements that `ldmatrix` and `stmatrix` move. Lane 8i + r addresses row r of matrix i.
+
+    Register i of lane 4r + j holds elements 2j and 2j + 1 of that row or, transposed, of column r.
+    """
+
+    def __init__(self, form: Form, operand: Operand) -> None:
+        warp_wide(form)
+        form.choice("m8n8")
+        form.choice("b16")
+        self.count = int(form.choice("x1", "x2", "x4")[1])
+        self.transposed = form.flag("trans")
+        self.op = f"{form.name}.x{self.count}"
+        self.space = form.space()
+        self.address = form.address(operand, self.space)
+        form.cost = 2 * MEMORY_COST
+
+    def accesses(self, batch: Batch) -> Iterator[MemoryAccess]:
+        require_every_lane(batch)
+        lanes = batch.active if self.count == 4 else compact(batch.active & (lane_ids(batch) < 8 * self.count))
+        for access in batch.accesses(self.space, self.address(batch), lanes, DTYPES["b32"], 4, op=self.op):
+            if access.region.space != "shared":
+                raise Fault(access.mask, f"points {self.op} at {access.region.name}, not at shared memory")
+            yield access
+
+    def transpose(self, matrices: np.ndarray) -> np.ndarray:
+        """Applies `.trans`, if the instruction has it, to words indexed [block, warp, matrix, lane]."""
+        return _transposed(matrices) if self.transposed else matrices
+
+
+@decodes("ldmatrix")
+def _load_matrices(form: Form) -> Action:
+    matrices, write = _MatrixMove(form, form.operands[1]), form.destinations(form.operands[0], "b32")
+
+    def run(batch: Batch) -> None:
+        (access,) = matrices.accesses(batch)
+        rows = spread(batch.load(access), (*batch.shape, 4))
+        words = matrices.transpose(rows.reshape(len(rows), -1, 4, WARP_SIZE)[:, :, : matrices.count])
+        write(batch, list(words.transpose(2, 0, 1, 3).reshape(-1, *batch.shape)))
+
+    return run
+
+
+@decodes("stmatrix")
+def _store_matrices(form: Form) -> Action:
+    matrices, read = _MatrixMove(form, form.operands[0]), form.sources(form.operands[1], "b32")
+
+    def run(batch: Batch) -> None:
+        (access,) = matrices.accesses(batch)
+        words = np.zeros((batch.shape[0], batch.threads // WARP_SIZE, 4, WARP_SIZE), np.uint32)
+        for i, word in enumerate(read(batch)):
+            words[:, :, i] = spread(word, batch.shape).reshape(len(words), -1, WARP_SIZE)
+        batch.store(access, matrices.transpose(words).reshape(*batch.shape, 4))
+
+    return run

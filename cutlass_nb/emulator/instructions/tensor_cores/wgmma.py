@@ -1,0 +1,141 @@
+"""Hopper's warpgroup MMA. Each is computed at once, but is in flight for the checks until its group is waited for."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from cutlass_nb import hardware
+from cutlass_nb.emulator.instructions.form import Form, decodes, nothing
+from cutlass_nb.emulator.instructions.tensor_cores.matrix import UNPACK, accumulate
+from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.lanes import WARPGROUP, compact, spread
+from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.requests import AsyncRequest, requests
+from cutlass_nb.hardware import WARP_SIZE, Descriptor
+from cutlass_nb.ptx.operands import Operand, elements
+from cutlass_nb.ptx.types import DTYPES
+
+_MatrixReader = Callable[[AsyncRequest, int], np.ndarray]  # from a descriptor to [block, row, k]
+
+
+@decodes("setmaxnreg")
+def _trade_registers(form: Form) -> Action:
+    """Registers are unlimited here, so moving them between warpgroups does nothing."""
+    form.ignore("inc", "dec", "sync", "aligned", "u32")
+    return nothing
+
+
+@decodes("wgmma")
+def _wgmma(form: Form) -> Action:
+    form.choice("sync")
+    form.choice("aligned")
+    kind = form.choice("fence", "commit_group", "wait_group", "mma_async")
+    if kind == "mma_async":
+        return _multiply(form)
+    if kind == "fence":
+        return nothing
+    if kind == "commit_group":
+        return lambda batch: batch.notify.committed("wgmma")
+    in_flight = form.groups_in_flight()
+    return lambda batch: batch.notify.waited("wgmma", in_flight)
+
+
+def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
+    """For each lane, how many of its warpgroup are in `mask`."""
+    starts = np.flatnonzero(batch.thread_ids % WARPGROUP == 0)
+    counts = np.add.reduceat(spread(mask, (len(mask), batch.threads)), starts, axis=1, dtype=int)
+    return counts.repeat(np.diff(starts, append=batch.threads), axis=1)
+
+
+def _whole_warpgroup(batch: Batch) -> np.ndarray:
+    """The gate of `wgmma.mma_async`: it admits the warpgroups whose live lanes have all come."""
+    return batch.active & (_in_warpgroup(batch, batch.live & ~batch.active) == 0)
+
+
+def _multiply(form: Form) -> Action:
+    mma = hardware.mma(form.instruction.opcode)
+    saturates = form.flag("satfinite")
+    form.ignore("m64", "and", "popc", mma.d_type, mma.a_type, mma.b_type)  # hardware.mma has checked these
+    accumulators, a, b, adds, *options = form.operands
+    (m, n, _), dtype, count = mma.shape, DTYPES[mma.d_type], len(elements(accumulators))
+    negates, transposes = options[:2].count(-1) == 1, [0, 0, *options[2:]][-2:]
+    in_registers = isinstance(a, tuple)
+    read_a = _from_registers(form, a, mma.a_type, mma.a) if in_registers else _from_shared(mma.a_type, m, transposes[0])
+    read_b = _from_shared(mma.b_type, n, transposes[1])
+    descriptors = [form.source(0 if in_registers else a, "u64"), form.source(b, "u64")]
+    read_c, write = form.sources(accumulators, "b32"), form.destinations(accumulators, "b32")
+    read_adds = form.source(adds, "pred")
+    # Where in D each value of the fragment is, as [register, thread and half of the register].
+    order = (mma.d[..., 0] * n + mma.d[..., 1]).reshape(WARPGROUP, count, -1).swapaxes(0, 1)
+    order = order.reshape(count, -1)
+    form.gate, form.cost = _whole_warpgroup, 64 + n
+
+    def run(batch: Batch) -> None:
+        if (incomplete := batch.active & (_in_warpgroup(batch, batch.active) < WARPGROUP)).any():
+            raise Fault(incomplete, "runs wgmma without all 128 threads of its warpgroup")
+        words = np.empty((batch.shape[0], count, batch.threads), np.uint32)
+        for i, word in enumerate(read_c(batch)):
+            words[:, i] = word
+        leaders, adding = batch.active & (batch.thread_ids % WARPGROUP == 0), spread(read_adds(batch), batch.shape)
+        for request, (at_a, at_b) in requests(batch, leaders, *(_uniform(batch, read) for read in descriptors)):
+            lanes = slice(request.thread, request.thread + WARPGROUP)
+            product = read_a(request, at_a) @ read_b(request, at_b).swapaxes(1, 2)
+            product = (-product if negates else product).reshape(len(product), -1).take(order, axis=1)
+            old = (words[request.rows, :, lanes] * adding[request.rows, None, lanes]).view(dtype)
+            words[request.rows, :, lanes] = accumulate(product, old, dtype, saturates).view(np.uint32)
+        batch.preserved = 0  # `words` has the idle lanes' values too
+        write(batch, list(words.swapaxes(0, 1)))
+        batch.notify.issued("wgmma")
+
+    return run
+
+
+def _uniform(batch: Batch, read: Reader) -> np.ndarray:
+    """Reads a matrix descriptor, and faults unless all the threads of each warpgroup give the same."""
+    values = compact(read(batch))
+    if values.shape[1] > 1:
+        leaders = np.arange(batch.threads) - batch.thread_ids[0] % WARPGROUP
+        if (strays := batch.active & (values != values[:, leaders])).any():
+            raise Fault(strays, "gives wgmma another descriptor than the first thread of its warpgroup does")
+    return values
+
+
+def _from_registers(form: Form, operand: Operand, type: str, fragment: np.ndarray) -> _MatrixReader:
+    """A reader of an A operand that is a fragment in registers."""
+    read_words, count = form.vector_source(operand, "b32"), len(elements(operand))
+    order = np.lexsort((fragment[..., 1].ravel(), fragment[..., 0].ravel()))
+
+    def read(request: AsyncRequest, descriptor: int) -> np.ndarray:
+        words = spread(read_words(request.batch), (*request.batch.shape, count))
+        own = np.ascontiguousarray(words[request.rows, request.thread : request.thread + WARPGROUP])
+        return UNPACK[type](own).reshape(len(own), -1).take(order, axis=1).reshape(len(own), 64, -1)
+
+    return read
+
+
+def _from_shared(type: str, rows: int, transposed: Operand) -> _MatrixReader:
+    """A reader of an operand in shared memory, which is K-major unless `transposed`."""
+
+    def read(request: AsyncRequest, descriptor: int) -> np.ndarray:
+        offsets, warps = _vectors(descriptor, rows, not transposed)
+        cluster = request.batch.cluster
+        own = int(request.values(cluster.ranks)[0]) * cluster.stride
+        vectors = request.read("wgmma", own + offsets, readers=warps * WARP_SIZE)
+        values = UNPACK[type](vectors.view(np.uint32))
+        return (
+            values.reshape(len(values), -1, rows).swapaxes(1, 2)
+            if transposed
+            else values.reshape(len(values), rows, -1)
+        )
+
+    return read
+
+
+@functools.lru_cache(maxsize=1024)
+def _vectors(descriptor: int, rows: int, k_major: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The offset of each 16-byte vector of an operand, and the warp taken to read it: a quarter of the rows each."""
+    addresses = Descriptor.decode(descriptor).addresses(rows, 2, k_major)
+    warps = spread(np.arange(rows)[:, None] * 4 // rows, addresses.shape)
+    offsets, readers = ((each if k_major else each.T)[:, ::8].ravel() for each in (addresses, warps))
+    return offsets, readers

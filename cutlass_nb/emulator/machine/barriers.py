@@ -1,0 +1,110 @@
+"""The 16 named barriers of each block, and `__syncwarp`: which lanes wait at them, and which may go on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.clusters import Cluster
+from cutlass_nb.emulator.machine.lanes import NONE, ZERO, ballot, by_warp, compact, spread
+from cutlass_nb.emulator.machine.observer import Channel, Observer
+from cutlass_nb.hardware import WARP_SIZE
+
+BARRIERS = 16
+
+
+@dataclass
+class _Barrier:
+    """A barrier that some lanes have arrived at, but that is not yet complete."""
+
+    arrived: np.ndarray
+    waiting: np.ndarray  # those of the arrived lanes that have stopped for the rest
+    true_votes: np.ndarray  # those that brought a true predicate to `bar.red`
+    expected: np.ndarray  # each block's thread count; 0 stands for every thread that has not exited
+
+
+class Barriers:
+    """The barriers of a batch. Those of a cluster are numbered straight through its blocks, 16 to each.
+
+    A lane is `parked` from when it arrives to wait until it leaves, which it may once it is `released`.
+    """
+
+    def __init__(self, cluster: Cluster, threads: int, notify: Observer) -> None:
+        self.parked = self.released = NONE
+        self.true_votes = self.voters = ZERO  # the tally of the last barrier that each lane passed
+        self._cluster, self._threads, self._notify = cluster, threads, notify
+        self._open: dict[int, _Barrier] = {}
+        self._at_syncwarp = NONE
+        self._members = np.zeros((1, 1), np.uint32)
+
+    def arrive(self, number: int, mask: np.ndarray, expected: np.ndarray, votes: np.ndarray, wait: bool) -> None:
+        """The lanes in `mask` arrive at a barrier for `expected` threads. They stop there only if they `wait`."""
+        barrier = self._open.setdefault(number, _Barrier(NONE, NONE, NONE, ZERO))
+        barrier.arrived = barrier.arrived | mask
+        barrier.true_votes = barrier.true_votes | mask & votes
+        if expected.any() or self._cluster.size > 1:
+            barrier.expected = np.maximum(barrier.expected, (expected * mask).max(axis=1, keepdims=True))
+            self._notify.arriving(Channel("barrier", number), mask, True)
+        if wait:
+            barrier.waiting = barrier.waiting | mask
+            self.parked = self.parked | mask
+
+    def settle(self, live: np.ndarray) -> None:
+        """Releases the lanes of every barrier that is complete. Threads that have exited are not waited for."""
+        for number, barrier in list(self._open.items()):
+            complete = self._complete(barrier, live & self.users(number))
+            if not complete.any():
+                continue
+            leaving = compact(barrier.waiting & complete)
+            if (whole := complete & (barrier.expected == 0) & (self._cluster.size == 1)).any():
+                self._notify.blocks_synchronised(whole)
+            if (counted := complete & ~whole).any():
+                self._notify.phase_ended(Channel("barrier", number), counted)
+            if (counted := leaving & counted).any():
+                self._notify.passed(Channel("barrier", number), counted)
+            self.released = self.released | leaving
+            self.true_votes = compact(np.where(leaving, self._count(barrier.true_votes), self.true_votes))
+            self.voters = compact(np.where(leaving, self._count(barrier.arrived), self.voters))
+            self._open[number] = rest = _Barrier(*(compact(state * ~complete) for state in vars(barrier).values()))
+            if not rest.arrived.any():
+                del self._open[number]
+
+    def sync_warps(self, mask: np.ndarray, members: np.ndarray, live: np.ndarray) -> None:
+        """The lanes in `mask` arrive at a `__syncwarp`. Their `members` may arrive at another one in the source."""
+        self._members = compact(np.where(mask, members, self._members))
+        self._at_syncwarp = self._at_syncwarp | mask
+        self.parked = self.parked | mask
+        absent = ballot(live & ~self._at_syncwarp, self._threads)
+        leaving = compact(self._at_syncwarp & (self._members & absent == 0))
+        if leaving.any():
+            self._notify.warps_synchronised(leaving, self._members)
+            self._at_syncwarp = compact(self._at_syncwarp & ~leaving)
+            self.released = self.released | leaving
+
+    def leave(self, mask: np.ndarray) -> np.ndarray:
+        """Unparks those of the lanes in `mask` that have been released, and returns them."""
+        leaving = mask & self.released
+        self.parked, self.released = compact(self.parked & ~leaving), compact(self.released & ~leaving)
+        return leaving
+
+    def users(self, number: int) -> np.ndarray:
+        """The lanes of the block, within a cluster, that a barrier belongs to."""
+        return self._cluster.ranks == number // BARRIERS
+
+    def waiting_for_all(self, number: int) -> np.ndarray:
+        """The lanes that wait at a barrier for their whole block, as at `__syncthreads`, with no thread count."""
+        barrier = self._open.get(number)
+        return barrier.waiting & (barrier.expected == 0) if barrier else NONE
+
+    def _complete(self, barrier: _Barrier, live: np.ndarray) -> np.ndarray:
+        """The blocks in which a barrier has all the arrivals that it expects, as a column."""
+        absent = live & ~barrier.arrived
+        everyone = barrier.arrived.any(axis=1, keepdims=True) & ~absent.any(axis=1, keepdims=True)
+        if not barrier.expected.any():
+            return everyone
+        # A thread count is met warp by warp, and a warp counts as 32 however few of its lanes are left.
+        warps = by_warp(barrier.arrived, self._threads).any(axis=2) & ~by_warp(absent, self._threads).any(axis=2)
+        enough = warps.sum(axis=1, keepdims=True) * WARP_SIZE >= barrier.expected
+        return np.where(barrier.expected == 0, everyone, enough)
+
+    def _count(self, mask: np.ndarray) -> np.ndarray:
+        return spread(mask, (len(mask), self._threads)).sum(axis=1, keepdims=True)

@@ -1,0 +1,224 @@
+"""The state of a running kernel: what a whole launch shares, and the registers and memory of one batch of blocks."""
+
+import math
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.barriers import Barriers
+from cutlass_nb.emulator.machine.clusters import Cluster
+from cutlass_nb.emulator.machine.lanes import compact
+from cutlass_nb.emulator.machine.mbarriers import Mbarrier
+from cutlass_nb.emulator.machine.memory import POISON, SLOTS, MemoryAccess, Region, locate
+from cutlass_nb.emulator.machine.observer import Observer, broadcaster
+from cutlass_nb.emulator.machine.placement import DeviceMemory, Placement
+from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.ptx.flow import BasicBlock
+from cutlass_nb.ptx.instruction import Instruction
+
+Dim3 = tuple[int, int, int]
+Reader = Callable[["Batch"], np.ndarray]
+Writer = Callable[["Batch", np.ndarray], None]
+Action = Callable[["Batch"], None]
+State = TypeVar("State")
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """An instruction, decoded into functions of a batch."""
+
+    run: Action
+    guard: Reader | None
+    gate: Reader | None  # returns those of the active lanes that may run it now; the others wait
+    cost: int  # the time that it takes to emulate, in integer additions
+    # For a warp collective: runs several copies of it as one, given the lanes at each. Returns those that took part.
+    meet: Callable[["Batch", Sequence[tuple[Instruction, np.ndarray]]], np.ndarray] | None = None
+
+
+@dataclass(eq=False)
+class Executable:
+    """A kernel that is ready to run. `instructions` and `steps` are both indexed by site."""
+
+    instructions: Sequence[Instruction]
+    steps: Sequence[Step]
+    entry: BasicBlock
+    placement: Placement
+    sources: Mapping[str, str]  # the text of the user's files, by path
+    analyses: dict[object, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._opcodes = {instruction.opcode for instruction in self.instructions}
+
+    def uses(self, *prefixes: str) -> bool:
+        """Whether any instruction's opcode starts with one of `prefixes`."""
+        return any(opcode.startswith(prefixes) for opcode in self._opcodes)
+
+    def analysis(self, analyse: Callable[["Executable"], State]) -> State:
+        """Returns `analyse(self)`, computed only once however often the kernel is launched."""
+        if analyse not in self.analyses:
+            self.analyses[analyse] = analyse(self)
+        return self.analyses[analyse]
+
+
+@dataclass(eq=False)
+class LaunchState:
+    """What all the batches of one launch share.
+
+    A cluster runs as one large block, with the lanes of its blocks side by side. Without clusters, each block is a
+    cluster of one.
+    """
+
+    kernel: Executable
+    grid: Dim3
+    block: Dim3
+    cluster: Dim3
+    dynamic_shared_bytes: int
+    memory: DeviceMemory
+    observers: Sequence[type["BatchObserver"]]
+    filling: bytes = bytes([POISON])  # the pattern in unwritten shared memory and undefined results
+    write: Callable[[str], object] = lambda text: sys.stdout.write(text)  # receives what the kernel prints
+
+    def __post_init__(self) -> None:
+        self.printed = ""
+        self.clock = 0  # the value of `%clock`
+        self.states: dict[object, Any] = {}
+        self.cluster_size = math.prod(self.cluster)
+        x, y, z = (size // each for size, each in zip(self.grid, self.cluster, strict=True))
+        self.cluster_grid, self.clusters = (x, y, z), x * y * z
+        self.block_lanes = round_up(math.prod(self.block), WARP_SIZE)
+        self.threads = self.block_lanes * self.cluster_size  # the lanes of a cluster
+        self.shared_variables = self.kernel.placement.shared_variables(self.dynamic_shared_bytes)
+        self.shared_bytes = max((each.start + each.size for each in self.shared_variables), default=0)
+
+    def state(self, make: Callable[["LaunchState"], State]) -> State:
+        """Returns `make(self)`, made only once for this launch. Observers keep here what must outlast a batch."""
+        if make not in self.states:
+            self.states[make] = make(self)
+        return self.states[make]
+
+    def describe(self, cluster: int | None, lane: int) -> str:
+        """Names a lane of a cluster for a message, as "thread (1, 0, 0) of block (2, 0, 0)", or as the thread alone."""
+        rank, thread = divmod(lane, self.block_lanes)
+        where = "" if cluster is None else f" of block {coordinates(int(self.block_id(cluster, rank)), self.grid)}"
+        return f"thread {coordinates(thread, self.block)}{where}"
+
+    def block_id(self, cluster: Any, rank: Any) -> Any:
+        """A block's linear index in the grid, from its cluster's index and its rank there. Either may be an array."""
+        corner, within = coordinates(cluster, self.cluster_grid), coordinates(rank, self.cluster)
+        x, y, z = (first * size + step for first, size, step in zip(corner, self.cluster, within, strict=True))
+        return x + self.grid[0] * (y + self.grid[1] * z)
+
+
+class Batch:
+    """Consecutive blocks (or clusters) that run side by side, with their registers, shared memory and barriers.
+
+    Per-lane values are arrays indexed [block, thread], as `lanes.py` describes. `notify` announces an event to the
+    batch's observers.
+    """
+
+    def __init__(self, launch: LaunchState, clusters: range) -> None:
+        self.launch, self.kernel, self.threads = launch, launch.kernel, launch.threads
+        self.shape = (len(clusters), self.threads)
+        # Blocks' shared memories lie a gap apart, and so that banks and swizzles are the same in each.
+        size, stride = launch.cluster_size, round_up(launch.shared_bytes, 1024) + 1024
+        self.cluster = Cluster(self.threads, size, stride)
+        self.cluster_ids = np.array(clusters)[:, None]
+        self.block_ids = launch.block_id(self.cluster_ids, self.cluster.ranks)
+        self.thread_ids = np.arange(self.threads)[None] % launch.block_lanes
+        self.live = compact(self.thread_ids < math.prod(launch.block))  # the lanes that have not exited
+        self.registers: dict[int, np.ndarray] = {}
+        self.matrices: dict[tuple[object, ...], tuple[np.ndarray, list[np.ndarray]]] = {}  # `mma`'s unpacked fragments
+        self.mbarriers: dict[int, Mbarrier] = {}  # by offset in shared memory
+
+        # The scheduler sets these for each instruction.
+        self.instruction = self.kernel.instructions[0]
+        self.active = self.live
+        self.preserved = 0  # the set of registers in which idle lanes have values that they still need
+
+        contents = np.resize(np.frombuffer(launch.filling, np.uint8), (size - 1) * stride + launch.shared_bytes)
+        self.shared = Region("shared memory", "shared", contents, np.arange(len(clusters))[:, None])
+        self.shared.variables = [
+            each._replace(name=each.name + f" of rank {rank}" * (size > 1), start=rank * stride + each.start)
+            for rank in range(size)
+            for each in launch.shared_variables
+        ]
+        contents = np.full(self.kernel.placement.sizes["local"], POISON, np.uint8)
+        local = Region("local memory", "local", contents, np.arange(math.prod(self.shape)).reshape(self.shape))
+        local.variables = self.kernel.placement.local_variables
+        self._regions = launch.memory.regions | {SLOTS["shared"]: self.shared, SLOTS["local"]: local}
+        self._maps_addresses = size > 1 or self.kernel.uses("mapa")
+
+        # Observers get a weak reference, so that a batch's memory is freed as soon as it finishes.
+        self._observers: dict[type, Any] = {}
+        for kind in launch.observers:
+            if self.kernel.uses(*kind.opcodes):
+                self._observers[kind] = kind(weakref.proxy(self))
+        self.notify = broadcaster([*self._observers.values()])
+        self.barriers = Barriers(self.cluster, self.threads, self.notify)
+
+    def observer(self, kind: type[State]) -> State:
+        """The batch's observer of a class, for use by another that comes after it in the launch's list."""
+        return self._observers[kind]
+
+    def set(self, number: int, values: np.ndarray) -> None:
+        """Writes a register in the active lanes. Idle lanes are overwritten too, unless they still need their value."""
+        if self.preserved >> number & 1 and number in self.registers:
+            values = np.where(self.active, values, self.registers[number])
+        self.registers[number] = values
+
+    def accesses(
+        self, space: str | None, addresses: np.ndarray, mask: np.ndarray, dtype: np.dtype, count: int, **details: Any
+    ) -> Iterator[MemoryAccess]:
+        """Splits what the lanes in `mask` access by region, checking bounds and alignment.
+
+        A `space` of None means generic addresses. `details` go to `MemoryAccess`.
+        """
+        for region, offsets, lanes in locate(self._regions, space, addresses, mask):
+            if self._maps_addresses and region is self.shared:
+                offsets = self.cluster.resolve(offsets, lanes, self.live)
+            yield MemoryAccess(region, offsets, lanes, dtype, count, **details)
+
+    def load(self, access: MemoryAccess) -> np.ndarray:
+        """Announces a load, and returns its values as [block, thread, element]."""
+        self.notify.loading(access)
+        return access.load()
+
+    def store(self, access: MemoryAccess, values: np.ndarray) -> None:
+        """Announces a store of `values`, given as [block, thread, element], and makes it."""
+        access.region.begin_write(access.mask)
+        self.notify.storing(access, values)
+        access.store(values)
+        self.made_progress()
+
+    def made_progress(self) -> None:
+        """Notes that memory or a barrier has changed, so threads that seem to be deadlocked may yet go on."""
+        self.launch.memory.changes += 1
+
+    def undefined(self, values: np.ndarray, lanes: np.ndarray, title: str, deed: str) -> np.ndarray:
+        """Announces that a result is undefined in some lanes, and returns it with the launch's filling in those."""
+        self.notify.undefined(lanes, title, deed)
+        return np.where(lanes, np.frombuffer(self.launch.filling * 8, values.dtype)[0], values)
+
+    def describe(self, lane: tuple[int, int]) -> str:
+        """Names a lane of this batch for a message."""
+        return self.launch.describe(int(self.cluster_ids[lane[0], 0]), lane[1])
+
+
+class BatchObserver(Observer):
+    """An observer that is made anew for each batch, in kernels with an opcode that starts with one of `opcodes`."""
+
+    opcodes: tuple[str, ...] = ("",)
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+
+def coordinates(index: Any, extent: Dim3) -> tuple[Any, Any, Any]:
+    """The x, y and z of a linear index, or of an array of them, where x varies fastest."""
+    x, y, _ = extent
+    return index % x, index // x % y, index // (x * y)

@@ -1,0 +1,215 @@
+"""The emulated address space, and accesses to it, checked for bounds and alignment.
+
+Generic addresses are cut into slots of 1 TiB with one region in the middle of each. So a stray address cannot land in
+another array, and it still shows which array it strayed from.
+"""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.lanes import extremes, first, split_by_value, spread, value_at
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.ptx.types import WIDEST_ACCESS
+
+SLOT_BITS = 40
+POISON = 0xCD  # fills memory that nothing has written
+
+
+def slot_base(slot: int) -> int:
+    """The generic address of the first byte of the region in a slot."""
+    return (slot << SLOT_BITS) + (1 << SLOT_BITS - 1)
+
+
+# Addresses in these spaces count from a window into the generic space. Global and constant addresses are generic.
+SLOTS = {"param": 1, "shared": 2, "local": 3}
+WINDOWS = {space: slot_base(slot) for space, slot in SLOTS.items()}
+
+
+class Fault(Exception):
+    """Stops a launch because a lane did something that is illegal on a GPU.
+
+    `deed` continues a sentence about the first of `lanes`, such as "executes a trap". The scheduler puts the source
+    line and the thread in front of it, and raises a `LaunchError`.
+    """
+
+    def __init__(self, lanes: np.ndarray, deed: str) -> None:
+        self.lane = first(lanes)
+        self.deed = deed
+
+
+class Allocation(NamedTuple):
+    """The bytes that one variable takes in shared or local memory. `shape` is as declared, if the source shows it."""
+
+    name: str
+    start: int
+    size: int
+    shape: tuple[int, ...] = ()
+    advice: str = ""  # added to the message about an overrun
+
+    def element(self, offset: int) -> str:
+        """Names the array element that holds a byte of the variable, as "element [2][5]"."""
+        flat, indices = offset // (self.size // math.prod(self.shape)), ""
+        for extent in self.shape[:0:-1]:
+            flat, index = divmod(flat, extent)
+            indices = f"[{index}]{indices}"
+        return f"element [{flat}]{indices}"
+
+
+class Region:
+    """A contiguous piece of memory: an array in global memory, a constant, the parameters, or shared or local memory.
+
+    Shared and local memory have one copy for each block or thread, and `owners` gives each lane the number of its copy.
+    `data` is indexed [copy, byte].
+    """
+
+    def __init__(self, name: str, space: str, contents: np.ndarray, owners: np.ndarray | None = None) -> None:
+        self.name, self.space, self.size, self.owners = name, space, len(contents), owners
+        self._contents, self.writable = contents, contents.flags.writeable
+        self.stored: np.ndarray | None = None  # for global memory, a mask of the bytes that have been stored to
+        self.stride = round_up(self.size, WIDEST_ACCESS)
+        if owners is None and self.stride == self.size:
+            self.data = contents[None]  # copied at the first store
+        else:
+            self.data = np.empty((1 if owners is None else owners.size, self.stride), np.uint8)
+            self.data[:, : self.size] = contents
+        self.variables: Sequence[Allocation] = ()  # if there are any, an access must lie within one
+
+    def begin_write(self, lanes: np.ndarray) -> None:
+        """Must precede a store. It refuses a read-only region, and stops sharing `data` with the caller's array."""
+        if not self.writable:
+            raise Fault(lanes, f"writes to {self.name}, which is read-only")
+        if self.owners is None and self.stored is None:
+            self.data, self.stored = self.data.copy(), np.zeros(self.stride, bool)
+
+    def mark_stored(self, index: np.ndarray, width: int) -> None:
+        """Records stores of `width` bytes at the byte offsets `index * width`."""
+        if self.stored is not None:
+            self.stored.view(f"V{width}")[index] = np.void(b"\1" * width)
+
+    def commit(self) -> np.ndarray:
+        """Copies the bytes that were stored to into the array that the region was made from, and returns their mask."""
+        assert self.stored is not None
+        np.copyto(self._contents, self.data[0, : self.size], where=self.stored[: self.size])
+        return self.stored[: self.size]
+
+    def variable_at(self, offset: int) -> Allocation:
+        """The variable that holds the byte at `offset`, or else the nearest one."""
+        variables = self.variables or [Allocation(self.name, 0, self.size)]
+        return min(variables, key=lambda each: max(each.start - offset, offset - each.start - each.size))
+
+    def describe(self, offset: int) -> str:
+        """Names a byte for a message, as "byte 8 of the shared variable tile (element [0][2])"."""
+        variable = self.variable_at(offset)
+        within = offset - variable.start
+        return f"byte {within} of {variable.name}" + (f" ({variable.element(within)})" if variable.shape else "")
+
+
+class MemoryAccess:
+    """One instruction's access to one region: each lane in `mask` touches `count` elements of `dtype` at its offset.
+
+    Making one raises `Fault` if it is out of bounds or misaligned. `op` is empty for an ordinary load or store, and
+    otherwise "atomic", "mbarrier", or a matrix instruction such as "ldmatrix.x4". An access is `strong`, in the sense
+    of PTX's memory model, if it is atomic, volatile, or has a memory order. Where `reach` is given, only that many of a
+    lane's bytes need be in bounds, as for a `cp.async` that fills the rest with zeros.
+    """
+
+    def __init__(
+        self,
+        region: Region,
+        offsets: np.ndarray,
+        mask: np.ndarray,
+        dtype: np.dtype,
+        count: int,
+        op: str = "",
+        strong: bool = False,
+        reach: np.ndarray | None = None,
+    ) -> None:
+        self.region, self.mask, self.op, self.strong = region, mask, op, strong
+        # Idle lanes go to the same local array as the others, which keeps the check of bounds quick.
+        idle = value_at(offsets, first(mask)) if region.space == "local" else 0
+        self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, idle)
+        self.width = dtype.itemsize * count
+        self.start, last = extremes(self.offsets)
+        self.end = last + self.width
+        self._check(self.width if reach is None else reach)
+        self._dtype, self._count = dtype, count
+        self._within_copy = self.offsets >> self.width.bit_length() - 1
+
+    @property
+    def elements(self) -> np.ndarray:
+        """The whole region, viewed as rows of `count` elements."""
+        return self.region.data.view(self._dtype).reshape(-1, self._count)
+
+    @functools.cached_property
+    def index(self) -> np.ndarray:
+        """Each lane's row of `elements`."""
+        if self.region.owners is None:
+            return self._within_copy
+        return self._within_copy + self.region.owners * (self.region.stride // self.width)
+
+    def load(self) -> np.ndarray:
+        """Reads the elements, as [block, thread, element], without announcing it to observers."""
+        if self.region.space == "shared" and len(self._within_copy) == 1:  # every block reads the same places
+            copies = self.elements.reshape(len(self.region.data), -1, self.elements.shape[1])
+            return copies.take(self._within_copy[0], axis=1)
+        return self.elements.take(self.index, axis=0)
+
+    def store(self, values: np.ndarray) -> None:
+        """Writes `values`, given as [block, thread, element], without announcing it to observers."""
+        whole = f"V{self.width}"
+        if self.region.space == "shared" and len(self._within_copy) == 1 and self.mask.size == 1:  # as in `load`
+            copies = self.elements.view(whole).reshape(len(self.region.data), -1)
+            places = spread(self._within_copy[0], (max(self._within_copy.shape[1], values.shape[1]),))
+            copies[:, places] = np.ascontiguousarray(values).view(whole)[..., 0]
+            return
+        index, values = self.select(values)
+        self.elements.view(whole)[index, 0] = np.ascontiguousarray(values).view(whole)[:, 0]
+        self.region.mark_stored(index, self.width)
+
+    def select(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of `elements` that active lanes touch, and those lanes' `values`, both with one entry to a lane."""
+        shape = np.broadcast_shapes(self.index.shape, values.shape[:2])
+        index = spread(self.index, shape).ravel()
+        values = spread(values, (*shape, values.shape[2])).reshape(len(index), -1)
+        if self.mask.size == 1:
+            return index, values
+        active = np.flatnonzero(spread(self.mask, shape))
+        return index[active], values.take(active, axis=0)
+
+    def _check(self, reach: np.ndarray | int) -> None:
+        offsets, region = self.offsets, self.region
+        if self.start < 0 or self.end > region.size or (len(region.variables) > 1 and not self._within_a_variable()):
+            outside = self.mask
+            for variable in region.variables or [region.variable_at(0)]:
+                outside = outside & ((offsets < variable.start) | (offsets > variable.start + variable.size - reach))
+            if outside.any():
+                variable = region.variable_at(value_at(offsets, first(outside)))
+                raise self._fault(outside, f"out of bounds: it has {variable.size} bytes{variable.advice}")
+        if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
+            raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
+
+    def _within_a_variable(self) -> bool:
+        return any(each.start <= self.start and self.end <= each.start + each.size for each in self.region.variables)
+
+    def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
+        offset = value_at(self.offsets, first(lanes))
+        return Fault(lanes, f"accesses {self.width} bytes at {self.region.describe(offset)}, which is {problem}")
+
+
+def locate(
+    regions: dict[int, Region], space: str | None, addresses: np.ndarray, mask: np.ndarray
+) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
+    """Each region that the lanes in `mask` point into, with the offsets into it and the lanes that point there."""
+    if space in WINDOWS:
+        yield regions[SLOTS[space]], addresses, mask
+        return
+    for slot, lanes in split_by_value(addresses >> SLOT_BITS, mask):
+        region = regions.get(slot)
+        if region is None or (space and region.space in WINDOWS):
+            cause = "through a null pointer" if slot == 0 else "out of bounds of every array that the kernel was given"
+            raise Fault(lanes, f"accesses address {value_at(addresses, first(lanes)) % 2**64:#x}, {cause}")
+        yield region, addresses - slot_base(slot), lanes

@@ -1,0 +1,120 @@
+"""What the machine announces while it runs. Checks and counts subclass `Observer` and override what they need."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.memory import MemoryAccess
+from cutlass_nb.ptx.flow import BasicBlock
+
+MOST_GROUPS = 64  # that a `wait_group` may leave in flight
+Queue = Literal["cp.async", "bulk", "wgmma"]  # the kinds of asynchronous work that `commit_group` collects
+TransferKind = Literal["copy in", "copy out", "wgmma"]  # only the first writes shared memory
+
+
+class Channel(NamedTuple):
+    """An object that threads synchronise through.
+
+    `number` is a block barrier's number (counted through the blocks of a cluster), an mbarrier's offset in shared
+    memory, or the parity of the cluster barrier's phase.
+    """
+
+    kind: Literal["barrier", "mbarrier", "cluster"]
+    number: int
+
+
+class AsyncAccess(NamedTuple):
+    """An access to shared memory by TMA or `wgmma`: the same 16-byte vectors in each of several blocks."""
+
+    kind: TransferKind
+    blocks: np.ndarray  # a mask, as a column
+    thread: int  # the one that issued it
+    offsets: np.ndarray
+    barrier: int | None = None  # the offset of the mbarrier that its completion is signalled at
+    readers: np.ndarray | int = 0  # for each vector, the thread on whose behalf it is read, counted from `thread`
+
+
+class Observer:
+    """Receives the events of one batch. `lanes` is always a mask, indexed [block, thread].
+
+    An event comes from the batch's current `instruction`, and concerns its `active` lanes unless it names others.
+    """
+
+    def entered(self, block: BasicBlock, lanes: np.ndarray) -> None:
+        """Lanes are about to execute a basic block."""
+
+    def executed(self) -> None:
+        """An instruction other than a branch has run. The registers that it read still exist."""
+
+    def branched(self, block: BasicBlock, successor: BasicBlock, lanes: np.ndarray) -> None:
+        """Lanes go from the end of one basic block to another."""
+
+    def exiting(self, lanes: np.ndarray) -> None:
+        """Lanes are about to exit. They still count as live."""
+
+    def loading(self, access: MemoryAccess) -> None:
+        """Memory is about to be read. An atomic is a load and then a store."""
+
+    def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:
+        """Memory is about to be written. There are no `values` for an atomic or `mbarrier.init`."""
+
+    def transferring(self, access: AsyncAccess) -> None:
+        """TMA or `wgmma` starts to access shared memory."""
+
+    def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
+        """The instruction's result is undefined in some lanes. `deed` says what the first of them does wrong."""
+
+    def reaching_syncthreads(self, number: int, lanes: np.ndarray) -> None:
+        """Lanes are about to arrive at an aligned barrier for their whole block, such as `__syncthreads`."""
+
+    def arriving(self, channel: Channel, lanes: np.ndarray, releases: bool) -> None:
+        """Lanes arrive at a barrier of any kind. A relaxed arrival does not release their earlier accesses."""
+
+    def arriving_later(self, channel: Channel, lanes: np.ndarray, queue: Queue) -> None:
+        """An mbarrier's current phase cannot end before the copies that some lanes have issued are complete."""
+
+    def phase_ended(self, channel: Channel, blocks: np.ndarray) -> None:
+        """A barrier of any kind is complete in some blocks, a mask given as a column."""
+
+    def passed(self, channel: Channel, lanes: np.ndarray) -> None:
+        """Lanes have seen a barrier's phase end, and acquire what the arrivals released."""
+
+    def blocks_synchronised(self, blocks: np.ndarray) -> None:
+        """All the live threads of some blocks have met. Outside clusters, `__syncthreads` announces no arrival."""
+
+    def warps_synchronised(self, lanes: np.ndarray, members: np.ndarray) -> None:
+        """Each of some lanes has met the lanes of its warp that its member mask names."""
+
+    def mbarrier_used(self, offset: int, lanes: np.ndarray) -> None:
+        """Lanes, or a copy that they issued, have finished any operation on the mbarrier at `offset`."""
+
+    def fenced(self) -> None:
+        """A memory fence has run, alone or as part of an acquire or a release."""
+
+    def proxy_fenced(self) -> None:
+        """A `fence.proxy.async` has run that covers shared memory."""
+
+    def issued(self, queue: Queue) -> None:
+        """A bulk store or a `wgmma` has been issued."""
+
+    def committed(self, queue: Queue) -> None:
+        """A `commit_group` has run."""
+
+    def waited(self, queue: Queue, in_flight: int) -> None:
+        """A `wait_group` has run, which leaves only the newest `in_flight` groups incomplete."""
+
+
+def broadcaster(observers: Sequence[Observer]) -> Observer:
+    """An observer that passes each event on, in order, to those of `observers` that override its method."""
+    result = Observer()
+    for event in (name for name in vars(Observer) if not name.startswith("_")):
+        handlers = [getattr(each, event) for each in observers if getattr(type(each), event) != vars(Observer)[event]]
+        setattr(result, event, handlers[0] if len(handlers) == 1 else functools.partial(_call_each, handlers))
+    return result
+
+
+def _call_each(handlers: Sequence[Callable[..., None]], *arguments: Any) -> None:
+    for handler in handlers:
+        handler(*arguments)

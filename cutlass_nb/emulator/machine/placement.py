@@ -1,0 +1,150 @@
+"""Lays out a kernel's variables and arguments in the emulated address space."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.declarations import declared_shape, lacks_initialiser, source_name
+from cutlass_nb.emulator.machine.memory import SLOTS, WINDOWS, Allocation, Region, slot_base
+from cutlass_nb.errors import LaunchError
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.ptx.operands import Address, Variable
+from cutlass_nb.ptx.types import Number, constant
+
+LIBRARY_SCRATCH = "the shared memory of cooperative groups"
+_FIRST_GLOBAL_SLOT = 4
+_SHARED_GAP = 1024
+_LOCAL_GAP = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Pointer:
+    """A kernel argument that points `offset` bytes into `buffer`. Messages call that memory `name`.
+
+    The buffer is a 1-D uint8 array, and pointers into the same array object alias. It may also be a tuple of bytes and
+    pointers, which stands for read-only memory that holds them end to end, such as a tensor map.
+    """
+
+    buffer: "np.ndarray | tuple[Argument, ...]"
+    offset: int
+    name: str
+
+
+Argument = bytes | Pointer | tuple["Argument", ...]  # a tuple is a struct: its pieces, end to end
+
+
+class Placement:
+    """The address of each of a kernel's variables within its own state space, and the total size of each space.
+
+    `sources` is the kernel's source text by file, from which messages get the names and shapes of arrays.
+    """
+
+    def __init__(self, variables: Sequence[Variable], sources: Mapping[str, str]) -> None:
+        source = "\n".join(sources.values())
+        self.addresses: dict[Variable, int] = {}
+        self.sizes = dict.fromkeys(WINDOWS, 0)
+        self.parameters = [variable for variable in variables if variable.space == "param"]
+        self.globals = [variable for variable in variables if variable.space not in WINDOWS]
+        for slot, variable in enumerate(self.globals, _FIRST_GLOBAL_SLOT):
+            self.addresses[variable] = slot_base(slot)
+        for variable in variables:
+            if variable.space in WINDOWS and variable.size:
+                self.addresses[variable] = round_up(self.sizes[variable.space], variable.alignment)
+                self.sizes[variable.space] = self.addresses[variable] + variable.size
+
+        # Every extern __shared__ array starts at the same place, after the static ones.
+        dynamic = [variable for variable in variables if variable not in self.addresses]
+        self._dynamic_start = round_up(self.sizes["shared"], max((each.alignment for each in dynamic), default=1))
+
+        # A gap after each shared array catches overruns into the next, and leaves banks and alignment as they were.
+        shared = [variable for variable in variables if variable.space == "shared" and variable.size]
+        self._static_shared = []
+        for position, variable in enumerate(shared):
+            self.addresses[variable] += position * _SHARED_GAP
+            name = source_name(variable.name)
+            title = LIBRARY_SCRATCH if name.startswith("%reserved") else f"the shared variable {name}"
+            shape = declared_shape(name, variable.size, source)
+            self._static_shared.append(Allocation(title, self.addresses[variable], variable.size, shape))
+        self._dynamic_start += len(shared) * _SHARED_GAP
+        self.addresses.update(dict.fromkeys(dynamic, self._dynamic_start))
+        self._has_dynamic_shared = any(variable.space == "shared" for variable in dynamic)
+
+        # So do gaps between local arrays.
+        self.local_variables = []
+        local = [variable for variable in variables if variable.space == "local" and variable.size]
+        gap = max([_LOCAL_GAP, *(variable.alignment for variable in local)])
+        for position, variable in enumerate(local):
+            self.addresses[variable] += position * gap
+            self.sizes["local"] = self.addresses[variable] + variable.size
+            name = "a local array" if variable.name.startswith("__local_depot") else variable.name
+            self.local_variables.append(Allocation(name, self.addresses[variable], variable.size))
+
+        for name in (source_name(each.name) for each in self.globals if each.space == "const" and not each.initial):
+            if lacks_initialiser(name, source):
+                raise LaunchError(
+                    f"The kernel reads the __constant__ variable {name}, which nothing fills: there is no "
+                    "cudaMemcpyToSymbol here. Give it an initialiser, or make it a parameter of the kernel."
+                )
+
+    def shared_variables(self, dynamic_bytes: int) -> list[Allocation]:
+        """Everything in a block's shared memory, for a launch that asks for `dynamic_bytes` of dynamic memory."""
+        advice = ". Its size is the launch's shared_mem, which counts bytes"
+        dynamic = Allocation("dynamic shared memory", self._dynamic_start, dynamic_bytes, advice=advice)
+        return self._static_shared + [dynamic] * bool(dynamic_bytes or self._has_dynamic_shared)
+
+    def initial_contents(self, variable: Variable) -> np.ndarray:
+        """The bytes of a `__device__` or `__constant__` variable at the start of a launch."""
+        contents = np.zeros(variable.size, np.uint8)
+        values = [constant(self._value(each), variable.dtype)[0, 0] for each in variable.initial]
+        contents.view(variable.dtype)[: len(values)] = values
+        contents.flags.writeable = variable.space == "global"
+        return contents
+
+    def _value(self, initial: Number | Address) -> Number:
+        if not isinstance(initial, Address):
+            return initial
+        address = next(self.addresses[each] for each in self.globals if each.name == initial.base) + initial.offset
+        return (address & initial.mask) // (initial.mask & -initial.mask)
+
+
+class DeviceMemory:
+    """The memory that all the blocks of a launch see: its arrays, global and constant variables, and parameters.
+
+    `regions` has them by slot of the address space. The caller's arrays do not change until `commit`, so a launch that
+    fails leaves them as they were.
+    """
+
+    def __init__(self, placement: Placement, args: Sequence[Argument]) -> None:
+        self.regions = {
+            slot: Region(f"the variable {source_name(each.name)}", each.space, placement.initial_contents(each))
+            for slot, each in enumerate(placement.globals, _FIRST_GLOBAL_SLOT)
+        }
+        self.changes = 0  # grows whenever memory of any space may have changed
+        self._slots: dict[int, int] = {}  # by the id of a pointer's buffer
+
+        if len(args) != len(placement.parameters):
+            raise LaunchError(f"The kernel takes {len(placement.parameters)} arguments but was given {len(args)}.")
+        parameters = bytearray(placement.sizes["param"])
+        for number, (parameter, value) in enumerate(zip(placement.parameters, map(self._bytes, args), strict=True), 1):
+            if len(value) != parameter.size:
+                raise LaunchError(f"Argument {number} has {len(value)} bytes, but the kernel takes {parameter.size}.")
+            start = placement.addresses[parameter]
+            parameters[start : start + len(value)] = value
+        contents = np.frombuffer(bytes(parameters), np.uint8)
+        self.regions[SLOTS["param"]] = Region("the kernel's parameters", "param", contents)
+
+    def commit(self) -> dict[str, np.ndarray]:
+        """Copies the bytes that were stored to into the caller's arrays, and returns masks of them, by array name."""
+        regions = [self.regions[slot] for slot in self._slots.values()]
+        return {region.name: region.commit() for region in regions if region.stored is not None}
+
+    def _bytes(self, argument: Argument) -> bytes:
+        """An argument as the kernel sees it. The memory behind each pointer is given an address on first sight."""
+        if not isinstance(argument, Pointer):
+            return b"".join(map(self._bytes, argument)) if isinstance(argument, tuple) else argument
+        if id(buffer := argument.buffer) not in self._slots:
+            contents = np.frombuffer(self._bytes(buffer), np.uint8) if isinstance(buffer, tuple) else buffer
+            slot = self._slots[id(buffer)] = _FIRST_GLOBAL_SLOT + len(self.regions)
+            self.regions[slot] = Region(argument.name, "global", contents)
+        return (slot_base(self._slots[id(buffer)]) + argument.offset).to_bytes(8, "little")

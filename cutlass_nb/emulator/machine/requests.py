@@ -1,0 +1,82 @@
+"""Work that one thread, or one warpgroup, hands to the TMA unit or the tensor cores."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.batch import Batch
+from cutlass_nb.emulator.machine.lanes import compact, spread
+from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.observer import AsyncAccess, TransferKind
+from cutlass_nb.hardware.tensor_maps import VECTOR_BYTES
+
+VECTOR = np.dtype(f"V{VECTOR_BYTES}")
+
+
+class AsyncRequest(NamedTuple):
+    """One TMA copy or `wgmma`, which the same thread of several blocks has issued with the same operands."""
+
+    batch: Batch
+    thread: int
+    blocks: np.ndarray  # a mask, as a column
+    rows: np.ndarray  # the same, as indices
+
+    @property
+    def lanes(self) -> np.ndarray:
+        """The issuing lanes, as a mask."""
+        return self.blocks & (np.arange(self.batch.threads) == self.thread)
+
+    def values(self, operand: np.ndarray) -> np.ndarray:
+        """The issuing thread's value of a per-lane array, in each of the blocks."""
+        return operand[self.rows % len(operand), self.thread % operand.shape[1]]
+
+    def require(self, holds: object, deed: str) -> None:
+        """Raises a `Fault` in the issuing lanes unless `holds` is true."""
+        if not holds:
+            raise Fault(self.lanes, deed)
+
+    def resolve(self, address: int) -> int:
+        """Turns a shared address into an offset in the cluster's memory."""
+        offsets = self.batch.cluster.resolve(np.full((1, 1), address), self.lanes, self.batch.live)
+        return int(self.values(offsets)[0])
+
+    def read(
+        self, kind: TransferKind, offsets: np.ndarray, barrier: int | None = None, readers: np.ndarray | int = 0
+    ) -> np.ndarray:
+        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector]. `AsyncAccess` has the rest."""
+        access = AsyncAccess(kind, self.blocks, self.thread, offsets, barrier, readers)
+        return self.batch.shared.data.view(VECTOR).take(self._announce(access))
+
+    def write(self, offsets: np.ndarray, barrier: int, vectors: np.ndarray) -> None:
+        """Writes `vectors`, given as [block, vector], to shared memory, for a copy that signals an mbarrier."""
+        access = AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier)
+        self.batch.shared.data.view(VECTOR).put(self._announce(access), vectors)
+
+    def _announce(self, access: AsyncAccess) -> np.ndarray:
+        """Checks bounds and tells the observers. Returns the index of each vector in the batch's shared memory."""
+        low, high = int(access.offsets.min()), int(access.offsets.max()) + VECTOR_BYTES
+        name, start, size, *_ = self.batch.shared.variable_at(low)
+        span = f"bytes {low - start} to {high - start - 1} of {name}"
+        if low < start or high > start + size:
+            raise Fault(self.lanes, f"accesses {span}, which is out of bounds: it has {size} bytes")
+        self.batch.notify.transferring(access)
+        return (self.rows[:, None] * self.batch.shared.stride + access.offsets) // VECTOR_BYTES
+
+
+def requests(batch: Batch, mask: np.ndarray, *operands: np.ndarray) -> Iterator[tuple[AsyncRequest, list[int]]]:
+    """Splits the lanes in `mask` into requests, and yields each with its values of `operands`.
+
+    Each thread issues a request of its own, but blocks that agree on all the operands are handled together.
+    """
+    mask = spread(mask, batch.shape)
+    for thread in np.flatnonzero(mask.any(axis=0)).tolist():
+        columns = [each[:, thread % each.shape[1]] for each in operands]
+        remaining = mask[:, thread]
+        while remaining.any():
+            row, alike = int(remaining.argmax()), remaining
+            for column in columns:
+                alike = alike & (column == column[row % len(column)])
+            request = AsyncRequest(batch, thread, compact(alike[:, None]), np.flatnonzero(alike))
+            yield request, [int(column[row % len(column)]) for column in columns]
+            remaining = remaining & ~alike

@@ -1,0 +1,171 @@
+"""Predicts the loads and stores that ptxas makes of those in the PTX: merged into vectors, narrowed, or dropped.
+
+A GPU's counters see the machine code, so a profile must count these to agree with Nsight Compute.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from cutlass_nb.emulator.machine.batch import Executable
+from cutlass_nb.emulator.profile.alignment import UNKNOWN, Alignments, LowBits
+from cutlass_nb.ptx.instruction import MEMORY_ORDERS, Instruction, members, registers_in, union
+from cutlass_nb.ptx.operands import Address, Operand, Register, elements
+from cutlass_nb.ptx.types import DTYPES, WIDEST_ACCESS
+
+WORD = 4
+# ptxas moves no load or store across these, nor across an access with a memory order.
+_OBSTACLES = ("bar", "fence", "membar", "atom", "red.", "cp.", "mbarrier", "wgmma", "ldmatrix", "stmatrix", "call")
+
+
+class Piece(NamedTuple):
+    """An access of `width` bytes, `shift` bytes from the address in the PTX."""
+
+    shift: int
+    width: int
+
+
+class _Transfer(NamedTuple):
+    """A load or store of `width` bytes at `base + offset`."""
+
+    site: int
+    is_load: bool
+    space: str | None
+    base: Operand
+    offset: int
+    width: int
+    base_bits: LowBits
+    needed: frozenset[int]  # the offsets of the words that matter
+
+
+def plan_accesses(kernel: Executable) -> dict[int, list[Piece]]:
+    """The accesses that ptxas makes of each load and store, by site. A merged access belongs to its first part."""
+    instructions, alignments = kernel.instructions, Alignments(kernel)
+    read = union(instruction.reads for instruction in instructions)
+    transfers = {each.site: transfer for each in instructions if (transfer := _transfer(each, alignments, read))}
+    _align_by_use(transfers, instructions)
+    plan = {}
+    for run in _runs(instructions, transfers):
+        first = run[0]
+        needed = {offset for transfer in run for offset in transfer.needed}
+        vectors = [(transfer.offset, transfer.width) for transfer in run]
+        if first.width >= WORD:
+            vectors += _aligned_vectors(needed, first.base_bits)
+        pending = _cover(needed, vectors, first.is_load)
+        for transfer in run:
+            mine = [(at, width) for at, width in pending if not transfer.needed.isdisjoint(range(at, at + width))]
+            pending.difference_update(mine)
+            plan[transfer.site] = [Piece(at - transfer.offset, width) for at, width in sorted(mine)]
+    return plan
+
+
+def _transfer(instruction: Instruction, alignments: Alignments, read: int) -> _Transfer | None:
+    """Describes a load or store that ptxas may change. `read` is the set of registers that anything uses."""
+    if instruction.name not in ("ld", "ldu", "st") or instruction.has("local", "const", "param", "param::entry"):
+        return None
+    is_load, size = instruction.name != "st", DTYPES[instruction.modifiers[-1]].itemsize
+    address, values = instruction.operands[is_load], elements(instruction.operands[not is_load])
+    assert isinstance(address, Address)
+    space = next((word[:6] for word in instruction.modifiers[:1] if word.startswith(("shared", "global"))), None)
+    used, width = [not is_load or bool(registers_in(each) & read) for each in values], size * len(values)
+    needed = frozenset(address.offset + byte // WORD * WORD for byte in range(width) if used[byte // size])
+    bits = (space != "global" and alignments.of(address.base)) or UNKNOWN
+    return _Transfer(instruction.site, is_load, space, address.base, address.offset, width, bits, needed)
+
+
+def _orders_memory(instruction: Instruction) -> bool:
+    return instruction.opcode.startswith((*_OBSTACLES, "wmma.load", "wmma.store")) or instruction.has(*MEMORY_ORDERS)
+
+
+def _align_by_use(transfers: dict[int, _Transfer], instructions: Sequence[Instruction]) -> None:
+    """Works out the alignment of global addresses: a vector access proves its base's, until the next branch or join."""
+    joins = {instruction.target for instruction in instructions}
+    proven: dict[Register, LowBits] = {}
+    for site, instruction in enumerate(instructions):
+        if site in joins or instruction.target is not None:
+            proven = {}
+        transfer = transfers.get(site)
+        if transfer and transfer.space == "global" and isinstance(base := transfer.base, Register):
+            bits = proven.get(base, UNKNOWN)
+            transfers[site] = transfer._replace(base_bits=bits)
+            if transfer.width > 1 << bits.known and not instruction.guard:
+                proven[base] = LowBits(-transfer.offset % transfer.width, transfer.width.bit_length() - 1)
+        proven = {base: bits for base, bits in proven.items() if not instruction.writes >> base.number & 1}
+
+
+def _runs(instructions: Sequence[Instruction], transfers: dict[int, _Transfer]) -> list[list[_Transfer]]:
+    """Groups the accesses that share a base register and can be moved next to each other.
+
+    A load may move up past a branch, and out of a loop, but not past a join or a store to its space. A store may move
+    past no branch, and no other access to its space unless that is a store off the same base.
+    """
+    jumps = defaultdict(list)
+    for instruction in instructions:
+        if instruction.target is not None:
+            jumps[instruction.target].append(instruction.site)
+    bases = union(registers_in(each.base) for each in transfers.values())
+    versions: Counter[int] = Counter()  # how often each base register has been written
+    waiting: dict[tuple[object, ...], list[_Transfer]] = {}
+    finished: list[list[_Transfer]] = []
+
+    def pass_over(instruction: Instruction) -> None:
+        versions.update(members(instruction.writes & bases))
+        transfer = transfers.get(instruction.site)
+        if transfer or _orders_memory(instruction) or instruction.target is not None:
+            for key in [key for key, run in waiting.items() if _separates(instruction, transfer, run[0])]:
+                finished.append(waiting.pop(key))
+
+    for site, instruction in enumerate(instructions):
+        if sources := jumps.get(site):
+            if min(sources) < site:
+                finished += waiting.values()
+                waiting.clear()
+            for inside_loop in instructions[site : max(sources) + 1] if waiting else ():
+                pass_over(inside_loop)
+        transfer = transfers.get(site)
+        if transfer and not (instruction.guard or _orders_memory(instruction) or instruction.polls):
+            version = versions[transfer.base.number] if isinstance(transfer.base, Register) else 0
+            key = (transfer.is_load, transfer.space, transfer.base, version, transfer.width)
+            waiting.setdefault(key, []).append(transfer)
+        pass_over(instruction)
+    return [*finished, *waiting.values()]
+
+
+def _separates(instruction: Instruction, transfer: _Transfer | None, earlier: _Transfer) -> bool:
+    """Whether an instruction keeps the access `earlier` from merging with any that come after it."""
+    if _orders_memory(instruction):
+        return True
+    if not transfer:
+        return not (earlier.is_load and instruction.guard)  # a jump
+    if {transfer.space, earlier.space} == {"shared", "global"}:
+        return False
+    return transfer.is_load != earlier.is_load or (not transfer.is_load and transfer.base != earlier.base)
+
+
+def _aligned_vectors(offsets: Collection[int], base: LowBits) -> list[tuple[int, int]]:
+    """The widest provably aligned vector around each of some offsets, as (start, width)."""
+    width = min(WIDEST_ACCESS, 1 << base.known)
+    return [(offset - (base.value + offset) % width, width) for offset in offsets] if width > WORD else []
+
+
+def _cover(needed: set[int], vectors: Collection[tuple[int, int]], is_load: bool) -> set[tuple[int, int]]:
+    """Chooses accesses, as (start, width), that cover the `needed` words.
+
+    Each of `vectors` is taken, widest first, if all its words are needed (a load may waste one of four). Otherwise its
+    halves are tried.
+    """
+    remaining, taken = set(needed), set()
+
+    def take(start: int, width: int) -> None:
+        words = range(start, start + width, WORD)
+        wanted = remaining.intersection(words)
+        if len(wanted) >= len(words) - (is_load and width == WIDEST_ACCESS):
+            taken.add((start, width))
+            remaining.difference_update(wanted)
+        elif wanted:
+            take(start, width // 2)
+            take(start + width // 2, width // 2)
+
+    for start, width in sorted(set(vectors), key=lambda vector: (-vector[1], vector[0])):
+        take(start, width)
+    return taken

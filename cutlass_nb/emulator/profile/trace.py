@@ -1,0 +1,193 @@
+"""The trace: a bounded record of the requests that warps made to shared and global memory, address by address."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, overload
+
+import numpy as np
+
+from cutlass_nb.emulator.machine.batch import Batch, LaunchState
+from cutlass_nb.emulator.machine.lanes import by_warp, first, value_at
+from cutlass_nb.emulator.machine.memory import MemoryAccess
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import IDLE, WARP_SIZE
+
+PER_INSTRUCTION = 1024  # requests that are kept
+IN_ALL = 50_000
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class WarpAccess:
+    """One request: a warp's execution of one load or store, with the address of each lane.
+
+    Its `cost` and `ideal` are wavefronts in shared memory, and sectors in global memory.
+    """
+
+    file: str
+    line: int
+    space: str
+    op: str
+    width: int
+    block: int  # numbered with x fastest
+    warp: int
+    iteration: int  # how many requests with this space and op the warp had made at this line before
+    cost: int
+    ideal: int
+    array: str  # what the addresses count from, such as "argument 1 (x)" or "shared memory"
+    addresses: np.ndarray = field(repr=False)  # 32, in bytes; -1 for an idle lane
+    values: np.ndarray | None = field(repr=False)  # [32, width] bytes; None for a store that ptxas merges or splits
+    inlined: tuple[str, ...]  # the lines of headers that `line` called, outermost first, such as "tile.cuh:12"
+
+
+class Trace(Sequence[WarpAccess]):
+    """A sequence of `WarpAccess`: one block's requests in program order, then each line's worst from any other block.
+
+    It is `complete` unless that block made more requests than are kept.
+    """
+
+    def __init__(self, accesses: Iterable[WarpAccess] = (), complete: bool = True) -> None:
+        self._accesses = tuple(accesses)
+        self.complete = complete
+
+    def where(self, **wanted: Any) -> "Trace":
+        """The requests whose fields have the given values, as in `where(line=7, space="shared", warp=0)`."""
+        known = [name for name in WarpAccess.__annotations__ if name not in ("addresses", "values")]
+        if unknown := [name for name in wanted if name not in known]:
+            raise Error(f"Accesses cannot be chosen by {unknown[0]!r}. Choose by: {', '.join(known)}.")
+        chosen = (each for each in self if all(getattr(each, name) == value for name, value in wanted.items()))
+        return Trace(chosen, self.complete)
+
+    @property
+    def addresses(self) -> np.ndarray:
+        """The byte offsets of all the requests, as an array [request, lane], with -1 for an idle lane."""
+        return np.array([each.addresses for each in self], np.int64).reshape(len(self), 32)
+
+    @property
+    def worst(self) -> WarpAccess:
+        """The request whose cost is furthest over its ideal; the first, if several are."""
+        if not self:
+            raise Error("The trace is empty, so no access is the worst. Check what you passed to where().")
+        return max(self, key=lambda each: each.cost - each.ideal)
+
+    @overload
+    def __getitem__(self, index: int) -> WarpAccess: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Trace": ...
+    def __getitem__(self, index: int | slice) -> "WarpAccess | Trace":
+        return Trace(self._accesses[index], self.complete) if isinstance(index, slice) else self._accesses[index]
+
+    def __iter__(self) -> Iterator[WarpAccess]:
+        return iter(self._accesses)
+
+    def __len__(self) -> int:
+        return len(self._accesses)
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self):,} accesses)"
+
+
+@dataclass(frozen=True)
+class BatchRequests:
+    """The requests of all a batch's warps at one instruction.
+
+    Arrays start [block, warp], with one block if all agree.
+    """
+
+    access: MemoryAccess
+    op: str
+    width: int
+    addresses: np.ndarray
+    active: np.ndarray
+    cost: np.ndarray
+    ideal: np.ndarray
+    iterations: np.ndarray  # how many such requests each warp had made at this line before
+    stored: np.ndarray | None
+
+
+class Tracer:
+    """Builds a launch's trace. It keeps the requests of the block numbered `block`, and each line's worst."""
+
+    def __init__(self, launch: LaunchState) -> None:
+        self.block = 0
+        self._kept: list[WarpAccess] = []
+        self._kept_at: Counter[int] = Counter()
+        self._complete = True
+        self._worst: dict[object, WarpAccess] = {}
+
+    def record(self, batch: Batch, requests: BatchRequests) -> None:
+        at, site, kind = batch.instruction.location, batch.instruction.site, (requests.access.region.space, requests.op)
+        kept = {}
+        if (traced := batch.block_ids[:, ::WARP_SIZE] == self.block).any():
+            row = first(traced)[0]
+            warps = np.flatnonzero(_of_block(requests.active, row) & traced[row]).tolist()
+            if self._kept_at[site] + len(warps) <= PER_INSTRUCTION and len(self._kept) + len(warps) <= IN_ALL:
+                accesses = _accesses(batch, requests, row, warps)
+                kept = {(row, warp): each for warp, each in zip(warps, accesses, strict=True)}
+                self._kept += accesses
+                self._kept_at[site] += len(warps)
+            else:
+                self._complete = False
+
+        excess = np.where(requests.active, requests.cost - requests.ideal, -1)
+        row, warp = divmod(int(excess.argmax()), excess.shape[1])
+        worst = self._worst.get((at, kind))
+        if excess[row, warp] > (worst.cost - worst.ideal if worst else -1):
+            self._worst[at, kind] = kept.get((row, warp)) or _accesses(batch, requests, row, [warp])[0]
+
+    def result(self) -> Trace:
+        """The finished trace. A line's worst request is added only if none of the traced block's is as bad."""
+
+        def likeness(each: WarpAccess) -> object:
+            return each.file, each.line, each.inlined, each.space, each.op, each.cost - each.ideal
+
+        seen = set(map(likeness, self._kept))
+        worse = [each for each in self._worst.values() if likeness(each) not in seen]
+        return Trace([*self._kept, *worse], self._complete)
+
+
+def _of_block(values: np.ndarray, row: int) -> np.ndarray:
+    return values[row % len(values)]
+
+
+def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int]) -> list[WarpAccess]:
+    """The requests of some warps of the block in one `row` of a batch."""
+    at, region = batch.instruction.location, requests.access.region
+    addresses = _of_block(requests.addresses, row)[warps].astype(np.int64)
+    values = _values(requests, row, warps, addresses, batch.threads)
+    common = (at.file, at.line, region.space, requests.op, requests.width)
+    if region.space == "shared":  # a cluster's memories lie end to end
+        addresses = np.where(addresses == IDLE, IDLE, addresses % batch.cluster.stride)
+    return [
+        WarpAccess(
+            *common,
+            block=value_at(batch.block_ids, (row, warp * WARP_SIZE)),
+            warp=value_at(batch.thread_ids, (row, warp * WARP_SIZE)) // WARP_SIZE,
+            iteration=value_at(requests.iterations, (row, warp)),
+            cost=value_at(requests.cost, (row, warp)),
+            ideal=value_at(requests.ideal, (row, warp)),
+            array=region.name,
+            addresses=addresses[i],
+            values=None if values is None else values[i],
+            inlined=tuple(map(str, at.inlined)),
+        )
+        for i, warp in enumerate(warps)
+    ]
+
+
+def _values(
+    requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int
+) -> np.ndarray | None:
+    """The bytes that some warps move, as [warp, lane, byte] with zeros in idle lanes.
+
+    None if ptxas reshapes a store.
+    """
+    if requests.op.startswith(("load", "ld")):
+        memory = _of_block(requests.access.region.data, row)
+        values = memory.take(addresses[..., None] + np.arange(requests.width), mode="clip")
+    elif requests.stored is not None and requests.width == requests.access.width:
+        stored = np.ascontiguousarray(_of_block(requests.stored, row)).view(np.uint8)
+        values = by_warp(stored.T, threads).transpose(1, 2, 0)[warps]
+    else:
+        return None
+    return np.ascontiguousarray(values * (addresses != IDLE)[..., None])

@@ -1,0 +1,189 @@
+"""The control-flow graph of a kernel: basic blocks, ranked so that diverged lanes reconverge, and live registers."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cutlass_nb.ptx.instruction import Instruction, members, union
+from cutlass_nb.ptx.locations import Location
+
+_ARITHMETIC = ("setp", "mov", "cvt", "add", "sub", "mul", "and", "or", "xor", "not", "shl", "shr", "selp")
+
+
+@dataclass(eq=False)
+class BasicBlock:
+    """A run of instructions that lanes execute without a pause: they can be made to wait only before the first.
+
+    With two successors, lanes go to the first if the guard of the last instruction holds. With none, they exit.
+    """
+
+    location: Location
+    instructions: Sequence[Instruction] = ()
+    successors: list["BasicBlock"] = field(default_factory=list)
+    rank: int = 0  # lower ranks run first
+    is_latch: bool = False  # an empty block at the end of a loop, where lanes gather for the next trip
+    polls: bool = False  # a latch whose loop may be waiting for another thread
+    endless: bool = False  # a latch whose loop no lane can leave, once it has made a trip
+    live: int = 0  # the set of registers that are live at its start
+    barriers: int = 0  # a bit for the site of each barrier that can be reached from its start
+    dying: list[list[int]] = field(default_factory=list)  # the registers that each instruction is the last to use
+
+
+def build_graph(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
+    """Builds a kernel's control-flow graph, and returns its entry block.
+
+    `waits` has the sites of the instructions at which lanes may have to wait, each of which starts a block. Its value
+    is true if they wait only for the rest of their warp, in which case a series of them can share a block.
+    """
+    entry = _split(instructions, waits)
+    blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
+    _find_live_registers(blocks)
+    _find_barriers_ahead(blocks)
+    return entry
+
+
+def _split(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
+    """Cuts the instructions into basic blocks, connects these, and returns the first."""
+    end = len(instructions)
+    starts = {0, end}
+    for instruction in instructions:
+        if instruction.target is not None:
+            starts |= {instruction.target, instruction.site + 1}
+    for start, stop in itertools.pairwise(sorted(starts)):
+        converged = False  # warps that are whole stay so up to the next branch, or wait of another kind
+        for instruction in instructions[start:stop]:
+            if instruction.site in waits and not (converged and waits[instruction.site]):
+                starts.add(instruction.site)
+                converged = waits[instruction.site] and not instruction.guard
+
+    blocks = {start: BasicBlock(instructions[min(start, end - 1)].location) for start in starts}
+    for start, stop in itertools.pairwise(sorted(starts)):
+        block, last = blocks[start], instructions[stop - 1]
+        block.instructions = instructions[start:stop]
+        if last.target is not None:
+            block.successors.append(blocks[last.target])
+        if last.target is None or last.guard:
+            block.successors.append(blocks[stop])
+    return blocks[0]
+
+
+def _reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
+    finished, seen, path = [], {entry}, [(entry, iter(entry.successors))]
+    while path:
+        successors = path[-1][1]
+        if successor := next((each for each in successors if each not in seen), None):
+            seen.add(successor)
+            path.append((successor, iter(successor.successors)))
+        else:
+            finished.append(path.pop()[0])
+    return finished[::-1]
+
+
+def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
+    """Adds a latch to each loop, and ranks the blocks: each after its predecessors, and a loop's exits after its body.
+
+    A scheduler that always runs the lowest rank first then brings diverged lanes together again. Returns the blocks in
+    that order.
+    """
+    blocks = _reverse_postorder(entry)
+    position = {block: i for i, block in enumerate(blocks)}
+    predecessors = defaultdict(list)
+    for block in blocks:
+        for successor in block.successors:
+            predecessors[successor].append(block)
+
+    loops: defaultdict[BasicBlock, list[int]] = defaultdict(list)  # the headers around each block, outermost first
+    for header in list(blocks):
+        tails = [block for block in predecessors[header] if position[block] >= position[header]]
+        if not tails:
+            continue
+        body, unvisited = {header}, list(tails)
+        while unvisited:
+            if (block := unvisited.pop()) not in body and position[block] > position[header]:
+                body.add(block)
+                unvisited += predecessors[block]
+        for block in body:
+            loops[block].append(position[header])
+
+        latch = BasicBlock(tails[-1].instructions[-1].location, successors=[header], is_latch=True)
+        latch.polls = any(each.polls and each.writes & read_registers for block in body for each in block.instructions)
+        if all(each in body for block in body - {header} for each in predecessors[block]):
+            latch.endless = _is_endless(header, body, tails)
+        for tail in tails:
+            tail.successors = [latch if successor is header else successor for successor in tail.successors]
+        loops[latch], position[latch] = loops[header], len(blocks)
+        blocks.append(latch)
+
+    blocks.sort(key=lambda block: (*loops[block], position[block]))
+    for rank, block in enumerate(blocks):
+        block.rank = -1 if _only_exits(block) else rank  # so that no barrier waits for lanes that are as good as gone
+    return blocks
+
+
+def _is_endless(header: BasicBlock, body: set[BasicBlock], tails: Sequence[BasicBlock]) -> bool:
+    """Whether a lane that completes one trip of a loop can never leave it.
+
+    That is so if every trip passes every exit, and the loop changes nothing that the exits' conditions depend on.
+    """
+    written = union(instruction.writes for block in body for instruction in block.instructions)
+    exits = [block for block in body if not body.issuperset(block.successors)]
+    if any(_inputs_of_branch(block) & written for block in exits):
+        return False
+    for way_out in exits:
+        reached, unvisited = {way_out}, [header]
+        while unvisited:
+            if (block := unvisited.pop()) in body and block not in reached:
+                if block in tails:
+                    return False
+                reached.add(block)
+                unvisited += block.successors
+    return True
+
+
+def _inputs_of_branch(block: BasicBlock) -> int:
+    """The registers whose values on entry to a block decide its branch, or all registers (-1) if memory does too."""
+    *rest, branch = block.instructions
+    inputs = branch.reads
+    for instruction in reversed(rest):
+        if instruction.writes & inputs:
+            if instruction.guard or instruction.polls or instruction.name not in _ARITHMETIC:
+                return -1
+            inputs = inputs & ~instruction.writes | instruction.reads
+    return inputs
+
+
+def _only_exits(block: BasicBlock) -> bool:
+    """Whether lanes that enter a block do nothing more before they exit."""
+    only_jumps = all(instruction.target is not None for instruction in block.instructions)
+    return only_jumps and not any(successor.successors for successor in block.successors)
+
+
+def _find_barriers_ahead(blocks: Sequence[BasicBlock]) -> None:
+    """Sets each block's `barriers`, by backward data-flow analysis."""
+    for block in blocks:
+        block.barriers = union(1 << each.site for each in block.instructions if each.opcode.startswith("bar"))
+    settled = False
+    while not settled:
+        settled = True
+        for block in reversed(blocks):
+            ahead = union(each.barriers for each in (block, *block.successors))
+            settled &= ahead == block.barriers
+            block.barriers = ahead
+
+
+def _find_live_registers(blocks: Sequence[BasicBlock]) -> None:
+    """Sets each block's `live` and `dying`, by backward data-flow analysis."""
+    settled = False
+    while not settled:
+        settled = True
+        for block in reversed(blocks):
+            live = union(successor.live for successor in block.successors)
+            block.dying = []
+            for instruction in reversed(block.instructions):
+                dying = 0 if instruction.target is not None else (instruction.reads | instruction.writes) & ~live
+                block.dying.append(list(members(dying)))
+                live = (live if instruction.guard else live & ~instruction.writes) | instruction.reads
+            block.dying.reverse()
+            settled &= live == block.live
+            block.live = live

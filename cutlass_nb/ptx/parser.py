@@ -1,0 +1,165 @@
+"""Reads a PTX file into functions, statements and variables. Names stay unresolved until a kernel is linked."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cutlass_nb.errors import LaunchError
+from cutlass_nb.ptx.locations import CallStack, Position
+from cutlass_nb.ptx.operands import Address, Operand, Variable, leaves, parse_operands
+from cutlass_nb.ptx.types import DTYPES, Number, number
+
+
+class Statement(NamedTuple):
+    """An instruction as it is written, with names in its operands, and the inlined calls that it came from."""
+
+    guard: Operand | None
+    opcode: str
+    operands: tuple[Operand, ...]
+    stack: CallStack = ()
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+
+# In a function's body, a string is a label or a brace, which opens or closes a scope.
+BodyItem = Statement | Variable | str
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"([^"]*)"', re.MULTILINE)
+_MODULE_VARIABLE = re.compile(r"^(?:\.(?:extern|visible|weak|common) )*(\.(?:global|const|shared)\b[^;]*);", re.M)
+_ITEM = re.compile(r"\.loc\s(?P<loc>[^\n]*)|(?P<brace>[{}])|(?P<label>[\w$]+)\s*:(?!:)|(?P<statement>[^\s;][^;]*);")
+_STATEMENT = re.compile(r"(?:@\s*(!?\s*[%\w$]+)\s+)?([\w.:]+)\s*(.*)", re.DOTALL)
+_DECLARATION = re.compile(
+    r"\.(?P<space>\w+)(?P<qualifiers>(?:\s*\.\w+(?:\([^)]*\))?(?:\s+\d+)?)+)\s*(?P<names>[^=]+)(?:=(?P<initial>.*))?",
+    re.DOTALL,
+)
+_FUNCTION = re.compile(
+    r"\.(?P<kind>entry|func)\s*(?:\((?P<results>[^)]*)\))?\s*(?P<name>[\w$]+)\s*(?:\((?P<parameters>[^)]*)\))?"
+    r"(?:\.pragma[^;]*;|[^{;])*(?P<body>\{)?"
+)
+_PROTOTYPE = re.compile(r"\.callprototype\s*(?:\(([^)]*)\))?\s*_\s*(?:\(([^)]*)\))?")
+_SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$%][\w$]*")
+_ADDRESS_OF = re.compile(r"(?:(0[xX]\w+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+?(-?\d+))?\)?")
+
+# Cooperative groups keep their state for tiles of several warps in the shared memory that the driver reserves.
+_RESERVED = {"%reserved_smem_offset_1": ".shared .align 16 .b8 %reserved_smem_offset_1[1024]"}
+
+
+class PtxModule:
+    """A PTX file: its functions and module-level variables by name, and the source files of its line information.
+
+    Bodies and initialisers are parsed on first use, so what a kernel cannot reach costs nothing and need not be
+    supported.
+    """
+
+    def __init__(self, ptx: str) -> None:
+        self.files = dict(_FILE.findall(ptx))
+        ptx = _COMMENT.sub("", ptx)
+        headers = sorted(_FUNCTION.finditer(ptx), key=lambda header: bool(header["body"]))  # definitions last, to win
+        self.functions = {header["name"]: PtxFunction(header) for header in headers}
+        self.local_alignments = [int(each) for each in re.findall(r"\.local\s+\.align\s+(\d+)", ptx)]
+        texts = _RESERVED | {_SYMBOL.findall(re.split(r"[\[=]", t)[0])[-1]: t for t in _MODULE_VARIABLE.findall(ptx)}
+        self.variable_names = texts.keys()
+        self.variable = functools.cache(lambda name: _declarations(texts[name])[0])
+
+
+class PtxFunction:
+    """A kernel (`.entry`) or device function (`.func`). `defined` is false if the file only declares it."""
+
+    def __init__(self, header: re.Match[str]) -> None:
+        self.name, self.is_kernel, self.defined = header["name"], header["kind"] == "entry", bool(header["body"])
+        declared = re.search(r"\.reqnctapercluster\s+([\d, ]+)", header[0])
+        x, y, z, *_ = *map(int, declared[1].split(",") if declared else ()), 1, 1, 1
+        self.cluster = x, y, z
+        self.tables: dict[Operand, list[str]] = {}  # `.branchtargets` and `.calltargets` by label, once `body` is read
+        self.prototypes: dict[Operand, list[list[int]]] = {}  # likewise, the `signature` of each `.callprototype`
+        self._header = header
+
+    @functools.cached_property
+    def parameters(self) -> list[Variable]:
+        """Its return values, then its parameters."""
+        return [*_declarations(self._header["results"]), *_declarations(self._header["parameters"])]
+
+    @property
+    def signature(self) -> list[list[int]]:
+        """The sizes in bytes of its return values and of its parameters, which an indirect call must match."""
+        return _sizes(self._header.group("results", "parameters"))
+
+    @functools.cached_property
+    def body(self) -> list[BodyItem]:
+        """Its statements, declarations, labels and braces, in order."""
+        body: list[BodyItem] = []
+        stacks: dict[Position, CallStack] = {}
+        stack: CallStack = ()
+        depth = 0
+        for item in _ITEM.finditer(self._header.string, self._header.end()) if self.defined else ():
+            text = item[item.lastgroup or ""]
+            if (depth := depth + (text == "{") - (text == "}")) < 0:
+                return body
+            if item["loc"]:
+                parts = text.partition("inlined_at")[::2]
+                here, caller = (tuple(map(int, part.split(",")[0].split())) for part in parts)
+                stack = stacks[here] = (*stacks.get(caller, ()), here)
+            elif not item["statement"]:
+                body.append(text)
+            elif not text.startswith("."):
+                body.append(_statement(text, stack))
+            elif re.match(r"\.(reg|param|shared|local|global|const)\b", text):
+                body += _declarations(text)
+            elif text.startswith((".branchtargets", ".calltargets")):
+                self.tables[str(body.pop())] = _SYMBOL.findall(text)
+            elif prototype := _PROTOTYPE.match(text):
+                self.prototypes[str(body.pop())] = _sizes(prototype.groups())
+        if self.defined:
+            raise LaunchError(f"The PTX ends in the middle of {self.name}.")
+        return body
+
+
+def names_in(items: Iterable[BodyItem]) -> list[str]:
+    """The names of the registers, labels, variables and functions that some statements use, without repeats."""
+    statements = (item for item in items if isinstance(item, Statement))
+    used = (leaf for each in statements for leaf in (*leaves(each.guard), *leaves(each.operands)))
+    return list(dict.fromkeys(leaf for leaf in used if isinstance(leaf, str)))
+
+
+def _statement(text: str, stack: CallStack) -> Statement:
+    ((guard, opcode, operands),) = _STATEMENT.findall(text)
+    try:
+        parsed = parse_operands(operands, call=opcode.startswith("call"))
+    except ValueError:
+        parsed = (operands,)  # a name that nothing defines, so the instruction is refused along with its source line
+    return Statement(parse_operands(guard)[0] if guard else None, opcode, parsed, stack)
+
+
+def _sizes(lists: Iterable[str | None]) -> list[list[int]]:
+    return [[variable.size for variable in _declarations(text)] for text in lists]
+
+
+def _declarations(text: str | None) -> list[Variable]:
+    """The variables in one declaration or in a list of parameters. `%r<8>`, a range of registers, is one variable."""
+    variables = []
+    for declaration in filter(None, map(str.strip, re.split(r",(?=\s*\.param)", text or ""))):
+        match = _DECLARATION.fullmatch(declaration)
+        types = [word for word in re.findall(r"\w+", match["qualifiers"]) if word in DTYPES] if match else []
+        if not match or not types or re.search(r"\.v\d", match["qualifiers"]):
+            raise LaunchError(f"The emulator does not support the declaration `{declaration}`.")
+        dtype = DTYPES[types[0]]
+        initial = tuple(map(_initial_value, re.findall(r"[^\s,{}]+", match["initial"] or "")))
+        aligned = re.search(r"\.align\s+(\d+)", match["qualifiers"].partition(".ptr")[0])
+        alignment = int(aligned[1]) if aligned else dtype.itemsize
+        for declarator in "".join(match["names"].split()).split(","):
+            name, *extents = declarator.replace("]", "").split("[")
+            count = math.prod(int(extent or len(initial)) for extent in extents)
+            variables.append(Variable(name, match["space"], dtype, count * dtype.itemsize, alignment, initial))
+    return variables
+
+
+def _initial_value(text: str) -> Number | Address:
+    """One element of an initialiser: a number, an address such as `generic(x)+4`, or one byte of it, `0xFF00(x)`."""
+    if match := _ADDRESS_OF.fullmatch(text):
+        return Address(match[2], int(match[3] or 0), mask=int(match[1] or "-1", 0))
+    return number(text)

@@ -1,0 +1,68 @@
+"""PTX's types and literals, as NumPy's. A packed type such as `f16x2` is the unsigned integer that holds it."""
+
+import ml_dtypes
+import numpy as np
+
+Number = int | np.floating
+
+WIDEST_ACCESS = 16  # bytes that one thread can load or store at once
+
+SIGNED = ("s16", "s32", "s64")
+INTEGERS = (*SIGNED, "u16", "u32", "u64")
+BITS = ("b16", "b32", "b64")
+FLOATS = ("f32", "f64")
+HALVES = ("f16", "f16x2", "bf16", "bf16x2")
+
+DTYPES: dict[str, np.dtype] = {
+    **{f"{kind}{8 * size}": np.dtype(f"u{size}") for kind in "bu" for size in (1, 2, 4, 8)},
+    **{f"s{8 * size}": np.dtype(f"i{size}") for size in (1, 2, 4, 8)},
+    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    **dict.fromkeys(("f16x2", "bf16x2", "s16x2", "u16x2"), np.dtype(np.uint32)),
+    **dict.fromkeys(("e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
+    "b128": np.dtype("V16"),
+    "pred": np.dtype(bool),
+}
+_FP8 = {"e4m3": np.dtype(ml_dtypes.float8_e4m3fn), "e5m2": np.dtype(ml_dtypes.float8_e5m2)}
+
+
+def raw(dtype: np.dtype) -> np.dtype:
+    """The type in which registers and memory hold a value's bits: the unsigned integer of the same width."""
+    return dtype if dtype.kind == "b" or dtype.itemsize > 8 else np.dtype(f"u{dtype.itemsize}")
+
+
+def element_of(type: str) -> np.dtype:
+    """The dtype of each half of a pair such as f16x2, or of any other type as a whole."""
+    scalar = type.removesuffix("x2")
+    return _FP8[scalar] if scalar in _FP8 else DTYPES[scalar]
+
+
+def unpack(values: np.ndarray, element: np.dtype) -> np.ndarray:
+    """The elements that each value holds side by side, lowest first, along a new last axis."""
+    return values[..., None].view(element)
+
+
+def pack(elements: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `unpack`: joins the elements along the last axis into one value of `dtype`."""
+    return np.ascontiguousarray(elements).view(dtype)[..., 0]
+
+
+def bit_count(values: np.ndarray) -> int:
+    return 8 * values.dtype.itemsize
+
+
+def number(text: str) -> Number:
+    """The value of a PTX literal. `0f` and `0d` introduce the bits of a float and of a double, in hexadecimal."""
+    if text[:2].lower() in ("0f", "0d"):
+        size = (len(text) - 2) // 2
+        return np.frombuffer(bytes.fromhex(text[2:])[::-1], f"f{size}")[0]
+    digits = text.rstrip("U")
+    return np.float64(text) if "." in text else int(digits, 8 if digits.startswith("0") and digits.isdigit() else 0)
+
+
+def constant(value: Number, dtype: np.dtype) -> np.ndarray:
+    """A literal as a 1×1 array of `dtype`. Integers wrap around, and a float of the same width keeps its bits."""
+    if isinstance(value, int):
+        return np.full((1, 1), value % 2**64, np.uint64).view(np.int64).astype(dtype)
+    values = np.full((1, 1), value)
+    return values.view(dtype) if dtype.itemsize == values.itemsize else values.astype(dtype)
