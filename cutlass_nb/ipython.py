@@ -9,7 +9,9 @@ from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout
 from cutlass_nb.runtime.cell import kernels_of
+from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.renderers.display import show
+from cutlass_nb.views.renderers.lifetime import OPEN_VIEWS
 
 
 def install() -> None:
@@ -28,8 +30,10 @@ def install() -> None:
 
     shell.register_magic_function(cuda, "cell")
     Error._render_traceback_ = _briefly  # type: ignore[attr-defined]
+    shell.set_custom_exc((KeyboardInterrupt,), _report_interrupt)
     if hasattr(shell, "kernel"):
-        for kind in (Layout, Profile):
+        OPEN_VIEWS.follow(shell)
+        for kind in (Explorer, Layout, Profile):
             shell.display_formatter.mimebundle_formatter.for_type(kind, _drawn)
 
 
@@ -44,9 +48,18 @@ def _briefly(error: Error) -> list[str]:
     return lines
 
 
-def _drawn(thing: Any) -> dict[str, Any]:
+def _report_interrupt(shell: Any, kind: type, error: Any, trace: Any, tb_offset: int | None = None) -> None:
+    """Prints one line for an interrupt that arrives inside this package, and the usual traceback for any other."""
+    if any(frame.f_globals.get("__name__", "").startswith("cutlass_nb.") for frame, _ in traceback.walk_tb(trace)):
+        error._render_traceback_ = lambda: ["\x1b[31mKeyboardInterrupt\x1b[0m: the cell was stopped."]
+    shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+
+
+def _drawn(thing: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The output of a cell that ends in `thing`: its picture, and its repr for where only text is shown."""
+    text = {} if isinstance(thing, Explorer) else {"text/plain": repr(thing)}
     try:
-        picture = show(thing)._repr_mimebundle_()
-    except Error:  # an empty layout, say
-        picture = {}
-    return {**picture, "text/plain": repr(thing)}
+        picture, metadata = show(thing)._repr_mimebundle_()
+    except Error as error:  # an empty layout, say
+        return text or {"text/plain": f"It cannot be drawn: {error}"}, {}
+    return picture | text, metadata

@@ -36,6 +36,8 @@ class Theme:
 THEMES = {
     "light": Theme("#ffffff", "#1b1f24", "#59636e", "#eef0f2", "#7a3bb5", "#0b62b0", "#12734f", "#c2184f"),
     "dark": Theme("#111111", "#eef0f2", "#a3abb4", "#26292d", "#cfb0ff", "#86c3ff", "#74d6ae", "#ff8fae"),
+    # For a picture that is stored once and read in either theme: no background, and inks of medium lightness.
+    "neutral": Theme("#80868e00", "#747a82", "#747a82", "#80868e26", "#9565d6", "#2f80d0", "#1d8a62", "#dc4571"),
 }
 
 

@@ -1,5 +1,6 @@
 """The scene: what a picture shows, as plain arrays. Every view makes one, and both renderers draw it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -13,6 +14,7 @@ GAP = 16  # between grids
 AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names; long ticks widen it
 MAX_CELLS = 2**20  # in a matrix that is drawn
 _TALLEST, _LARGEST_CELL = 460, 40
+_UNPRINTABLE = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,11 @@ def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
         narrowed = max(height / grid.cell_aspect, min(width, 200 / columns))
         sizes.append((narrowed, max(height, min(12, 60 / rows))))
     return sizes
+
+
+def printable(text: str) -> str:
+    """The text with "\ufffd" in place of lone surrogates and control characters, which UTF-8 or XML cannot hold."""
+    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def count(number: int, noun: str) -> str:

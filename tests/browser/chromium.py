@@ -37,7 +37,7 @@ def launched():
 
 def new_page(browser, errors, **options):
     """A page that adds its console's errors to the list `errors`."""
-    page = browser.new_page(viewport={"width": 1200, "height": 1500}, **options)
+    page = browser.new_page(viewport={"width": 1280, "height": 720}, **options)
     page.set_default_timeout(TIMEOUT * 1000)
     page.on("pageerror", lambda error: errors.append(str(error)))
     page.on("console", lambda line: errors.append(f"{line.text} {line.location}") if line.type == "error" else None)

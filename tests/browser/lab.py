@@ -1,9 +1,10 @@
-"""A JupyterLab of its own on loopback, with one notebook open, for tests and benchmarks."""
+"""A JupyterLab server of its own on loopback, and a page that drives it, for tests and benchmarks."""
 
 import contextlib
 import json
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -13,11 +14,11 @@ from pathlib import Path
 
 import nbformat
 
+from cutlass_nb.views import renderers
 from tests.browser.chromium import TIMEOUT, new_page
 
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-    "notebook-extension/tracker": {"windowingMode": "none"},
     "docmanager-extension/plugin": {"autosave": False},
 }
 OPTIONS = [
@@ -28,28 +29,45 @@ OPTIONS = [
     "--LanguageServerManager.autodetect=False",
     "--ServerApp.terminals_enabled=False",
 ]
+EXTENSION = Path(renderers.__file__).with_name("labextension")
 NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
 IDLE = f"{NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'"
 CELL = f"{NOTEBOOK}.content.activeCell.model"
 
 
 class Lab:
-    """The notebook has one cell, which is rewritten for each `run`. `errors` collects those of the console."""
+    """A page with a notebook open. `errors` collects those of the browser's console."""
 
-    def __init__(self, browser, url, **options):
+    def __init__(self, browser, url, notebook, kernel=True, **options):
         self.errors = []
         self.page = new_page(browser, self.errors, **options)
-        self.page.goto(url)
-        self.page.wait_for_function(f"{IDLE} && !document.querySelector('#jupyterlab-splash')")
-        self.page.evaluate("jupyterapp.shell.collapseLeft()")
-        self.output = self.page.locator(".jp-Notebook .jp-OutputArea")
+        self.page.goto(f"{url}&reset")
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget && !document.querySelector('#jupyterlab-splash')"
+        )
+        self.open(notebook, kernel)
+        self.output = self.page.locator(".jp-Notebook .jp-mod-active .jp-OutputArea")
+
+    def open(self, path, kernel=True):
+        self.command("docmanager:open", path=path, kernelPreference={"shouldStart": kernel, "canStart": kernel})
+        self.wait_for_document(path)
+        if kernel:
+            self.page.wait_for_function(IDLE)
+
+    def wait_for_document(self, path):
+        self.page.wait_for_function(f"(path) => {NOTEBOOK}?.context?.path === path && {NOTEBOOK}.isRevealed", arg=path)
 
     def command(self, name, **arguments):
         """Its promise is dropped, because nothing would time it out."""
         self.page.evaluate("([name, values]) => { jupyterapp.commands.execute(name, values); }", [name, arguments])
 
+    def select(self, cell):
+        """Makes the cell with this index the active one, and scrolls to it."""
+        self.page.evaluate(f"(index) => {{ ({NOTEBOOK}).content.activeCellIndex = index; }}", cell)
+        self.page.evaluate(f"(index) => {{ {NOTEBOOK}.content.scrollToItem(index); }}", cell)
+
     def run(self, code):
-        """Returns the cell's outputs, as a notebook file would hold them."""
+        """Runs `code` in the active cell, and returns the outputs as a notebook file would hold them."""
         self.page.wait_for_function(IDLE)
         self.page.evaluate(f"(code) => {{ {CELL}.sharedModel.setSource(code); {CELL}.clearExecution(); }}", code)
         self.command("notebook:run-cell")
@@ -68,7 +86,7 @@ class Lab:
         return scene
 
     def control(self, name):
-        return self.output.locator(f".cn-controls :has(> label:text-is('{name}'))")
+        return self.output.locator(f".cn-control:has(> label:text-is('{name}'))")
 
     def set_theme(self, theme):
         self.command("apputils:change-theme", theme=f"JupyterLab {theme.title()}")
@@ -80,21 +98,24 @@ class Lab:
 
 @contextlib.contextmanager
 def opened(browser, **options):
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, _server(Path(folder)) as url:
-        lab = Lab(browser, url, **options)
-        with lab.page:
+    """A `Lab` on a new notebook of one cell, in which the package has been imported."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=kernel)
+        nbformat.write(notebook, Path(folder, "views.ipynb"))
+        with server(Path(folder)) as url, (lab := Lab(browser, url, "views.ipynb", **options)).page:
             lab.run("import cutlass_nb as cn")
             yield lab
 
 
 @contextlib.contextmanager
-def _server(home):
+def server(home):
+    """Serves the folder `home`, which also holds Jupyter's settings and our extension, and yields the URL."""
     for name, values in SETTINGS.items():
         path = home / "config/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata=kernel), home / "views.ipynb")
+    shutil.copytree(EXTENSION, home / "data/labextensions/cutlass-nb", dirs_exist_ok=True)
 
     token = secrets.token_hex()
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JUPYTER")}
@@ -104,20 +125,20 @@ def _server(home):
         port = probe.getsockname()[1]  # if it is taken meanwhile, the server moves on to another
     command = [sys.executable, "-m", "jupyterlab", f"--port={port}", *OPTIONS]
     with (home / "log").open("w") as log:
-        server = subprocess.Popen(command, cwd=home, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=home, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:
-        yield f"http://127.0.0.1:{_port(server, home)}/lab/tree/views.ipynb?token={token}"
+        yield f"http://127.0.0.1:{_port(process, home)}/lab?token={token}"
     finally:
-        server.terminate()  # it ends its kernel
+        process.terminate()  # it ends its kernel
         try:
-            server.wait(TIMEOUT)
+            process.wait(TIMEOUT)
         finally:
-            server.kill()
+            process.kill()
 
 
-def _port(server, home):
+def _port(process, home):
     deadline = time.monotonic() + TIMEOUT
-    while server.poll() is None and time.monotonic() < deadline:
+    while process.poll() is None and time.monotonic() < deadline:
         for path in home.glob("runtime/jpserver-*.json"):
             with contextlib.suppress(ValueError, OSError):  # half written, or not listening yet
                 port = json.loads(path.read_text())["port"]

@@ -24,7 +24,8 @@ def pixels(scene, grid=0, layer=0):
 
 def centre(scene, cell, shape, grid=0):
     """Where on the page a cell of an unzoomed grid is."""
-    box, (left, top) = scene.locator(".cn-stage").nth(grid).bounding_box(), AXIS_MARGIN
+    stage, (left, top) = scene.locator(".cn-stage").nth(grid), AXIS_MARGIN
+    box, top = stage.bounding_box(), 18 if "cn-compact" in stage.get_attribute("class") else top
     x = box["x"] + left + (cell[1] + 0.5) * (box["width"] - left - OVERHANG) / shape[1]
     return x, box["y"] + top + (cell[0] + 0.5) * (box["height"] - top - 1) / shape[0]
 
@@ -45,3 +46,11 @@ def assert_label_is_text(scene):
     scene.locator(".cn-stage").press("ArrowDown")
     expect(scene.locator(".cn-readout")).to_have_text(LABEL)
     assert scene.locator("b, script, mjx-container").count() == 0
+
+
+def assert_fits(frame):
+    """With the view scrolled to the top of the notebook, its controls, grids and readout are all wholly in sight."""
+    assert frame.page.viewport_size == {"width": 1280, "height": 720}
+    for part in frame.locator(".cn-control:visible, .cn-remark, .cn-stage, .cn-readout:visible").all():
+        frame.evaluate("(frame) => frame.scrollIntoView()")
+        expect(part).to_be_in_viewport(ratio=0.99)

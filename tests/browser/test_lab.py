@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.lab import opened
-from tests.browser.scenes import assert_label_is_text, centre, expect_offset, hover, pixels
-from tests.views.examples import ARGUMENTS, LABEL
+from tests.browser.lab import CELL, IDLE, NOTEBOOK, opened
+from tests.browser.scenes import assert_fits, assert_label_is_text, centre, expect_offset, hover, pixels
+from tests.views.examples import ARGUMENTS, CODE, LABEL
 
 pytestmark = pytest.mark.xdist_group("browser")  # one server for them all
 
 
 @pytest.fixture(scope="module")
 def server(browser, pytestconfig):
-    with opened(browser) as lab:
+    with opened(browser, permissions=["clipboard-read"]) as lab:
         lab.run(f"import sys; sys.path.insert(0, {str(pytestconfig.rootpath)!r}); from tests.views import examples")
         yield lab
 
@@ -27,8 +27,9 @@ def lab(server):
 
 
 @pytest.mark.parametrize("name", ARGUMENTS)
-def test_every_view_draws(lab, name):
-    scene = lab.show(f"cn.show(cn.views.{name}(*{ARGUMENTS[name]}))")
+def test_every_view_displays_itself_and_fits_a_laptop(lab, name):
+    scene = lab.show(f"cn.views.{name}(*{ARGUMENTS[name]})")
+    assert_fits(lab.output.locator(".cn-frame"))
     pictures = [pixels(scene, grid) for grid in range(scene.locator(".cn-stage").count())]
     assert all((picture[..., 3] == 255).mean() > 0.05 for picture in pictures)
     assert sum(np.count_nonzero(np.ptp(picture[..., :3], axis=2) > 50) for picture in pictures) > 1000  # in colour
@@ -96,14 +97,16 @@ def test_both_themes(lab):
         assert np.array_equal(pixels(scene), light) == (theme == "light")
 
 
-def test_bad_text_gives_a_message_and_keeps_the_picture(lab):
+def test_bad_text_gives_a_message_and_dims_the_picture(lab):
     scene = lab.show("cn.show(cn.views.inspector('(8,16):(1,8)'))")
-    box, message, before = lab.control("layout").locator("textarea"), scene.get_by_role("alert"), pixels(scene)
+    box, message = lab.control("layout").locator("textarea"), lab.output.get_by_role("alert")
     box.fill(f"(8,16):(1,{LABEL}")
     expect(message).to_contain_text(LABEL)
-    assert np.array_equal(pixels(scene), before)
+    expect(scene).to_have_css("opacity", "0.3")
+    expect(scene).to_contain_text("(8,16):(1,8)")
     box.fill("(4,8):(9,1)")
     expect(message).to_be_hidden()
+    expect(scene).to_have_css("opacity", "1")
     hover(scene, (3, 2), (4, 8))
     expect_offset(scene, 3, 2, 3 * 9 + 2)
 
@@ -118,10 +121,10 @@ def test_play_and_the_step_survive_a_scene_with_fewer(lab):
     length = lab.control("length").get_by_role("slider")
     length.press("ArrowLeft")
     expect(title).to_have_text("Step 1 of 2")
-    expect(lab.control("step").locator(".widget-readout")).to_have_text("1")
+    expect(lab.control("step").get_by_role("textbox")).to_have_value("1")
     length.press("ArrowRight")
     expect(title).to_have_text("Step 199 of 201")
-    lab.output.locator(".widget-play button").first.click()
+    lab.output.get_by_role("button", name="Play").click()
     expect(title).to_have_text("Step 200 of 201")
 
 
@@ -139,7 +142,8 @@ def test_moving_a_slider_leaks_no_nodes_or_listeners(lab):
         """async (slider) => {
             const scene = document.querySelector(".cn-scene"), deadline = Date.now() + 120000;
             for (let step = 1; step <= 200; step++) {
-                slider.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight" }));
+                slider.value = step;
+                slider.dispatchEvent(new Event("input"));
                 while (!scene.textContent.includes(`Step ${step} of`)) {
                     if (Date.now() > deadline) throw new Error(`Step ${step} was not drawn`);
                     await new Promise((resolve) => setTimeout(resolve));
@@ -151,3 +155,101 @@ def test_moving_a_slider_leaks_no_nodes_or_listeners(lab):
     after = counts()
     # JupyterLab's own come and go, but a leak would be at least one for each move.
     assert all(after[kind] - before[kind] < 100 for kind in ("nodes", "jsEventListeners")), (before, after)
+
+
+def test_a_typed_number_goes_to_the_nearest_option_and_a_slider_with_one_is_hidden(lab):
+    verdict = lab.show("examples.verdicts()").locator(".cn-remark").first
+    for name, typed, shown, text in [
+        ("size", "32", "32", "Size 32 of 64"),
+        ("size", "1,000", "64", "Size 64 of 64"),
+        ("size", "many", "64", "Size 64 of 64"),
+        ("limit", "9", "9", "Size 4 of 9"),
+        ("limit", "-3", "1", "Size 1 of 1"),
+    ]:
+        box = lab.control(name).get_by_role("textbox")
+        box.fill(typed)
+        box.press("Enter")
+        expect(verdict).to_have_text(text)
+        expect(box).to_have_value(shown)
+    expect(lab.control("size")).to_be_hidden()
+
+
+def test_a_fix_is_copied_and_a_field_is_written_in_words(lab):
+    scene = lab.show("examples.verdicts()")
+    scene.get_by_role("button", name="Copy").click()
+    assert lab.page.evaluate("navigator.clipboard.readText()") == CODE
+    hover(scene, (0, 3), (1, 4))
+    expect(scene.locator(".cn-readout")).to_have_text("3 is odd")
+
+
+def test_a_picture_is_dimmed_while_the_next_is_computed(lab):
+    scene = lab.show("examples.verdicts()")
+    lab.control("delay").get_by_role("slider").press("End")
+    expect(scene).to_have_css("opacity", "0.3")
+    expect(scene).to_have_css("opacity", "1")
+
+
+@pytest.mark.parametrize("focus", [".cn-stage", "[type=range]", None])
+def test_keys_over_a_picture_do_not_reach_jupyterlab(lab, focus):
+    scene = lab.show("cn.show('(32,32,2):(1,32,1024)')")
+    whole = pixels(scene)
+    lab.command("notebook:enter-command-mode")
+    if focus:
+        lab.output.locator(focus).first.focus()
+    else:
+        hover(scene, (4, 4), (32, 32))
+    lab.page.keyboard.press("+")
+    assert np.array_equal(pixels(scene), whole) == (focus == "[type=range]")
+    lab.page.keyboard.type("00bmdd")
+    assert np.array_equal(pixels(scene), whole)
+    lab.run("pass")  # JupyterLab acts on a key a little later
+    assert lab.page.evaluate(f"[{NOTEBOOK}.model.cells.length, {CELL}.type]") == [1, "code"]
+    assert lab.page.locator(".jp-Dialog").count() == 0
+
+
+def test_typing_in_the_cell_works_with_the_pointer_over_its_picture(lab):
+    scene = lab.show("cn.show('(8,8):(1,8)')")
+    lab.page.locator(".jp-Notebook .cm-line").click()
+    hover(scene, (4, 4), (8, 8))
+    lab.page.keyboard.type(" # 0+0")
+    assert lab.page.evaluate(f"{CELL}.sharedModel.getSource()").endswith(" # 0+0")
+
+
+def test_running_a_cell_again_closes_its_view_unless_a_copy_is_on_screen(lab):
+    count = "import ipywidgets; len(ipywidgets.widget._instances)"
+    lab.run("pass")
+    before = lab.run(count)[0]["data"]
+    lab.show("examples.counter()")
+    lab.command("notebook:duplicate-below")
+    expect(lab.page.locator(".cn-scene")).to_have_count(2)
+    lab.select(0)
+    lab.run("pass")
+    lab.select(1)
+    lab.control("step").get_by_role("slider").press("End")
+    expect(lab.output.locator(".cn-title")).to_have_text("Step 200 of 201")
+    lab.command("notebook:delete-cell")
+    expect(lab.page.locator(".cn-scene")).to_have_count(0)
+    lab.run("pass")
+    assert lab.run(count)[0]["data"] == before
+
+
+def test_a_closed_view_leaves_its_picture_and_opens_again_in_a_box(lab):
+    lab.show("view = cn.show(examples.counter()); view")
+    lab.command("notebook:insert-cell-below")
+    lab.run("view.close()")
+    expect(lab.page.get_by_alt_text("Step 0 of 201")).to_be_visible()
+    title = lab.show("import ipywidgets; ipywidgets.VBox([view])").locator(".cn-title")
+    lab.control("step").get_by_role("slider").press("End")
+    expect(title).to_have_text("Step 200 of 201")
+    lab.command("notebook:delete-cell")
+
+
+def test_an_interrupt_prints_one_line(lab):
+    source = 'print("started", flush=True)\\nwhile True: cn.show(examples.verdicts(), delay=2)'
+    lab.page.evaluate(f"{CELL}.sharedModel.setSource(`{source}`)")
+    lab.command("notebook:run-cell")
+    expect(lab.output).to_contain_text("started")
+    lab.page.wait_for_timeout(300)
+    lab.command("notebook:interrupt-kernel")
+    expect(lab.output.locator("[data-mime-type$=stderr]")).to_have_text("KeyboardInterrupt: the cell was stopped.")
+    lab.page.wait_for_function(IDLE)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 import cutlass_nb as cn
 from tests.browser.chromium import new_page
 from tests.browser.lab import opened
+from tests.browser.scenes import assert_fits
 from tests.views.examples import LABEL
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -31,6 +32,7 @@ def lab(browser):
 def test_lines_open_their_requests(lab):
     title = lab.show("turn.profile(1, (32, 32), (np.zeros(1024, np.float32),))").locator(".cn-title")
     listing = lab.output.locator(".cn-listing")
+    assert_fits(lab.output.locator(".cn-frame"))
     store, load = listing.locator(".cn-line[role=button]").all()
     expect(title).to_contain_text("line 6, shared load: block 0, warp 0")
     expect(load).to_have_attribute("aria-pressed", "true")

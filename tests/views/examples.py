@@ -1,11 +1,13 @@
 """Views for the tests of both renderers."""
 
+import time
+
 import numpy as np
 
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.defaults import view_of
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.scene import Axis, Grid, Scene
+from cutlass_nb.views.scene import Axis, Grid, Remark, Scene
 
 # The arguments of one example of each view in cn.views.
 ARGUMENTS = {
@@ -31,6 +33,7 @@ ARGUMENTS = {
     "tma_box": (),
 }
 LABEL = "</script><b>$x^"
+CODE = "using Tile = Layout<Shape<_8,_8>>;\n  // <b>two</b> lines"
 
 
 def default_view(thing, **options):
@@ -59,3 +62,18 @@ def counter():
 
     buttons = {"Last": lambda values: {"length": 250, "step": 249}}
     return Explorer(build, {"length": Control([2, 201, 250], 201)}, playable=True, buttons=buttons)
+
+
+def verdicts():
+    """Its `size` may not exceed its `limit`, and it leads with a verdict and code. A `delay` makes it slow."""
+
+    def build(limit, size, delay):
+        time.sleep(delay)
+        words = {"parity": ["{x} is even", "{x} is odd"]}
+        cells = np.arange(size)[None]
+        grid = Grid("", Axis(), Axis(), cells, {"parity": cells % 2}, tooltip="{parity}", words=words)
+        lead = [Remark(f"Size {size} of {limit}", "good"), Remark(CODE, "code")]
+        return Scene("Sizes", [[grid]], Palette("count", 64), lead=lead)
+
+    size = Control([1, 2, 4, 32, 64], 4, narrow=lambda values: [n for n in (1, 2, 4, 32, 64) if n <= values["limit"]])
+    return Explorer(build, {"limit": Control(range(1, 65), 64), "size": size, "delay": Control([0, 2], 0)})

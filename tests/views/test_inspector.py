@@ -36,7 +36,7 @@ def test_every_layout_has_every_picture(text, picture):
 def test_bad_text_keeps_the_last_good_picture():
     view = cn.show(cn.views.inspector("(4,4):(4,1)"))
     view.controls["layout"].value = "(4,4):(4,"
-    assert "Column 10" in view.canvas.message
+    assert "Column 10" in view.message
     assert view.scene.title.startswith("(4,4):(4,1)")
     view.controls["layout"].value = "(2,4):(4,1)"
-    assert (view.canvas.message, view.scene.grids[0].shape) == ("", (2, 4))
+    assert (view.message, view.scene.grids[0].shape) == ("", (2, 4))

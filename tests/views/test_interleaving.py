@@ -13,11 +13,11 @@ def test_the_slider_moves_each_element_to_its_offset(interleave, sectors, lines)
     offsets = column // interleave * 32 * interleave + row * interleave + column % interleave
     assert offsets.ravel().tolist() == list(range(32 * 128))
     assert np.array_equal(memory.marked, (row < 16) & (column < 32))
-    assert f"{sectors} sectors of {lines} cache lines" in view.canvas.scene["title"]
+    assert f"{sectors} sectors of {lines} cache lines" in view.scene.title
 
 
 def test_a_widget_carries_a_static_picture():
-    assert cn.show(cn.views.interleaving())._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+    assert cn.show(cn.views.interleaving())._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
 
 
 def test_channels_counts_the_tile_in_both_layouts():

@@ -72,7 +72,7 @@ def test_a_long_source_folds_and_headers_divide_a_line(tmp_path):
 def test_odd_kernels_are_drawn_and_saved(body, tmp_path):
     profile = profile_of(f"__global__ void k(float* x) {{ {body}\n}}")
     widget = cn.show(profile)
-    assert widget._repr_mimebundle_()["image/png"].startswith(b"\x89PNG")
+    assert widget._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
     widget.close()
     for kind in ("svg", "html"):
         cn.save(profile, tmp_path / f"profile.{kind}", theme="dark")

@@ -1,6 +1,7 @@
 import gc
 import io
 import itertools
+import json
 import re
 import weakref
 from xml.etree import ElementTree
@@ -18,11 +19,11 @@ from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.renderers.figure import SAVED_DPI
 from cutlass_nb.views.scene import Axis, Grid, Scene
-from tests.views.examples import ARGUMENTS, LABEL, chequered, counter, labelled
+from tests.views.examples import ARGUMENTS, CODE, LABEL, chequered, counter, labelled, verdicts
 
 
 def pixels(png):
-    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), int)
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGBA"), int)[..., :3]
 
 
 def assert_text_is_clear(figure, dpi=SAVED_DPI):
@@ -100,6 +101,46 @@ def test_a_label_stays_text_in_a_figure(label, tmp_path):
     assert label in title
 
 
+@pytest.mark.parametrize("kind", ["png", "svg", "pdf", "html"])
+def test_a_lone_surrogate_or_a_control_character_is_replaced(kind, tmp_path):
+    text, path = "a\ud800b\udc80c\0", tmp_path / f"picture.{kind}"
+    cn.save("(4,4):(1,4)", path, title=text)
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        cn.save(labelled(text), path)
+    if kind in ("svg", "html"):
+        assert "a\ufffdb\ufffdc\ufffd" in path.read_text("utf-8")
+    if kind == "svg":
+        ElementTree.parse(path)
+
+
+def test_a_widget_sends_no_lone_surrogate():
+    def build(text, choice):
+        if choice != "one":
+            raise cn.Error(text)
+        return labelled(text).build()
+
+    view = cn.show(Explorer(build, {"text": Control(None, "\ud800"), "choice": Control(["one", "\ud800"], "one")}))
+    view._handle_custom_msg({"set": {"choice": "\ufffd"}, "press": None}, [])
+    assert (view.controls["choice"].value, view.message) == ("\ud800", "\ud800")
+    sent = json.dumps([view.get_state(), view._repr_mimebundle_()], default=len, ensure_ascii=False)
+    assert "\ufffd".encode() in sent.encode()
+
+
+def test_a_figure_leads_with_the_verdict_and_the_code():
+    figure = cn.plot(verdicts())
+    assert [text.get_text() for text in figure.texts[:4]] == ["Size 4 of 64", *CODE.splitlines(), "Sizes"]
+    assert_text_is_clear(figure)
+
+
+def test_a_stored_picture_is_legible_on_a_light_and_on_a_dark_page():
+    stored = cn.show("(2,2):(1,2)", title="A title")._repr_mimebundle_()[0]["image/png"]
+    title = np.asarray(Image.open(io.BytesIO(stored)).convert("RGBA"))[:48]
+    assert (title[..., 3] == 0).mean() > 0.9
+    luminance = ((title[title[..., 3] == 255][:, :3] / 255 + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
+    assert 1.05 / (luminance.max() + 0.05) > 4  # WCAG's contrast ratio with white,
+    assert (luminance.min() + 0.05) / 0.056 > 4  # and with JupyterLab's dark background
+
+
 def open_widgets():
     return set(ipywidgets.widget._instances)
 
@@ -135,18 +176,12 @@ def test_the_step_survives_a_scene_with_fewer():
     view = cn.show(counter(), step=100)
     step, length = view.controls["step"], view.controls["length"]
     length.value = 2
-    assert (step.value, step.max, view.scene.title) == (1, 1, "Step 1 of 2")
+    assert (step.value, step.options, view.scene.title) == (1, range(2), "Step 1 of 2")
     length.value = 250
-    assert (step.value, step.max, view.scene.title) == (100, 249, "Step 100 of 250")
+    assert (step.value, step.options, view.scene.title) == (100, range(250), "Step 100 of 250")
 
 
 def test_a_button_may_choose_a_step_that_the_last_scene_lacked():
     view = cn.show(counter(), length=2)
-    view.children[0].children[-1].click()
+    view.press("Last")
     assert (view.controls["step"].value, view.scene.title) == (249, "Step 249 of 250")
-
-
-def test_only_a_wide_control_gets_a_wide_box():
-    controls = {"layout": Control(None, ""), "source": Control(None, "", wide=True)}
-    view = cn.show(Explorer(lambda **_: labelled().build(), controls))
-    assert [type(box) for box in view.controls.values()] == [ipywidgets.Text, ipywidgets.Textarea]

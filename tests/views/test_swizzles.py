@@ -29,7 +29,7 @@ def test_the_bits_are_a_true_sum():
 )
 def test_the_button_moves_the_sliders_to_the_answer(arguments, answer):
     view = cn.show(cn.views.swizzle(*arguments), M=6, S=1)
-    view.children[0].children[-1].click()
+    view.press("Ask the solver")
     assert [view.controls[name].value for name in "BMS"] == answer
     assert "no bank conflicts" in view.scene.title
     assert "Swizzle<{}, {}, {}>".format(*answer) in view.scene.notes[-1]
@@ -63,6 +63,6 @@ def test_a_large_tile_is_refused():
 
 def test_the_cpp_is_the_solvers_for_rows_that_cute_slices_only_on_bytes():
     view = cn.show(cn.views.swizzle((16, 96), accesses=["ldmatrix.x4"]))
-    view.children[0].children[-1].click()
+    view.press("Ask the solver")
     assert view.scene.notes[-1].strip() == cn.analysis.solve((16, 96), "ldmatrix.x4", "half").cpp
     assert "smem_ptr_flag_bits<16>" in view.scene.notes[-1]

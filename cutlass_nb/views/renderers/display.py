@@ -11,6 +11,7 @@ from cutlass_nb.files import write_whole
 from cutlass_nb.views.defaults import view_of
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.pictures.profiles import Annotated
+from cutlass_nb.views.renderers.controller import Controller
 
 if TYPE_CHECKING:
     from ipywidgets import Widget
@@ -24,11 +25,9 @@ def show(thing: Any, **options: Any) -> "Widget":
 
     `options` are arguments of the thing's view, or else preset its controls.
     """
-    from cutlass_nb.views.renderers.listing_widget import AnnotatedView
     from cutlass_nb.views.renderers.widget import View
 
-    explorer, settings = _prepare(thing, options)
-    return AnnotatedView(explorer, settings) if isinstance(explorer, Annotated) else View(explorer, settings)
+    return View(*_prepare(thing, options))
 
 
 def plot(thing: Any, *, theme: str = "light", **options: Any) -> "Figure":
@@ -41,7 +40,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
 
     With no `theme`, a picture is light and a page follows its reader's preference.
     """
-    from cutlass_nb.views.renderers import figure, page, wire
+    from cutlass_nb.views.renderers import figure, page
 
     path = Path(path).expanduser()
     if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
@@ -49,8 +48,7 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
     explorer, settings = _prepare(thing, options)
     content = io.BytesIO()
     if kind == "html":
-        listing = wire.encode_listing(explorer, theme) if isinstance(explorer, Annotated) else None
-        content.write(page.html(explorer.build(**settings), theme, listing).encode())
+        content.write(page.html(Controller(explorer, settings), theme).encode())
     else:
         _figure(explorer, settings, theme or "light").savefig(content, format=kind, dpi=figure.SAVED_DPI)
 

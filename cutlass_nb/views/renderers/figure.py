@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextPath, text_to_path
 from matplotlib.transforms import Affine2D, Bbox
 from PIL import Image
 
-from cutlass_nb.views.colours import FADE, Palette, Theme, rgb, theme_called
+from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme, theme_called
 from cutlass_nb.views.renderers import png
-from cutlass_nb.views.scene import GAP, WIDTH, Grid, Scene, cell_sizes
+from cutlass_nb.views.scene import GAP, WIDTH, Grid, Remark, Scene, cell_sizes, printable
 
 SAVED_DPI = 150
 DPI, _PAD, _LINE = 100, 12, 18
+FULL_WIDTH = WIDTH + 2 * _PAD
 CHARACTER = 0.602  # the width of a monospaced character, over the font's size
 _SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
 _MOST_LINES = 8  # of one paragraph
@@ -38,6 +41,8 @@ class SceneFigure(Figure):
 
 def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
     page = Page(theme_called(theme_name))
+    for remark in scene.lead:
+        page.remark(remark)
     page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
     for row in scene.rows:
         sizes = cell_sizes(row)
@@ -48,7 +53,8 @@ def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
             page.paragraph(grid.title, left, room, 13) for grid, left, room in zip(row, lefts, rooms, strict=True)
         )
         page.y = GAP + max(page.grid(*each, scene.palette) for each in zip(row, lefts, sizes, strict=True))
-    page.legend(scene.palette)
+    if scene.rows:
+        page.legend(scene.palette)
     for line, is_code in scene.note_lines:
         page.y = page.paragraph(line or " ", 0, WIDTH, size=12, family=_CODE if is_code else _PROSE) - 2
     return page.finish()
@@ -66,8 +72,8 @@ class Page:
         self._boxes: list[tuple[Axes, Bbox]] = []
 
     def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
-        style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.transform} | style
-        self.figure.text(x, y, text, fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
+        style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.transform, **style}
+        self.figure.text(x, y, printable(text), fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
 
     def paragraph(self, text: str, left: float, width: float, size: float, **font: str) -> float:
         lines = _wrap(text, width / size, **font)
@@ -75,12 +81,32 @@ class Page:
             self.text(line, left, self.y + number * _LINE + size, size, color=self.theme.ink, va="baseline", **font)
         return self.y + len(lines) * _LINE + 2
 
+    def box(
+        self, left: float, top: float, width: float, height: float, colour: str, alpha: float | None = None
+    ) -> None:
+        shape = Rectangle((left, top), width, height, fc=colour, alpha=alpha, lw=0, transform=self.transform, zorder=-1)
+        self.figure.add_artist(shape)
+
+    def remark(self, remark: Remark) -> None:
+        """Writes a line of a scene's `lead`: a verdict in bold on a tint of its colour, and code in monospace."""
+        tint = {"good": self.theme.literal, "bad": self.theme.alarm, "warning": self.theme.excess}.get(remark.kind)
+        font = (
+            {"family": _CODE} if remark.kind == "code" else {"weight": "bold"} if remark.kind in ("good", "bad") else {}
+        )
+        inset, top = 0 if remark.kind == "info" else 10, self.y
+        self.y += 4
+        self.y = self.paragraph(remark.text, inset, WIDTH - 2 * inset, 12, **font) + 4
+        if inset:
+            self.box(0, top, WIDTH, self.y - top - 4, tint or self.theme.empty, 0.13 if tint else None)
+        if tint:
+            self.box(0, top, 3, self.y - top - 4, tint)
+
     def monospaced(self, runs: Iterable[tuple[str, float, float, Any]], size: float) -> None:
         """Writes each (text, left, baseline, colour), all as one artist: a Text for each would take seconds."""
         letters = [
             (_glyph(letter), (left + i * CHARACTER * size, baseline), colour)
             for text, left, baseline, colour in runs
-            for i, letter in enumerate(text)
+            for i, letter in enumerate(printable(text))
             if not letter.isspace()
         ]
         if letters:
@@ -123,8 +149,8 @@ class Page:
         size = min(_LARGEST_LABEL, (cell[0] * 0.8) / (CHARACTER * longest), (cell[1] - 2) / max(map(len, labels)))
         runs = []
         for (row, column), label in zip(cells, labels, strict=True):
-            ink = 0.07 if fill[row, column] @ [0.299, 0.587, 0.114] > 135 else 1
-            colour = (ink, ink, ink, 0.45 if grid.mask("faded")[row, column] else 1)
+            colour = "#121212" if fill[row, column, :3] @ [0.299, 0.587, 0.114] > 135 else "#ffffff"
+            colour = self.theme.muted + "d8" if grid.mask("faded")[row, column] else colour
             for number, line in enumerate(label):
                 left = x + (column + 0.5) * cell[0] - len(line) / 2 * CHARACTER * size
                 runs.append((line, left, y + (row + 0.5) * cell[1] + (number - len(label) / 2 + 0.86) * size, colour))
@@ -151,7 +177,7 @@ class Page:
         self.y += _LINE + 4
 
     def finish(self) -> SceneFigure:
-        width, height = WIDTH + 2 * _PAD, self.y + 2 * _PAD
+        width, height = FULL_WIDTH, self.y + 2 * _PAD
         self.figure.set_size_inches(width / DPI, height / DPI)
         self._inches.translate(_PAD, _PAD - height).scale(1 / DPI, -1 / DPI)
         for axes, box in self._boxes:
@@ -170,7 +196,7 @@ def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> fl
 
 def _width(text: str, **font: str) -> float:
     """In multiples of the font's size, and a little more, since small type is rounded to whole pixels."""
-    return 1.05 * sum(_advance(character, **font) for character in text)
+    return 1.05 * sum(_advance(character, **font) for character in printable(text))
 
 
 def _wrap(text: str, width: float, **font: str) -> list[str]:
@@ -197,9 +223,9 @@ def _ticks(count: int, cell: float, room: float) -> range:
 
 
 def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
-    background, empty = rgb([theme.background, theme.empty])
-    table = palette.table
-    table = np.vstack([table, table + FADE * (background - table.astype(float)), empty]).astype(np.uint8)
+    """The RGBA colour of each cell. A faded cell is translucent, so that it fades into any background."""
+    solid, faded = (np.insert(palette.table, 3, round(255 * alpha), axis=1) for alpha in (1, 1 - FADE))
+    table = np.vstack([solid, faded, np.multiply(to_rgba(theme.empty), 255).round()]).astype(np.uint8)
     return table[np.where(grid.empty, -1, palette.index(grid.colour) + grid.mask("faded") * (len(table) // 2))]
 
 
@@ -220,6 +246,7 @@ def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme)
         axes.add_collection(LineCollection(down + across, **style), autolim=False)
 
     lines(1, 1, colors=theme.background, linewidths=0.4, alpha=0.6)
+    theme = theme if to_rgba(theme.background)[3] else THEMES["light"]  # dark lines in a white halo show on anything
     if min(cell) >= 5:
         lines(grid.x.rule, grid.y.rule, colors=theme.background, linewidths=1.8)
     lines(grid.x.rule, grid.y.rule, colors=theme.ink, linewidths=0.7, alpha=0.75)

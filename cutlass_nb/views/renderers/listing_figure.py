@@ -3,8 +3,6 @@
 import itertools
 from dataclasses import asdict
 
-from matplotlib.patches import Rectangle
-
 from cutlass_nb.views.colours import theme_called
 from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND, Listing, ListingRow
 from cutlass_nb.views.renderers.figure import CHARACTER, Page, SceneFigure
@@ -21,13 +19,12 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
     inks = asdict(page.theme) | {"comment": page.theme.muted}
     runs: list[tuple[str, float, float, str]] = []
 
-    def box(x: float, width: float, ink: str, alpha: float = 1, inset: float = 0) -> None:
-        shape = Rectangle((x, page.y + inset), width, _ROW - 2 * inset, fc=inks[ink], alpha=alpha, lw=0)
-        page.figure.add_artist(shape).set_transform(page.transform)
+    def box(x: float, width: float, ink: str, alpha: float | None = None, top: float = 0, height: float = _ROW) -> None:
+        page.box(x, page.y + top, width, height, inks[ink], alpha)
 
     def write(text: str, x: float, ink: str = "muted", right: bool = False) -> float:
         width = len(text) * _SIZE * CHARACTER
-        runs.append((text, x - right * width, page.y + 12.5, inks[ink]))
+        runs.append((text, x - right * width, page.y + 11.5, inks[ink]))
         return x + width
 
     def annotate(row: ListingRow) -> None:
@@ -41,8 +38,8 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
         for text, x in zip(row.counts, _COUNTS, strict=True):
             write(text, x, right=True)
         for bar, x in zip(row.bars, _BARS, strict=True):
-            box(x, bar.ideal * _BAR, "ideal", 0.6, inset=1.5)
-            box(x + bar.ideal * _BAR, bar.excess * _BAR, "excess", 0.6, inset=1.5)
+            box(x, bar.ideal * _BAR, "ideal", top=_ROW - 3.5, height=3.5)
+            box(x + bar.ideal * _BAR, bar.excess * _BAR, "excess", top=_ROW - 3.5, height=3.5)
             write(bar.label, x + _BAR - 2, "ink", right=True)
         page.y += _ROW
         for finding in row.findings:
@@ -62,13 +59,13 @@ def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
             for row in rows:
                 annotate(row)
         else:
-            box(0, WIDTH, "empty", inset=1)
+            box(0, WIDTH, "empty", top=1, height=_ROW - 2)
             write(f"… {count(len(list(rows)), 'line')}", _SOURCE)
             page.y += _ROW
 
     page.y += 8
     for x, (ink, meaning) in zip((0, 84), LEGEND.items(), strict=True):
-        box(x, 12, ink, 0.6, inset=2.5)
+        box(x, 12, ink, top=2.5, height=12)
         page.text(meaning, x + 17, page.y + 12.5, va="baseline")
     page.text("Where there is an excess, the ideal is in brackets.", 230, page.y + 12.5, va="baseline")
     page.y += _ROW

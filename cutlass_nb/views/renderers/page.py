@@ -1,75 +1,60 @@
-"""Scenes as HTML that needs neither a kernel nor a network: a whole file, or a part of a larger page."""
+"""Views as HTML that needs neither a kernel nor a network: a whole file, or a fragment of a larger page."""
 
 import base64
 import json
 from html import escape
 from pathlib import Path
-from typing import Any
 
-from cutlass_nb.views.colours import theme_called
-from cutlass_nb.views.renderers import wire
-from cutlass_nb.views.scene import Scene
+from cutlass_nb.views.renderers.controller import Controller
+from cutlass_nb.views.scene import printable
 
-_STARTS = {"listing": "new ListingView(place, data)", "canvas": "new SceneView(place).show(data)"}
+_FRONTEND = Path(__file__).with_name("frontend")
+# One module, because neither a widget nor a page opened from the disk can import another.
+SCRIPT = "\n".join(path.read_text("utf-8") for path in sorted(_FRONTEND.glob("*.js")))
+STYLE = (_FRONTEND / "view.css").read_text("utf-8")
 
 
-def html(scene: Scene, theme: str | None = None, listing: dict[str, Any] | None = None) -> str:
-    light, dark = (theme_called(theme or name).background for name in ("light", "dark"))
+def html(view: Controller, theme: str | None = None) -> str:
+    """A whole HTML file. With no `theme`, it is light or dark as its reader's browser is."""
+    light, dark = (colours["background"] for colours in view.setup(theme)["themes"].values())
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(scene.title)}</title>
+<title>{escape(printable(view.scene.title))}</title>
 <link rel="icon" href="data:,">
 <style>
-body {{ max-width: 940px; margin: 16px auto; background: {light}; }}
+body {{ max-width: 928px; margin: 16px auto; background: {light}; }}
 @media (prefers-color-scheme: dark) {{ body {{ background: {dark}; }} }}
 </style>
 {renderers()}<body>
-{fragment(scene, theme, listing)}
+{fragment(view, theme)}
 </html>
 """
 
 
-def fragment(
-    scene: Scene, theme: str | None = None, listing: dict[str, Any] | None = None, picture: bytes | None = None
-) -> str:
-    """Data that `renderers` draws, and the PNG `picture` to stand in until then."""
-    parts = [_data("listing", listing)] if listing else []
-    if scene.rows:
-        parts.append(_data("canvas", wire.encode(scene, theme)))
-    if picture:
-        parts.append(f'<img alt="{escape(scene.title)}" src="data:image/png;base64,{_base64(picture)}">')
-    return f'<div class="cn-view">{"".join(parts)}</div>'
+def fragment(view: Controller, theme: str | None = None, picture: bytes | None = None) -> str:
+    """One view's data, for the script of `renderers` to draw. The PNG `picture` shows until it has."""
+    data = json.dumps([view.setup(theme), view.frame()], default=_base64).replace("<", "\\u003c")  # as in </script>
+    alt = escape(printable(view.scene.title))
+    image = f'<img alt="{alt}" src="data:image/png;base64,{_base64(picture)}">' if picture else ""
+    return f'<div class="cn-view"><script type="application/json">{data}</script>{image}</div>'
 
 
 def renderers() -> str:
-    """What a page needs once, to bring all its fragments to life. It is inline, since file:// allows no imports."""
-    return "".join(
-        f"""<style>
-{_source(f"{name}.css")}</style>
+    """The style sheet and the script that a page includes once, to draw all its fragments."""
+    return f"""<style>
+{STYLE}</style>
 <script type="module">
-{_source(f"{name}.js")}
-for (const holder of document.querySelectorAll('.cn-view > [data-renderer="{name}"]')) {{
-  const data = JSON.parse(holder.textContent), place = document.createElement("div");
-  holder.after(place);
-  {start};
-  holder.parentNode.querySelector(":scope > img")?.remove();
+{SCRIPT}
+for (const place of document.querySelectorAll(".cn-view")) {{
+  const [setup, frame] = JSON.parse(place.firstChild.textContent);
+  place.replaceChildren();
+  new View(place, setup).show(frame);
 }}
 </script>
 """
-        for name, start in _STARTS.items()
-    )
-
-
-def _data(renderer: str, content: dict[str, Any]) -> str:
-    data = json.dumps(content, default=_base64).replace("<", "\\u003c")  # a label may hold </script>
-    return f'<script type="application/json" data-renderer="{renderer}">{data}</script>'
 
 
 def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
-
-
-def _source(name: str) -> str:
-    return Path(__file__).with_name(name).read_text("utf-8")

@@ -1,128 +1,117 @@
-"""Draws a scene on a canvas in the browser, under ipywidgets controls."""
+"""The Jupyter widget that `cn.show` returns. It passes messages between a `Controller` and frontend/view.js."""
 
 import os
+import weakref
 from collections.abc import Callable
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import anywidget
-import ipywidgets
 import traitlets
 
-from cutlass_nb.errors import Error
-from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.renderers import figure, page, wire
-
-_FIT = {"description_width": "initial"}
-
-
-class Canvas(anywidget.AnyWidget):
-    _esm = Path(__file__).with_name("canvas.js").read_text(encoding="utf-8")
-    _css = Path(__file__).with_name("canvas.css").read_text(encoding="utf-8")
-    scene = traitlets.Dict().tag(sync=True)
-    message = traitlets.Unicode().tag(sync=True)  # why the picture is not that of the controls
+from cutlass_nb.views.explorer import Explorer
+from cutlass_nb.views.pictures.profiles import Annotated
+from cutlass_nb.views.renderers import figure, listing_figure, page
+from cutlass_nb.views.renderers.controller import Controller
+from cutlass_nb.views.renderers.lifetime import OPEN_VIEWS
+from cutlass_nb.views.scene import Scene, printable
 
 
-class View(ipywidgets.VBox):
-    """An explorer's controls above its canvas. `controls` holds the widgets by name; `scene` is what is shown."""
+class ControlState(traitlets.HasTraits):
+    """One control of a view, as Python sees it. Set `value` to redraw the view, or observe it to follow the user."""
+
+    value = traitlets.Any()
+    options = traitlets.Any()
+
+
+class View(anywidget.AnyWidget):
+    """An interactive picture. `controls` holds each control by name, and `scene` is what is drawn.
+
+    A view that no cell shows any longer is closed (see lifetime.py). It opens again when it is next displayed.
+    """
+
+    _esm, _css = page.SCRIPT, page.STYLE
+    _setup = traitlets.Dict().tag(sync=True)
+    _frame = traitlets.Dict().tag(sync=True)
+    _copies_on_screen = traitlets.Int(0).tag(sync=True)
 
     def __init__(self, explorer: Explorer, settings: dict[str, Any]) -> None:
-        self._explorer = explorer
-        self._updating = False
-        self._step = settings.get("step", 0)  # as last chosen; the slider shows less while the scene has fewer
-        self.scene = explorer.build(**settings)
-        self.canvas = Canvas(scene=wire.encode(self.scene))
-        self.controls = {name: _widget(name, control, settings[name]) for name, control in explorer.controls.items()}
-        bar = list(self.controls.values())
-        if explorer.playable:
-            bar.append(self._player(settings["step"]))
-        for caption in explorer.buttons:
-            bar.append(ipywidgets.Button(description=caption, layout={"width": "auto"}))
-            bar[-1].on_click(lambda button: self._update(explorer.buttons[button.description]))
+        self._controller = Controller(explorer, settings)
+        self.listing = explorer.listing if isinstance(explorer, Annotated) else None
+        self.controls = {name: ControlState() for name in self._controller.options}
+        super().__init__(_setup=self._controller.setup(), _frame=self._next_frame())
+        self.on_msg(lambda view, event, buffers: view._update(view._controller.handle, event))
+        # A weak reference, so that a closed view's arrays are freed at once, without waiting for the cycle collector.
+        view = weakref.proxy(self)
         for name, control in self.controls.items():
-            control.observe(lambda change, name=name: self._update(lambda _: {name: change.new}), "value")
-        super().__init__([ipywidgets.HBox(bar).add_class("cn-controls"), self.canvas])
+            control.observe(lambda change, name=name: view._set(name, change.new), "value")
+        OPEN_VIEWS.claim(self)
 
-    def _player(self, step: int) -> ipywidgets.Widget:
-        slider = ipywidgets.IntSlider(step, max=self.scene.steps - 1, description="step", style=_FIT)
-        slider.layout.width = "240px"
-        play = ipywidgets.Play(slider.value, max=slider.max, interval=700, show_repeat=False)
-        self._link = ipywidgets.jslink((slider, "value"), (play, "value"))
-        ipywidgets.dlink((slider, "max"), (play, "max"))
-        for part in (slider, play):
-            ipywidgets.dlink((slider, "max"), (part, "disabled"), lambda last: last == 0)
-        self.controls["step"] = slider
-        return ipywidgets.HBox([slider, play])
+    @property
+    def scene(self) -> Scene:
+        """The scene on screen."""
+        return self._controller.scene
 
-    def _update(self, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        """Applies `change` to the controls and redraws, once. If that fails, the last good picture stays."""
-        if self._updating:
-            return
-        self._updating = True
+    @property
+    def message(self) -> str:
+        """Why the scene does not match the controls, or "" if it does."""
+        return self._controller.message
+
+    def press(self, caption: str) -> None:
+        """Presses the button with this caption."""
+        self._update(self._controller.change, {}, caption)
+
+    def _set(self, name: str, value: Any) -> None:
+        if value != self._controller.values[name]:
+            self._update(self._controller.change, {name: value})
+
+    def _update(self, change: Callable[..., None], *arguments: Any) -> None:
         try:
-            changes = change(self._values())
-            for name, value in changes.items():
-                self.controls[name].value = value
-            if self._explorer.playable:
-                self._step, slider = changes.get("step", self._step), self.controls["step"]
-                self.scene = self._explorer.build(**self._values() | {"step": self._step})
-                slider.max = self.scene.steps - 1
-                slider.value = min(self._step, slider.max)
-            else:
-                self.scene = self._explorer.build(**self._values())
-            with self.canvas.hold_sync():
-                self.canvas.scene, self.canvas.message = wire.encode(self.scene), ""
-        except Error as error:
-            self.canvas.message = str(error)
+            change(*arguments)
         finally:
-            self._updating = False
+            self._frame = self._next_frame(self._frame["number"] + 1)
 
-    def _values(self) -> dict[str, Any]:
-        return {name: control.value for name, control in self.controls.items()}
+    def _next_frame(self, number: int = 0) -> dict[str, Any]:
+        """Updates `controls`, and returns the frame. Its number makes it differ, since the browser waits for one."""
+        for name, control in self.controls.items():
+            control.options, control.value = self._controller.options[name], self._controller.values[name]
+        return {"number": number, **self._controller.frame()}
+
+    @traitlets.observe("_copies_on_screen")
+    def _close_if_unused(self, change: Any) -> None:
+        OPEN_VIEWS.close_if_unused(self)
 
     def close(self) -> None:
-        """Closes its parts too, which ipywidgets would keep alive."""
-        if self.comm is not None:
-            for part in [*([self._link] if self._explorer.playable else []), *self.children, self.layout]:
-                close_widget(part)
-        super().close()
+        """Disconnects the view from the browser, where its saved picture takes its place."""
+        if getattr(self, "comm", None) is not None:
+            super().close()
+            self.layout.close()
+            del self._repr_mimebundle_  # which ipywidgets sets to None
+            self._copies_on_screen = 0
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With a static picture, for wherever widgets do not run."""
-        return self._bundle(figure.draw(self.scene)._repr_png_(), self.scene.title, **options)
+    def _reopen(self) -> None:
+        with OPEN_VIEWS.lock:
+            OPEN_VIEWS.claim(self)
+            for widget in (self.layout, self):
+                if widget.comm is None:
+                    widget._model_id = None  # the browser may still be closing the old model
+                    widget.open()
 
-    def _bundle(self, picture: bytes, title: str, listing: Any = None, **options: Any) -> dict[str, Any]:
-        """The site's build sets CUTLASS_NB_STATIC, to get HTML that outlives the kernel in place of the widget."""
-        if not os.environ.get("CUTLASS_NB_STATIC"):
-            return {**super()._repr_mimebundle_(**options), "image/png": picture, "text/plain": title}
-        controls = ", ".join(name.replace("_", " ") for name in self.controls)
-        note = f'<p class="cn-static">In the notebook, this picture has controls: {escape(controls)}.</p>'
-        html = page.fragment(self.scene, listing=listing, picture=picture) + note * bool(controls)
-        return {"text/html": html, "text/plain": title}
+    @property
+    def model_id(self) -> str:
+        """The widget's id. A container such as HBox asks for it when it takes the view in, which reopens it."""
+        if self.comm is None and OPEN_VIEWS.in_cell:
+            self._reopen()
+        return self.comm.comm_id if self.comm else self._model_id
 
-
-def close_widget(widget: ipywidgets.Widget) -> None:
-    widget.close()
-    for part in getattr(widget, "children", ()):
-        close_widget(part)
-    for name in ("layout", "style"):
-        if widget.has_trait(name):
-            getattr(widget, name).close()
-
-
-def _widget(name: str, control: Control, value: Any) -> ipywidgets.Widget:
-    common = {"value": value, "description": name.replace("_", " "), "style": _FIT}
-    fitted = {"width": f"{200 + 7 * len(name)}px"}
-    if control.options is None and control.wide:
-        return ipywidgets.Textarea(placeholder=control.hint, layout={"width": "100%"}, **common)
-    if control.options is None:
-        letters = len(name) + min(48, max(12, len(control.hint), len(value)))
-        return ipywidgets.Text(placeholder=control.hint, layout={"width": f"{40 + 7 * letters}px"}, **common)
-    if isinstance(control.options, range) and control.options.step == 1:
-        return ipywidgets.IntSlider(min=control.options[0], max=control.options[-1], layout=fitted, **common)
-    if all(isinstance(option, bool) for option in control.options):
-        return ipywidgets.Checkbox(indent=False, layout={"width": "max-content"}, **common)
-    if all(isinstance(option, int) for option in control.options):
-        return ipywidgets.SelectionSlider(options=list(control.options), layout=fitted, **common)
-    return ipywidgets.Dropdown(options=list(control.options), layout={"width": "max-content"}, **common)
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The widget, and a PNG for wherever it cannot run. With CUTLASS_NB_STATIC set, HTML that needs no kernel."""
+        drawn = listing_figure.draw(self.listing, "neutral") if self.listing else figure.draw(self.scene, "neutral")
+        picture, text = drawn._repr_png_(), {"text/plain": printable((self.listing or self.scene).title)}
+        if os.environ.get("CUTLASS_NB_STATIC"):
+            controls = ", ".join(each["name"].replace("_", " ") for each in self._frame["controls"] if each["kind"])
+            note = f'<p class="cn-static">In the notebook, this picture has controls: {escape(controls)}.</p>'
+            return {"text/html": page.fragment(self._controller, picture=picture) + note * bool(controls), **text}, {}
+        self._reopen()
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return data | text | {"image/png": picture}, metadata | {"image/png": {"width": figure.FULL_WIDTH}}

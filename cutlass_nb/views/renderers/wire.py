@@ -1,60 +1,73 @@
-"""A scene as canvas.js takes it: JSON, with arrays as little-endian bytes."""
+"""Converts scenes and listings to what the scripts in frontend/ take: JSON, with arrays as little-endian bytes."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from cutlass_nb.views.colours import FADE, THEMES, Palette, theme_called
+from cutlass_nb.views.colours import FADE, Palette, theme_called
 from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND
 from cutlass_nb.views.pictures.profiles import Annotated
-from cutlass_nb.views.scene import Grid, Scene, cell_sizes
+from cutlass_nb.views.scene import Grid, Scene, cell_sizes, printable
 
 _TYPES = {"Uint8": "u1", "Int16": "<i2", "Int32": "<i4"}
 
 
-def encode(scene: Scene, theme: str | None = None) -> dict[str, Any]:
+def encode(scene: Scene) -> dict[str, Any]:
+    """The scene as scene.js takes it, with each grid's cell size and colour indices worked out."""
     palette = scene.palette
-    return {
-        "title": scene.title,
-        "notes": scene.note_lines,
-        "rows": [[_grid(*each, palette) for each in zip(row, cell_sizes(row), strict=True)] for row in scene.rows],
-        "palette": {
-            "table": palette.table.tolist(),
-            "caption": palette.caption,
-            "keys": palette.keys,
-            "categorical": palette.categorical,
-        },
-        "themes": _themes(theme),
-        "fade": FADE,
-    }
+    legend = {"caption": palette.caption, "keys": palette.keys, "categorical": palette.categorical}
+    rows = [_row(row, palette) for row in scene.rows]
+    content = {"lead": scene.lead, "title": scene.title, "notes": scene.note_lines, "rows": rows, "fade": FADE}
+    return sanitised(content | {"palette": {"table": palette.table.tolist(), **legend}})
 
 
-def encode_listing(view: Annotated, theme: str | None = None) -> dict[str, Any]:
+def encode_listing(view: Annotated) -> dict[str, Any]:
+    """A profile's annotated source as listing.js takes it, each row with the accesses that a click on it opens."""
     pairs = zip(view.listing.rows, view.opens, strict=True)
     rows = [{**vars(row), "heat": row.heat, "opens": opens} for row, opens in pairs]
-    return {**vars(view.listing), "rows": rows, "headings": HEADINGS, "legend": LEGEND, "themes": _themes(theme)}
+    return sanitised({**vars(view.listing), "rows": rows, "headings": HEADINGS, "legend": LEGEND})
 
 
-def _themes(fixed: str | None) -> dict[str, Any]:
-    return {name: asdict(theme_called(fixed or name)) for name in THEMES}
+def encode_themes(fixed: str | None) -> dict[str, Any]:
+    """The colours for a light and for a dark page. The theme `fixed` is used for both, unless it is "neutral"."""
+    return {mode: asdict(theme_called(fixed if fixed and fixed != "neutral" else mode)) for mode in ("light", "dark")}
 
 
-def _grid(grid: Grid, cell: tuple[float, float], palette: Palette) -> dict[str, Any]:
+def sanitised(content: Any) -> Any:
+    """A copy of nested lists and dictionaries in which every string can be written as UTF-8."""
+    if isinstance(content, dict):
+        return {name: sanitised(value) for name, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [sanitised(value) for value in content]
+    return printable(content) if isinstance(content, str) else content
+
+
+def _row(row: Sequence[Grid], palette: Palette) -> list[dict[str, Any]]:
+    """A row's grids. If every x axis's name fits left of its ticks, it goes there, which saves a line of the screen."""
+    compact = all(6.5 * len(grid.x.name) < grid.margin[0] - 5 for grid in row)
+    return [
+        _grid(grid, palette) | {"cell": cell, "margin": (grid.margin[0], 18) if compact else grid.margin}
+        for grid, cell in zip(row, cell_sizes(row), strict=True)
+    ]
+
+
+def _grid(grid: Grid, palette: Palette) -> dict[str, Any]:
     masks = {name: _array(np.asarray(getattr(grid, name))) for name in ("empty", "faded", "marked")}
     return {
-        **{name: getattr(grid, name) for name in ("title", "label", "tooltip", "link", "shape", "margin")},
+        **{name: getattr(grid, name) for name in ("title", "label", "tooltip", "link", "shape")},
         **masks,
         "y": asdict(grid.y),
         "x": asdict(grid.x),
-        "cell": cell,
+        "words": {name: list(words) for name, words in grid.words.items()},
         "colour": _array(palette.index(grid.colour)),
         "fields": {name: _array(values) for name, values in grid.fields.items()},
     }
 
 
 def _array(values: np.ndarray) -> dict[str, Any]:
-    """In the narrowest type that holds it, and not broadcast."""
+    """An integer array in the narrowest JavaScript array type that holds it. The browser does the broadcasting."""
     values = np.atleast_2d(values)
     low, high = int(values.min()), int(values.max())
     fitting = (name for name, code in _TYPES.items() if np.iinfo(code).min <= low and high <= np.iinfo(code).max)

@@ -1,19 +1,12 @@
-// Draws a scene (see scene.py and wire.py) on canvases. Hover, zoom and pan happen here, with no round trip.
-// Text from a scene only ever becomes textContent or canvas text, never HTML.
+// One grid of a scene (`Grid` in scene.py), drawn on a canvas. Hover, zoom and pan need no round trip to Python.
 
-const HINT = "Hover over a cell, or click and use the arrow keys. Zoom with Ctrl + wheel, or + and −; drag to pan; 0 resets.";
-const LABEL_SIZES = [6.5, 13];
-const OVERHANG = 12; // right of the cells, for the last tick
+const [SMALLEST_LABEL, LARGEST_LABEL] = [6.5, 13]; // font sizes; labels that would be smaller are left out
+const OVERHANG = 12; // pixels right of the cells, for the last tick
+const MOST_LIT = 4096; // cells outlined at once
 const ARRAYS = { Uint8: Uint8Array, Int16: Int16Array, Int32: Int32Array, Float64: Float64Array };
 
-function element(parent, className, text = "", tag = "div") {
-  const node = parent.appendChild(document.createElement(tag));
-  node.className = className;
-  node.textContent = text;
-  return node;
-}
-
-// A function of (row, column) that broadcasts as NumPy does. The bytes are binary from a kernel, base64 from a file.
+// Decodes an array from wire.py into a function of (row, column) that broadcasts as NumPy does.
+// Its bytes are binary when they come from a kernel, and base64 when they come from an HTML file.
 function reader({ type, shape: [rows, columns], data }) {
   const bytes = typeof data === "string"
     ? Uint8Array.from(atob(data), (character) => character.charCodeAt(0)).buffer
@@ -23,10 +16,9 @@ function reader({ type, shape: [rows, columns], data }) {
 }
 
 const rgb = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 2), 16));
-const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const tick = (axis, index) => axis.names[index] ?? String(axis.start + index * axis.step);
 
-// Cells smaller than a pixel are averaged, by halves. Picking one of them would show patterns that are not there.
+// Scales a picture down by repeated halving, which averages cells smaller than a pixel. Sampling them would alias.
 function shrunk(picture, width, height) {
   const next = (size, target) => clamp(Math.max(1, Math.floor(target)), Math.ceil(size / 2), size);
   const size = [next(picture.width, width), next(picture.height, height)];
@@ -36,15 +28,9 @@ function shrunk(picture, width, height) {
   return shrunk(smaller, width, height);
 }
 
-function isDark() {
-  const { jpThemeLight, vscodeThemeKind, theme } = document.body.dataset;
-  if (jpThemeLight) return jpThemeLight === "false";
-  if (vscodeThemeKind) return !vscodeThemeKind.includes("light");
-  if (theme === "light" || theme === "dark") return theme === "dark"; // the course's site
-  return matchMedia("(prefers-color-scheme: dark)").matches;
-}
-
-// One grid: its cells on a canvas, and the hover outlines on another above it.
+// The cells are on one canvas and the hover outlines on another above it, so that hovering redraws little.
+// `previous` is the grid that this one replaces: if their shapes agree, zoom and cursor carry over.
+// `point(grid, cell)` is called when the pointer or the arrow keys move to another cell.
 class GridView {
   constructor(parent, grid, scene, previous, point) {
     Object.assign(this, { grid, scene, point });
@@ -59,19 +45,36 @@ class GridView {
     box.style.flexBasis = `${width}px`;
     this.caption = element(box, "cn-caption", grid.title);
     this.stage = element(box, "cn-stage");
-    Object.assign(this.stage.style, { maxWidth: `${width}px`, height: `${top + this.rows * grid.cell[1] + 1}px` });
+    this.stage.style.maxWidth = `${width}px`;
     Object.assign(this.stage, { tabIndex: 0, role: "img", ariaLabel: grid.title });
-    this.stage.dataset.lmSuppressShortcuts = "true"; // keeps JupyterLab off the arrow keys
     [this.base, this.overlay] = [0, 1].map(() => element(this.stage, "", "", "canvas").getContext("2d"));
     element(this.stage, "cn-axis cn-across", grid.x.name).style.left = `${left}px`;
+    this.stage.classList.toggle("cn-compact", top < 20);
     element(this.stage, "cn-axis cn-down", grid.y.name).style.minHeight = `calc(100% - ${top}px)`;
     this.listen();
   }
 
+  // Fills in a label's or a tooltip's template for one cell, as `Grid.text` does in Python.
   text(template, row, column) {
     const ticks = { y: tick(this.grid.y, row), x: tick(this.grid.x, column) };
-    return template.replace(/\{(\w+)\}/g, (_, name) => this.fields.get(name)?.(row, column) ?? ticks[name]);
+    return template.replace(/\{\{|\}\}|\{(\w+)\}/g, (brace, name) => {
+      if (!name) return brace[0];
+      const value = ticks[name] ?? this.fields.get(name)(row, column), words = this.grid.words[name];
+      return words ? this.text(words.at(value), row, column) : value;
+    });
   }
+
+  // The height of all the cells. A `scale` of 1 gives the height that Python laid out, and 0 the least that is easy to
+  // read. From there to -1 the cells shrink to a strip that can still be zoomed, those with visible labels last.
+  heightAt(scale) {
+    const { label, cell: [width, natural] } = this.grid, needed = 4 + 7 * label.split("\n").length;
+    const labelled = label && width >= 9 && natural >= needed - 2;
+    const least = labelled ? Math.min(natural, needed) : Math.min(natural * 0.6, 10);
+    const cell = scale < 0 ? least * Math.min(1, (1 + scale) * (labelled ? 2 : 1)) : least + scale * (natural - least);
+    return Math.floor(Math.max(this.rows * cell, Math.min(this.rows * natural, 14 * Math.sqrt(this.rows), 42)));
+  }
+
+  setHeight(pixels) { this.stage.style.height = `${this.grid.margin[1] + pixels + 1}px`; }
 
   // Geometry. The camera's x and y are the column and row at the top left.
 
@@ -104,7 +107,7 @@ class GridView {
       for (let column = this.firstColumn; column < this.endColumn; column++) visit(row, column);
   }
 
-  // Drawing.
+  // Drawing. `paint` colours an image with one pixel for each cell, and `draw` scales it and adds lines and text.
 
   paint(theme) {
     const { table } = this.scene.palette, background = rgb(theme.background);
@@ -146,7 +149,7 @@ class GridView {
     this.drawRules(1, 1, this.theme.background, 0.6);
     if (Math.min(across, down) >= 5) this.drawRules(this.grid.x.rule, this.grid.y.rule, this.theme.background, 1, 2.5);
     this.drawRules(this.grid.x.rule, this.grid.y.rule, this.theme.ink, 0.75);
-    this.drawMarks(this.theme.background, Math.min(4, 2 + Math.min(across, down) / 6)); // sets the ink off from any colour
+    this.drawMarks(this.theme.background, Math.min(4, 2 + Math.min(across, down) / 6)); // a halo, for contrast
     this.drawMarks(this.theme.ink, 2);
     this.drawLabels();
     this.drawLit();
@@ -198,13 +201,14 @@ class GridView {
 
   drawLabels() {
     const { base, grid, box: { across, down } } = this, labels = [];
-    if (!grid.label || Math.min(across, down) < LABEL_SIZES[0] + 2) return;
+    if (!grid.label || Math.min(across, down) < SMALLEST_LABEL + 2) return;
     this.forEachVisible((row, column) => {
       if (!this.empty(row, column)) labels.push([row, column, this.text(grid.label, row, column).split("\n")]);
     });
     const longest = labels.reduce((most, [, , lines]) => Math.max(most, ...lines.map((line) => line.length)), 1);
-    const size = Math.min(LABEL_SIZES[1], (across * 0.8) / (0.602 * longest), (down - 2) / grid.label.split("\n").length);
-    if (size < LABEL_SIZES[0]) return;
+    const tallest = labels.reduce((most, [, , lines]) => Math.max(most, lines.length), 1);
+    const size = Math.min(LARGEST_LABEL, (across * 0.8) / (0.602 * longest), (down - 2) / tallest);
+    if (size < SMALLEST_LABEL) return;
     Object.assign(base, { font: `${size}px ui-monospace, monospace`, textAlign: "center", textBaseline: "middle" });
     for (const [row, column, lines] of labels) {
       Object.assign(base, { fillStyle: this.inkOf(row, column), globalAlpha: this.faded(row, column) ? 0.45 : 1 });
@@ -213,7 +217,7 @@ class GridView {
     base.globalAlpha = 1;
   }
 
-  // The ring goes around the lit cells, clear of their labels. A cell too small to see gets a larger one.
+  // Outlines the lit cells from outside, clear of their labels. A cell too small to see gets a larger outline.
   drawLit() {
     const { overlay, box: { across, down } } = this, width = Math.max(across, 4), height = Math.max(down, 4);
     const boxes = (grow) => this.lit.map(([row, column]) => {
@@ -229,14 +233,14 @@ class GridView {
     for (const box of boxes(0)) overlay.clearRect(...box);
   }
 
-  // Lights the cells whose field `name` holds `value`, and `cell` too.
+  // Outlines `cell`, and every cell whose field `name` holds `value`.
   light(name, value, cell) {
     const field = this.fields.get(name), found = cell ? [cell] : [];
     if (field?.whole) {
-      for (let i = field.values.indexOf(value); i >= 0 && found.length < 4096; i = field.values.indexOf(value, i + 1))
+      for (let i = field.values.indexOf(value); i >= 0 && found.length < MOST_LIT; i = field.values.indexOf(value, i + 1))
         found.push([Math.floor(i / this.columns), i % this.columns]);
     } else if (field) {
-      this.forEachVisible((row, column) => field(row, column) === value && found.length < 4096 && found.push([row, column]));
+      this.forEachVisible((row, column) => field(row, column) === value && found.length < MOST_LIT && found.push([row, column]));
     }
     this.lit = found.filter((each) => each === cell || !this.empty(...each));
     this.drawLit();
@@ -262,26 +266,23 @@ class GridView {
     this.point(this, this.cursor);
   }
 
+  // Acts on a key, and returns whether it is one of the grid's.
+  press(key) {
+    const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[key];
+    const factor = { "+": 2, "=": 2, "-": 0.5, 0: 0 }[key];
+    if (step) this.moveCursor(...step);
+    if (factor !== undefined) this.zoom(factor, this.cursor?.map((index) => index + 0.5) ?? [this.camera.y, this.camera.x]);
+    return Boolean(step) || factor !== undefined;
+  }
+
   listen() {
-    const { stage } = this, centre = () => this.cursor?.map((index) => index + 0.5) ?? [this.camera.y, this.camera.x];
-    const keys = {
-      ArrowUp: () => this.moveCursor(-1, 0), ArrowDown: () => this.moveCursor(1, 0),
-      ArrowLeft: () => this.moveCursor(0, -1), ArrowRight: () => this.moveCursor(0, 1),
-      "+": () => this.zoom(2, centre()), "=": () => this.zoom(2, centre()), "-": () => this.zoom(0.5, centre()),
-      0: () => this.zoom(0, [0, 0]), Escape: () => stage.blur(),
-    };
-    stage.onkeydown = (event) => {
-      if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
-      keys[event.key]();
-      event.preventDefault();
-      event.stopPropagation();
-    };
+    const { stage } = this;
     stage.onwheel = (event) => {
       if (!event.ctrlKey && !event.metaKey) return; // the plain wheel scrolls the page
       event.preventDefault();
       this.zoom(Math.exp(-clamp(event.deltaY, -50, 50) / 100), this.positionOf(event));
     };
-    stage.ondblclick = keys[0];
+    stage.ondblclick = () => this.press("0");
     stage.onpointerdown = (event) => stage.setPointerCapture(event.pointerId);
     stage.onpointerleave = () => this.point(this, null);
     stage.onpointermove = (event) => {
@@ -297,130 +298,3 @@ class GridView {
     };
   }
 }
-
-export class SceneView {
-  constructor(parent) {
-    this.root = element(parent, "cn-scene");
-    this.message = Object.assign(element(this.root, "cn-message"), { role: "alert" });
-    this.body = element(this.root, "");
-    this.readout = Object.assign(element(this.root, "cn-readout"), { ariaLive: "polite" });
-    this.grids = [];
-
-    this.repaint = () => this.paint();
-    this.scheme = matchMedia("(prefers-color-scheme: dark)");
-    this.scheme.addEventListener("change", this.repaint);
-    this.observers = [new ResizeObserver(() => this.resize()), new MutationObserver(this.repaint)];
-    this.observers[0].observe(this.root);
-    this.observers[1].observe(document.body, { attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind", "data-theme"] });
-  }
-
-  show(scene) {
-    const previous = this.grids, pointed = previous.indexOf(this.source);
-    const focused = previous.findIndex(({ stage }) => stage === document.activeElement);
-    this.scene = scene;
-    this.body.replaceChildren();
-    element(this.body, "cn-title", scene.title);
-    this.grids = [];
-    this.rows = scene.rows.map((grids) => {
-      const row = element(this.body, "cn-row");
-      const point = this.point.bind(this); // a closure would keep `previous` alive, and so every earlier scene
-      for (const grid of grids) this.grids.push(new GridView(row, grid, scene, previous[this.grids.length], point));
-      return this.grids.slice(-grids.length);
-    });
-    this.showLegend(scene.palette);
-    const notes = element(this.body, "cn-notes");
-    for (const [line, isCode] of scene.notes) element(notes, isCode ? "cn-code" : "", line || " ");
-    this.alignCaptions();
-    this.reserveReadout();
-    this.paint();
-    // While a view plays, the cell under the pointer stays lit.
-    this.grids[focused]?.stage.focus({ preventScroll: true });
-    this.point(this.grids[pointed], this.grids[pointed]?.cursor);
-  }
-
-  // Room for the longest tooltip, so that hovering does not move the page.
-  reserveReadout() {
-    const { readout } = this, { className, textContent } = readout;
-    const tooltips = this.grids.map((view) => view.text(view.grid.tooltip, view.rows - 1, view.columns - 1));
-    readout.style.height = "";
-    const heights = [HINT, ...tooltips].map((text, i) => {
-      Object.assign(readout, { className: i ? "cn-readout" : "cn-readout cn-hint", textContent: text });
-      return readout.offsetHeight;
-    });
-    Object.assign(readout, { className, textContent }).style.height = `${Math.max(...heights) + 1}px`;
-  }
-
-  showLegend({ table, caption, keys, categorical }) {
-    const legend = element(this.body, "cn-legend"), word = (text) => element(legend, "", text, "span");
-    const colours = table.map((colour) => `rgb(${colour})`);
-    word(`Colour: ${caption}`);
-    if (categorical) {
-      colours.forEach((colour, i) => {
-        element(legend, "cn-swatch").style.background = colour;
-        word(keys[i]);
-      });
-    } else {
-      word(keys[0]);
-      element(legend, "cn-swatch cn-ramp").style.background = `linear-gradient(to right, ${colours[0]}, ${colours})`;
-      word(keys[1]);
-    }
-  }
-
-  // The grids of a row start level, however their captions wrap.
-  alignCaptions() {
-    for (const row of this.rows) {
-      for (const { caption } of row) caption.style.minHeight = "";
-      const tallest = Math.max(...row.map(({ caption }) => caption.offsetHeight));
-      for (const { caption } of row) caption.style.minHeight = `${tallest}px`;
-    }
-  }
-
-  resize() {
-    if (this.root.clientWidth === this.width) return;
-    this.width = this.root.clientWidth;
-    requestAnimationFrame(() => {
-      this.alignCaptions();
-      this.reserveReadout();
-      for (const grid of this.grids) grid.draw();
-    });
-  }
-
-  paint() {
-    const theme = this.scene.themes[isDark() ? "dark" : "light"];
-    for (const [name, colour] of Object.entries(theme)) this.root.style.setProperty(`--cn-${name}`, colour);
-    for (const grid of this.grids) grid.paint(theme);
-  }
-
-  point(source, cell) {
-    this.source = cell ? source : null;
-    const filled = cell && !source.empty(...cell), link = filled ? source.grid.link : "";
-    const value = link && source.fields.get(link)(...cell);
-    for (const grid of this.grids) grid.light(link, value, grid === source ? cell : null);
-    this.readout.classList.toggle("cn-hint", !cell);
-    const teller = filled && [source, ...this.grids].find(({ grid, lit }) => grid.tooltip && lit.length);
-    this.readout.textContent = !cell ? HINT : teller ? teller.text(teller.grid.tooltip, ...teller.lit[0]) : "Nothing is here.";
-  }
-
-  dispose() {
-    this.scheme.removeEventListener("change", this.repaint);
-    for (const observer of this.observers) observer.disconnect();
-  }
-}
-
-export default {
-  render({ model, el }) {
-    const view = new SceneView(el);
-    const handlers = {
-      "change:scene": () => view.show(model.get("scene")),
-      "change:message": () => { view.message.textContent = model.get("message"); },
-    };
-    for (const [event, handler] of Object.entries(handlers)) {
-      model.on(event, handler);
-      handler();
-    }
-    return () => {
-      for (const [event, handler] of Object.entries(handlers)) model.off(event, handler);
-      view.dispose();
-    };
-  },
-};

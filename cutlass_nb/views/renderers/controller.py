@@ -1,0 +1,95 @@
+"""The state of an interactive view: its controls' values, and the scene that they give.
+
+It imports neither Jupyter nor Matplotlib, so anything that can pass messages to frontend/view.js can drive a view.
+"""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cutlass_nb.errors import Error
+from cutlass_nb.views.explorer import Explorer
+from cutlass_nb.views.pictures.profiles import Annotated
+from cutlass_nb.views.renderers import wire
+from cutlass_nb.views.scene import printable
+
+
+class Controller:
+    """Applies the user's changes to an explorer's controls, and describes the result for the browser.
+
+    `scene` is the last scene that could be built. While it does not match the controls, `message` says why.
+    """
+
+    def __init__(self, explorer: Explorer, settings: Mapping[str, Any]) -> None:
+        self.explorer, self.message = explorer, ""
+        self._chosen = dict(settings)
+        self._offered = explorer.settled(settings)[1]
+        self.scene = explorer.build(**settings)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Each control's value. A step past the scene's last reads as the last, but is kept for a longer scene."""
+        steps = {"step": min(self._chosen["step"], self.scene.steps - 1)} if self.explorer.playable else {}
+        return self._chosen | steps
+
+    @property
+    def options(self) -> dict[str, Sequence[Any] | None]:
+        """The values that each control offers at present, or None for a text box."""
+        return self._offered | ({"step": range(self.scene.steps)} if self.explorer.playable else {})
+
+    def change(self, changes: Mapping[str, Any], button: str | None = None) -> None:
+        """Sets some controls, then presses the button with the given caption, if any, and rebuilds the scene once."""
+        self._chosen |= changes
+        try:
+            self._chosen, self._offered = self.explorer.settled(self._chosen, changes)
+            if button:
+                pressed = self.explorer.buttons[button](self.values)
+                self._chosen, self._offered = self.explorer.settled(self._chosen | pressed)
+            self.scene, self.message = self.explorer.build(**self._chosen), ""
+        except Error as error:
+            self.message = str(error)
+        except BaseException as error:  # a bug or an interrupt, but the picture is out of date all the same
+            self.message = f"The picture could not be redrawn: {error!r}"
+            raise
+
+    def handle(self, event: Mapping[str, Any]) -> None:
+        """Applies an event from the browser: `{"set": {name: value}, "press": caption or None}`."""
+        options = self.options
+        self.change({name: _option(options[name], value) for name, value in event["set"].items()}, event["press"])
+
+    def setup(self, theme: str | None = None) -> dict[str, Any]:
+        """What the browser needs once: the colours of its light and dark modes, and a profile's listing."""
+        listing = wire.encode_listing(self.explorer) if isinstance(self.explorer, Annotated) else None
+        return {"themes": wire.encode_themes(theme), "listing": listing}
+
+    def frame(self) -> dict[str, Any]:
+        """What the browser needs after each change: the controls, the error message and the scene."""
+        values = self.values
+        controls = [self._control(name, values[name], options) for name, options in self.options.items()]
+        bar = {"controls": controls, "buttons": list(self.explorer.buttons), "message": self.message}
+        return wire.sanitised(bar) | {"scene": wire.encode(self.scene)}
+
+    def _control(self, name: str, value: Any, options: Sequence[Any] | None) -> dict[str, Any]:
+        """A control as controls.js takes it. One that offers no choice has no `kind`, and is hidden."""
+        if options is None:
+            control = self.explorer.controls[name]
+            return {"name": name, "kind": "text", "value": value, "hint": control.hint, "wide": control.wide}
+        if len(options) < 2:
+            return {"name": name, "kind": None, "value": str(value)}
+        if isinstance(options, range):  # which may be too long to list
+            stops: dict[str, Any] = {"start": options.start, "step": options.step, "length": len(options)}
+        elif all(isinstance(option, bool) for option in options):
+            return {"name": name, "kind": "checkbox", "value": bool(value)}
+        elif all(isinstance(option, numbers.Integral) for option in options):
+            stops = {"list": [int(option) for option in options], "length": len(options)}
+        else:
+            return {"name": name, "kind": "menu", "value": str(value), "options": [str(option) for option in options]}
+        playable = name == "step" and self.explorer.playable
+        return {"name": name, "kind": "slider", "value": int(value), "options": stops, "playable": playable}
+
+
+def _option(options: Sequence[Any] | None, value: Any) -> Any:
+    """The option that a value from the browser stands for. A menu sends its entry's text, as in "3" for 3."""
+    if options is None or not isinstance(value, str):
+        return value
+    return next((option for option in options if printable(str(option)) == value), options[0] if options else value)
