@@ -3,18 +3,20 @@
 PYTHON    ?= python3
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
 ARGS      ?=
+RELEASE   ?= a90d6e7
 
 BIN := .venv/bin
 GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 
-.PHONY: help lab test notebooks site bench bench-cpu record browser
+.PHONY: help lab test notebooks old-lessons site bench bench-cpu record browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
 	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
+	@echo 'make old-lessons  Run an earlier course on this package  RELEASE=a90d6e7'
 	@echo 'make site       Build the course as HTML in build/site'
 	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
 	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
@@ -33,6 +35,12 @@ test: browser
 
 notebooks: .venv/has-lab$(GPU)
 	$(EMULATED) $(BIN)/python .ci/store_outputs.py $(NOTEBOOKS)
+
+# Readers keep their copies of earlier lessons. Those must still run and pass their assertions, whatever they now print.
+old-lessons: .venv/has-lab+test$(GPU)
+	rm -rf build/old-lessons && mkdir -p build/old-lessons
+	git archive $(RELEASE) notebooks | tar -x -C build/old-lessons
+	$(EMULATED) $(BIN)/pytest --nbval-lax --nbval-current-env build/old-lessons/notebooks $(ARGS)
 
 site: .venv/has-site
 	$(BIN)/python website/build.py build/site $(NOTEBOOKS)

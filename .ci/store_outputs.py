@@ -5,6 +5,7 @@ Each also gets a last cell of links to its neighbours, made from the file names 
 
 import argparse
 import json
+import os
 from pathlib import Path
 
 import nbformat
@@ -16,6 +17,7 @@ LINKS_MARK = "<!-- `make notebooks` writes this cell. -->"
 
 
 def run(notebook: nbformat.NotebookNode, folder: Path) -> None:
+    os.environ["CUTLASS_NB_STRICT"] = "1"  # a false claim must stop the run, and not be stored as a note
     client = NotebookClient(notebook, record_timing=False, store_widget_state=False, coalesce_streams=True)
     client.execute(cwd=folder)
 

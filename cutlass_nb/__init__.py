@@ -8,6 +8,7 @@ from cutlass_nb.namespaces import import_on_demand
 if TYPE_CHECKING:
     from cutlass_nb import analysis, bench, hardware, kernels, layout, tiling, views
     from cutlass_nb.compiler.toolkit import cutlass_options
+    from cutlass_nb.course.claims import claim
     from cutlass_nb.course.exercises import Verdict, check
     from cutlass_nb.course.photographs import photograph
     from cutlass_nb.emulator import Profile
@@ -34,6 +35,7 @@ __all__ = [
     "analysis",
     "bench",
     "check",
+    "claim",
     "cutlass_options",
     "from_cpp",
     "gemm",

@@ -18,7 +18,7 @@ from cutlass_nb.course.pages import FIRST_PAGE, files
 
 HERE = Path(__file__).resolve().parent
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda"}
-HEADING_LINK = re.compile(r"(\]\((?:[\w./-]+\.ipynb)?#)([^)\s]+)")
+HEADING_LINK = re.compile(r"(\]\((?:[\w./-]+\.(?:ipynb|md))?#)([^)\s]+)")
 
 
 def stage(source: Path) -> None:

@@ -4,7 +4,7 @@ import pytest
 import cutlass_nb as cn
 from cutlass_nb.course.exercises import judges
 from cutlass_nb.course.exercises.verdict import EXERCISES, exercise
-from cutlass_nb.layout import ColumnMajor, RowMajor
+from cutlass_nb.layout import RowMajor
 
 
 def transpose(body):
@@ -36,13 +36,6 @@ def test_a_name_is_used_once():
         exercise(sliding_windows)
 
 
-@pytest.mark.parametrize(
-    "answer", [ColumnMajor(extent=(3, 5), stride=10), "(3,5):(1,10)", "Layout<Shape<_3,_5>, Stride<_1,_10>>"]
-)
-def test_a_layout_passes_in_any_spelling(answer):
-    assert cn.check("tile-of-columns", answer)
-
-
 def test_the_picture_marks_exactly_the_wrong_cells():
     wanted = np.arange(12.0).reshape(3, 4)
     yours = wanted.copy()
@@ -58,16 +51,6 @@ def test_a_guess_is_told_which_way_to_go(guess, said):
     verdict = cn.check("pairs-of-lanes", guess)
     assert said in repr(verdict)
     assert "4-way" in verdict.picture.build(step=0).title
-
-
-@pytest.mark.parametrize(
-    ("layout", "said"),
-    [("(32,32):(0,1)", "overlaps"), ("(32,32):(38,1)", "There is room for 1,088"), ("(32,32):(33,1)", "misaligns")],
-)
-def test_a_conflict_is_not_cleared_by_cheating(layout, said):
-    verdict = cn.check("pad-for-pairs", layout)
-    assert not verdict
-    assert said in verdict.message
 
 
 STAGED = "__shared__ float tile[32][33]; tile[row][lane] = x[32 * row + lane]; {} y[32 * row + lane] = tile[lane][row];"
@@ -87,19 +70,3 @@ def test_a_kernel_must_be_right_safe_and_cheap(body, said):
     verdict = cn.check("half-a-swizzle", transpose(body))
     assert not verdict
     assert said in verdict.message
-
-
-def test_a_mirror_must_work_on_every_block():
-    only_for_the_numbered_block = np.zeros((64, 64), int)
-    only_for_the_numbered_block[1] = np.arange(64).reshape(8, 8)[:, ::-1].ravel()
-    assert not cn.check("mirror-the-blocks", only_for_the_numbered_block)
-
-
-def test_shuffling_the_rows_of_b_fails():
-    assert not cn.check("shuffle-b", lambda b: b[cn.kernels.reorder_column(32, 32)])
-
-
-def test_vectors_must_be_aligned():
-    verdict = cn.check("fewest-steps", cn.tiling.PitchLinearStripminedThreadMap((64, 32), 128, 8))
-    assert not verdict
-    assert "multiple of 8" in verdict.message

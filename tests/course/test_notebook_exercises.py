@@ -1,108 +1,72 @@
-"""Every exercise, as its notebook has it: the starting point fails, and the solution passes."""
+"""Every exercise, as its notebook has it: the starting point fails, and the solution and other right answers pass."""
 
-import json
 import re
-from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
 import pytest
-from IPython.core.inputtransformer2 import TransformerManager
 
 import cutlass_nb as cn
 from cutlass_nb.course.exercises.verdict import EXERCISES
-from cutlass_nb.runtime.cell import kernels_of
+from tests.course.answers import ANSWERS, Body, Change, Miss
+from tests.course.notebooks import LESSONS, exercises, replaced, run
 
-FOLDED = re.compile(
-    r"<details>\n<summary>Hint</summary>\n\n.+?\n\n</details>\n\n"
-    r"<details>\n<summary>Solution</summary>\n\n(.+?)\n\n</details>",
-    re.S,
-)
+WRITTEN = {each.name: each for path in LESSONS for each in exercises(path)}
 
 
-class Written(NamedTuple):
-    name: str
-    cells: list[str]
-    folded: str
+def verdict_of(sources):
+    return run(["import numpy as np\nimport cutlass_nb as cn", *sources])[-1].value
 
 
-def exercises_of(path):
-    cells = [(cell["cell_type"], "".join(cell["source"])) for cell in json.loads(path.read_text("utf-8"))["cells"]]
-    found, code = [], None
-    for kind, text in cells:
-        if code is None:
-            code = [] if re.search(r"^## Exercises$", text, re.M) else None
-        elif kind == "code":
-            code.append(text)
-        elif text.startswith("<details>"):
-            found.append(Written(re.search(r'^cn\.check\("(.+?)", .*\)\Z', code[-1], re.M)[1], code, text))
-            code = []
-    assert not code, f"{path.name} ends in an exercise with no solution"
-    return found
+def verdict_on(name, answer):
+    sources = WRITTEN[name].cells
+    if isinstance(answer, Body):
+        head = re.match(r".*__global__[^{]*{", sources[0], re.S)[0]
+        return verdict_of([f"{head}\n{answer}\n}}", *sources[1:]])
+    if isinstance(answer, Change):
+        for old, new in answer.items():
+            sources = replaced(sources, old, new)
+        return verdict_of(sources)
+    return cn.check(name, answer)
 
 
-LESSONS = {path.stem: exercises_of(path) for path in sorted(Path(__file__).parents[2].glob("notebooks/[0-9]*.ipynb"))}
-WRITTEN = [each for lesson in LESSONS.values() for each in lesson]
-every_exercise = pytest.mark.parametrize("written", WRITTEN, ids=lambda written: written.name)
+def is_drawn(verdict):
+    return verdict.picture is None or cn.show(verdict.picture, **verdict.options).scene.grids
 
 
-def verdict_of(cells):
-    """IPython translates the cells, but no shell is started: it would outlive the test."""
-
-    class Shell:
-        def run_cell_magic(self, magic, line, cell):
-            assert magic == "cuda"
-            names.update(kernels_of(line, "\n" + cell, warn=pytest.fail))
-
-    names = {"np": np, "cn": cn, "get_ipython": Shell}
-    body, _, last = cells[-1].rpartition("\n")
-    for cell in [*cells[:-1], body]:
-        exec(TransformerManager().transform_cell(cell), names)
-    return eval(last, names)
+def answers(missing):
+    every = [(name, index, each) for name, given in ANSWERS.items() for index, each in enumerate(given)]
+    chosen = [
+        pytest.param(name, each, id=f"{name}-{i}") for name, i, each in every if isinstance(each, Miss) == missing
+    ]
+    return pytest.mark.parametrize(("name", "answer"), chosen)
 
 
-def solved(written):
-    cells = written.cells
-    for language, block in re.findall(r"^```(python|diff)\n(.*?)\n```$", FOLDED.match(written.folded)[1], re.S | re.M):
-        if language == "python":
-            cells = [*cells, block + "\n" + written.cells[-1].splitlines()[-1]]
-        else:
-            old, new = ("".join(f"{line[1:]}\n" for line in block.splitlines() if line[:1] != other) for other in "+-")
-            assert sum(f"{cell}\n".count(old) for cell in cells) == 1, f"this must match one place:\n{old}"
-            cells = [f"{cell}\n".replace(old, new).rstrip() for cell in cells]
-    return cells
+@pytest.mark.parametrize("name", WRITTEN)
+def test_the_starting_point_fails_and_the_solution_passes(name):
+    assert verdict_of(WRITTEN[name].cells).right is False
+    assert (verdict := verdict_of(WRITTEN[name].solved())).right is True, verdict
 
 
-@every_exercise
-def test_the_starting_point_fails(written):
-    verdict = verdict_of(written.cells)
-    assert verdict.right is False
-    assert repr(verdict) == repr(verdict_of(written.cells))
+@answers(missing=False)
+def test_another_right_answer_passes(name, answer):
+    assert (verdict := verdict_on(name, answer)), verdict
 
 
-@every_exercise
-def test_the_solution_passes(written):
-    verdict = verdict_of(solved(written))
-    assert verdict.right is True, verdict
-
-
-@pytest.mark.parametrize(
-    ("name", "old", "new", "said"),
-    [
-        ("move-the-barrier", "= next;", "= next; __syncthreads();", "a new barrier"),
-        ("add-the-slices", "d[lane] = sum;", "atomicAdd(d + lane, sum);", "Store it once"),
-    ],
-)
-def test_an_edit_that_breaks_the_question_s_rule_fails(name, old, new, said):
-    (written,) = (each for each in WRITTEN if each.name == name)
-    verdict = verdict_of([cell.replace(old, new) for cell in written.cells])
+@answers(missing=True)
+def test_a_near_miss_is_told_why(name, answer):
+    verdict = verdict_on(name, answer.answer)
     assert not verdict
-    assert said in verdict.message
+    assert answer.told in verdict.message
+    assert is_drawn(verdict)
 
 
-def test_each_exercise_is_in_one_notebook():
-    assert sorted(each.name for each in WRITTEN) == sorted(EXERCISES)
+def test_no_verdict_advises_the_barrier_that_its_question_forbids():
+    verdict = verdict_of(WRITTEN["move-the-barrier"].cells)
+    assert "race" in verdict.message
+    assert "__syncthreads" not in verdict.message + repr(verdict.picture)
 
 
-def test_a_lesson_with_exercises_has_two_or_three():
-    assert {name: len(lesson) for name, lesson in LESSONS.items() if len(lesson) not in (0, 2, 3)} == {}
+def test_each_exercise_is_in_one_notebook_and_has_other_answers():
+    assert sorted(each.name for path in LESSONS for each in exercises(path)) == sorted(EXERCISES)
+    assert {name: {isinstance(each, Miss) for each in given} for name, given in ANSWERS.items()} == {
+        name: {False, True} for name in EXERCISES
+    }

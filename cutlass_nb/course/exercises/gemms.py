@@ -1,6 +1,7 @@
 """The checkers of lessons 9 to 15, on GEMM kernels. Each question stands in its lesson's notebook."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ import numpy as np
 from cutlass_nb import hardware, views
 from cutlass_nb.course.exercises import judges
 from cutlass_nb.course.exercises.verdict import Verdict, exercise
+from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels import DefaultGemm, HalfMma, Hgemm
 from cutlass_nb.kernels.frontend import gemm
 from cutlass_nb.layout import RowMajorInterleaved
 from cutlass_nb.runtime.tensor_map import tensor_map
+from cutlass_nb.syntax import only_code
+from cutlass_nb.views.pictures.hopper import descriptor_on_tile
 
 _LANES = np.arange(hardware.WARP_SIZE)
 _MMA = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
@@ -80,7 +84,7 @@ def five_bytes(answer: Any) -> Verdict:
 
 @exercise
 def least_skew(answer: Any) -> Verdict:
-    skew = judges.of_kind(answer, int | np.integer, "a whole number of words")
+    skew = judges.array_of(answer, ()).item()
     if skew not in range(0, 256, 4):
         raise Error(f"A skew of {skew} will not do. Stores of 16 bytes need a multiple of 4 words, here from 0 to 252.")
     addresses = 4 * (_LANES // 2 * 4 + _LANES % 2 * (84 + int(skew)))
@@ -137,6 +141,7 @@ def choose_the_shapes(answer: Any) -> Verdict:
     message = f"For each k, {warps.m * warps.n} warps read {read:,} bytes. The stages take {room / 1024:g} KiB."
     if read <= 640 and room <= 20 * 1024:
         return Verdict(True, message)
+    message += " The goals are 640 bytes and 20 KiB."
     rows, columns = np.mgrid[:m:8, :n:8]
     owner = rows // kernel.warp.m + warps.m * (columns // kernel.warp.n)
     return judges.wrong_partition(message, "The tile of D, in squares of 8×8.", owner, "warp")
@@ -146,7 +151,12 @@ def choose_the_shapes(answer: Any) -> Verdict:
 def move_the_barrier(answer: Any) -> Verdict:
     x = judges.sample(4, 64)
     verdict = judges.kernel(answer, 1, 64, (x, np.zeros(64, x.dtype)), x[:, ::-1].sum(axis=0), global_sectors=40)
-    if verdict and re.sub(r"//[^\n]*|/\*.*?\*/", "", answer.source, flags=re.S).count("__syncthreads") > 2:
+    if isinstance(profile := verdict.picture, Profile) and profile.findings and profile.findings[0].kind == "race":
+        # The emulator's own advice is to add a barrier, which this question forbids.
+        cause = profile.findings[0].message.partition(". ")[0]
+        finding = replace(profile.findings[0], message=f"{cause}. Move one line, so that a barrier lies between them.")
+        return Verdict(False, finding.message, replace(profile, findings=(finding,)))
+    if verdict and only_code(answer.source).count("__syncthreads") > 2:
         return Verdict(False, "The race is gone, but at the price of a new barrier. One for each tile is enough.")
     return verdict
 
@@ -174,9 +184,17 @@ def square_waves(answer: Any) -> Verdict:
 @exercise
 def add_the_slices(answer: Any) -> Verdict:
     a, b = judges.sample(128), judges.sample(128, 32)
-    verdict = judges.kernel(answer, 1, 128, (a, b, np.zeros(32, a.dtype)), a @ b, global_sectors=128 * (1 + 4) + 4)
-    if verdict and re.search(r"\b(atom|red)\.[\w.]*global", answer.ptx):  # a profile does not count their sectors
-        return Verdict(False, "The result is correct, but atomic additions go to D once for each warp. Store it once.")
+    if not (verdict := judges.kernel(answer, 1, 128, (a, b, np.zeros(32, a.dtype)), a @ b)):
+        return verdict
+    trace = answer.profile(1, 128, (a, b, np.zeros(32, a.dtype))).accesses
+    read = [0] * 4
+    for load in trace.where(space="global", op="load"):
+        read[load.warp] += load.array.startswith("argument 2") * load.width * int((load.addresses >= 0).sum())
+    if read != [b.nbytes // 4] * 4:
+        return Verdict(False, f"The result is correct, but the warps read {read} bytes of B, and not a quarter each.")
+    if re.search(r"\b(atom|red)\.", answer.ptx):
+        caveat = "Atomic additions come in no fixed order, so on fractions the last bits could differ from run to run."
+        return Verdict(True, f"{verdict.message} {caveat} Can you add the slices in a fixed order too?")
     return verdict
 
 
@@ -189,9 +207,11 @@ def bytes_at_the_corner(answer: Any) -> Verdict:
 
 @exercise
 def second_warpgroup(answer: Any) -> Verdict:
+    answer = hardware.Descriptor.decode(answer) if isinstance(answer, int) else answer
     descriptor = judges.of_kind(answer, hardware.Descriptor, "a cn.hardware.Descriptor")
     written = tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).boxing.addresses(4096)
-    return judges.table(descriptor.addresses(), written[64:, 16:], "location", ("row", "k"))
+    verdict = judges.table(descriptor.addresses(), written[64:, 16:], "location", ("row", "k"))
+    return replace(verdict, picture=descriptor_on_tile(descriptor, written, slice(64, 128), slice(16, 32)))
 
 
 @exercise

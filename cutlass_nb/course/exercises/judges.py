@@ -4,7 +4,7 @@ They judge what an answer does, never how it is written, so any correct answer p
 raises `cn.Error`, which `cn.check` turns into a verdict.
 """
 
-import numbers
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -49,16 +49,20 @@ def called(answer: Any, *arguments: Any) -> Any:
 
 
 def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """Returns `answer` as a NumPy array of numbers, and raises unless it has the given shape."""
+    """Returns `answer` as a NumPy array of numbers with the given shape, which is () for one number.
+
+    An answer may be flattened, or have extra axes of size 1. Any other shape raises.
+    """
+    wanted = f"numbers in an array of shape {shape}" if shape else "one number"
     try:
         values = np.asarray(answer)
     except (TypeError, ValueError):
         values = np.asarray(None)
     if values.dtype.kind not in "biuf":
-        raise Error(f"Expected numbers in an array of shape {shape}, but got something else.")
-    if values.shape != shape:
-        raise Error(f"Expected an array of shape {shape}, but got one of shape {values.shape}.")
-    return values
+        raise Error(f"Expected {wanted}, but got {'None' if answer is None else 'a ' + type(answer).__name__}.")
+    if values.size != math.prod(shape) or values.squeeze().shape not in (shape, (values.size,), ()):
+        raise Error(f"Expected {wanted}, but got an array of shape {values.shape}.")
+    return values.reshape(shape)
 
 
 def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
@@ -78,7 +82,7 @@ def number(answer: Any, wanted: int, why: str, picture: Any = None, **options: A
 
     The `picture` is shown in both cases, with `options` for `cn.show`.
     """
-    guess = of_kind(answer, numbers.Real, "a number")
+    guess = array_of(answer, ()).item()
     if guess == wanted:
         return Verdict(True, why, picture, options)
     return Verdict(False, f"It is {'more' if guess < wanted else 'less'} than {guess}.", picture, options)
@@ -126,10 +130,7 @@ def offsets(answer: Any, wanted: np.ndarray) -> Verdict:
 
 def formula(answer: Any, wanted: np.ndarray) -> Verdict:
     """Judges a function of (row, column) that must return `wanted[row, column]`. It is called with Python integers."""
-    results: list[Any] = [called(answer, *coordinate) for coordinate in np.ndindex(wanted.shape)]
-    for each in results:
-        if not isinstance(each, numbers.Real):
-            raise Error(f"Your function should return one number, but its result is of type {type(each).__name__}.")
+    results = [array_of(called(answer, *coordinate), ()) for coordinate in np.ndindex(wanted.shape)]
     return table(np.reshape(results, wanted.shape), wanted)
 
 

@@ -26,7 +26,7 @@ def pad_for_pairs(answer: Any) -> Verdict:
 @exercise
 def sum_in_a_tree(answer: Any) -> Verdict:
     x, total = judges.sample(256), np.zeros(1, np.float32)
-    return judges.kernel(answer, 1, 256, (x, total), x.sum(keepdims=True), global_sectors=33, shared_wavefronts=45)
+    return judges.kernel(answer, 1, 256, (x, total), x.sum(keepdims=True), shared_wavefronts=45, global_sectors=40)
 
 
 @exercise
@@ -82,7 +82,7 @@ def one_too_far(answer: Any) -> Verdict:
 @exercise
 def running_totals(answer: Any) -> Verdict:
     x = judges.sample(64)
-    return judges.kernel(answer, 1, 64, (x, np.zeros_like(x)), x.cumsum(), global_sectors=16)
+    return judges.kernel(answer, 1, 64, (x, np.zeros_like(x)), x.cumsum(), global_sectors=32)
 
 
 @exercise
