@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cutlass_nb.hardware import wavefronts
     from cutlass_nb.kernels.frontend import Plan, gemm, plan
     from cutlass_nb.kernels.packed import Packed, pack
+    from cutlass_nb.notation.reading import parse, parse_all
     from cutlass_nb.runtime.cpp_layouts import from_cpp
     from cutlass_nb.runtime.kernel import Kernel
     from cutlass_nb.runtime.tensor_map import tensor_map
@@ -43,6 +44,8 @@ __all__ = [
     "kernels",
     "layout",
     "pack",
+    "parse",
+    "parse_all",
     "photograph",
     "plan",
     "plot",

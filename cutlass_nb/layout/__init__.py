@@ -6,7 +6,9 @@ from cutlass_nb.namespaces import import_on_demand
 
 if TYPE_CHECKING:
     from cutlass_nb.layout.base import Layout
+    from cutlass_nb.layout.coordinates import CoordinateLayout
     from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+    from cutlass_nb.layout.explanations import Explanation
     from cutlass_nb.layout.matrix import (
         ColumnMajor,
         ColumnMajorBlockLinear,
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
         RowMajorInterleaved,
     )
     from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearCoord, PitchLinearShape
-    from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
+    from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom, ss_smem_selector
     from cutlass_nb.layout.tensor import PackedVectorLayout, TensorCxRSKx, TensorNCHW, TensorNCxHWx, TensorNHWC
     from cutlass_nb.layout.tensor_op import (
         ColumnMajorTensorOpMultiplicandCongruous,
@@ -45,24 +47,39 @@ if TYPE_CHECKING:
         VoltaTensorOpMultiplicandCrosswise,
     )
     from cutlass_nb.notation.layouts import (
+        append,
         blocked_product,
         coalesce,
         complement,
         composition,
+        downcast,
+        explain,
         flat_divide,
         flat_product,
+        flatten,
+        group_modes,
         left_inverse,
+        local_partition,
+        local_tile,
         logical_divide,
         logical_product,
+        make_identity_layout,
         parse,
+        prepend,
         raked_product,
+        recast,
         right_inverse,
+        select,
+        slice_and_offset,
+        take,
         tile_to_shape,
         tiled_divide,
         tiled_product,
+        upcast,
         zipped_divide,
         zipped_product,
     )
+    from cutlass_nb.notation.reading import write
 
 import_on_demand(__name__)
 
@@ -77,7 +94,9 @@ __all__ = [
     "ColumnMajorVoltaTensorOpMultiplicandCrosswise",
     "ComposedLayout",
     "ContiguousMatrix",
+    "CoordinateLayout",
     "CuteLayout",
+    "Explanation",
     "GeneralMatrix",
     "Layout",
     "LayoutTranspose",
@@ -107,24 +126,40 @@ __all__ = [
     "VoltaTensorOpMultiplicandBCongruous",
     "VoltaTensorOpMultiplicandCongruous",
     "VoltaTensorOpMultiplicandCrosswise",
+    "append",
     "blocked_product",
     "coalesce",
     "complement",
     "composition",
+    "downcast",
+    "explain",
     "flat_divide",
     "flat_product",
+    "flatten",
     "gmma_atom",
+    "group_modes",
     "left_inverse",
+    "local_partition",
+    "local_tile",
     "logical_divide",
     "logical_product",
+    "make_identity_layout",
     "make_layout",
     "make_ordered_layout",
     "parse",
+    "prepend",
     "raked_product",
+    "recast",
     "right_inverse",
+    "select",
+    "slice_and_offset",
+    "ss_smem_selector",
+    "take",
     "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "upcast",
+    "write",
     "zipped_divide",
     "zipped_product",
 ]

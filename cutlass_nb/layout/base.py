@@ -23,6 +23,17 @@ class Layout(ABC):
     """A function from coordinates to offsets, counted in elements. Immutable, hashable and vectorised."""
 
     extent: tuple[int, ...]
+    extent_is_guessed = False  # True if nobody gave an extent, and the class chose one that shows its pattern
+
+    @property
+    def memory(self) -> str | None:
+        """For the layout of a parsed tensor, its memory space: "gmem", "smem", "rmem", "tmem" or "generic"."""
+        return None
+
+    @property
+    def overhangs(self) -> tuple[str, ...]:
+        """For the result of a divide, a sentence on each mode whose last tile reaches past the end."""
+        return ()
 
     @property
     def element_bits(self) -> int | None:
@@ -129,7 +140,7 @@ class Layout(ABC):
     @property
     def warnings(self) -> tuple[str, ...]:
         """Sentences on what would go wrong in memory. A layout whose offsets cannot be listed is not examined."""
-        return self._hazards() + self._other_reading()
+        return self.overhangs + self._hazards() + self._other_reading()
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
         """Says so if the layout may not mean what its author does, for elements of `bits` bits."""
@@ -166,17 +177,22 @@ class Layout(ABC):
         return self.to_cute().to_cpp()
 
 
-def from_text(text: str, extent: tuple[int, ...] | None = None) -> Layout:
-    """Parses a layout, giving it `extent` unless the text has an extent or a rank of its own.
+def read_text(text: str, extent: tuple[int, ...] | None = None, parser: str = "reading:parse") -> Any:
+    """Returns the object that `text` spells, giving it `extent` unless the text has an extent or a rank of its own.
 
     Some public methods below `notation/`, such as `Layout.equals`, accept text. This is their one way to the parser,
-    which is looked up by name when it is needed because it imports every layout class.
+    which is looked up by name when it is needed, because it imports every layout class.
     """
-    parse = resolve_name("cutlass_nb.notation.layouts:parse")
+    parse = resolve_name(f"cutlass_nb.notation.{parser}")
     try:
         return parse(text, extent)
     except Error:
         return parse(text)
+
+
+def from_text(text: str, extent: tuple[int, ...] | None = None) -> Layout:
+    """Like `read_text`, but refuses text that spells anything other than a layout, such as a tiled copy."""
+    return read_text(text, extent, "layouts:parse")
 
 
 def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ...]:

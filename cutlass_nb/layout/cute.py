@@ -1,7 +1,7 @@
 """CuTe's layouts: a nested shape, and a stride for each of its leaves."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from cutlass_nb.layout.int_tuples import (
     nested_like,
     notation,
     product,
+    sliced,
     wrap,
 )
 
@@ -33,6 +34,8 @@ class Cute(Layout):
     def __call__(self, *coordinate: Index) -> Index:
         """The offset of `L(i)`, `L(row, column)` or a nested `L((r0, r1), column)`. Integers may be arrays."""
         given = coordinate[0] if len(coordinate) == 1 else coordinate
+        if any(part is None for part in leaves(given)):
+            return self._sliced(given)[0]
         if isinstance(given, list) and len(given) == self.rank > 1:
             raise Error(f"{given!r:.80} may be one coordinate or several indices. Give a tuple, or a NumPy array.")
         if not isinstance(given, tuple) or (self.rank == 1 and len(given) > 1 and len(coordinate) == 1):
@@ -44,6 +47,10 @@ class Cute(Layout):
     def _at(self, index: Index) -> Index:
         """The offset of a flat index. Past the end, the last mode carries on."""
         return self._offset(*digits(index, self.extent))
+
+    def _sliced(self, coordinate: Any) -> tuple["Cute", int]:
+        """Returns the modes at which the coordinate has None, and the offset at which that slice starts."""
+        raise Error(f"{self} has no modes to slice. Compose it with a layout first.")
 
     def to_cute(self) -> "Cute":
         return self
@@ -59,6 +66,8 @@ class CuteLayout(Cute):
     shape: IntTuple
     stride: IntTuple = None
     element_bits: int | None = field(default=None, kw_only=True, compare=False)
+    memory: str | None = field(default=None, kw_only=True, compare=False)
+    overhangs: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         shape = int_tuple("A shape", self.shape)
@@ -83,6 +92,13 @@ class CuteLayout(Cute):
             for digit, step in zip(digits(index, leaves(shape)), leaves(stride), strict=True):
                 offset = offset + digit * step
         return offset
+
+    def _sliced(self, coordinate: Any) -> tuple["CuteLayout", int]:
+        shape, stride = sliced(self.shape, coordinate), sliced(self.stride, coordinate)
+        start = self(slice_origin(coordinate))
+        if not isinstance(start, int):
+            raise Error("A slice is taken at one coordinate, so its other parts must be integers and not arrays.")
+        return replace(self, shape=shape or 1, stride=stride if shape else 0), start
 
     @property
     def capacity(self) -> int:
@@ -149,6 +165,11 @@ def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
         index, digit = divmod(index, size)
         found.append(digit)
     return [*found, index]
+
+
+def slice_origin(coordinate: Any) -> IntTuple:
+    """Returns the first coordinate of a slice: `coordinate` with 0 in place of each None."""
+    return nested_like(coordinate, (0 if part is None else part for part in leaves(coordinate)))
 
 
 def _flat_index(coordinate: Any, shape: IntTuple) -> Index:

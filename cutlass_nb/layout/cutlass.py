@@ -30,6 +30,7 @@ class CutlassLayout(FormulaLayout):
         for argument, value in self._arguments().items():
             self._set(argument, self._checked_argument(argument, value))
         self._check()
+        self._set("extent_is_guessed", self.extent is None)
         extent = self._default_extent() if self.extent is None else self.extent
         self._set("extent", integers(f"{name}'s extent ({', '.join(self.axes)})", extent, len(self.axes)))
         packed = self._packed_stride(*self.extent)

@@ -39,7 +39,7 @@ def wrap(value: Any) -> tuple[Any, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def leaves(value: IntTuple) -> tuple[int, ...]:
+def leaves(value: IntTuple) -> tuple[Any, ...]:
     return tuple(leaf for part in value for leaf in leaves(part)) if isinstance(value, tuple) else (value,)
 
 
@@ -59,8 +59,18 @@ def congruent(a: IntTuple, b: IntTuple) -> bool:
     return not isinstance(a, tuple) and not isinstance(b, tuple)
 
 
+def sliced(value: IntTuple, coordinate: Any) -> IntTuple:
+    """Returns the parts of `value` at which `coordinate` has None, in one tuple. This is CuTe's `slice` of a tuple."""
+    if not isinstance(coordinate, tuple):
+        return value if coordinate is None else ()
+    if len(coordinate) != len(wrap(value)):
+        raise Error(f"The coordinate {notation(coordinate)} must have a part for each mode of {notation(value)}.")
+    pairs = zip(wrap(value), coordinate, strict=True)
+    return tuple(kept for part, at in pairs for kept in ((part,) if at is None else wrap(sliced(part, at))))
+
+
 def notation(value: IntTuple) -> str:
-    return f"({','.join(map(notation, value))})" if isinstance(value, tuple) else str(value)
+    return f"({','.join(map(notation, value))})" if isinstance(value, tuple) else "_" if value is None else str(value)
 
 
 def cpp_type(value: IntTuple, template: str) -> str:

@@ -1,5 +1,6 @@
 """XOR swizzles, layouts that pass through one, and the swizzled atoms that Hopper's `wgmma` reads."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -77,6 +78,9 @@ class Swizzle(Cute):
         return f"Swizzle({self.bits}, {self.base}, {self.shift})"
 
 
+IDENTITY = Swizzle(0, 0, 0)
+
+
 @dataclass(frozen=True, repr=False)
 class ComposedLayout(Cute):
     """`outer(offset + inner(coordinate))`, where `outer` is most often a swizzle.
@@ -90,6 +94,7 @@ class ComposedLayout(Cute):
     inner: Layout
     element_bits: int | None = field(default=None, kw_only=True)
     on_bytes: bool = field(default=False, kw_only=True)
+    memory: str | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         offset = int_tuple("An offset", self.offset)
@@ -99,6 +104,7 @@ class ComposedLayout(Cute):
         object.__setattr__(self, "outer", self.outer.to_cute())
         bits = self.element_bits or self.inner.element_bits
         object.__setattr__(self, "element_bits", bits and dtypes.width(bits))
+        object.__setattr__(self, "memory", self.memory or self.inner.memory)
         if self._parts > MAX_DEPTH:
             raise Error(f"At most {MAX_DEPTH} layouts and swizzles can be composed into one.")
         if self.on_bytes and not (isinstance(self.outer, Swizzle) and self.element_bits):
@@ -111,6 +117,20 @@ class ComposedLayout(Cute):
     def _offset(self, *coordinate: Any, **unused: Any) -> Index:
         offset = self.inner._offset(*coordinate)
         return self._function._at(offset + self.offset if self.offset else offset)
+
+    def _sliced(self, coordinate: Any) -> tuple[Cute, int]:
+        inner, start = self.to_cute().inner._sliced(coordinate)
+        return replace(self, offset=self.offset + start, inner=inner), 0
+
+    @property
+    def modes(self) -> tuple["ComposedLayout", ...]:
+        """The top-level modes, each under the same `outer` and `offset`."""
+        inner: Any = self.inner.to_cute()
+        return tuple(replace(self, inner=mode) for mode in getattr(inner, "modes", (inner,)))
+
+    @property
+    def overhangs(self) -> tuple[str, ...]:
+        return self.inner.overhangs
 
     def _check_int64(self) -> None:
         self.inner._check_int64()
@@ -170,7 +190,7 @@ class ComposedLayout(Cute):
             f"wgmma apply it to bytes, which would put it at {other(index)}. For that reading, write {other}.",
         )
 
-    def to_cute(self) -> Cute:
+    def to_cute(self) -> Any:
         return self if isinstance(self.inner, Cute) else replace(self, inner=self.inner.to_cute())
 
     def to_cpp(self) -> str:
@@ -181,6 +201,8 @@ class ComposedLayout(Cute):
 
     def __str__(self) -> str:
         outer, middle = self._function, str(self.offset)
+        if self.offset and outer == IDENTITY:
+            return f"{middle} o {self.inner}"  # as the CuTe DSL prints a tensor that counts from an integer
         if self.on_bytes and not self.offset:
             outer, middle = self.outer, f"smem_ptr[{self.element_bits}b](unset)"
         return f"{f'({outer})' if isinstance(outer, ComposedLayout) else outer} o {middle} o {self.inner}"
@@ -188,6 +210,18 @@ class ComposedLayout(Cute):
     def __repr__(self) -> str:
         bits = f", element_bits={self.element_bits}" if self.element_bits else ""
         return f"ComposedLayout({self.outer!r}, {self.offset}, {self.inner!r}{bits}{', on_bytes=True' * self.on_bytes})"
+
+
+def shifted(layout: Layout, offset: int) -> Any:
+    """Returns `layout` with `offset` added beneath any swizzles, as moving a tensor's pointer would add it.
+
+    A `CuteLayout` has no place for an offset, so it becomes a `ComposedLayout` whose swizzle changes nothing.
+    """
+    if not isinstance(layout, ComposedLayout):
+        return ComposedLayout(IDENTITY, offset, layout) if offset else layout
+    if isinstance(layout.inner, ComposedLayout):
+        return replace(layout, inner=shifted(layout.inner, offset))
+    return replace(layout, offset=layout.offset + offset)
 
 
 def gmma_atom(major: str, mode: str | int, element: Any) -> ComposedLayout:
@@ -205,3 +239,28 @@ def gmma_atom(major: str, mode: str | int, element: Any) -> ComposedLayout:
     tile = CuteLayout((8, line), (line, 1)) if major.upper() == "K" else CuteLayout((line, 8), (1, line))
     swizzle = Swizzle(GMMA_MODES[name], GMMA_BASE, GMMA_SHIFT)
     return ComposedLayout(swizzle, 0, tile, element_bits=bits, on_bytes=True)
+
+
+def ss_smem_selector(major: str, element: Any, block_mn: IntTuple, block_k: IntTuple) -> ComposedLayout:
+    """Returns the `gmma_atom` that CUTLASS's Hopper kernels choose for a tile: the widest swizzle that fits in it.
+
+    Parameters
+    ----------
+    major : str
+        "K" or "MN": the dimension whose elements are adjacent in memory.
+    element : dtype, str or int
+        The element type, or its width in bits.
+    block_mn, block_k : int or tuple
+        The tile's size along M (or N) and along K. Of a nested size, only the first mode counts.
+
+    Examples
+    --------
+    >>> print(cn.layout.ss_smem_selector("K", "half", 128, 32))
+    Sw<2,4,3> o smem_ptr[16b](unset) o (8,32):(32,1)
+    """
+    tile = [CuteLayout(size).extent[0] for size in (block_mn, block_k)]
+    for mode in reversed(GMMA_MODES):
+        atom = gmma_atom(major, mode, element)
+        if not any(size % math.lcm(8, part) for size, part in zip(tile, atom.extent, strict=True)):
+            return atom
+    raise Error(f"No wgmma atom fits a {tile[0]}×{tile[1]} tile. The smallest is {atom.extent}, and must divide it.")

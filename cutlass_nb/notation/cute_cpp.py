@@ -1,83 +1,379 @@
-"""CuTe as C++ source and compiler messages spell it. The DSL shares most of these names."""
+"""CuTe as C++ source and compiler messages spell it. The DSL shares most of these names, with keywords of its own."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import algebra
+from cutlass_nb.layout import algebra, modes, recasting
 from cutlass_nb.layout.base import Layout, ceil_div
-from cutlass_nb.layout.cute import Cute, CuteLayout, make_layout, make_ordered_layout
-from cutlass_nb.layout.int_tuples import wrap
-from cutlass_nb.layout.swizzle import GMMA_MODES, ComposedLayout, Swizzle, gmma_atom
-from cutlass_nb.notation.cute_print import Pointer, chain
-from cutlass_nb.notation.dialect import Context, Dialect, unqualified
+from cutlass_nb.layout.coordinates import Basis, CoordinateLayout, make_identity_layout
+from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.explanations import STEPS
+from cutlass_nb.layout.int_tuples import cpp_type, leaves, nested_like, notation, product, sliced, wrap
+from cutlass_nb.layout.swizzle import GMMA_MODES, ComposedLayout, Swizzle, gmma_atom, ss_smem_selector
+from cutlass_nb.notation.cute_print import TensorIterator, as_cute, chain, shape_and_stride
+from cutlass_nb.notation.dialect import Context, Dialect, Unknown, checked_call, failure, unqualified
+from cutlass_nb.notation.grammar import integer, is_object
+
+
+def _write(layout: Any) -> str:
+    if not isinstance(layout := as_cute(layout), CoordinateLayout):
+        return layout.to_cpp()
+
+    def stride(step: Any) -> str:
+        if isinstance(step, tuple):
+            return f"Stride<{', '.join(map(stride, step))}>"
+        return f"ScaledBasis<{cpp_type(step.scale, '')}, {', '.join(map(str, step.axis))}>" if step else "_0"
+
+    plain = f"Layout<{cpp_type(layout.shape, 'Shape')}, {stride(layout.stride)}>"
+    if not any(leaves(layout.origin)):
+        return plain
+    return f"decltype(make_tensor(make_inttuple_iter({cpp_type(layout.origin, 'Coord')}{{}}), {plain}{{}}))"
+
 
 DIALECT = Dialect(
     "CuTe C++",
-    rewrites={r"(?m)^ *#define +(\w+) +(.*?)(?://.*)?$": r"\1 = \2;", r"\bint(?=\()": "Int"},
-    write=lambda layout: layout.to_cute().to_cpp(),
+    rewrites={r"\A\s*((?:cute::)?Shape\s*<[^;=]*>,\s*(?:cute::)?Stride\s*<[^;=]*>)\s*\Z": r"Layout<\1>"},
+    write=_write,
+    embedded=r"(?:cute::)?(?:(?:Composed)?Layout|Swizzle|Tensor)<",
 )
 defines = DIALECT.defines
 
-_ALGEBRA = """coalesce complement composition left_inverse right_inverse tile_to_shape logical_divide zipped_divide
-    tiled_divide flat_divide logical_product zipped_product tiled_product flat_product blocked_product raked_product"""
-for _name in _ALGEBRA.split():
-    defines(_name)(getattr(algebra, _name))
-
-defines("Shape", "Stride", "Step", "Tile", "tuple", "make_(shape|stride|step|tile|tuple)")(lambda *parts: parts)
-defines("decltype")(lambda value: value)
-defines("constant", "integral_constant", types=True)(lambda integer_type, value: value)
-defines("[tT]rue", "[fF]alse")(lambda *, name: int(name.lower() == "true"))
+defines("Shape", "Stride", "Step", "Tile", "Coord", "tuple", "make_(shape|stride|step|tile|tuple|coord)", types=True)(
+    lambda first, *others: (first, *others)
+)
+defines("_", "X", "Underscore", "None")(lambda: None)
+defines("Int", "C", "bool_constant")(lambda value: integer(value))
 defines("LayoutLeft", "GenColMajor")(lambda: "LayoutLeft")
 defines("LayoutRight", "GenRowMajor")(lambda: "LayoutRight")
 defines("make_ordered_layout")(make_ordered_layout)
+defines("make_identity_layout", "make_identity_tensor")(make_identity_layout)
 defines("Swizzle")(Swizzle)
-defines("smem_ptr_flag_bits", "smem_ptr_flag")(lambda bits=1: Pointer(dtypes.width(bits)))
-defines("sizeof_bits", "sizeof_bits_v", types=True)(lambda element, *, context: context.bits(element))
-defines("sizeof", types=True)(lambda element, *, context: ceil_div(context.bits(element), 8))
+defines("smem_ptr_flag_bits", "smem_ptr_flag")(lambda bits=1: TensorIterator(dtypes.width(bits)))
+defines("E")(lambda axis, *inner: Basis(1, (axis, *inner)))
+
+# The DSL's and pycute's keywords for the arguments of the algebra, in the order of the arguments.
+_KEYWORDS = """a lhs input target layout src src_layout block atom tensor b rhs tiler cotarget size trg_shape shape
+    target_profile profile elem mode begin end coord order proj up_to_rank""".split()  # noqa: SIM905
 
 
-@defines("Int", "C")
-def _number(value: Any) -> Any:
-    return _number(value[0]) if isinstance(value, tuple) and len(value) == 1 else value
+def _in_order(name: str, values: tuple, named: dict[str, Any]) -> tuple:
+    """Returns a call's arguments as positional ones."""
+    if unknown := named.keys() - _KEYWORDS:
+        raise Error(f"{name} has no argument called {min(unknown)}.")
+    return values + tuple(named[keyword] for keyword in _KEYWORDS if keyword in named)
 
 
-@defines("Layout", "CuteLayout", "make_layout")
-def _layout(shape: Any, *others: Any, stride: Any = None) -> Any:
-    return shape if isinstance(shape, ComposedLayout) and not others else make_layout(shape, *others, stride=stride)
+@defines(*STEPS, "compose")
+def _algebra(*values: Any, name: str, context: Context, **named: Any) -> Any:
+    """An operation of the algebra. It is recorded, so that `explain` can be offered for it."""
+    name, values = name.replace("compose", "composition"), _in_order(name, values, named)
+    if name == "composition" and len(values) == 3:  # a swizzle, an offset and a layout
+        return chain(*values)
+    if name == "coalesce" and values and not is_object(values[0]):
+        return product(CuteLayout(values[0]).shape)
+    result = checked_call(name, getattr(algebra, name), values, {})
+    context.call = name, values, result
+    return result
+
+
+@defines("Layout", "CuteLayout", "make_layout", types=True)
+def _layout(shape: Any, *others: Any, stride: Any = None, swizzle: Any = None, context: Context) -> Any:
+    strides = others if stride is None else (*others, stride)
+    if len(strides) == 1 and not any(isinstance(part, str | Layout) for part in (shape, *strides)):
+        layout = shape_and_stride(shape, *strides, context=context)
+    elif isinstance(shape, ComposedLayout) and not others:
+        layout = shape
+    else:
+        (shape,) = context.filled(shape=shape)
+        layout = failure((shape, strides)) or make_layout(shape, *strides)
+    return layout if swizzle is None else failure((swizzle, layout)) or chain(swizzle, layout)
+
+
+@defines("ScaledBasis", types=True)
+def _scaled_basis(scale: Any, axis: Any, *inner: Any) -> Any:
+    axes = (axis, *inner, *getattr(scale, "axis", ()))
+    if isinstance(scale, Basis) or (isinstance(scale, Unknown) and scale.is_dynamic):
+        return failure(axes) or replace(scale, axis=axes)
+    return failure((scale, axes)) or Basis(integer(scale), axes)
 
 
 @defines("ComposedLayout", "make_composed_layout")
-def _composed(outer: Any, *rest: Any, element_bits: Any = None, on_bytes: Any = False) -> Any:
-    layout = chain(outer, *rest)
+def _composed(*parts: Any, element_bits: Any = None, on_bytes: Any = False, **named: Any) -> Any:
+    """C++ and tensor-layouts call the swizzle `outer`, and the DSL calls it `inner`. Either way it is applied last."""
+    offset = named.pop("offset", None)
+    if named.keys() - {"inner", "outer"} or not (parts or named):
+        raise Error("A composed layout takes a swizzle, an offset and a layout.")
+    parts += tuple(sorted(named.values(), key=lambda part: not isinstance(part, Swizzle)))
+    layout = chain(*parts) if offset is None else chain(parts[0], offset, *parts[1:])
     if element_bits and isinstance(layout, ComposedLayout):
         return replace(layout, element_bits=element_bits, on_bytes=bool(on_bytes))
     return layout
 
 
+def _major(value: Any) -> str:
+    """Returns "K" or "MN" for `GMMA::Major::K` or `GMMA::Major::MN`."""
+    return value if isinstance(value, str) else unqualified(getattr(value, "name", ""))
+
+
 @defines(*(f"Layout_{major}{mode}_Atom" for major in ("K_", "MN_", "") for mode in GMMA_MODES), types=True)
-def _gmma_atom(element: Any, major: Any = None, *, name: str, context: Context) -> Layout:
+def _gmma_atom(element: Any, major: Any = None, *, name: str, context: Context) -> Any:
     """`Layout_K_SW128_Atom<T>`, or `Layout_SW128_Atom<T, Major::K>`."""
     *in_name, mode = name.split("_")[1:-1]
-    return gmma_atom(in_name[0] if in_name else unqualified(getattr(major, "name", "")), mode, context.bits(element))
+    if not in_name and _major(major) not in ("K", "MN") and (failed := failure(major)):
+        return failed
+    return gmma_atom(in_name[0] if in_name else _major(major), mode, context.bits(element))
+
+
+@defines(r"Layout_(K|MN)_(INTER|SW32|SW64|SW128)_Atom_Bits")
+def _gmma_atom_in_bits(*, name: str) -> Layout:
+    _, major, mode, *_ = name.split("_")
+    return gmma_atom(major, mode, 1)
+
+
+@defines("Layout_MN_SW128_32B_Atom", types=True)
+def _blackwell_atom(element: Any, *, context: Context) -> Layout:
+    """Blackwell's atom for 32-bit MN-major operands, which swizzles 32-byte vectors over four lines."""
+    bits = context.bits(element)
+    line = max(1024 // bits, 1)
+    return ComposedLayout(Swizzle(2, 5, 2), 0, CuteLayout((line, 4), (1, line)), element_bits=bits, on_bytes=True)
+
+
+@defines("ss_smem_selector", types=True)
+def _ss_smem_selector(major: Any, element: Any, block_mn: Any, block_k: Any, *, context: Context) -> Any:
+    failed = failure((None if _major(major) in ("K", "MN") else major, block_mn, block_k))
+    return failed or ss_smem_selector(_major(major), context.bits(element), block_mn, block_k)
 
 
 def _mode(value: Any, index: Any) -> Any:
-    if isinstance(value, ComposedLayout):
-        return replace(value, inner=_mode(value.inner, index))
-    modes = value.modes if isinstance(value, CuteLayout) else wrap(value)
-    if not isinstance(value, CuteLayout | tuple | int) or not isinstance(index, int) or not 0 <= index < len(modes):
-        raise Error(f"{value} has no mode {index}.")
-    return modes[index]
+    if is_object(value):
+        return modes.mode(value, index)
+    if not isinstance(index, int) or not -len(wrap(value)) <= index < len(wrap(value)):
+        raise Error(f"{notation(value)} has no mode {index}.")
+    return wrap(value)[index]
 
 
-@defines("size", "cosize", "shape", "layout", "get")
-def _of_a_mode(value: Any = None, *, template: tuple, name: str) -> Any:
-    """`size<1, 0>(layout)` and its like, whose template arguments are a path to a mode."""
-    value = template[0] if value is None and template else functools.reduce(_mode, template, value)
-    if name in ("size", "cosize"):
-        layout = value if isinstance(value, Layout) else CuteLayout(value)
-        return layout.size if name == "size" else layout.capacity
-    return value.shape if name == "shape" and isinstance(value, Cute) else value
+def _stride(layout: Any) -> Any:
+    if not hasattr(layout, "stride"):
+        raise Error(f"{layout} has no stride.")
+    return layout.stride
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_shape, value))
+    return algebra.as_operand(1 if value is None else value).shape
+
+
+def _depth(shape: Any) -> int:
+    return 1 + max(map(_depth, shape)) if isinstance(shape, tuple) else 0
+
+
+_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+    "get": lambda value: value,
+    "layout": lambda value: replace(value, memory=None) if getattr(value, "memory", None) else value,
+    "shape": _shape,
+    "stride": _stride,
+    "size": lambda value: getattr(value, "threads", None) or CuteLayout(_shape(value)).size,
+    "cosize": lambda value: (value if isinstance(value, Layout) else algebra.as_plain(value, "A layout")).capacity,
+    "rank": lambda value: len(value) if isinstance(value, tuple) else len(wrap(_shape(value))),
+    "depth": lambda value: _depth(_shape(value)),
+    "product": lambda value: CuteLayout(_shape(value)).size,
+    "product_each": lambda value: CuteLayout(_shape(value)).extent,
+}
+
+
+@defines(*_PROPERTIES, *(f".{name}" for name in _PROPERTIES), "(size|cosize|rank|depth)_[vt]", "tuple_size_v", "len")
+def _property(*values: Any, template: tuple, name: str, mode: Any = ()) -> Any:
+    """`size<1, 0>(layout)` and its like. The template arguments, or the DSL's `mode=`, are a path to a mode."""
+    if not values and not template:
+        return Unknown(name)
+    value, *path = (*values, *template) if values else template[::-1]
+    key = {"tuple_size_v": "rank", "len": "rank"}.get(name) or name.removesuffix("_v").removesuffix("_t")
+    return _PROPERTIES[key](functools.reduce(_mode, leaves((*(path if values else path[::-1]), mode)), value))
+
+
+@defines(" at ")
+def _indexed(value: Any, *index: Any) -> Any:
+    """`shape[0]` or `layout[0]` is a mode, and `tensor[None, 3]` a slice."""
+    is_mode = len(index) == 1 and isinstance(index[0], int) and not getattr(value, "memory", None)
+    return _mode(value, index[0]) if is_mode else _called(value, *index)
+
+
+@defines(" of ")
+def _called(layout: Any, *coordinate: Any) -> Any:
+    """`layout(_, 3)`. As in CuTe, the slice of a tensor keeps its offset, and that of a plain layout drops it."""
+    if not isinstance(layout, Layout | CoordinateLayout):
+        raise Error(f"{notation(layout)[:80]} takes no arguments.")
+    if None not in leaves(coordinate):
+        return layout(*coordinate)
+    given = coordinate[0] if len(coordinate) == 1 else coordinate
+    return modes.slice_(layout, given) if getattr(layout, "memory", None) else modes.slice_and_offset(layout, given)[0]
+
+
+@defines("slice", "slice_", "dice")
+def _slice(*values: Any, name: str, **named: Any) -> Any:
+    """C++ has `slice(coordinate, layout)`, and the DSL `slice_(layout, coordinate)`."""
+    if len(values := _in_order(name, values, named)) != 2:
+        raise Error(f"{name} takes a layout and a coordinate.")
+    target, coordinate = values if name == "slice_" or is_object(values[0]) else values[::-1]
+    if name == "dice":
+        coordinate = nested_like(coordinate, (0 if part is None else None for part in leaves(coordinate)))
+    return _called(target, coordinate) if is_object(target) else sliced(target, coordinate)
+
+
+_REGROUPINGS: dict[str, Callable[..., Any]] = {
+    "select": modes.select,
+    "take": modes.take,
+    "group": modes.group_modes,
+    "group_modes": modes.group_modes,
+    "flatten": modes.flatten,
+    "reverse": lambda layout: modes.select(layout, list(range(layout.rank))[::-1]),
+}
+
+
+@defines(*_REGROUPINGS)
+def _regrouped(*values: Any, template: tuple, name: str, **named: Any) -> Any:
+    """`select<1, 0>(x)` and its like. A tuple is regrouped as a layout would be whose strides number its parts."""
+    value, *numbers = (*_in_order(name, values, named), *template) or (None,)
+    parts = None if is_object(value) else leaves(value)
+    layout = CuteLayout(nested_like(value, [1] * len(parts)), nested_like(value, range(len(parts)))) if parts else value
+    if name.startswith("group") and len(numbers) == 1:
+        numbers.append(layout.rank)
+    result = checked_call(name, _REGROUPINGS[name], (algebra.as_operand(layout), *numbers), {})
+    return nested_like(result.stride, (parts[index] for index in leaves(result.stride))) if parts else result
+
+
+@defines("append", "prepend")
+def _extended(first: Any, added: Any = (), *, template: tuple, name: str, up_to_rank: Any = None) -> Any:
+    rank = template[0] if template else up_to_rank
+    if is_object(first):
+        return getattr(modes, name)(first, added or None, rank)
+    count = 1 if rank is None else min(integer(rank) - len(wrap(first)), 256)
+    return wrap(first) + (added,) * count if name == "append" else (added,) * count + wrap(first)
+
+
+@defines("ceil_div", "cdiv", "shape_div")
+def _ceil_div(dividend: Any, divisor: Any) -> Any:
+    """Divides numbers, or two shapes mode by mode, rounding up."""
+    if isinstance(dividend, tuple) and isinstance(divisor, tuple) and len(dividend) >= len(divisor):
+        return tuple(map(_ceil_div, dividend, divisor + (1,) * len(dividend)))
+    return ceil_div(integer(dividend), CuteLayout(divisor).size)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "local_tile": modes.local_tile,
+    "inner_partition": modes.local_tile,
+    "outer_partition": modes.outer_partition,
+    "local_partition": modes.local_partition,
+    "filter": modes.filtered,
+    "filter_zeros": modes.filter_zeros,
+    "upcast": recasting.upcast,
+    "downcast": recasting.downcast,
+}
+
+
+@defines(*_FUNCTIONS)
+def _function(first: Any, *values: Any, template: tuple, name: str, **named: Any) -> Any:
+    index = (named.pop("index"),) if "index" in named else ()
+    return checked_call(name, _FUNCTIONS[name], (*_in_order(name, (first, *values), named), *template, *index), {})
+
+
+@defines(".compose", ".tile", ".with_shape")
+def _member(layout: Any, first: Any, *others: Any, name: str) -> Any:
+    argument = (first, *others) if others else first
+    if name == "tile":
+        return algebra.tiled_divide(layout, argument)
+    return algebra.composition(layout, CuteLayout(argument) if name == "with_shape" else argument)
+
+
+@defines(".layout_a", ".layout_b", ".inner", ".outer", "get_swizzle_portion", "get_nonswizzle_portion", ".offset")
+def _portion(layout: Any, *, name: str) -> Any:
+    """A part of a composed layout. The DSL calls its swizzle `inner`, and the layout beneath it `outer`."""
+    is_composed = isinstance(layout, ComposedLayout)
+    if name == "offset":
+        return layout.offset if is_composed else 0
+    if name in ("layout_a", "inner", "get_swizzle_portion"):
+        return layout.outer if is_composed else Swizzle(0, 4, 3)
+    return layout.inner if is_composed else layout
+
+
+@defines("as_position_independent_swizzle_(layout|tensor)")
+def _on_elements(layout: Any) -> Any:
+    return layout.on_elements() if isinstance(layout, ComposedLayout) else layout
+
+
+@defines("recast", "recast_tensor", "recast_layout", types=True)
+def _recast(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> Any:
+    """C++ has `recast<New>(tensor)` and `recast_layout<Old, New>(layout)`; the DSL puts the new width first."""
+    arguments = (*template[::-1], *values, *named.values())
+    layouts, types = (
+        [each for each in arguments if is_object(each)],
+        [each for each in arguments if not is_object(each)],
+    )
+    if len(layouts) != 1 or len(types) != 1 + (name == "recast_layout"):
+        return failure(values) or checked_call(name, lambda tensor, new_type: None, (), {})
+    old = types[1] if len(types) > 1 else getattr(layouts[0], "element_bits", None) or Unknown("Element")
+    return recasting.recast(layouts[0], context.bits(types[0]), context.bits(old))
+
+
+@defines(r"(make_)?[gsrt]mem_ptr", "recast_ptr", "make_ptr", lazy=True)
+def _pointer(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> TensorIterator:
+    """A pointer whose address is not needed. Its element type is that of a cast, or of the array that it points to."""
+    parts = (*template, *named.values(), *values)
+    inner = next((part for part in parts if isinstance(part, TensorIterator)), TensorIterator())
+    swizzle = next((part for part in parts if isinstance(part, Swizzle)), inner.swizzle)
+    bits = next((part.bits for part in parts if isinstance(part, Unknown) and part.bits), inner.bits)
+    words = [name.removeprefix("make_")[:4], *(unqualified(getattr(part, "name", "")) for part in parts)]
+    memory = next((word for word in words if word in ("gmem", "smem", "rmem", "tmem")), inner.memory)
+    return TensorIterator(bits or (context.bits(Unknown("Element")) if swizzle else None), swizzle, memory=memory)
+
+
+defines("ViewEngine", lazy=True)(lambda iterator: iterator)
+defines("ArrayEngine", types=True)(
+    lambda element, size, *, context: TensorIterator(context.bits(element), memory="rmem")
+)
+
+
+@defines("make_tensor", "Tensor", lazy=True)
+def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: Any = 0, **named: Any) -> Any:
+    """`make_tensor(pointer, layout)` or `(pointer, shape, stride)`; with a type in place of a pointer, in registers."""
+    arguments = (*template, *values, *named.values())
+    if name == "Tensor" and len(arguments) == 1:  # as tensor-layouts writes it
+        arguments = (TensorIterator(start=offset), *arguments)
+    if len(arguments) < 2:
+        return Unknown(name)
+    iterator, *rest = arguments
+    if not isinstance(iterator, TensorIterator):
+        is_count = isinstance(iterator, int | tuple) and not failure(iterator) and name == "Tensor"
+        memory = "rmem" if template and name != "Tensor" else None
+        bits = iterator.bits if isinstance(iterator, Unknown) else None
+        iterator = TensorIterator(bits, memory=memory, start=iterator if is_count else 0)
+    if failed := failure(tuple(rest), types=not is_object(rest[0])):
+        return failed
+    layout = rest[0] if len(rest) == 1 and is_object(rest[0]) else _layout(*rest, context=context)
+    return failure(layout) or chain(iterator, layout)
+
+
+@defines("make_layout_like", "make_tensor_like", "make_fragment_like", types=True)
+def _like(model: Any, *element: Any, template: tuple, name: str, context: Context) -> Any:
+    """A compact layout with the shape of `model` and its order of strides. A fragment's first mode comes first."""
+    if failed := failure(model):
+        return failed
+    plain: Any = algebra.as_operand(model) if is_object(model) else CuteLayout(model)
+    while isinstance(plain, ComposedLayout):
+        plain = plain.inner
+    plain = algebra.as_plain(plain, f"The argument of {name}")
+    sizes, steps = leaves(modes.filter_zeros(plain).shape), leaves(plain.stride)
+    first = len(leaves(wrap(plain.shape)[0])) if name == "make_fragment_like" else 0
+    if first:
+        sizes = sizes[:first] + leaves(plain.shape)[first:] if plain.rank > 1 else leaves(plain.shape)
+    order = sorted(range(len(sizes)), key=lambda leaf: (0, leaf) if leaf < first else (1, steps[leaf]))
+    strides = make_ordered_layout(sizes, [order.index(leaf) for leaf in range(len(sizes))]).stride
+    layout = CuteLayout(plain.shape, nested_like(plain.shape, strides))
+    if name == "make_layout_like" or not getattr(model, "memory", None):
+        return layout
+    return replace(layout, memory="rmem", element_bits=next(map(context.bits, template + element), model.element_bits))

@@ -1,36 +1,89 @@
 """CuTe in Python: the DSL's calls, its MLIR types and its prints of tensors, and pycute's swizzles."""
 
+import re
 from typing import Any
 
+from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import integers
+from cutlass_nb.layout.coordinates import CoordinateLayout
 from cutlass_nb.layout.cute import CuteLayout
-from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
-from cutlass_nb.notation.cute_print import Pointer, chain
-from cutlass_nb.notation.dialect import Context, Dialect
+from cutlass_nb.layout.int_tuples import leaves
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle, gmma_atom
+from cutlass_nb.notation.cute_print import MEMORY_SPACES, TensorIterator, as_cute, chain
+from cutlass_nb.notation.dialect import Context, Dialect, Unknown, failure, unqualified
+
+
+def _write(layout: Any) -> str:
+    """Returns a Python expression. A composed layout acts on elements there, so a swizzle on bytes is converted."""
+    text = _expression(layout := as_cute(layout))
+    if getattr(layout, "on_bytes", False) and layout.on_elements().outer != layout.outer:
+        return f"{text}  # given to a pointer, which swizzles bytes, it is {_expression(layout.outer)}"
+    return text
+
+
+def _expression(layout: Any) -> str:
+    if isinstance(layout, Swizzle):
+        return f"cute.make_swizzle({layout.bits}, {layout.base}, {layout.shift})"
+    if isinstance(layout, ComposedLayout):
+        outer, inner = _expression(layout.on_elements().outer), _expression(layout.inner.to_cute())
+        return f"cute.make_composed_layout({outer}, {layout.offset}, {inner})"
+    stride = re.sub(r"Basis\(scale=(-?\d+), axis=\((.*?),?\)\)", r"\1 * cute.E([\2])", repr(layout.stride))
+    plain = f"cute.make_layout({layout.shape}, stride={stride})"
+    has_origin = isinstance(layout, CoordinateLayout) and any(leaves(layout.origin))
+    return f"cute.make_tensor({layout.origin}, {plain})" if has_origin else plain
+
 
 DIALECT = Dialect(
     "CuTe DSL",
     rewrites={
-        r"(?s), data=.*": ")",  # the values in a printed tensor
+        r", data=\s*\[[^()]*(?:\)|\Z)": ")",  # the values in a printed tensor
         r"(raw_ptr\(0x\w+):": r"\1,",
-        r"Tensor<0x\w+@\w+ o ": "tensor<",  # an address that says nothing of the layout
+        r"Tensor<0x\w+@(\w+) o ": r"tensor<make_ptr(\1) o ",  # an address that says nothing of the layout
     },
+    write=_write,
+    embedded=r"!cute\.(?:layout|composed_layout|memref|coord_tensor)<|tensor[<(](?:ptr<|raw_ptr|\()",
 )
+defines = DIALECT.defines
 
-DIALECT.defines("align", "tensor", "composed_layout", "swizzle")(lambda value: value)
-DIALECT.defines("make_swizzle")(Swizzle)
-DIALECT.defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_")[1:])))
+defines("align", "tensor", "composed_layout", "swizzle", "Size", "list")(lambda value: value)
+defines("make_swizzle")(lambda b, m, s: Swizzle(b, m, s))
+defines("assume")(lambda value, divby=1: value)
+defines("coord_tensor")(lambda origin, layout: chain(origin, layout))
+defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_")[1:])))
 
 
-@DIALECT.defines("ptr", "memref", types=True)
+def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> TensorIterator:
+    """Returns the pointer whose memory space and swizzle are among `notes`."""
+    swizzle = next((part for part in notes if isinstance(part, Swizzle)), None)
+    spaces = (part.name for part in notes if isinstance(part, Unknown) and part.name in MEMORY_SPACES)
+    return TensorIterator(context.bits(element), swizzle, address, next(spaces, "generic"))
+
+
+@defines("ptr", "memref", types=True)
 def _pointer_type(element: Any, *rest: Any, context: Context) -> Any:
     """MLIR's `ptr<f32, smem, align<1024>, S<3,4,3>>`. A `memref` is the same with a layout at the end."""
-    target = Pointer(context.bits(element), next((part for part in rest if isinstance(part, Swizzle)), None))
+    target = _pointer(element, rest, context)
     return chain(target, rest[-1]) if rest and isinstance(rest[-1], CuteLayout | ComposedLayout) else target
 
 
-@DIALECT.defines("raw_ptr", types=True)
+@defines("raw_ptr", types=True)
 def _raw_pointer(address: Any, element: Any, *rest: Any, context: Context) -> Any:
     """`raw_ptr(0x400: f16, smem, align<16>)`, as the DSL prints it when the kernel runs."""
-    swizzle = next((part for part in rest if isinstance(part, Swizzle)), None)
-    return Pointer(context.bits(element), swizzle, *integers("An address", address, 1))
+    return _pointer(element, rest, context, *integers("An address", address, 1))
+
+
+@defines("make_smem_layout_atom", types=True)
+def _smem_layout_atom(kind: Any, element_type: Any, *, context: Context) -> Any:
+    """`make_smem_layout_atom(SmemLayoutAtomKind.K_SW128, Float16)`, which is C++'s `Layout_K_SW128_Atom<half_t>`."""
+    if not (match := re.fullmatch(r"(K|MN)_(INTER|SW\d+)", unqualified(getattr(kind, "name", "")))):
+        if failed := failure(kind):
+            return failed
+        raise Error("make_smem_layout_atom takes a kind such as SmemLayoutAtomKind.K_SW128, and an element type.")
+    return gmma_atom(match[1], match[2], context.bits(element_type))
+
+
+@defines("make_fragment", "make_rmem_tensor", types=True)
+def _fragment(layout_or_shape: Any, dtype: Any) -> Any:
+    return failure(layout_or_shape) or chain(
+        TensorIterator(getattr(dtype, "bits", None), memory="rmem"), layout_or_shape
+    )

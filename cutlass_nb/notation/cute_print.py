@@ -8,70 +8,142 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.algebra import composition
 from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.coordinates import Basis, CoordinateLayout
 from cutlass_nb.layout.cute import CuteLayout
-from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
-from cutlass_nb.notation.dialect import Dialect, checked_call
+from cutlass_nb.layout.int_tuples import leaves
+from cutlass_nb.layout.swizzle import IDENTITY, ComposedLayout, Swizzle
+from cutlass_nb.notation.dialect import Context, Dialect, checked_call, failure
+
+_SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
+_POINTER = (
+    rf"(?:{_SWIZZLE}_)?(?:[a-z]{{0,8}}_?ptr_?|tmem_)(?:{_SWIZZLE}_)?\[?\d{{1,4}}b\]?\s*\((?:\(nil\)|[^()]{{0,40}})\)"
+)
+_NUMBERS = r" *\n[ \d.e+|-]*(?=\n|\Z)"  # a line of a printed table
+
+MEMORY_SPACES = ("gmem", "smem", "rmem", "tmem")
+
+
+def as_cute(layout: Any) -> Any:
+    """Returns a layout in a form that CuTe can spell, or raises an error if the object is no layout."""
+    if not isinstance(layout, Layout | CoordinateLayout):
+        raise Error(f"Only a layout can be written in this notation, and a {type(layout).__name__} is none.")
+    return layout.to_cute() if isinstance(layout, Layout) else layout
+
 
 DIALECT = Dialect(
     "CuTe's print",
     rewrites={
-        r"(?s)\n[ \d]+\n *\+--.*": "",  # the table under print_layout's heading
-        r"(?<=\)):\n[\s\d.e+|-]*\Z": "",  # the values under print_tensor's
+        rf"\n[ \d]+\n *\+--[-+]*(?:{_NUMBERS})*": "",  # the table under print_layout's heading
+        rf"(?<=[\d)]):(?= *\n *-?\d[\d.e+-]*(?:[ .]|\n|\Z))(?:{_NUMBERS})+": "",  # the values under print_tensor's
         r"\b([lL]ayout|[tT]ensor) (?= *\([\d_,() ]+\):)": r"\1:",  # a label, and not a call
     },
-    write=lambda layout: str(layout.to_cute()),
+    write=lambda layout: str(as_cute(layout)),
+    embedded=rf"\([-\d_,()?{{}}div= ]{{1,400}}\) *: *\(|_\d+:_|{_SWIZZLE}|{_POINTER}|ArithTuple\(|counting_iter\(",
 )
-
-_SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
-_POINTER = rf"(?:{_SWIZZLE}_)?(?:[a-z]{{0,8}}_?ptr_?|tmem_)(?:{_SWIZZLE}_)?\[?\d{{1,4}}b\]?\s*\([^()]{{0,40}}\)"
 
 
 @dataclass(frozen=True)
-class Pointer:
-    """The pointer of a tensor: the width of its elements, the swizzle that acts on its byte addresses, its value."""
+class TensorIterator:
+    """The iterator of a tensor.
 
-    bits: int
+    `bits` is the width of its elements and `memory` its memory space, where they are known. `swizzle` acts on its byte
+    addresses. `start` is the value of an iterator that counts: an integer, or the origin of a tensor of coordinates.
+    """
+
+    bits: int | None = None
     swizzle: Swizzle | None = None
     address: int = 0
+    memory: str | None = None
+    start: Any = 0
+
+    is_part = True
 
 
-def _pointer(text: str) -> Pointer:
+def _pointer(text: str) -> TensorIterator:
     """Reads `smem_ptr[16b](0x400)` and its older spellings, which may have a swizzle attached."""
     swizzle = re.search(r"<(.*)>", text, re.DOTALL)
     numbers = tuple(map(int, re.findall(r"-?\d+", swizzle[1]))) if swizzle else ()
     bits, address = re.findall(r"(\d+)b\]?\s*\(\s*(0x[0-9a-fA-F]+)?", text)[0]
     attached = checked_call("Sw", Swizzle, numbers, {}) if swizzle else None
-    return Pointer(dtypes.width(int(bits)), attached, int(address or "0", 16))
+    memory = next((space for space in MEMORY_SPACES if space in text), "generic")
+    return TensorIterator(dtypes.width(int(bits)), attached, int(address or "0", 16), memory)
 
 
 DIALECT.literals[_POINTER] = _pointer
 DIALECT.defines("Sw", "S")(Swizzle)
+DIALECT.defines("DescriptorIterator")(lambda: TensorIterator(memory="rmem"))
 
 
-@DIALECT.defines(" o ")
+@DIALECT.defines("ArithTuple", "counting_iter", "counting_iterator", "make_inttuple_iter", types=True)
+def _counting_iterator(first: Any, *others: Any, name: str, context: Context) -> Any:
+    is_whole = name.startswith("counting") or (name != "ArithTuple" and isinstance(first, tuple))
+    (start,) = context.filled(origin=(others or (first,))[-1] if is_whole else (first, *others))
+    return failure(start) or TensorIterator(start=start)
+
+
+@DIALECT.defines(" : ", types=True)
+def shape_and_stride(shape: Any, stride: Any, *, context: Context) -> Any:
+    """The value of `shape:stride`, whose strides may be basis vectors, and whose integers may be `?`."""
+    shape, stride = context.filled(shape=shape, stride=stride)
+    has_basis = any(isinstance(step, Basis) for step in leaves(stride))
+    return failure((shape, stride)) or (CoordinateLayout if has_basis else CuteLayout)(shape, stride)
+
+
+@DIALECT.defines(" o ", types=True)
+def _chain(*parts: Any, context: Context) -> Any:
+    *heads, layout = (part[0] if _is_bracketed(part) else part for part in parts)
+    heads = [context.filled(**{"origin" if isinstance(head, tuple) else "offset": head})[0] for head in heads]
+    if failed := failure((*heads, layout)):
+        return failed
+    result = chain(*heads, layout)
+    if len(heads) == 1 and isinstance(heads[0], CuteLayout):
+        context.call = "composition", (heads[0], layout), result
+    return result
+
+
+def _is_bracketed(part: Any) -> bool:
+    """Whether a part is a layout or an offset in brackets of its own, as tensor-layouts prints them."""
+    return isinstance(part, tuple) and len(part) == 1 and isinstance(part[0], Layout | int)
+
+
 def chain(*parts: Any) -> Any:
-    """The value of `a o b o ...`, in which a swizzle is followed by an offset, or by a pointer if it acts on bytes."""
+    """Returns `a o b o ...`, in which a swizzle is followed by an offset, or by a pointer if it acts on bytes."""
     *heads, layout = parts
-    if not isinstance(layout, Layout):
+    if not isinstance(layout, Layout | CoordinateLayout):
         layout = CuteLayout(layout)
     while heads:
         match heads:
-            case [*heads, Swizzle() as swizzle, Pointer(swizzle=None) as target]:
+            case [*heads, Swizzle() as swizzle, TensorIterator(swizzle=None) as target]:
                 layout = _behind(replace(target, swizzle=swizzle), layout)
-            case [*heads, Pointer() as target]:
+            case [*heads, TensorIterator() as target]:
                 layout = _behind(target, layout)
             case [*heads, Layout() as outer, int() as offset]:
                 layout = ComposedLayout(outer, offset, layout)
-            case [*heads, Layout() as outer]:
+            case [*heads, Layout() | CoordinateLayout() as outer]:
                 layout = composition(outer, layout)
+            case [int() | tuple() as start]:
+                heads, layout = [], _behind(TensorIterator(start=start), layout)
             case _:
                 raise Error("Before 'o' must come a pointer, a layout, or a swizzle and an offset: Sw<3,3,3> o 0 o …")
     return layout
 
 
-def _behind(target: Pointer, layout: Any) -> Any:
-    """A tensor's layout. A swizzle sees the whole address, so a pointer partway through its period gives an offset."""
-    if target.swizzle:
+def _behind(target: TensorIterator, layout: Any) -> Any:
+    """Returns a tensor's layout. A swizzle sees the whole address, so a pointer within its period gives an offset."""
+    if isinstance(layout, CoordinateLayout) or isinstance(target.start, tuple):
+        if not isinstance(layout, CoordinateLayout | CuteLayout) or target.bits:
+            raise Error("A tensor of coordinates has an origin and basis strides, as in ArithTuple(0,0) o 4:1@0.")
+        return CoordinateLayout(layout.shape, layout.stride, target.start if target.start != 0 else ())
+    if target.swizzle and target.bits:
         offset = target.address % target.swizzle.size * 8 // target.bits
-        return ComposedLayout(target.swizzle, offset, layout, element_bits=target.bits, on_bytes=True)
-    return replace(layout, element_bits=target.bits) if isinstance(layout, CuteLayout | ComposedLayout) else layout
+        options = {"element_bits": target.bits, "on_bytes": True, "memory": target.memory}
+        return ComposedLayout(target.swizzle, offset, layout, **options)  # type: ignore[arg-type]
+    if target.swizzle:
+        raise Error(f"{target.swizzle} acts on a pointer's bytes, so the pointer must have an element type.")
+    layout = ComposedLayout(IDENTITY, target.start, layout) if target.start else layout.to_cute()
+    if isinstance(layout, Swizzle):
+        return layout
+    bits = layout.element_bits if getattr(layout, "on_bytes", False) else target.bits or layout.element_bits
+    if target.bits not in (None, bits):
+        raise Error(f"The pointer has {target.bits}-bit elements, but {layout} is for {bits}-bit ones.")
+    return replace(layout, element_bits=bits, memory=target.memory or "generic")

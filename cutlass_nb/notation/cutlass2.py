@@ -1,14 +1,21 @@
 """CUTLASS 2.x's layout classes as C++ spells them, such as `cutlass::layout::ColumnMajorInterleaved<32>`."""
 
 import inspect
+from dataclasses import replace
 from typing import Any
 
+from cutlass_nb.errors import Error
 from cutlass_nb.layout import matrix, pitch_linear, tensor, tensor_op, volta
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.cutlass import CutlassLayout
+from cutlass_nb.notation.cute_print import as_cute
 from cutlass_nb.notation.dialect import Context, Dialect, checked_call
 
-DIALECT = Dialect("CUTLASS 2.x", write=lambda layout: layout.to_cpp())
+DIALECT = Dialect(
+    "CUTLASS 2.x",
+    write=lambda layout: (layout if isinstance(layout, Layout) else as_cute(layout)).to_cpp(),
+    embedded=r"cutlass::layout::",
+)
 
 _CLASSES = {
     name: cls
@@ -30,13 +37,26 @@ def _layout(*values: Any, name: str, template: tuple, context: Context, **named:
     ]
     orders = tuple(value for value in values if isinstance(value, str))
     numbers = tuple(value for value in values if not isinstance(value, str))
-    if orders and len(numbers) == len(
-        positional
-    ):  # ContiguousMatrix(ldm, order), GeneralMatrix(order, ldm, interleave)
+    if orders and len(numbers) == len(positional):  # ContiguousMatrix(ldm, order), GeneralMatrix(order, ldm, n)
         template, values = orders + numbers[1:], numbers[:1]
     elif positional and not template:
         template, values = values, ()
     spelled = {"stride": values[0] if len(values) == 1 else values} if values else {}
-    given = {key: value for key, value in (("extent", context.extent), ("stride", context.stride)) if value is not None}
-    context.extent_used = True
-    return checked_call(name, _CLASSES[name], template, spelled | named | given)
+    context.extent_used = context.overrides or "extent" not in named
+    options = spelled | named | _given(context) if context.overrides else _given(context) | spelled | named
+    return checked_call(name, _CLASSES[name], template, options)
+
+
+@DIALECT.defines(".packed")
+def _packed(layout: Any, first: Any, *others: Any, context: Context) -> Layout:
+    """`RowMajor::packed({8, 16})`: the layout with that extent, and with no padding."""
+    if not isinstance(layout, CutlassLayout):
+        raise Error("Only the layouts of CUTLASS 2.x have packed().")
+    context.extent_used = context.overrides
+    options: dict[str, Any] = {"extent": (first, *others) if others else first, "stride": None}
+    return replace(layout, **options | _given(context) if context.overrides else options)
+
+
+def _given(context: Context) -> dict[str, Any]:
+    """Returns the extent and the stride that the caller gave, as keyword arguments."""
+    return {key: value for key, value in (("extent", context.extent), ("stride", context.stride)) if value is not None}

@@ -1,8 +1,10 @@
-"""What a notation supplies to the parser: the meaning of its names, and how to write a layout in it."""
+"""What a notation supplies to the parser: the meaning of its names, and how to write an object in it."""
 
 import difflib
+import functools
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,63 +12,165 @@ from typing import Any, TypeVar
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
+from cutlass_nb.layout.coordinates import Axis, Basis
+from cutlass_nb.notation.tokens import ParseError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_CUDA_VECTOR = re.compile(r"(?:__)?(?:nv_)?u?(char|short|int|float|double|half|bfloat16)([24])")  # int4 has 16 bytes
+_signature = functools.cache(inspect.signature)
+
+
+class MissingInput(ParseError):
+    """The text is sound, but needs something from the user: an extent, an element's width, or values for some names.
+
+    `field` is the parameter of `cn.parse` that supplies it: "extent", "element_bits" or "values". `names` are the
+    constants or the type that have no value. `reason` names no parameter, so that a form can name its own field.
+    """
+
+    def __init__(self, field: str, reason: str, names: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.field, self.names, self.args = field, tuple(names), (field, reason)
+
+    @property
+    def advice(self) -> str:
+        if self.field != "values":
+            return f"{self.reason} Pass {self.field}=."
+        name = self.names[0]
+        other = "Replace it with a number" if "?" in self.reason else f"Put '{name} = …;' in front"
+        return f"{self.reason} {other}, or pass values={{{', '.join(f'{name!r}: …' for name in self.names)}}}."
 
 
 @dataclass(frozen=True)
 class Unknown:
-    """A name that no dialect defines. It is an error unless it stands where an element type is expected."""
+    """A name that has no value: an element type, which has `bits` if it is a known one, or else a missing constant.
+
+    The `?` of a printed layout is one too. `divisor` is then its `{div=8}`, and `axis` its `@0`.
+    """
 
     name: str
-    position: int
-    called: bool = False
+    position: int = field(default=0, compare=False)
+    called: bool = False  # whether arguments follow it, so that it cannot be a constant
+    bits: int | None = None
+    divisor: int = 1
+    axis: Axis = ()
 
     @property
-    def is_type(self) -> bool:
-        try:
-            return dtypes.width(self.name) > 0
-        except Error:
-            return False
+    def is_dynamic(self) -> bool:
+        """Whether, in a shape or a stride, it stands for an integer that is known only at run time, as `int` does."""
+        return self.name == "?" or bool(self.bits and re.search("int|long|short|unsigned|size_t", self.name))
+
+
+@dataclass(frozen=True)
+class Failed:
+    """The value of an expression that has none. It spreads to whatever uses it, as NaN does.
+
+    So a declaration that cannot be read spoils only those that depend on it, and every missing constant is found in one
+    pass. `causes` holds errors and unknown names, in the order of the text.
+    """
+
+    causes: tuple[Any, ...]
+
+
+def failure(value: Any, types: bool = False) -> Failed | None:
+    """Returns the failures and unknown names in a nested value, or None. With `types`, unknown names are allowed."""
+    if isinstance(value, Unknown):
+        return Failed((value,)) if value.called or not types else None
+    if not isinstance(value, tuple | dict):
+        return value if isinstance(value, Failed) else None
+    parts = (failure(part, types) for part in (value.values() if isinstance(value, dict) else value))
+    causes = dict.fromkeys(cause for part in parts if part for cause in part.causes)
+    return Failed(tuple(causes)) if causes else None
+
+
+def type_bits(name: str) -> int | None:
+    """Returns the width of the type that C++, the DSL, MLIR or PTX means by `name`, or None.
+
+    NumPy's one-letter codes are left out on purpose: `Q` and `B` are template parameters, and `uint` has 32 bits.
+    """
+    last = name.rpartition(":")[2].rpartition(".")[2].strip()
+    python = dtypes.from_triton(last) or dtypes.from_dsl(last)
+    cpp = dtypes.from_cpp("half" if last == "Half" else last)
+    if found := (python or cpp) if "." in name else (cpp or python):
+        return found.total_bits
+    with suppress(Error):
+        if re.fullmatch(r"(?:[bt]?float|u?int|fp)\w*\d\w*_t|fp8\w*|[usb](?:8|16|32|64)|e\dm\d", last):
+            return dtypes.width(last)
+    return None
 
 
 @dataclass
 class Context:
-    """What the caller of `parse` supplied beside the text, and what the text made of it."""
+    """What the caller of `parse` supplied beside the text, and what the statement being read has made of it."""
 
     extent: Any = None
     stride: Any = None
     element_bits: int | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    overrides: bool = True  # whether extent and stride replace those in the text, or only fill in for missing ones
     extent_used: bool = False  # set by a definition that has no extent of its own, such as RowMajor
     element_name: str | None = None  # the unknown type that `element_bits` has stood in for
+    call: tuple[str, tuple, Any] | None = None  # the latest operation of the algebra: name, arguments, result
+    roles: Counter[str] = field(default_factory=Counter)  # how many shapes, strides... have held a `?`
 
     def bits(self, element: Any) -> int:
-        """The width in bits of an element type. `element_bits` stands in for one unknown type, such as `Element`."""
-        name = unqualified(element.name)[:80] if isinstance(element, Unknown) else element
-        if isinstance(element, Unknown) and (vector := _CUDA_VECTOR.fullmatch(name)):
-            return dtypes.width(vector[1]) * int(vector[2])
-        with suppress(Error):
-            return dtypes.width(name)
-        if not (self.element_bits and isinstance(element, Unknown)):
-            raise Error(f"The width of {name!r} is unknown. Write a type such as half_t, or pass element_bits=.")
+        """Returns the width of an element type. `element_bits` stands in for one unknown type, such as `Element`."""
+        if not isinstance(element, Unknown):
+            return dtypes.width(element if isinstance(element, int) else str(element))
+        name = unqualified(element.name)[:80]
+        if element.bits:
+            return element.bits
+        if not self.element_bits:
+            raise MissingInput("element_bits", f"The text does not say how wide the type {name!r} is.", [name])
         if self.element_name not in (None, name):
-            raise Error(f"element_bits is the width of {self.element_name!r}. Put 'using {name} = …;' in front.")
+            raise Error(f"The width given is taken for {self.element_name!r}. Put 'using {name} = …;' in front.")
         self.element_name = name
         return self.element_bits
+
+    def filled(self, **roles: Any) -> tuple[Any, ...]:
+        """Returns the arguments, such as `shape=` and `stride=`, with each run-time integer replaced by its value.
+
+        Such an integer is named after its place: the `?` of `(4,(?,2))` is `shape1_0`. One that `values` lacks comes
+        back as an `Unknown` of that name.
+        """
+
+        def fill(value: Any, name: str, joint: str = "") -> Any:
+            if isinstance(value, tuple):
+                return tuple(fill(part, f"{name}{joint}{index}", "_") for index, part in enumerate(value))
+            if not (isinstance(value, Unknown) and value.is_dynamic):
+                return value
+            found.add(role)
+            if name not in self.values:
+                return Unknown(f"?{name}", value.position, divisor=value.divisor)
+            if not isinstance(number := self.values[name], int) or number % value.divisor:
+                raise Error(f"{name} must be a whole multiple of {value.divisor}, as its text says, not {number}.")
+            return Basis(number, value.axis) if value.axis else number
+
+        results, found = [], set[str]()
+        for role, value in roles.items():
+            results.append(fill(value, role + (f"_{self.roles[role] + 1}_" if self.roles[role] else "")))
+        self.roles.update(found)
+        return tuple(results)
 
 
 @dataclass(frozen=True)
 class Definition:
-    """The Python function behind a name in the text."""
+    """The Python function behind a name in the text. `Dialect.defines` explains the fields."""
 
     function: Callable[..., Any]
-    takes_types: bool  # whether its arguments may be `Unknown` names
+    types: bool
+    lazy: bool
+
+    @property
+    def needs_arguments(self) -> bool:
+        """Whether the name means nothing alone, so that a bare `size` or `C` must be one of the user's constants."""
+        parameters = _signature(self.function).parameters.values()
+        return any(each.kind == each.POSITIONAL_OR_KEYWORD and each.default is each.empty for each in parameters)
 
     def call(self, name: str, template: tuple, values: tuple, named: dict[str, Any], context: Context) -> Any:
-        """The value of `name<template>(values, named)`. `Dialect.defines` says how the arguments are passed."""
-        name, wanted = unqualified(name), inspect.signature(self.function).parameters
+        """Returns the value of `name<template>(values, named)`."""
+        if not self.lazy and (failed := failure((template, values, named), self.types)):
+            return failed
+        name, wanted = unqualified(name), _signature(self.function).parameters
         if "template" not in wanted:
             if template and values and not isinstance(template[0], Unknown) and values != template[: len(values)]:
                 raise Error(f"{name} has arguments in both <> and (), and they differ. Give one or the other.")
@@ -80,47 +184,51 @@ class Definition:
 
 @dataclass
 class Dialect:
-    """One notation. A module of this package makes one, as `DIALECT`, and fills it through the decorators below.
+    """One notation. A module of this package makes one, as `DIALECT`, and adds its names with `defines`.
 
-    Parameters
+    Attributes
     ----------
     title : str
         Its name in messages.
     rewrites : dict
         Regular expressions and their replacements, which are applied to the text before it is cut into tokens.
     write : callable, optional
-        Returns the text of a layout in this notation.
+        Returns the text of an object in this notation.
+    embedded : str, optional
+        A regular expression for the start of an object that is to be read even in the midst of prose or a message.
+    literals : dict
+        Regular expressions for tokens that the grammar cannot read, each with the function from its text to its value.
     """
 
     title: str
     rewrites: dict[str, Any] = field(default_factory=dict)
     write: Callable[[Any], str] | None = None
-    definitions: dict[str, Definition] = field(default_factory=dict)
+    embedded: str = "(?!)"
     literals: dict[str, Callable[[str], Any]] = field(default_factory=dict)
-    readers: list[Callable[..., Any]] = field(default_factory=list)
+    definitions: dict[str, Definition] = field(default_factory=dict)
 
-    def defines(self, *names: str, types: bool = False) -> Callable[[Function], Function]:
+    def defines(self, *names: str, types: bool = False, lazy: bool = False) -> Callable[[Function], Function]:
         """Decorates the function that gives the value of `name<...>(...)`.
 
-        Each of `names` is a name without its namespace, or a regular expression for several. The function gets the
-        evaluated arguments from `<>` or `()`, whichever the text has. If it has a parameter called `template`, those
-        in `<>` go there; `name` gets the name as spelled, and `context` the `Context`. With `types`, an argument may
-        be an `Unknown`, such as an element type for `context.bits`.
+        The function gets the evaluated arguments from `<>` or `()`, whichever the text has. If it has a parameter
+        called `template`, those in `<>` go there; `name` gets the name as spelled, and `context` the `Context`.
+
+        Parameters
+        ----------
+        *names : str
+            Names without their namespace, or regular expressions for several. `.name` is a member: the function then
+            gets the object as its first argument.
+        types : bool
+            Whether an argument may be an `Unknown`, such as an element type for `context.bits`.
+        lazy : bool
+            Whether an argument may even be `Failed`, as the branch that a condition does not choose may be.
         """
 
         def register(function: Function) -> Function:
-            self.definitions |= dict.fromkeys(names, Definition(function, types))
+            self.definitions |= dict.fromkeys(names, Definition(function, types, lazy))
             return function
 
         return register
-
-    def reader(self, function: Function) -> Function:
-        """Decorates `function(text, read)`, which is offered the whole text before the grammar sees it.
-
-        It returns the object that the text spells, or None to decline. `read(piece)` evaluates a piece of the text.
-        """
-        self.readers.append(function)
-        return function
 
 
 class Vocabulary:
@@ -131,28 +239,50 @@ class Vocabulary:
         self.definitions = {name: found for each in dialects[::-1] for name, found in each.definitions.items()}
         self.patterns = [name for name in self.definitions if not name.lstrip(".").isidentifier()]
         self.literals = {pattern: read for each in dialects for pattern, read in each.literals.items()}
+        self.embedded = re.compile("|".join(each.embedded for each in dialects))
 
-    def find(self, name: str) -> Definition | None:
-        """The definition of a name, whatever its namespace: `cute::Layout` and `Layout` are one."""
-        name = unqualified(name)
-        matching = (self.definitions[pattern] for pattern in self.patterns if re.fullmatch(pattern, name))
+    def find(self, name: str, member: bool = False) -> Definition | None:
+        """Returns the definition of a name, whatever its namespace: `cute::Layout` and `Layout` are one."""
+        name = "." * member + unqualified(name)
+        patterns = (pattern for pattern in self.patterns if pattern.startswith(".") == member)
+        matching = (self.definitions[pattern] for pattern in patterns if re.fullmatch(pattern, name))
         return self.definitions.get(name) or next(matching, None)
 
-    def complaint(self, unknown: Unknown) -> str:
-        """The error message for a name that has no value, with the known name that is spelled most like it."""
-        name = unknown.name[:80]
-        if unknown.is_type and not unknown.called:
-            return f"{name!r} is a type. If it stands for a number known only at run time, write that number."
+    def error(self, failed: Failed, text: str) -> ParseError:
+        """Returns the error to report: the first that values cannot mend, or else one that lists the missing values."""
+        for cause in failed.causes:
+            if isinstance(cause, ParseError) and not isinstance(cause, MissingInput):
+                return cause
+            if isinstance(cause, Unknown) and cause.called:
+                reason = f"{cause.name[:80]!r} is not a known name.{self._nearest(cause.name, 0.6)}"
+                return ParseError(reason, text, cause.position)
+            if isinstance(cause, Unknown) and (cause.bits or cause.name == "?"):
+                reason = "stands for a number that is known only at run time. Replace it with that number."
+                is_number = cause.is_dynamic
+                return ParseError(f"{cause.name!r} {reason if is_number else 'is a type.'}", text, cause.position)
+        if not (unknowns := [cause for cause in failed.causes if isinstance(cause, Unknown)]):
+            return failed.causes[0]
+        words = {
+            each.name.lstrip("?")[:80]: f" (a multiple of {each.divisor})" * (each.divisor > 1) for each in unknowns
+        }
+        listed = ", ".join(f"{name!r}{note}" for name, note in words.items())
+        why = " Each ? or int in a layout is known only at run time." * any(each.name[0] == "?" for each in unknowns)
+        guess = self._nearest(unknowns[0].name, 0.85) if len(words) == 1 and not why else ""
+        error = MissingInput("values", f"The text gives no value for {listed}.{why}{guess}", list(words))
+        error.text, error.position = text, unknowns[0].position
+        return error
+
+    def _nearest(self, name: str, cutoff: float) -> str:
+        """Returns a question that suggests the known name that is spelled most like `name`, or ""."""
         spellings = {known.lower(): known for known in self.definitions if known.isidentifier()}
-        nearest = difflib.get_close_matches(unqualified(name).lower(), spellings, 1, 0.6 if unknown.called else 0.85)
-        guess = f" Did you mean {spellings[nearest[0]]}?" if nearest and len(name) > 2 else ""
-        remedy = f" If it is a constant, replace it with its value, or put '{name} = …;' in front."
-        return f"{name!r} is not a known name.{guess}{'' if unknown.called else remedy}"
+        nearest = difflib.get_close_matches(unqualified(name).lower(), spellings, 1, cutoff)
+        is_other = nearest and spellings[nearest[0]] != unqualified(name)
+        return f" Did you mean {spellings[nearest[0]]}?" if is_other and len(name) > 2 else ""
 
 
 def checked_call(name: str, function: Callable[..., Any], values: tuple, named: dict[str, Any]) -> Any:
     """Calls a function with arguments from the text. If they do not fit, the error lists the parameters of `name`."""
-    signature = inspect.signature(function)
+    signature = _signature(function)
     try:
         signature.bind(*values, **named)
     except TypeError as error:
@@ -162,5 +292,5 @@ def checked_call(name: str, function: Callable[..., Any], values: tuple, named: 
 
 
 def unqualified(name: str) -> str:
-    """A name without its namespace or module: `Layout` for `cute::Layout`, `shared` for `#ttg.shared`."""
+    """Returns a name without its namespace or module: `Layout` for `cute::Layout`, `shared` for `#ttg.shared`."""
     return re.split(r"[:.!#\s]", name)[-1]

@@ -1,60 +1,90 @@
-"""Reads a layout as CuTe prints it, or as C++, Python, MLIR or Triton write it. The text is never evaluated.
+"""Works out the value of one expression of C++, Python, MLIR or CuTe's print. The text is never run.
 
-text       = statement {";" statement}          An assignment names its value, and may also end at "," or a new line.
-statement  = [label (":" | "=")] chain
-chain      = pair {"o" pair}
-pair       = test [":" test | "?" test ":" pair]
-test       = shift {("==" | "!=") shift}        and likewise shift ("<<"), sum ("+", "-") and term ("*", "/", "%")
-factor     = "-" factor | number | pointer | "(" arguments ")" | "[" arguments "]" | "{" arguments "}" | call
-call       = name ["<" arguments ">"] ["::" name] ["(" arguments ")" | "{" arguments "}"]
-arguments  = [name "="] chain {"," [name "="] chain}
+    chain      = pair {"o" pair}
+    pair       = choice [":" unary]
+    choice     = binary ["?" choice ":" choice | "if" binary "else" choice]
+    binary     = unary {operator unary}          with the operators and precedence of C++, and Python's // and **
+    unary      = ("-" | "!") unary | primary {"@" number | "." call | "(" arguments ")" | "[" arguments "]"}
+    primary    = number | "?" | literal | "(" arguments ")" | "[" arguments "]" | "{" arguments "}" | call
+    call       = name ["<" arguments ">"] ["(" arguments ")" | "{" arguments "}"]
+    arguments  = [name "="] chain {"," [name "="] chain}
+
+What names mean, and what `:`, `o` and calling a layout do, is up to the dialects. A syntax error outside all brackets
+raises `ParseError`. Any other fault gives the value `Failed`.
 """
 
 import operator
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import pairwise
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_OFFSET, Layout
-from cutlass_nb.layout.cute import CuteLayout
+from cutlass_nb.layout.base import MAX_OFFSET
+from cutlass_nb.layout.coordinates import Basis
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES
-from cutlass_nb.layout.swizzle import ComposedLayout
-from cutlass_nb.notation.dialect import Context, Unknown, Vocabulary
-from cutlass_nb.notation.tokens import MAX_NESTING, ParseError, Token, tokenize
+from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
+from cutlass_nb.notation.dialect import Context, Failed, Unknown, Vocabulary, failure, type_bits, unqualified
+from cutlass_nb.notation.tokens import CLOSING, MAX_NESTING, ParseError, Token
 
-MAX_LABEL = 40  # tokens
-
-_CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_OPERATORS: list[dict[str, Any]] = [  # the loosest first
+_LEVELS: list[dict[str, Any]] = [  # the loosest first
+    {"||": lambda a, b: a or b, "or": lambda a, b: a or b},
+    {"&&": lambda a, b: a and b, "and": lambda a, b: a and b},
+    {"|": operator.or_},
+    {"^": operator.xor},
+    {"&": operator.and_},
     {"==": operator.eq, "!=": operator.ne},
-    {"<<": lambda value, bits: value << min(bits, 63)},
+    {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    {"<<": lambda value, bits: value << min(bits, 63), ">>": operator.rshift},
     {"+": operator.add, "-": operator.sub},
-    {"*": operator.mul, "/": operator.floordiv, "%": operator.mod},
+    {"*": operator.mul, "/": operator.floordiv, "//": operator.floordiv, "%": operator.mod},
+    {"**": lambda base, power: base ** min(power, 64)},
 ]
-_NOT_OFFSETS = {
-    "?": "'?' is a number known only when the kernel runs. Replace it, and any {div=…} after it, with its value.",
-    "@": "A stride such as _1@0 is a basis stride: the layout yields coordinates, not offsets. Replace each n@i with n "
-    "times the stride of dimension i in memory.",
-}
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+
+
+@dataclass(frozen=True)
+class Binding:
+    """The value that an earlier statement gave to a name, and whether that took its extent from the caller."""
+
+    value: Any
+    extent_used: bool = False
+    declared: bool = False  # a C++ declaration, which ends with its block
+    is_alias: bool = False  # `using Element = half_t;`, as against a pointer or an array of such elements
+
+
+@dataclass(frozen=True)
+class Struct:
+    """A struct in the text. `members(*template_arguments)` reads its body, and returns the names that it defines."""
+
+    members: Callable[..., Mapping[str, Binding]]
+    arguments: tuple = ()
+
+
+def is_object(value: Any) -> bool:
+    """Whether a value is something to show, such as a layout or a tiled copy, and not a number, a tuple or a type."""
+    is_part = isinstance(value, int | tuple | str | dict | None | Unknown | Failed | Struct | Basis)
+    return not is_part and not getattr(value, "is_part", False)
 
 
 class Parser:
-    def __init__(self, text: str, vocabulary: Vocabulary, context: Context) -> None:
-        self.text, self.vocabulary, self.context = text, vocabulary, context
-        self.tokens = tokenize(text, vocabulary.literals)
-        self.at = 0
-        self.defined: dict[str, Any] = {}
-        context.element_name = None
+    """Reads an expression from `tokens`, starting at index `at`. `names` holds what earlier statements defined."""
+
+    def __init__(
+        self, text: str, tokens: list[Token], vocabulary: Vocabulary, context: Context, names: Mapping[str, Binding]
+    ) -> None:
+        self.text, self.vocabulary, self.context, self.names = text, vocabulary, context, names
+        end = tokens[-1].end if tokens else 0
+        self.tokens = [*tokens, *[Token("end", "", end, end)] * 2]
+        self.at = self.depth = 0
+        self.used: list[Any] = []  # the values of the earlier statements that the expression refers to
 
     @property
     def next(self) -> Token:
         return self.tokens[self.at]
 
     def take(self, *texts: str) -> Token | None:
-        """Moves past the next token if it is one of `texts`, or if none are given."""
+        """Moves past the next token and returns it, if it is one of `texts` or if none are given."""
         token = self.next
         if token.kind == "end" or (texts and token.text not in texts):
             return None
@@ -63,201 +93,318 @@ class Parser:
 
     def unexpected(self, wanted: str) -> ParseError:
         found = "the text ends" if self.next.kind == "end" else f"found {self.next.text[:40]!r}"
-        return ParseError(self.text, self.next.position, f"Expected {wanted}, but {found}.")
+        return ParseError(f"Expected {wanted}, but {found}.", self.text, self.next.position)
 
-    @contextmanager
-    def blaming(self, token: Token) -> Iterator[None]:
-        """Points any error at `token`."""
+    def attempt(self, token: Token, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Returns `function(*arguments)`; or, if that raises, a `Failed` whose error points at `token`."""
         try:
-            yield
-        except ParseError:
-            raise
+            return function(*arguments)
         except Error as error:
-            raise ParseError(self.text, token.position, str(error)) from None
+            located = error if isinstance(error, ParseError) else ParseError(str(error))
+            if located.text != self.text:
+                located.text, located.position = self.text, token.position
+            return Failed((located,))
 
-    def known(self, value: Any) -> Any:
-        """`value`, once it is sure to hold no unknown name."""
-        if isinstance(value, Unknown):
-            raise ParseError(self.text, value.position, self.vocabulary.complaint(value))
-        return tuple(map(self.known, value)) if isinstance(value, tuple) else value
-
-    def statements(self) -> Any:
-        value = self.statement()
-        while self.next.kind != "end":
-            value = self.statement()
-        return self.known(value)
-
-    def statement(self) -> Any:
-        """Tries each place at which a label could end. If all fail, reports the attempt that got furthest."""
-        start, failures = self.at, []
-        for at in self.after_labels():
-            label, self.at = self.tokens[start:at], at
-            try:
-                value = self.chain()
-                if not (label and isinstance(value, Unknown) and value.is_type):
-                    self.known(value)
-                declares = self.next.kind == "name" and self.tokens[self.at + 1].text == ";"
-                if declares or (label and label[0].text == "typedef"):
-                    label = [*label, self.next]
-                    self.take()
-                is_code = self.tokens[at].kind == "name" or not isinstance(value, Layout)
-                ended = is_code and label and label[-1].text == "=" and self.another_follows()
-                while self.take(":", ",", ".", "&"):  # print_tensor ends its heading with a colon
-                    pass
-                if not (ended or self.take(";") or self.next.kind == "end"):
-                    raise self.unexpected("the end of the layout (give one at a time)")
-            except ParseError as error:
-                failures.append(error)
-                continue
-            if label and label[-1].text == ":" and isinstance(value, int | tuple) and self.tokens[at].kind != "name":
-                continue  # N:1 has an unknown size, and not a label
-            while self.take(";"):
-                pass
-            self.defined.update((token.text, value) for token in [t for t in label if t.kind == "name"][-1:])
-            return value
-        for before, token in pairwise([self.tokens[-1], *self.tokens[start:]]):
-            is_choice = token.text == "?" and (before.kind in ("name", "number") or before.text == ")")
-            if token.text in _NOT_OFFSETS and not is_choice:
-                raise ParseError(self.text, token.position, _NOT_OFFSETS[token.text])
-        raise max(failures[::-1], key=lambda error: error.position)
-
-    def another_follows(self) -> bool:
-        """Whether a statement starts here though no ";" came first: `, name = …`, or a name on a new line."""
-        if self.next.text == ",":
-            return [token.text for token in self.tokens[self.at + 2 : self.at + 3]] in (["="], [":"])
-        return self.next.kind == "name" and "\n" in self.text[self.tokens[self.at - 1].position : self.next.position]
-
-    def after_labels(self) -> list[int]:
-        """Where the value may start: at once, after any of the leading words, or after a top-level ":" or "="."""
-        starts, only_words, assignments = [self.at], True, 0
-        if self.next.text == "(" or self.next.kind in ("number", "literal"):
-            return starts
-        for at, token in enumerate(self.tokens[self.at : -1][:MAX_LABEL], self.at):
-            following = self.tokens[at + 1]
-            assignments += token.text == "=" and not token.depth and self.tokens[at - 1].kind == "name"
-            if token.text in ("o", ";", "?") or token.kind == "literal" or assignments > 1:
-                break  # or else code that we cannot read would pass for a label
-            only_words &= token.kind == "name" and not self.vocabulary.find(token.text)
-            apart = following.position > token.position + len(token.text) and following.text not in ":=<;o"
-            if (only_words and apart) or (token.text in ":=" and not token.depth):
-                starts.append(at + 1)
-            if token.text == ":" and re.match(r"(\)|_?\d+):(\(|_?\d)", f"{self.tokens[at - 1].text}:{following.text}"):
-                break  # or else a whole layout would pass for the label of the next
-        return starts
+    def operate(self, token: Token, name: str, *operands: Any) -> Any:
+        """Applies an operator that the dialects define, such as " o "."""
+        return self.attempt(token, self.vocabulary.definitions[name].call, name, (), operands, {}, self.context)
 
     def chain(self) -> Any:
         first, parts = self.next, [self.pair()]
         while self.take("o"):
             parts.append(self.pair())
-        with self.blaming(first):
-            return parts[0] if len(parts) == 1 else self.vocabulary.definitions[" o "].function(*map(self.known, parts))
+        return parts[0] if len(parts) == 1 else self.operate(first, " o ", *parts)
 
     def pair(self) -> Any:
-        shape = self.arithmetic()
-        while mark := self.take("?"):
-            condition, if_true = self.integer(shape, mark), self.arithmetic()
-            if not self.take(":"):
-                raise self.unexpected("':'")
-            shape = self.arithmetic()
-            if condition:
-                while self.take("?") and (self.arithmetic(), self.take(":")):  # the choices that are not reached
-                    self.arithmetic()
-                return if_true
-        if isinstance(shape, Layout) or not (colon := self.take(":")):
+        shape = self.choice()
+        if is_object(shape) or not (colon := self.take(":")):
             return shape
-        shape = self.known(shape)
-        with self.blaming(colon):
-            return CuteLayout(shape, self.known(self.arithmetic()))
+        layout = self.operate(colon, " : ", shape, self.unary())
+        if self.operator() and self.next.text != "//":
+            advice = "Put arithmetic in brackets, as in 8:(4*2), or call logical_divide or logical_product."
+            reason = f"{self.next.text!r} after a shape and a stride is ambiguous. {advice}"
+            raise ParseError(reason, self.text, self.next.position)
+        self.skip_comment()
+        return layout
 
-    def arithmetic(self, loosest: int = 0) -> Any:
-        value = self.factor()
-        for level in reversed(range(loosest, len(_OPERATORS))):
-            while symbol := self.take(*_OPERATORS[level]):
-                left, right = self.integer(value, symbol), self.integer(self.arithmetic(level + 1), symbol)
-                if symbol.text in ("/", "%", "<<") and (left < 0 or right < (symbol.text != "<<")):
-                    raise ParseError(self.text, symbol.position, "Only positive numbers can be divided or shifted.")
-                value = self.integer(int(_OPERATORS[level][symbol.text](left, right)), symbol)
+    def choice(self) -> Any:
+        """Reads `condition ? a : b`, or Python's `a if condition else b`. Only the branch that is chosen may fail."""
+        first = self.binary()
+        if not (mark := self.take("?", "if")):
+            return first
+        second = self.nested(self.choice)
+        if not self.take(separator := ":" if mark.text == "?" else "else"):
+            raise self.unexpected(repr(separator))
+        condition, if_true = (first, second) if mark.text == "?" else (second, first)
+        if_false, condition = self.nested(self.choice), self.attempt(mark, integer, condition)
+        return condition if isinstance(condition, Failed) else if_true if condition else if_false
+
+    def nested(self, rule: Callable[..., Any], *arguments: Any) -> Any:
+        """Applies a rule that recurs without a bracket, within the same limit of depth as brackets have."""
+        if self.depth > MAX_NESTING:
+            reason = f"Expected a whole number before the limit of {MAX_NESTING} nested operators."
+            raise ParseError(reason, self.text, self.next.position)
+        self.depth += 1
+        try:
+            return rule(*arguments)
+        finally:
+            self.depth -= 1
+
+    def operator(self) -> str | None:
+        """Returns the binary operator that comes next, if one does. A `*` or `&` that ends a type is none."""
+        token, following = self.next, self.tokens[self.at + 1]
+        if token.text not in _PRECEDENCE or token.span or following.span < 0 or following.text in ("", ","):
+            return None
+        return ">>" if token.text == following.text == ">" else token.text
+
+    def skip_comment(self) -> None:
+        """Skips a `//` and the rest of its line. After something that is no number, it cannot be Python's division."""
+        if self.take("//"):
+            while not self.next.starts_line and self.take():
+                pass
+
+    def binary(self, loosest: int = 0) -> Any:
+        value = self.unary()
+        while (symbol := self.operator()) and (level := _PRECEDENCE[symbol]) >= loosest:
+            if symbol == "//" and (is_object(value) or (isinstance(value, tuple) and len(value) > 1)):
+                self.skip_comment()
+                continue
+            token, self.at = self.next, self.at + 1 + (symbol == ">>")
+            right = self.nested(self.binary, level + (symbol != "**"))
+            value = self.attempt(token, _arithmetic, symbol, value, right)
         return value
 
-    def integer(self, value: Any, token: Token) -> int:
-        while isinstance(value, tuple) and len(value) == 1:  # brackets that only group
-            value = value[0]
-        if not isinstance(self.known(value), int) or abs(value) > MAX_OFFSET:
-            raise ParseError(self.text, token.position, "Expected a whole number of at most 2^62 here.")
-        return value
+    def unary(self) -> Any:
+        if sign := self.take("-", "!", "not"):
+            operand = self.nested(self.binary, _PRECEDENCE[{"-": "**", "!": "**", "not": "|"}[sign.text]])
+            return self.attempt(sign, _arithmetic, "-" if sign.text == "-" else "==", 0, operand)
+        value = self.primary()
+        while True:
+            token, following = self.next, self.tokens[self.at + 1]
+            touches = token.position <= self.tokens[self.at - 1].end
+            if token.text == "@" and following.kind == "number":
+                self.take()
+                value = self.attempt(token, _along_axis, value, self.primary())
+            elif token.text.startswith("::") and token.kind == "name":
+                value = self.members(value, re.findall(r"\w+", token.text), self.take() or token)
+            elif token.text in (".", "::") and following.kind == "name" and (touches or token.starts_line):
+                self.at += 2
+                value = self.members(value, re.findall(r"\w+", following.text), following)
+            elif token.span > 0 and token.text in "([{" and (touches or token.span == 1 or not self.is_printed()):
+                values, named = self.arguments()
+                value = self.called(token, value, values, named)
+            elif token.text in ("*", "&", "&&") and not self.operator():
+                self.take()
+            else:
+                return value
 
-    def factor(self) -> Any:
+    def is_printed(self) -> bool:
+        """Whether the token before the next ends a print, so that a bracket after a space is no call but prose."""
+        before = self.tokens[self.at - 1]
+        return before.kind == "number" or before.text == ")"
+
+    def called(self, bracket: Token, value: Any, values: tuple, named: dict[str, Any]) -> Any:
+        """Returns `value(values)` or `value[values]`. With no arguments, as in `SmemLayout{}`, that is `value`."""
+        if not (values or named):
+            return value
+        if isinstance(value, Unknown):
+            is_cast = value.is_dynamic and len(values) == 1
+            return values[0] if is_cast else Failed((replace(value, called=bracket.text != "["),))
+        return self.operate(bracket, " at " if bracket.text == "[" else " of ", value, *values, *named.values())
+
+    def primary(self) -> Any:
         token = self.next
-        if self.take("-"):
-            return -self.integer(self.factor() if self.next.text != "-" else None, token)
-        if self.take("(", "[", "{"):
-            first = self.at
-            values, named = self.arguments(token)
-            if len(values) == 1 and isinstance(values[0], dict | ComposedLayout):
-                return values[0]
-            inside = [each for each in self.tokens[first : self.at - 1] if each.text != "-"]
-            is_tuple = token.text != "(" or len(values) != 1 or inside[-1].text == ","
-            if not is_tuple and isinstance(values[0], int) and (len(inside) > 1 or inside[0].kind == "name"):
-                return values[0]  # (4 + 4) is a number, but CuTe prints a tuple of one as (8)
-            return named or values
-        if token.kind not in ("number", "literal", "name"):
+        if token.text in ("(", "[", "{"):
+            return self.group()
+        if token.kind not in ("number", "literal", "name", "conflict") and token.text != "?":
             raise self.unexpected("a number, a bracket or a name")
         self.take()
-        with self.blaming(token):
-            if token.kind == "number":
-                if self.take("{") and not self.take("}"):  # _8{} is a value of the type _8
-                    raise self.unexpected("'}'")
-                digits = token.text.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
-                if re.match(r"0\d", digits):
-                    raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
-                return self.integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None, token)
-            return self.call(token) if token.kind == "name" else self.literal(token.text)
+        if token.kind == "conflict":
+            return Failed((depends_on_condition(token.text, self.text, token.position),))
+        if token.kind == "number":
+            return self.attempt(token, _number, token.text)
+        if token.kind == "literal":
+            literals = self.vocabulary.literals.items()
+            reads = (read for pattern, read in literals if re.fullmatch(pattern, token.text, re.VERBOSE | re.DOTALL))
+            return self.attempt(token, next(reads), token.text)
+        if token.text == "?":
+            notes = self.text[token.end : self.skip_brackets("{")]
+            divisor = re.search(r"div *= *([1-9]\d{0,17})", notes)
+            return Unknown("?", token.position, divisor=int(divisor[1]) if divisor else 1)
+        return self.name(token)
 
-    def literal(self, text: str) -> Any:
-        return next(read(text) for pattern, read in self.vocabulary.literals.items() if re.fullmatch(pattern, text))
+    def skip_brackets(self, *openings: str) -> int:
+        """Moves past any groups in these brackets, unread. Returns the position in the text at which they end."""
+        while self.next.text in openings and self.next.span > 0:
+            self.at += self.next.span + 1
+        return self.tokens[self.at - 1].end
 
-    def call(self, name: Token) -> Any:
-        if name.text in self.defined:
-            if (opening := self.take("(", "{")) and any(self.arguments(opening)):
-                raise Error(f"{name.text} takes no arguments.")
-            return self.defined[name.text]
-        if not (definition := self.vocabulary.find(name.text)):
-            unknown = Unknown(name.text, name.position, called=self.next.text in ("<", "("))
-            if opening := self.take("{"):
-                self.arguments(opening)
-            return self.known(unknown) if unknown.called else unknown
+    def group(self) -> Any:
+        """Reads brackets that hold a tuple, or that only group, or that cast what follows."""
+        opening, first = self.next, self.at + 1
+        values, named = self.arguments()
+        inside = [token for token in self.tokens[first : self.at - 1] if token.text != "-"]
+        if len(values) != 1 or named or inside[-1].text == ",":
+            return named or values
+        (value,) = values
+        if isinstance(value, dict | ComposedLayout | Swizzle):
+            return value
+        if opening.text != "(":
+            return values
+        is_cast = isinstance(value, Unknown) and (value.bits or inside[-1].text == "*")
+        if is_cast and (self.next.kind in ("name", "number") or self.next.text in ("(", "-")):
+            operand = self.nested(self.unary)
+            return value if inside[-1].text == "*" else operand
+        is_printed_leaf = (
+            inside[0].text == "?"
+            or (inside[0].kind == "number" and not inside[1:2])
+            or "@" in [token.text for token in inside[1:2]]
+        )
+        is_scalar = isinstance(value, int | Unknown | Failed | None) and value is not None
+        return value if is_scalar and not is_printed_leaf else values  # (4 + 4) is a number, but CuTe's (8) is a tuple
 
-        template = self.arguments(opening)[0] if (opening := self.take("<")) else ()
-        self.take("::", ".")
-        member = self.take("::value", "::type", "::packed", "packed")
-        values, named = self.arguments(opening) if (opening := self.take("(", "{")) else ((), {})
-        if member and member.text.endswith("packed"):
-            values, named = (), {"extent": values[0] if len(values) == 1 else values}
-        if not definition.takes_types:
-            self.known((template, values, tuple(named.values())))
-        return definition.call(name.text, template, values, named, self.context)
+    def name(self, token: Token) -> Any:
+        """Reads a name with its arguments. The text's own definitions come first, then `values`, then the dialects'."""
+        has_template = self.next.text == "<" and self.next.span > 0
+        has_arguments = has_template or (self.next.text == "(" and self.next.span > 1)
+        definition, parts = self.vocabulary.find(token.text), re.split(r"\s*(::|\.)\s*", token.text)
+        for count in range(len(parts), 0, -2):
+            if not (binding := self.lookup("".join(parts[:count]))):
+                continue
+            value = binding.value
+            takes_them = isinstance(value, Struct) or count < len(parts) or (is_object(value) and not has_template)
+            if definition and has_arguments and not takes_them:
+                break  # a variable called `size` or `Shape` does not hide CuTe's
+            self.context.extent_used |= binding.extent_used
+            self.used.append(value)
+            if isinstance(value, Struct) and has_template and count == len(parts):
+                return replace(value, arguments=self.arguments()[0])
+            value = replace(value, position=token.position) if isinstance(value, Unknown) else value
+            return self.members(value, parts[count + 1 :: 2], token)
+        if definition and (has_arguments or self.next.text in ("(", "{") or not definition.needs_arguments):
+            return self.call(token, definition, token.text)
+        self.skip_brackets("<")
+        return Unknown(token.text, token.position, called=has_template, bits=type_bits(token.text))
 
-    def arguments(self, opening: Token) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        values, named = [], {}
-        closing = _CLOSING[opening.text]
-        while not self.take(closing):
-            if self.next.kind == "name" and self.tokens[self.at + 1].text == "=":
-                if (keyword := self.next.text) in named:
-                    raise ParseError(self.text, self.next.position, f"{keyword} is given twice.")
-                self.at += 2
-                named[keyword] = self.chain()
+    def lookup(self, name: str) -> Binding | None:
+        binding = self.names.get(name)
+        if not binding or (failure(binding.value) and not getattr(binding.value, "bits", None)):
+            for key in (name, unqualified(name)):
+                if key in self.context.values:
+                    return Binding(self.context.values[key])
+        return binding
+
+    def call(self, token: Token, definition: Any, name: str, *owner: Any) -> Any:
+        """Reads the arguments that follow a name, and calls its definition. A member's object comes before them."""
+        template = self.arguments()[0] if self.next.text == "<" else ()
+        values, named = self.arguments() if self.next.text in ("(", "{") else ((), {})
+        return self.attempt(token, definition.call, name, template, (*owner, *values), named, self.context)
+
+    def members(self, value: Any, names: list[str], token: Token) -> Any:
+        """Returns `value.a.b(...)` or `value::a::b`, for `names` a and b. Arguments go to the last of them."""
+        for index, name in enumerate(names, 1):
+            definition, is_last = self.vocabulary.find(name, member=True), index == len(names)
+            if isinstance(value, Struct):
+                found = self.attempt(token, value.members, *value.arguments)
+                missing = Binding(Unknown(name, token.position))
+                value = found if isinstance(found, Failed) else found.get(name, missing).value
+            elif isinstance(value, Unknown) and not value.called and name not in ("value", "type"):
+                value = Unknown(f"{value.name}{'.' if '.' in token.text else '::'}{name}", token.position)
+                value = given.value if (given := self.lookup(value.name)) else value
+            elif definition and is_last:
+                value = self.call(token, definition, name, value)
+            elif definition:
+                value = self.attempt(token, definition.call, name, (), (value,), {}, self.context)
             else:
-                values.append(self.chain())
-            if self.next.text != closing and not self.take(","):
+                self.skip_brackets(*["<", "("] * is_last)
+                value = failure(value) or Failed((Unknown(name, token.position, called=True),))
+        return value
+
+    def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Reads from an opening bracket to its partner. An argument with a syntax error has the value `Failed`."""
+        opening, end = self.next, self.at + self.next.span
+        values, named, closing = [], {}, CLOSING[opening.text]
+        self.at += 1
+        while not (self.at == end or not opening.span) or not self.take(closing):
+            start, keyword = self.at, None
+            if self.next.kind == "name" and self.tokens[self.at + 1].text == "=":
+                keyword, self.at = self.next.text, self.at + 2
+            try:
+                if keyword in named:
+                    raise ParseError(f"{keyword} is given twice.", self.text, self.tokens[start].position)
+                value = self.nested(self.chain)
+                if self.next.text not in (closing, ",") or (opening.span and self.at > end):
+                    raise self.unexpected(f"',' or {closing!r}")
+            except ParseError as error:
+                if not opening.span:
+                    raise
+                value, self.at = Failed((error,)), start
+                while self.at < end and self.next.text != ",":
+                    self.at += max(self.next.span, 0) + 1
+            if keyword:
+                named[keyword] = value
+            else:
+                values.append(value)
+            if not self.take(",") and opening.span and self.at != end:
                 raise self.unexpected(f"',' or {closing!r}")
         if _weight(tuple(values)) > MAX_LEAVES * 2:
             reason = f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more."
-            raise ParseError(self.text, opening.position, reason)
+            return (Failed((ParseError(reason, self.text, opening.position),)),), {}
         return tuple(values), named
 
 
+def depends_on_condition(name: str, text: str, position: int) -> ParseError:
+    """Returns the error for a name whose value depends on which branch of an `if` or `#if` is taken."""
+    return ParseError(f"The value of {name!r} depends on a condition or a loop. Keep one branch.", text, position)
+
+
+def integer(value: Any) -> Any:
+    """Returns `value` without brackets that only group, if it is an integer within the limit. `Failed` passes."""
+    while isinstance(value, tuple) and len(value) == 1:
+        value = value[0]
+    if not failure(value) and (not isinstance(value, int) or abs(value) > MAX_OFFSET):
+        raise Error("Expected a whole number of at most 2^62 here.")
+    return failure(value) or value
+
+
+def _number(word: str) -> int:
+    digits = word.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
+    if re.match(r"0\d", digits):
+        raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
+    return integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None)
+
+
+def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    if isinstance(left, int) and symbol in ("&&", "and", "||", "or") and bool(left) == (symbol in ("||", "or")):
+        return left
+    if failed := failure((left, right)):
+        return failed
+    if symbol in "*-" and isinstance(right, Basis) and isinstance(left, int) and (symbol == "*" or not left):
+        return replace(right, scale=right.scale * (left if symbol == "*" else -1))
+    if symbol == "*" and isinstance(left, Basis) and isinstance(right, int):
+        return replace(left, scale=left.scale * right)
+    if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple) and len(left + right) > 2:
+        raise Error("+ joins tuples in Python, and adds them in C++. Write the tuple out.")
+    if symbol in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
+        return int((left == right) == (symbol == "=="))
+    if is_object(left) or is_object(right):
+        raise Error(f"{symbol!r} works on numbers. For layouts, call logical_divide, logical_product or composition.")
+    left, right = integer(left), integer(right)
+    if symbol in ("/", "//", "%", "<<", ">>", "**") and (left < 0 or right < (symbol in "//%")):
+        raise Error("Only positive numbers can be divided, shifted or raised to a power.")
+    return integer(int(_LEVELS[_PRECEDENCE[symbol]][symbol](left, right)))
+
+
+def _along_axis(value: Any, axis: Any) -> Any:
+    """Returns the basis stride `value@axis`. In `1@0@2`, as CuTe prints it, the last axis is the outermost."""
+    if isinstance(value, Basis) or (isinstance(value, Unknown) and value.name == "?"):
+        return replace(value, axis=(axis, *value.axis))
+    return failure((value, axis)) or Basis(integer(value), (axis,))
+
+
 def _weight(value: Any, depth: int = 0) -> int:
-    """How many values and brackets a value holds, which names defined in terms of each other could make enormous."""
+    """Counts the values and brackets in a value, which names defined in terms of each other could make enormous."""
     if depth > MAX_NESTING:
         return MAX_OFFSET
-    return 1 + sum(_weight(part, depth + 1) for part in value) if isinstance(value, tuple) else 1
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+    return 1 + sum(_weight(part, depth + 1) for part in parts)

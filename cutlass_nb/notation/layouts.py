@@ -1,65 +1,85 @@
-"""The functions of `cn.layout` that accept text: `parse`, and CuTe's algebra with its arguments parsed first."""
+"""The functions of `cn.layout` that accept text: `parse`, `explain`, and the algebra, whose arguments are parsed."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import algebra
-from cutlass_nb.layout.base import Layout, integers
-from cutlass_nb.layout.cute import Cute, CuteLayout, make_ordered_layout
+from cutlass_nb.layout import algebra, coordinates, explanations, modes, recasting
+from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH
-from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
-from cutlass_nb.notation.dialect import Context
-from cutlass_nb.notation.reading import read
-from cutlass_nb.notation.tokens import tidy, tokenize
+from cutlass_nb.notation.reading import chosen, context_of, read
 
 
 def parse(
     text: str, extent: Sequence[int] | None = None, stride: Sequence[int] | None = None, element_bits: Any = None
 ) -> Layout:
-    """The layout that `text` spells.
+    """Returns the layout that a text spells. It is `cn.parse`, but refuses anything that has no offsets.
 
-    `extent` and `stride` complete a name that has none, such as CUTLASS 2.x's; a bare swizzle is applied to a row-major
-    tile of that extent. `element_bits` is the width of an element, or its type, where the text does not give it.
+    Parameters
+    ----------
+    text : str
+        A layout as CuTe prints it, or as C++, the CuTe DSL or Triton write it.
+    extent, stride : tuple of int, optional
+        For a layout that has none of its own, such as CUTLASS 2.x's. A bare swizzle acts on a row-major tile.
+    element_bits : int, dtype or str, optional
+        The element's width or type, where the text does not give it.
+
+    Examples
+    --------
+    >>> cn.layout.parse("Sw<3,3,3> o _0 o (_8,_64):(_64,_1)")(1, 0)
+    72
+    >>> cn.layout.parse("cutlass::layout::RowMajor", extent=(4, 6))(1, 0)
+    6
     """
-    bits = None if element_bits is None else dtypes.width(element_bits)
-    layout = read(text, context := Context(extent, stride, bits))
-    if isinstance(layout, int | tuple) and not any("stride" in token.text.lower() for token in tokenize(tidy(text))):
-        layout = CuteLayout(layout)
-    if not isinstance(layout, Layout):
-        raise Error(f"{text.strip()[:80]!r} is only a part of a layout. Add its shape and stride, as in (8,64):(64,1).")
-    if not isinstance(layout, Cute):
-        return layout
+    found = chosen(text, context_of(extent, stride, element_bits, None))
+    if not isinstance(found.value, Layout):
+        raise Error(f"{found.text[:80]!r} gives coordinates, not offsets, so it is no Layout. cn.parse reads it.")
+    return found.value
 
-    if extent is not None and isinstance(layout, Swizzle):
-        layout = ComposedLayout(layout, 0, make_ordered_layout(extent, "LayoutRight"))
-    fits = context.extent_used or extent is None or integers("The extent", extent, layout.rank) == layout.extent
-    if not fits or (stride is not None and not context.extent_used):
-        raise Error(f"{layout} has its own strides, and the extent {layout.extent}. Leave out extent= and stride=.")
-    if bits and isinstance(layout, CuteLayout | ComposedLayout):
-        if layout.element_bits not in (None, bits):
-            raise Error(f"The text gives {layout.element_bits}-bit elements, but element_bits is {bits}.")
-        layout = replace(layout, element_bits=bits)
-    for doubt in layout._other_reading() if isinstance(layout, ComposedLayout) else ():
-        warnings.warn(doubt, stacklevel=2)
-    return layout
+
+def explain(operation: Any, *arguments: Any) -> explanations.Explanation:
+    """Returns the steps by which a composition, complement, divide, product or inverse reaches its result.
+
+    Print the explanation for the steps in words, or give it to `cn.show` to draw them.
+
+    Parameters
+    ----------
+    operation : str or function
+        The text of a call, such as "logical_divide(24:1, 4:2)"; or an operation of `cn.layout`, or its name.
+    *arguments
+        The operation's arguments, unless the text has them.
+
+    Examples
+    --------
+    >>> cn.layout.explain("logical_divide", "24:1", "4:2")
+    logical_divide of A = 24:1, B = 4:2
+    1. B picks the indices of one tile. Its complement in A, (2,3):(1,8), is the index at which each tile starts.
+    2. Compose A with both. A tile is 4:2, and the tiles start at (2,3):(1,8).
+    Result: (4,(2,3)):(2,(1,8))
+    """
+    name = str(getattr(operation, "__name__", operation))
+    if arguments:
+        return explanations.explain(name, *map(_parsed, arguments))
+    if not (call := chosen(name, context_of(None, None, None, None)).call):
+        raise Error(f"{name[:80]!r} is no call of the algebra. Give one such as 'composition(20:2, (5,4):(4,1))'.")
+    return explanations.explain(call[0], *call[1])
 
 
 def _parsed(value: Any, depth: int = 0) -> Any:
-    """An argument of the algebra, with any text in it replaced by what that spells."""
+    """Returns an argument of the algebra, with any text in it replaced by what that spells."""
     if isinstance(value, tuple | list) and depth < MAX_DEPTH:
         return tuple(_parsed(part, depth + 1) for part in value)
     return read(value) if isinstance(value, str) else value
 
 
-def _accepting_text(operation: Callable[..., Any]) -> Callable[..., Any]:
+def _accepting_text(operation: Callable[..., Any], parsed: int | None = None) -> Callable[..., Any]:
+    """Returns an operation that parses its arguments, or only the first `parsed` of them, if they are text."""
+
     @functools.wraps(operation)
     def wrapper(*values: Any, **named: Any) -> Any:
-        return operation(*map(_parsed, values), **{name: _parsed(value) for name, value in named.items()})
+        named = {name: _parsed(value) if not parsed or name == "layout" else value for name, value in named.items()}
+        return operation(*map(_parsed, values[:parsed]), *values[parsed or len(values) :], **named)
 
     wrapper.__module__ = __name__  # where pickle will find it
     return wrapper
@@ -81,3 +101,16 @@ tiled_product = _accepting_text(algebra.tiled_product)
 flat_product = _accepting_text(algebra.flat_product)
 blocked_product = _accepting_text(algebra.blocked_product)
 raked_product = _accepting_text(algebra.raked_product)
+append = _accepting_text(modes.append)
+prepend = _accepting_text(modes.prepend)
+select = _accepting_text(modes.select)
+take = _accepting_text(modes.take)
+group_modes = _accepting_text(modes.group_modes)
+flatten = _accepting_text(modes.flatten)
+slice_and_offset = _accepting_text(modes.slice_and_offset)
+local_tile = _accepting_text(modes.local_tile)
+local_partition = _accepting_text(modes.local_partition)
+upcast = _accepting_text(recasting.upcast)
+downcast = _accepting_text(recasting.downcast)
+recast = _accepting_text(recasting.recast, parsed=1)
+make_identity_layout = _accepting_text(coordinates.make_identity_layout)

@@ -1,0 +1,116 @@
+"""The parts of C++ and Python that a layout's definition leans on: types, casts, conditions and integer helpers."""
+
+import math
+import re
+from typing import Any
+
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import ceil_div, round_up
+from cutlass_nb.notation.dialect import Context, Dialect, Failed, Unknown, failure, unqualified
+from cutlass_nb.notation.grammar import integer, is_object
+
+_STRING = r'"(?:[^"\\\n]|\\.)*"'
+
+
+def _print_arguments(match: re.Match[str]) -> str:
+    """Rewrites the start of a print without its words. Of an f-string, the expressions in braces are kept."""
+    expressions = re.findall(r"\{([^{}]+?)(?:\s*=|![rs])?\}", match[3]) if match[2] else []
+    return f"{match[1]}{''.join(f'{each}, ' for each in expressions)}"
+
+
+def _stream_as_print(match: re.Match[str]) -> str:
+    pieces = (piece.strip() for piece in re.sub(rf"{_STRING}|'.{{1,2}}'|(?:std::)?endl", "", match[1]).split("<<"))
+    return f"print({', '.join(filter(None, pieces))});"
+
+
+DIALECT = Dialect(
+    "C++",
+    rewrites={
+        rf"(\bprint\w*\()\s*(f?)({_STRING}|'[^'\n]*')\s*(?:,|(?=\)))": _print_arguments,
+        rf"\b(?:std::)?cout\s*<<((?:{_STRING}|[^;\"])*);": _stream_as_print,
+    },
+)
+defines = DIALECT.defines
+
+defines("[tT]rue", "true_type")(lambda: 1)
+defines("[fF]alse", "false_type")(lambda: 0)
+defines("decltype", "declval", "const_expr", r"remove_(?:cv|cvref|const|reference)(?:_t)?", "decay_t", types=True)(
+    lambda value: value
+)
+defines(".value", ".type", types=True)(lambda value: value)
+defines("constant", "integral_constant", types=True)(lambda integer_type, value: failure(value) or value)
+defines("sizeof_bits", "sizeof_bits_v", ".width", types=True)(lambda element, *, context: context.bits(element))
+defines("sizeof", "sizeof_bytes", "sizeof_bytes_v", types=True)(
+    lambda element, *, context: ceil_div(context.bits(element), 8)
+)
+
+
+@defines("print", "printf", r"print_(?:layout|tensor|latex|svg)")
+def _print(*values: Any, **options: Any) -> Any:
+    """The last object that is printed, or "" if there is none."""
+    return next((value for value in reversed(values) if is_object(value)), "")
+
+
+@defines("conditional_t", "conditional", "conditional_return", lazy=True)
+def _conditional(*values: Any, template: tuple) -> Any:
+    if len(arguments := template + values) != 3:
+        raise Error("A conditional takes a condition and two choices.")
+    condition = integer(arguments[0])
+    return condition if isinstance(condition, Failed) else arguments[1 if condition else 2]
+
+
+@defines("is_same", "is_same_v", types=True)
+def _is_same(first: Any, second: Any) -> Any:
+    """Whether two types are one. Element types are compared by name, and one that is not known cannot be compared."""
+    types = [each for each in (first, second) if isinstance(each, Unknown)]
+    if failed := failure(tuple(each for each in types if not each.bits)):
+        return failed
+    return int(unqualified(first.name) == unqualified(second.name) if len(types) == 2 else first == second)
+
+
+@defines("static_cast", "reinterpret_cast", "const_cast", lazy=True)
+def _cast(value: Any, *, template: tuple) -> Any:
+    """A number stays as it is. A pointer has no value here, so it is represented by the type that it points to."""
+    target = template[0] if template else None
+    return target if failure(value) and isinstance(target, Unknown) and not target.is_dynamic else value
+
+
+@defines("uint_bit_t", "uint_bit", "uint_byte_t", "uint_byte", "integer_subbyte")
+def _sized_integer(size: Any, is_signed: Any = 0, *, name: str) -> Unknown:
+    (size,) = _integers(size)
+    return Unknown(f"{name}<{size}>", bits=size * (8 if "byte" in name.split("_") else 1))
+
+
+@defines("Array", "AlignedArray", "array", "complex", types=True)
+def _array(element: Any, count: Any = 2, *alignment: Any, name: str, context: Context) -> Any:
+    return failure(count) or Unknown(name, bits=context.bits(element) * _integers(count)[0])
+
+
+_HELPERS: dict[str, Any] = {
+    "min|const_min": min,
+    "max|const_max": max,
+    "gcd": math.gcd,
+    "lcm": math.lcm,
+    "abs": abs,
+    "round_up": round_up,
+    "log2|log_2": lambda value: value.bit_length() - 1,
+    "bit_width": int.bit_length,
+}
+
+
+def _integer_helper(first: Any, *others: Any, name: str) -> int:
+    function = next(function for names, function in _HELPERS.items() if name in names.split("|"))
+    numbers = _integers(first, *others)
+    try:
+        if name.startswith("log") and numbers[0].bit_count() != 1:
+            raise ValueError("only a power of two has a whole logarithm")
+        return function(*numbers)
+    except (TypeError, ValueError, ZeroDivisionError) as error:
+        raise Error(f"{name}{numbers} has no value: {error}.") from None
+
+
+defines(*"|".join(_HELPERS).split("|"))(_integer_helper)
+
+
+def _integers(*values: Any) -> tuple[Any, ...]:
+    return tuple(map(integer, values))

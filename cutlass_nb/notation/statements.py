@@ -1,0 +1,218 @@
+"""Cuts a paste into statements, and tells each statement's label from its value.
+
+A paste may be a line, a log, or a passage of C++ or Python. Its statements end at `;`, at the braces of a block, and at
+each line break that no bracket or operator carries across.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from cutlass_nb.notation.dialect import Failed, Unknown, failure
+from cutlass_nb.notation.grammar import Parser, is_object
+from cutlass_nb.notation.tokens import ParseError, Token
+
+MAX_LABEL = 40  # tokens
+
+CONTROL_WORDS = frozenset(["if", "else", "elif", "for", "while", "do", "switch", "case", "try", "except", "with"])
+BLOCK_WORDS = CONTROL_WORDS | {"struct", "class", "union", "enum", "namespace", "template", "extern", "def"}
+
+_OPERATORS = frozenset(["o", "=", "?", ":", "::", "==", "!=", "&&", "||", "<<", "%"])
+_BULLETS = frozenset("+-*/>•")
+
+
+@dataclass
+class PastedStatement:
+    """The tokens of one statement, and what ended it: ";", "," or a line break (""), or the "{" or "}" of a block."""
+
+    tokens: list[Token]
+    end: str
+
+    def outermost(self) -> Iterator[tuple[int, Token]]:
+        """Yields the tokens that are in no brackets, with their indices. Of a pair of brackets, the first counts."""
+        at = 0
+        while at < len(self.tokens):
+            yield at, self.tokens[at]
+            at += max(self.tokens[at].span, 0) + 1
+
+
+@dataclass
+class Labelled:
+    """The value of a statement, or of an expression inside one, and the tokens before it that name it."""
+
+    label: list[Token]
+    tokens: list[Token]
+    value: Any
+    has_syntax_error: bool = False
+
+
+def split(text: str, tokens: list[Token]) -> Iterator[PastedStatement]:
+    """Yields the statements that the tokens make up."""
+    is_cpp = bool(re.search(r"(?m); *(?://.*)?$", text))
+    at, current, marks = 0, list[Token](), set[str]()
+    while at < len(tokens):
+        token, following = tokens[at], tokens[at + 1 : at + 3]
+        if current and token.starts_line and not _carries_on(current, token, is_cpp):
+            end, step = "", 0
+        elif token.text == ";" or token.text == "}" or (token.text == "{" and _opens_block(current, token)):
+            end, step = token.text, 1
+        elif marks & {"=", ":"} and _starts_another(current, [token, *following], marks):
+            end, step = ",", int(token.text == ",")
+        else:
+            is_bullet = not current and token.text in _BULLETS and text[token.end : token.end + 1] == " "
+            current += [] if is_bullet else tokens[at : at + max(token.span, 0) + 1]
+            at += max(token.span, 0) + 1
+            marks.add(token.text)
+            continue
+        yield PastedStatement(current, end)
+        at, current, marks = at + step, [], set()
+    yield PastedStatement(current, "")
+
+
+def _carries_on(current: list[Token], token: Token, is_cpp: bool) -> bool:
+    """Whether the statement goes on over the line break before `token`."""
+    first, last = current[0], current[-1]
+    if first.kind == "directive" or (last.text == ":" and first.text in BLOCK_WORDS | {"public", "private"}):
+        return False
+    if first.text == "template" and len(current) > 1 and len(current) == current[1].span + 2:
+        return True
+    if last.text == ":" or token.text in (";", "{", ".", "<"):
+        return token.kind != "directive"
+    operators = _OPERATORS | {",", "?"} | (_BULLETS if is_cpp else set())
+    return any(each.text in operators and not each.span for each in (last, token)) or (token.span == 1 and is_cpp)
+
+
+def _opens_block(current: list[Token], brace: Token) -> bool:
+    """Whether a `{` starts the body of a struct, a function or a branch, and not the arguments of a constructor."""
+    if not current:
+        return not 1 < brace.span < 4  # tensor-layouts prints an offset as {16}
+    return not brace.span or current[0].text in BLOCK_WORDS or current[-1].text in (")", "noexcept", "override")
+
+
+def _starts_another(current: list[Token], tokens: list[Token], marks: set[str]) -> bool:
+    """Whether `name =` or `name:` comes next, after a whole value: `int m = 4, n = 8` or `tid=0 sA: 8:1`."""
+    after_comma = tokens[0].text == ","
+    if current[0].text in BLOCK_WORDS or not (after_comma or current[-1].kind == "number" or current[-1].text == ")"):
+        return False
+    pair = tokens[after_comma:][:2]
+    return len(pair) == 2 and pair[0].kind == "name" and pair[1].text in ("=", ":") and "?" not in marks
+
+
+def evaluate(statement: PastedStatement, parser: Parser) -> Labelled:
+    """Returns a statement's value, after trying each place at which a label could end.
+
+    If none gives a value, the result is the failure that got furthest into the text.
+    """
+    failures, tokens = [], statement.tokens
+    for start in _label_ends(statement, parser):
+        parser.at, parser.used, context = start, [], parser.context
+        context.extent_used = False
+        context.roles.clear()
+        label = tokens[:start]
+        try:
+            value = _whole_value(parser, is_assigned=bool(label) and label[-1].text == "=")
+            if statement.end == ";" and parser.next.kind == "name":  # `typedef Layout<_8> Name;`, `Layout<_8> name{};`
+                label = [*label, parser.next]
+                parser.at += 3 if parser.tokens[parser.at + 1].span == 1 else 1
+            while parser.take(":", ",", ".", "&"):  # print_tensor ends its heading with a colon
+                pass
+            if parser.next.kind != "end":
+                raise parser.unexpected("the end of the layout")
+        except ParseError as error:
+            failures.append(Labelled(label, tokens[start:], Failed((error,)), has_syntax_error=True))
+            continue
+        result = Labelled(label, tokens[start:], value)
+        if label[-1:] and label[-1].text == ":" and not is_object(value) and not _names_a_part(label, result):
+            continue  # N:1 has an unknown size, and not a label
+        if not failure(value, types=bool(label)):
+            return result
+        failures.append(result)
+    return max(failures[::-1], key=lambda each: (not each.has_syntax_error, _position(each.value)))
+
+
+def _names_a_part(label: list[Token], result: Labelled) -> bool:
+    """Whether `label:` may stand before a value that is no layout: it is a shape, a stride, or a layout that failed."""
+    is_spelled_out = any(token.text in (":", "(", "<") for token in result.tokens[1:])
+    is_part = re.fullmatch("(?i)shape|strides?", label[-2].text) if len(label) > 1 else None
+    return bool(is_part or (is_spelled_out and (failure(result.value) or result.tokens[0].kind == "name")))
+
+
+def _position(value: Any) -> int:
+    failed = failure(value)
+    return failed.causes[0].position or 0 if failed else 0
+
+
+def _whole_value(parser: Parser, is_assigned: bool) -> Any:
+    """Reads an expression, or after `=` a Python tuple that has no brackets."""
+    values = [parser.chain()]
+    while is_assigned and not is_object(values[0]) and parser.tokens[parser.at + 1].kind != "end" and parser.take(","):
+        values.append(parser.chain())
+    return values[0] if len(values) == 1 else tuple(values)
+
+
+def _label_ends(statement: PastedStatement, parser: Parser) -> list[int]:
+    """Returns where the value may start: at once, after any of the leading words, or after an outermost ":" or "="."""
+    tokens, starts, only_words, assignments = parser.tokens, [0], True, 0
+    is_unpacking = any(token.text == "=" for _, token in statement.outermost()) and tokens[1].kind == "name"
+    if (tokens[0].text == "(" and not is_unpacking) or tokens[0].kind == "literal":
+        return starts
+    for at, token in statement.outermost():
+        before, following = tokens[at - 1], tokens[at + 1]
+        assignments += token.text == "=" and before.kind == "name"
+        if token.text in ("o", "?") or token.kind in ("literal", "directive") or assignments > 1 or at > MAX_LABEL:
+            break  # or else code that cannot be read would pass for a label
+        is_in_pair = re.match(r"(\)|_?\d+):(\(|_?\d)", f"{before.text}{token.text}{following.text}")
+        if is_in_pair and (following.position == token.end or all(each.text != ":" for each in tokens[at + 1 :])):
+            break  # or else a whole layout would pass for the label of the next
+        only_words &= token.kind == "name" and not parser.vocabulary.find(token.text) and token.text not in parser.names
+        is_apart = following.position > token.end and following.text not in (":", "=", "<", "o", "")
+        if (only_words and is_apart) or token.text in (":", "="):
+            starts.append(at + 1)
+    return starts
+
+
+def types_in_ir(parser: Parser) -> Iterator[Labelled]:
+    """Yields the types that stand anywhere in a line of MLIR, such as `%1 = tt.load %0 : tensor<...>`."""
+    while parser.next.kind != "end":
+        start = parser.at
+        if parser.next.kind == "name" and parser.vocabulary.embedded.match(parser.text, parser.next.position):
+            parser.context.roles.clear()
+            value = parser.attempt(parser.next, parser.primary)
+            yield Labelled([], parser.tokens[start : parser.at], value)
+        parser.at = max(parser.at, start + 1)
+
+
+def embedded(statement: PastedStatement, parser: Parser) -> Iterator[Labelled]:
+    """Yields the objects that stand between the words of a sentence, or in a compiler's `[with A=..., B=...]`."""
+    tokens, outermost = parser.tokens, {at for at, _ in statement.outermost()}
+    parser.at = 0
+    while parser.next.kind != "end":
+        start, before = parser.at, tokens[parser.at - 1]
+        is_named = before.text in ("=", ":") and start > 1 and tokens[start - 2].kind == "name"
+        after_words = before.kind in ("name", "end", "number") or before.text in (
+            ",",
+            ":",
+            "=",
+            "=>",
+            "->",
+            ".",
+            "]",
+            "|",
+        )
+        may_start = (start in outermost and after_words and before.text != "o") or (is_named and before.text == "=")
+        if may_start and parser.vocabulary.embedded.match(parser.text, parser.next.position):
+            parser.context.roles.clear()
+            try:
+                value = parser.chain()
+            except ParseError as error:
+                value = Failed((error,))
+            after = parser.next
+            before_words = (
+                after.text in ("", ",", ".", ":", ";", "=", "=>", "->", "]", "[", "(", "|") or after.starts_line
+            )
+            if not failure(value) and not (before_words or (after.kind == "name" and len(after.text) > 1)):
+                value = Failed((parser.unexpected("the end of the layout"),))
+            if is_object(value) or isinstance(value, Failed | Unknown):
+                yield Labelled(tokens[start - 2 : start] if is_named else [], tokens[start : parser.at], value)
+        parser.at = max(parser.at, start + 1)
