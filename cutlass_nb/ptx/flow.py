@@ -38,8 +38,7 @@ def build_graph(instructions: Sequence[Instruction], waits: Mapping[int, bool]) 
     """
     entry = _split(instructions, waits)
     blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
-    _find_live_registers(blocks)
-    _find_barriers_ahead(blocks)
+    _look_ahead(blocks)
     return entry
 
 
@@ -159,31 +158,19 @@ def _only_exits(block: BasicBlock) -> bool:
     return only_jumps and not any(successor.successors for successor in block.successors)
 
 
-def _find_barriers_ahead(blocks: Sequence[BasicBlock]) -> None:
-    """Sets each block's `barriers`, by backward data-flow analysis."""
-    for block in blocks:
-        block.barriers = union(1 << each.site for each in block.instructions if each.opcode.startswith("bar"))
+def _look_ahead(blocks: Sequence[BasicBlock]) -> None:
+    """Sets each block's `live`, `dying` and `barriers`, by backward data-flow analysis."""
     settled = False
     while not settled:
         settled = True
         for block in reversed(blocks):
-            ahead = union(each.barriers for each in (block, *block.successors))
-            settled &= ahead == block.barriers
-            block.barriers = ahead
-
-
-def _find_live_registers(blocks: Sequence[BasicBlock]) -> None:
-    """Sets each block's `live` and `dying`, by backward data-flow analysis."""
-    settled = False
-    while not settled:
-        settled = True
-        for block in reversed(blocks):
-            live = union(successor.live for successor in block.successors)
+            live, barriers = union(each.live for each in block.successors), union(s.barriers for s in block.successors)
             block.dying = []
             for instruction in reversed(block.instructions):
                 dying = 0 if instruction.target is not None else (instruction.reads | instruction.writes) & ~live
                 block.dying.append(list(members(dying)))
                 live = (live if instruction.guard else live & ~instruction.writes) | instruction.reads
+                barriers |= instruction.name.startswith("bar") << instruction.site
             block.dying.reverse()
-            settled &= live == block.live
-            block.live = live
+            settled &= (live, barriers) == (block.live, block.barriers)
+            block.live, block.barriers = live, barriers

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from cutlass_nb.ptx.locations import Location
-from cutlass_nb.ptx.operands import Address, Label, Operand, Register, elements, leaves
+from cutlass_nb.ptx.operands import Address, Label, Operand, Register, leaves
 
 CARRY = Register(0, np.dtype(bool))  # the implicit carry flag of `add.cc` and `addc`
 MEMORY_ORDERS = ("volatile", "relaxed", "acquire", "release", "acq_rel")
@@ -56,11 +56,6 @@ class Instruction:
         if self.name in ("ld", "ldu"):
             return self.has(*MEMORY_ORDERS, "cv", "cg")
         return self.name in ("atom", "red") or self.has("test_wait", "try_wait") or bool(_CLOCKS & set(self.operands))
-
-    @property
-    def destinations(self) -> tuple[Operand, ...]:
-        """The operands that it assigns, with a vector given element by element."""
-        return elements(self.operands[0]) if self.writes else ()
 
 
 def registers_in(operand: Operand | None) -> int:

@@ -1,4 +1,3 @@
-import ctypes
 import os
 import signal
 import threading
@@ -7,7 +6,6 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator.instructions.formatting import split_format
 from cutlass_nb.emulator.machine import dispatch
 from tests.recordings.cases.control import CASES, ints
 
@@ -126,19 +124,11 @@ def test_printf_goes_by_call_then_block_then_thread(emulated, capsys):
     assert out.tolist() == [2, 4, 2, 4]
 
 
-@pytest.mark.parametrize("letter", "diouxXcfFeEgGaA")
-def test_formats_agree_with_the_c_library(letter):
-    libc, buffer = ctypes.CDLL(None), ctypes.create_string_buffer(512)
-    if letter in "fFeEgGaA":
-        lengths, values = [""], [0.0, -0.0, 1.5, -1 / 3, 1e-7, 123456789.0, 1e100, np.inf, np.nan]
-    else:
-        lengths, values = ([""], [65]) if letter == "c" else (["", "hh", "h", "ll"], [0, 7, 200, 70000, 2**64 - 5])
-    for flags in ("", "-", "+", " ", "#", "0", "+#0"):
-        for field in ("", "12", ".0", "12.3", ".15"):
-            for text, value in [(f"%{flags}{field}{length}{letter}", value) for length in lengths for value in values]:
-                passed = ctypes.c_double(value) if isinstance(value, float) else ctypes.c_uint64(value)
-                libc.snprintf(buffer, len(buffer), text.encode(), passed)
-                assert list(split_format(text))[1].render(value, []) == buffer.value.decode(), (text, value)
+def test_printf_takes_every_width_of_argument(emulated, capsys):
+    body = r"""printf("%hhd %hu %#o %+.3lld %zx %-4c| %a %010.2e %*d %.*s %p %y\n",
+                      200, 70000, 8, -5ll, ~0ull, 65, 1.5, -1 / 3., -3, 7, 2, "abc", nullptr);"""
+    emulated("", body)(1, 1, ())
+    assert capsys.readouterr().out == "-56 4464 010 -005 ffffffffffffffff A   | 0x1.8p+0 -03.33e-01 7   ab (nil) %y\n"
 
 
 def test_printf_is_bounded(emulated, capsys):

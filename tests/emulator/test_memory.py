@@ -48,14 +48,6 @@ def test_a_struct_by_value_and_aliased_pointers():
     assert buffer.view(np.int32).tolist() == [0, 0, 0, 0, 6, 0, 10, 12]
 
 
-def test_a_launch_reports_the_bytes_that_it_stored_to():
-    source = 'extern "C" __global__ void k(const short* x, short* y) { y[3] = x[0]; atomicOr((int*)y + 4, 0); }'
-    program = Program(cn.Kernel(source, "k", backend="emulator").ptx, "k", {"kernel.cu": source})
-    x, y = np.zeros((2, 32), np.uint8)
-    stored = program.run((1, 1, 1), (1, 1, 1), [Pointer(x, 0, "x"), Pointer(y, 0, "y")])
-    assert {name: np.flatnonzero(mask).tolist() for name, mask in stored.items()} == {"y": [6, 7, 16, 17, 18, 19]}
-
-
 @pytest.mark.parametrize("bins", [2, 200])
 def test_atomics_give_every_lane_a_turn(kernel, bins):
     x = np.random.default_rng(0).integers(0, bins, 512, np.int32)

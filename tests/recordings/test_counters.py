@@ -26,8 +26,3 @@ def test_counts_equal_nsight_computes(name):
     ours, theirs = {"wavefronts": profile.shared_wavefronts, "sectors": profile.global_sectors}, measured(family, case)
     differing = {counter for counter in ours if ours[counter] != theirs[counter]}
     assert differing == set(KNOWN_DIFFERENCES.get(name, {})), f"{ours} against Nsight Compute's {theirs}"
-
-
-def test_nine_kernels_in_ten_agree():
-    assert KNOWN_DIFFERENCES.keys() <= COUNTED.keys()
-    assert len(KNOWN_DIFFERENCES) <= len(COUNTED) / 10

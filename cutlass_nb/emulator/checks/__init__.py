@@ -1,1 +1,1 @@
-"""Observers that find bugs in a running kernel, one file for each kind. `trials.CHECKS` lists them."""
+"""Observers that find bugs in a running kernel, one file for each kind. Every subclass of `Check` here is run."""

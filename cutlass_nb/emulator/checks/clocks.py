@@ -95,10 +95,6 @@ class Clocks:
         self._settled = np.maximum(self._settled, known)
         self.landed = int(self._settled[:, self.threads : -1].min(initial=self.now))
 
-    def finish_copies(self, mask: np.ndarray, time: np.ndarray | int) -> None:
-        """The lanes in `mask` learn that the `cp.async` copies which they issued before `time` are complete."""
-        self.waited = compact(np.maximum(self.waited, time * mask))
-
     def release_copies(self, mask: np.ndarray) -> np.ndarray:
         """For each block, a clock in which every `cp.async` that the lanes in `mask` have issued is complete."""
         self._carries_agents = True

@@ -5,11 +5,48 @@ from collections import defaultdict
 import numpy as np
 
 from cutlass_nb.emulator.checks.clocks import Clocks
-from cutlass_nb.emulator.checks.commit_groups import AgentGroups, CommitGroups
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Batch, BatchObserver
-from cutlass_nb.emulator.machine.lanes import WARPGROUP, ZERO, compact
-from cutlass_nb.emulator.machine.observer import AsyncAccess, Channel, Queue
+from cutlass_nb.emulator.machine.lanes import WARPGROUP, ZERO, compact, value_at
+from cutlass_nb.emulator.machine.observer import MOST_GROUPS, AsyncAccess, Channel, Queue
+
+
+class CommitGroups:
+    """The groups that `commit_group` has made of one kind of each lane's asynchronous operations.
+
+    Groups complete in order, so each is kept as the time of its commit. `agents` has, for each thread, the entry of
+    the clocks that does its work; there are none for `cp.async`, which the clocks follow in a quicker way.
+    """
+
+    def __init__(self, clocks: Clocks, agents: np.ndarray | None = None) -> None:
+        self.waited = ZERO  # for each lane, the time before which it knows all its operations to be complete
+        self.issuers = np.zeros((1, clocks.threads), bool)  # the threads whose agents have had any work
+        self._clocks, self._agents = clocks, agents
+        self._times: list[np.ndarray] = []  # newest first, each by lane; 0 where a lane has fewer groups
+
+    def commit(self, mask: np.ndarray) -> None:
+        """The lanes in `mask` close a group."""
+        shifted = [np.full((1, 1), self._clocks.tick()), *self._times]
+        if not mask.all():
+            pairs = zip(shifted, [*self._times, ZERO], strict=True)
+            shifted = [compact(np.where(mask, new, old)) for new, old in pairs]
+        self._times = shifted[:MOST_GROUPS]
+
+    def wait(self, mask: np.ndarray, in_flight: int) -> None:
+        """The lanes in `mask` learn that all but their newest `in_flight` groups are complete."""
+        if in_flight < len(self._times):
+            times, before = self._times[in_flight], self.waited
+            self.waited = compact(np.maximum(before, times * mask))
+            if self._agents is None:
+                self._clocks.waited = self.waited
+            elif (learners := compact(self.issuers & (self.waited > before))).any():
+                self._clocks.finish(learners, self._agents, times)
+        while self._times and (self._times[-1] <= self.waited).all():
+            self._times.pop()
+
+    def newer_than(self, lane: tuple[int, int], time: int) -> int:
+        """How many groups a lane has committed since `time`."""
+        return sum(value_at(times, lane) > time for times in self._times)
 
 
 class Ordering(BatchObserver):
@@ -19,10 +56,10 @@ class Ordering(BatchObserver):
         super().__init__(batch)
         uses, lanes = batch.kernel.uses, np.arange(batch.threads)
         self.clocks = clocks = Clocks(batch.threads, uses("cp.async"), uses("cp.async.bulk", "wgmma"))
-        self.groups: dict[Queue, CommitGroups] = {
+        self.groups: dict[str, CommitGroups] = {
             "cp.async": CommitGroups(clocks),
-            "bulk": AgentGroups(clocks, clocks.store_agents + lanes),
-            "wgmma": AgentGroups(clocks, clocks.wgmma_agent(lanes - batch.thread_ids[0] % WARPGROUP)),
+            "bulk": CommitGroups(clocks, clocks.store_agents + lanes),
+            "wgmma": CommitGroups(clocks, clocks.wgmma_agent(lanes - batch.thread_ids[0] % WARPGROUP)),
         }
         self.exited = [ZERO] * batch.cluster.size  # for each block of a cluster, the clock of its threads that have
         self._arrived: defaultdict[Channel, np.ndarray] = defaultdict(lambda: ZERO)  # the clock of all arrivals
@@ -74,8 +111,10 @@ class Ordering(BatchObserver):
     def proxy_fenced(self) -> None:
         self.clocks.fence_proxy(self.batch.active)
 
-    def issued(self, queue: Queue) -> None:
-        self.groups[queue].issue(self.batch.active)
+    def transferring(self, access: AsyncAccess) -> None:
+        if access.kind != "copy in" and access.barrier is None:
+            queue, threads = ("wgmma", WARPGROUP) if access.kind == "wgmma" else ("bulk", 1)
+            self.groups[queue].issuers[0, access.thread : access.thread + threads] = True
 
     def committed(self, queue: Queue) -> None:
         self.groups[queue].commit(self.batch.active)

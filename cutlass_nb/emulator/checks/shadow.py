@@ -124,14 +124,14 @@ class SharedShadow:
 
     def transfer(self, access: AsyncAccess, agent: int, site: int) -> None:
         """Checks and records an access by TMA or `wgmma`, which stays in flight until `agent` is seen to finish."""
-        blocks, thread, who = access.blocks, access.thread, agent | _COPY
+        self._enter_deferred()
         if access.kind == "copy in":
-            signal = self._touch_alike(blocks, thread, np.array([access.barrier]), 8, site, thread | _STRONG, "reads")
-            self._read(signal, strong=True)
-            touch = self._touch_alike(blocks, thread, access.offsets, WIDEST_ACCESS, site, who, "writes")
+            barrier = access._replace(offsets=np.array([access.barrier]))
+            self._read(self._touch_async(barrier, 8, site, access.thread | _STRONG, "reads"), strong=True)
+            touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "writes")
             self._check(touch, self._overwrite(touch), "writes")
             return
-        touch = self._touch_alike(blocks, thread + access.readers, access.offsets, WIDEST_ACCESS, site, who, "reads")
+        touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "reads")
         self._read(touch, strong=False)
         self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes")
 
@@ -264,26 +264,20 @@ class SharedShadow:
             self._reshape(blocks, axis=1)
         return blocks
 
-    def _touch_alike(
-        self,
-        blocks: np.ndarray,
-        threads: np.ndarray | int,
-        offsets: np.ndarray,
-        width: int,
-        site: int,
-        who: int,
-        verb: str,
-    ) -> _Touch:
-        """Flattens an access that has the same `offsets` in each of `blocks`. `who` is the low bits of its records."""
-        self._enter_deferred()
-        rows = np.flatnonzero(spread(blocks, (self._refine(width, len(blocks)), 1)))
-        clocks, span = self._clocks, width // self._cell_bytes
-        within = (offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
+    def _touch_async(self, access: AsyncAccess, width: int, site: int, who: int, verb: str) -> _Touch:
+        """Flattens an access of `width` bytes at each offset, alike in several blocks. Records are made for `who`."""
+        rows = np.flatnonzero(spread(access.blocks, (self._refine(width, len(access.blocks)), 1)))
+        span = width // self._cell_bytes
+        within = (access.offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
         block, cell = rows.repeat(len(within)), (rows[:, None] * self._shadow.shape[2] + within).ravel()
-        thread = np.tile(np.broadcast_to(threads, offsets.shape).repeat(span), len(rows))
-        record = np.full(len(cell), clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | who)
-        floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
-        return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
+        thread = np.tile(np.broadcast_to(access.thread + access.readers, access.offsets.shape).repeat(span), len(rows))
+        record = np.full(len(cell), self._clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | who)
+        return _Touch(block, thread, cell, record, self._floor(block), verb)
+
+    def _floor(self, block: np.ndarray) -> np.ndarray:
+        """The lowest record that comes after the last `__syncthreads` of each of some blocks."""
+        floor = self._clocks.floor
+        return (floor[block, 0] if len(floor) > 1 else floor[0]) << _TIME_SHIFT
 
     def _touch(self, access: MemoryAccess, site: int, strong: bool, verb: str, time: int | None = None) -> _Touch:
         """Flattens an ordinary access, made now or at an earlier `time`."""
@@ -299,8 +293,7 @@ class SharedShadow:
         if (span := access.width // self._cell_bytes) > 1:
             block, thread, cell = block.repeat(span), thread.repeat(span), (cell[:, None] + np.arange(span)).ravel()
         record = thread + ((time or clocks.now) << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)
-        floor = clocks.floor[block, 0] if len(clocks.floor) > 1 else clocks.floor[0]
-        return _Touch(block, thread, cell, record, floor << _TIME_SHIFT, verb)
+        return _Touch(block, thread, cell, record, self._floor(block), verb)
 
     def _cell_values(self, access: MemoryAccess, touch: _Touch, values: np.ndarray, which: np.ndarray) -> np.ndarray:
         """The bytes that some elements of a store would write, as [block, element, byte]."""

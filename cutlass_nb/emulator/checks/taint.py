@@ -5,9 +5,8 @@ It errs towards silence: a value is forgotten at any instruction that might mask
 
 import numpy as np
 
-from cutlass_nb.emulator.checks.findings import Check
 from cutlass_nb.emulator.checks.shared_races import SharedRaceCheck
-from cutlass_nb.emulator.machine.batch import Batch
+from cutlass_nb.emulator.machine.batch import Batch, BatchObserver
 from cutlass_nb.emulator.machine.lanes import NONE
 from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
 from cutlass_nb.ptx.flow import BasicBlock
@@ -18,7 +17,7 @@ _ARITHMETIC = ("mov", "cvt", "add", "sub", "mul", "mad", "fma", "neg", "abs", "s
 _OUTPUTS = ("st.global", "atom.global", "red.global")
 
 
-class TaintCheck(Check):
+class Taint(BatchObserver):
     """Stops a trial run when an uninitialised value decides a branch or reaches global memory."""
 
     def __init__(self, batch: Batch) -> None:

@@ -6,43 +6,27 @@ results, or if `taint.py` sees the value decide a branch or reach global memory.
 """
 
 import dataclasses
-from collections.abc import Callable
 
-from cutlass_nb.emulator.checks.accumulators import AccumulatorCheck
-from cutlass_nb.emulator.checks.divergent_barriers import DivergentBarrierCheck
-from cutlass_nb.emulator.checks.early_exits import EarlyExitCheck
-from cutlass_nb.emulator.checks.findings import Finding, FindingError, Findings
-from cutlass_nb.emulator.checks.global_races import GlobalRaceCheck
-from cutlass_nb.emulator.checks.lost_updates import LostUpdateCheck
+from cutlass_nb.emulator.checks.findings import Check, Finding, FindingError, Findings
 from cutlass_nb.emulator.checks.ordering import Ordering
-from cutlass_nb.emulator.checks.shared_races import SharedRaceCheck
-from cutlass_nb.emulator.checks.taint import TaintCheck
-from cutlass_nb.emulator.checks.undefined_values import UndefinedValueCheck
+from cutlass_nb.emulator.checks.taint import Taint
+from cutlass_nb.emulator.discovery import import_siblings
 from cutlass_nb.emulator.machine.batch import BatchObserver, LaunchState
 from cutlass_nb.emulator.machine.dispatch import dispatch
-from cutlass_nb.emulator.machine.placement import DeviceMemory
 from cutlass_nb.errors import LaunchError
 
-# Events reach them in this order. `Ordering` comes first, because the others consult it.
-CHECKS: tuple[type[BatchObserver], ...] = (
-    Ordering,
-    SharedRaceCheck,
-    GlobalRaceCheck,
-    LostUpdateCheck,
-    AccumulatorCheck,
-    EarlyExitCheck,
-    DivergentBarrierCheck,
-    UndefinedValueCheck,
-)
+import_siblings(__name__)
+# Events reach these in order. `Ordering` comes first, because the checks consult it.
+CHECKS: tuple[type[BatchObserver], ...] = (Ordering, *sorted(Check.__subclasses__(), key=str))
 
 # In every type, the usual filling is large and negative. These are NaN, zero, and large and positive.
 _FILLINGS = (b"\xff\x7f", b"\x00", b"\x7b")
 
 
-def run_checked(launch: LaunchState, fresh_memory: Callable[[], DeviceMemory], stop_at_first: bool) -> list[Finding]:
+def run_checked(launch: LaunchState, stop_at_first: bool = True) -> list[Finding]:
     """Runs a launch and returns its findings, or with `stop_at_first` raises the first as a `LaunchError`.
 
-    `fresh_memory` makes the launch's memory anew, as it was at the start, for a trial.
+    The caller's arrays are updated only if nothing is raised.
     """
     findings = launch.state(Findings)
     findings.stop_at_first = stop_at_first
@@ -52,22 +36,23 @@ def run_checked(launch: LaunchState, fresh_memory: Callable[[], DeviceMemory], s
         if findings.suspected and not isinstance(error, FindingError):
             raise LaunchError(f"{error}\nThis may be the cause. {_suspects(findings)}") from None
         raise
-    if findings.suspected and any(_differs(launch, fresh_memory(), filling) for filling in _FILLINGS):
+    if findings.suspected and any(_differs(launch, filling) for filling in _FILLINGS):
         if stop_at_first:
             raise FindingError(_suspects(findings))
         findings.certain |= findings.suspected
+    launch.memory.commit()
     return sorted(findings.certain.values(), key=lambda finding: (finding.file, finding.line))
 
 
-def _differs(launch: LaunchState, memory: DeviceMemory, filling: bytes) -> bool:
+def _differs(launch: LaunchState, filling: bytes) -> bool:
     """Whether a silent repeat of a finished launch, with another filling, fails, or prints or stores anything else."""
-    trial = dataclasses.replace(launch, memory=memory, observers=(*CHECKS, TaintCheck), filling=filling, write=len)
+    trial = dataclasses.replace(launch, observers=(*CHECKS, Taint), filling=filling, write=len)
     trial.state(Findings).stop_at_first = False
     try:
         dispatch(trial)
     except LaunchError:
         return True
-    pairs = zip(launch.memory.regions.values(), memory.regions.values(), strict=True)
+    pairs = zip(launch.memory.regions.values(), trial.memory.regions.values(), strict=True)
     return trial.printed != launch.printed or any((one.data != other.data)[:, : one.size].any() for one, other in pairs)
 
 

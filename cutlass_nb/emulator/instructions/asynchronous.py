@@ -19,12 +19,12 @@ _WORD = DTYPES["b32"]
 _PHASE_SHIFT = 32  # an arrival's token has the phase above the pending count
 
 
-@decodes("cp.async.commit_group", "cp.async.wait_group", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group")
+@decodes(*(f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk", "wgmma") for step in ("commit", "wait")))
 def _group(form: Form) -> Action:
-    queue: Queue = "bulk" if form.instruction.has("bulk") else "cp.async"
+    queue: Queue = "wgmma" if form.name == "wgmma" else "bulk" if form.instruction.has("bulk") else "cp.async"
+    form.ignore("read", "sync", "aligned")
     if form.instruction.has("commit_group"):
         return lambda batch: batch.notify.committed(queue)
-    form.flag("read")
     in_flight = form.groups_in_flight()
     return lambda batch: batch.notify.waited(queue, in_flight)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, nothing
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.clusters import RANK_SHIFT
 from cutlass_nb.emulator.machine.memory import SLOT_BITS, Region, slot_base
@@ -47,9 +47,6 @@ _Plan = Callable[[AsyncRequest, int, int], tuple[_GlobalElements, np.ndarray]]
 def _bulk_copy(form: Form) -> Action:
     form.ignore("L2", "tile")
     axes = int(form.choice("1d", "2d", "3d", "4d", "5d")[0]) if form.flag("tensor") else 0
-    if form.flag("prefetch"):
-        form.choice("global")
-        return nothing
     form.cost = 16 * MEMORY_COST
     spaces = form.space(), form.space()
     if spaces == ("global", "shared"):
@@ -96,7 +93,6 @@ def _store(form: Form, common: Reader, plan: _Plan) -> Action:
             elements, places = plan(request, value, own)
             offsets = request.resolve(source) - own + places
             elements.store(request, request.read("copy out", offsets))
-        batch.notify.issued("bulk")
         batch.made_progress()
 
     return run
@@ -228,3 +224,6 @@ def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, Boxin
 def _places(boxing: Boxing, start: int) -> np.ndarray:
     """The shared-memory address of each 16-byte vector of a box that starts at `start`, after swizzling."""
     return boxing.addresses(start).ravel()[:: VECTOR_BYTES // boxing.itemsize].copy()
+
+
+no_effect("cp.async.bulk.prefetch", "tensor", "1d", "2d", "3d", "4d", "5d", "L2", "global", "tile")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Form, Unsupported, decodes, nothing
+from cutlass_nb.emulator.instructions.form import Form, Unsupported, decodes, no_effect, nothing
 from cutlass_nb.emulator.instructions.warp import member_mask
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Action, Batch
@@ -38,19 +38,6 @@ def _trap(form: Form) -> Action:
         raise Fault(batch.active, "executes a trap")
 
     return run
-
-
-@decodes("nanosleep")
-def _sleep(form: Form) -> Action:
-    form.type()
-    return nothing
-
-
-@decodes("griddepcontrol")
-def _follow_previous_grid(form: Form) -> Action:
-    """Programmatic dependent launch has nothing to do here, because emulated launches never overlap."""
-    form.choice("wait", "launch_dependents")
-    return nothing
 
 
 @decodes("bar", "barrier")
@@ -98,3 +85,7 @@ def _sync_warp(form: Form) -> Action:
 
     form.gate = gate
     return nothing
+
+
+no_effect("nanosleep", "u32")
+no_effect("griddepcontrol", "wait", "launch_dependents")  # emulated launches never overlap

@@ -1,12 +1,9 @@
 """Decodes a linked kernel with the table of instructions, which every module in this package adds to."""
 
-import pkgutil
 from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
 
+from cutlass_nb.emulator.discovery import import_siblings
 from cutlass_nb.emulator.instructions.form import Form, Unsupported
-from cutlass_nb.emulator.instructions.rendezvous import COLLECTIVES, meet
 from cutlass_nb.emulator.instructions.tensor_cores.products import join_products
 from cutlass_nb.emulator.instructions.warp import whole_warp
 from cutlass_nb.emulator.machine.batch import Executable
@@ -16,8 +13,7 @@ from cutlass_nb.ptx.flow import build_graph
 from cutlass_nb.ptx.linker import LinkedKernel
 from cutlass_nb.ptx.locations import Location
 
-for _family in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
-    import_module(_family.name)
+import_siblings(__name__)
 
 
 def decode(kernel: LinkedKernel, sources: Mapping[str, str]) -> Executable:
@@ -28,11 +24,9 @@ def decode(kernel: LinkedKernel, sources: Mapping[str, str]) -> Executable:
     for instruction in kernel.instructions:
         forms.append(form := Form(instruction, placement.addresses))
         try:
-            steps.append(step := form.decode())
+            steps.append(form.decode())
         except (Unsupported, Error):
             refused.setdefault(instruction.opcode, instruction.location)
-        else:
-            step.meet = meet if instruction.name in COLLECTIVES and not instruction.guard else None
     if refused:
         listed = [f"\n`{opcode}`{location.quoted()}" for opcode, location in refused.items()]
         raise LaunchError(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.emulator.instructions.special import SPECIAL_REGISTERS
-from cutlass_nb.emulator.machine.batch import Action, Batch, Reader, Step, Writer
+from cutlass_nb.emulator.machine.batch import Action, Batch, Meet, Reader, Step, Writer
 from cutlass_nb.emulator.machine.memory import WINDOWS
 from cutlass_nb.emulator.machine.observer import MOST_GROUPS
 from cutlass_nb.ptx.instruction import MEMORY_ORDERS, Instruction, registers_in
@@ -55,6 +55,15 @@ def elementwise(name: str, types: Collection[str], signature: str, function: Fun
     decodes(name, types=types)(lambda form: form.apply(function, *signature.replace("T", form.type()).split()))
 
 
+def no_effect(prefix: str, *modifiers: str) -> None:
+    """Registers an instruction that changes nothing here, such as a prefetch, and its possible `modifiers`."""
+
+    @decodes(prefix)
+    def decode(form: "Form") -> Action:
+        form.ignore(*modifiers)
+        return nothing
+
+
 def nothing(batch: Batch) -> None:
     """The action of an instruction that has no effect in the emulator, or only steers the scheduler."""
 
@@ -62,7 +71,7 @@ def nothing(batch: Batch) -> None:
 class Form:
     """One instruction in the course of being decoded: its unclaimed `modifiers`, and readers and writers of operands.
 
-    A decoder may set `cost` and `gate`, which `Step` describes. `addresses` has those of the kernel's variables.
+    A decoder may set `cost`, `gate` and `meet`, as in `Step`. `addresses` has those of the kernel's variables.
     """
 
     def __init__(self, instruction: Instruction, addresses: Mapping[Variable, int]) -> None:
@@ -70,6 +79,7 @@ class Form:
         self.modifiers, self._addresses = list(instruction.modifiers), addresses
         self.cost = 1
         self.gate: Reader | None = None
+        self.meet: Meet | None = None
         self.product: Any = None  # set by an `mma` that can be joined with its neighbours
 
     def decode(self) -> Step:
@@ -82,7 +92,7 @@ class Form:
                     run, guard = decoder(self), self.instruction.guard
                     if self.modifiers:
                         raise Unsupported
-                    return Step(run, self.source(guard, "pred") if guard else None, self.gate, self.cost)
+                    return Step(run, self.source(guard, "pred") if guard else None, self.gate, self.cost, self.meet)
         raise Unsupported
 
     def option(self, *choices: str) -> str | None:

@@ -1,11 +1,12 @@
 """The calls that the linker leaves as instructions: `printf`, `assert` and `free`, and those for failures."""
 
+import ctypes
+import re
 from collections.abc import Callable
 
 import numpy as np
 
 from cutlass_nb.emulator.instructions.form import Form, decodes
-from cutlass_nb.emulator.instructions.formatting import Conversion, split_format
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, spread, value_at
 from cutlass_nb.emulator.machine.memory import WINDOWS, Fault
@@ -13,7 +14,11 @@ from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.types import DTYPES
 
 PRINTED_CHARACTERS = 100_000  # in one launch
-_LONGEST_STRING = 4096
+_LONGEST_STRING = 4096  # characters, also of a field's width or precision
+_CONVERSION = re.compile(
+    r"%(?P<flags>[-+ #0]*)(?P<width>\*|\d*)(?:\.(?P<precision>\*|\d*))?(?P<length>hh|h|ll|l|j|z|t|L)?"
+    r"(?P<letter>[diouxXcpsfFeEgGaA%])"
+)
 
 _FAILURES = {
     "table": "jumps beyond the end of a switch's table",
@@ -54,9 +59,7 @@ def _each(batch: Batch, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return spread(values, batch.shape)[spread(mask, batch.shape)]
 
 
-def _strings(
-    batch: Batch, addresses: np.ndarray, mask: np.ndarray, longest: np.ndarray | int = _LONGEST_STRING
-) -> list[str]:
+def _strings(batch: Batch, addresses: np.ndarray, mask: np.ndarray, longest: np.ndarray) -> list[str]:
     """The C string of each lane in `mask`, with a character for each byte."""
     columns, unfinished = [], mask & (addresses != 0)
     for i in range(_LONGEST_STRING):
@@ -88,11 +91,11 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
     lines: dict[int, str] = {}
     room = PRINTED_CHARACTERS - len(launch.printed)
     for address, lanes in split_by_value(formats, batch.active & (formats != 0)):
-        pieces = list(split_format(_string(batch, address, lanes)))
-        count = sum(1 + [p.width, p.precision].count("*") for p in pieces if isinstance(p, Conversion))
+        text = _string(batch, address, lanes)
+        count = sum(1 + each[0].count("*") for each in _CONVERSION.finditer(text) if each["letter"] != "%")
         used = np.where(lanes, np.int32(count), used)
         if room >= 0:
-            lines |= _render(batch, pieces, packed, lanes, room)
+            lines |= _render(batch, text, packed, lanes, room)
     for access in batch.accesses("local", result(batch), batch.active, used.dtype, 1):
         batch.store(access, used[..., None])
 
@@ -102,9 +105,7 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
         launch.write(_readable(text[:room]) + notice * (len(text) > room))
 
 
-def _render(
-    batch: Batch, pieces: list[str | Conversion], packed: np.ndarray, lanes: np.ndarray, room: int
-) -> dict[int, str]:
+def _render(batch: Batch, text: str, packed: np.ndarray, lanes: np.ndarray, room: int) -> dict[int, str]:
     """The text that each lane prints, by lane number, up to `room` characters. `packed` points to a struct of
     arguments.
     """
@@ -116,25 +117,39 @@ def _render(
         offset = round_up(offset, size) + size
         return _load(batch, packed + (offset - size), lanes, type)
 
-    fields = []
-    for piece in pieces:
-        if isinstance(piece, Conversion):
-            stars = [take("s32") for part in (piece.width, piece.precision) if part == "*"]
-            values = take(piece.type)
-            if piece.letter == "s":
-                longest = stars[-1] if piece.precision == "*" else int((piece.precision or "-1")[:9])
-                column = _strings(batch, values.view(np.int64), lanes, np.where(longest < 0, _LONGEST_STRING, longest))
-            else:
-                column = _each(batch, values, lanes).tolist()
-            fields.append((column, [_each(batch, star, lanes).tolist() for star in stars]))
+    def size(given: str | None, default: int) -> np.ndarray:
+        value = take("s32") if given == "*" else np.full((1, 1), default if given is None else int(given[:9] or 0))
+        return value.clip(-_LONGEST_STRING, _LONGEST_STRING)
+
+    fields = {}  # by position in the format: the conversion, and each lane's width, precision and value
+    for each in (each for each in _CONVERSION.finditer(text) if each["letter"] != "%"):
+        letter, wide = each["letter"], each["letter"] in "ps" or each["length"] not in (None, "h", "hh")
+        width, precision = size(each["width"], 0), size(each["precision"], -1)
+        values = take("f64" if letter in "fFeEgGaA" else "s64" if wide else "u32")
+        longest = np.where(precision < 0, _LONGEST_STRING, precision)
+        column = _strings(batch, values, lanes, longest) if letter == "s" else _each(batch, values, lanes).tolist()
+        length = ("ll" if wide else each["length"] or "") * (letter in "diouxX")
+        arguments = zip(_each(batch, width, lanes), _each(batch, precision, lanes), column, strict=True)
+        fields[each.start()] = f"%{each['flags']}*.*{length}{letter}", arguments
+
+    def field(each: re.Match[str]) -> str:
+        return "%" if each["letter"] == "%" else _format(fields[each.start()][0], *next(fields[each.start()][1]))
 
     lines = {}
-    for i, lane in enumerate(np.flatnonzero(spread(lanes, batch.shape)).tolist()):
-        arguments = ((column[i], [star[i] for star in stars]) for column, stars in fields)
-        lines[lane] = "".join(piece if isinstance(piece, str) else piece.render(*next(arguments)) for piece in pieces)
+    for lane in np.flatnonzero(spread(lanes, batch.shape)).tolist():
+        lines[lane] = _CONVERSION.sub(field, text)
         if (room := room - len(lines[lane])) < 0:
             break
     return lines
+
+
+def _format(conversion: str, width: int, precision: int, value: float | str) -> str:
+    """Formats one field with the host's C library, as CUDA does. `conversion` takes its width and precision as `*`."""
+    snprintf, buffer = ctypes.CDLL(None).snprintf, ctypes.create_string_buffer(2 * _LONGEST_STRING)
+    snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p  # the rest are variadic
+    passed = value.encode("latin-1") if isinstance(value, str) else np.ctypeslib.as_ctypes(np.array(value))
+    length = snprintf(buffer, len(buffer), conversion.encode(), int(width), int(precision), passed)
+    return buffer.raw[:length].decode("latin-1")
 
 
 def _fail_assertion(batch: Batch, expression: Reader, *_: Reader) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, nothing
+from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.memory import SLOT_BITS, SLOTS, WINDOWS, MemoryAccess
 from cutlass_nb.ptx.operands import Operand, elements
@@ -93,15 +93,13 @@ def _store(form: Form) -> Action:
     return run
 
 
-@decodes("prefetch", "prefetchu")
-def _prefetch(form: Form) -> Action:
-    form.ignore("global", "local", "L1", "L2", "tensormap", "param", "const")
-    return nothing
-
-
 @decodes("createpolicy")
 def _cache_policy(form: Form) -> Action:
     """A cache policy is opaque, and the emulator has no cache, so every policy is 0."""
     form.ignore("fractional", "range", "cvt", "global", "L2")
     form.operands = (form.operands[0], 0)
     return form.apply(lambda policy: policy, form.type(), "b64")
+
+
+no_effect("prefetch", "global", "local", "L1", "L2", "tensormap", "param", "const")
+no_effect("prefetchu", "L1")

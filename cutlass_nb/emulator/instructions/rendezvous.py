@@ -10,8 +10,6 @@ from cutlass_nb.emulator.machine.lanes import NONE, agreeing, ballot, compact
 from cutlass_nb.ptx.instruction import Instruction
 from cutlass_nb.ptx.operands import SINK, Operand, elements
 
-COLLECTIVES = ("shfl", "vote", "match", "redux")
-
 
 def meet(batch: Batch, parties: Sequence[tuple[Instruction, np.ndarray]]) -> np.ndarray:
     """Runs several instructions of one opcode as one, given the lanes that wait at each.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cutlass_nb.emulator.instructions.form import Form, Function, decodes
+from cutlass_nb.emulator.instructions.rendezvous import meet
 from cutlass_nb.emulator.instructions.special import lane_ids
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader, Writer
 from cutlass_nb.emulator.machine.lanes import agreeing, ballot, by_warp, first, spread, value_at
@@ -42,7 +43,7 @@ def _collective(form: Form) -> Reader:
     form.choice("sync")
     members = member_mask(form, form.operands[-1])
     form.gate = lambda batch: _assembled(batch, members(batch))
-    form.cost = 4
+    form.cost, form.meet = 4, None if form.instruction.guard else meet
     return members
 
 

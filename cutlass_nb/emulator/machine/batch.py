@@ -4,7 +4,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +15,7 @@ from cutlass_nb.emulator.machine.lanes import compact
 from cutlass_nb.emulator.machine.mbarriers import Mbarrier
 from cutlass_nb.emulator.machine.memory import POISON, SLOTS, MemoryAccess, Region, locate
 from cutlass_nb.emulator.machine.observer import Observer, broadcaster
-from cutlass_nb.emulator.machine.placement import DeviceMemory, Placement
+from cutlass_nb.emulator.machine.placement import Argument, DeviceMemory, Placement
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.flow import BasicBlock
@@ -25,6 +25,8 @@ Dim3 = tuple[int, int, int]
 Reader = Callable[["Batch"], np.ndarray]
 Writer = Callable[["Batch", np.ndarray], None]
 Action = Callable[["Batch"], None]
+# Runs several copies of a warp collective as one, given the lanes at each, and returns the lanes that took part.
+Meet = Callable[["Batch", Sequence[tuple[Instruction, np.ndarray]]], np.ndarray]
 State = TypeVar("State")
 
 
@@ -36,8 +38,7 @@ class Step:
     guard: Reader | None
     gate: Reader | None  # returns those of the active lanes that may run it now; the others wait
     cost: int  # the time that it takes to emulate, in integer additions
-    # For a warp collective: runs several copies of it as one, given the lanes at each. Returns those that took part.
-    meet: Callable[["Batch", Sequence[tuple[Instruction, np.ndarray]]], np.ndarray] | None = None
+    meet: Meet | None
 
 
 @dataclass(eq=False)
@@ -49,20 +50,20 @@ class Executable:
     entry: BasicBlock
     placement: Placement
     sources: Mapping[str, str]  # the text of the user's files, by path
-    analyses: dict[object, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._opcodes = {instruction.opcode for instruction in self.instructions}
+        self._opcodes = "".join({f"\n{instruction.opcode}" for instruction in self.instructions})
+        self._analyses: dict[object, Any] = {}
 
     def uses(self, *prefixes: str) -> bool:
         """Whether any instruction's opcode starts with one of `prefixes`."""
-        return any(opcode.startswith(prefixes) for opcode in self._opcodes)
+        return any(f"\n{prefix}" in self._opcodes for prefix in prefixes)
 
     def analysis(self, analyse: Callable[["Executable"], State]) -> State:
         """Returns `analyse(self)`, computed only once however often the kernel is launched."""
-        if analyse not in self.analyses:
-            self.analyses[analyse] = analyse(self)
-        return self.analyses[analyse]
+        if analyse not in self._analyses:
+            self._analyses[analyse] = analyse(self)
+        return self._analyses[analyse]
 
 
 @dataclass(eq=False)
@@ -77,16 +78,17 @@ class LaunchState:
     grid: Dim3
     block: Dim3
     cluster: Dim3
+    args: Sequence[Argument]
     dynamic_shared_bytes: int
-    memory: DeviceMemory
     observers: Sequence[type["BatchObserver"]]
     filling: bytes = bytes([POISON])  # the pattern in unwritten shared memory and undefined results
     write: Callable[[str], object] = lambda text: sys.stdout.write(text)  # receives what the kernel prints
 
     def __post_init__(self) -> None:
+        self.memory = DeviceMemory(self.kernel.placement, self.args)
         self.printed = ""
         self.clock = 0  # the value of `%clock`
-        self.states: dict[object, Any] = {}
+        self._states: dict[object, Any] = {}
         self.cluster_size = math.prod(self.cluster)
         x, y, z = (size // each for size, each in zip(self.grid, self.cluster, strict=True))
         self.cluster_grid, self.clusters = (x, y, z), x * y * z
@@ -97,9 +99,9 @@ class LaunchState:
 
     def state(self, make: Callable[["LaunchState"], State]) -> State:
         """Returns `make(self)`, made only once for this launch. Observers keep here what must outlast a batch."""
-        if make not in self.states:
-            self.states[make] = make(self)
-        return self.states[make]
+        if make not in self._states:
+            self._states[make] = make(self)
+        return self._states[make]
 
     def describe(self, cluster: int | None, lane: int) -> str:
         """Names a lane of a cluster for a message, as "thread (1, 0, 0) of block (2, 0, 0)", or as the thread alone."""
@@ -132,7 +134,7 @@ class Batch:
         self.thread_ids = np.arange(self.threads)[None] % launch.block_lanes
         self.live = compact(self.thread_ids < math.prod(launch.block))  # the lanes that have not exited
         self.registers: dict[int, np.ndarray] = {}
-        self.matrices: dict[tuple[object, ...], tuple[np.ndarray, list[np.ndarray]]] = {}  # `mma`'s unpacked fragments
+        self.matrices: dict[object, tuple[np.ndarray, list[np.ndarray]]] = {}  # `mma`'s cache of unpacked fragments
         self.mbarriers: dict[int, Mbarrier] = {}  # by offset in shared memory
 
         # The scheduler sets these for each instruction.
@@ -140,7 +142,7 @@ class Batch:
         self.active = self.live
         self.preserved = 0  # the set of registers in which idle lanes have values that they still need
 
-        contents = np.resize(np.frombuffer(launch.filling, np.uint8), (size - 1) * stride + launch.shared_bytes)
+        contents = np.frombuffer(launch.filling * size * stride, np.uint8, (size - 1) * stride + launch.shared_bytes)
         self.shared = Region("shared memory", "shared", contents, np.arange(len(clusters))[:, None])
         self.shared.variables = [
             each._replace(name=each.name + f" of rank {rank}" * (size > 1), start=rank * stride + each.start)

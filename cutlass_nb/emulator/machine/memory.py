@@ -7,6 +7,7 @@ another array, and it still shows which array it strayed from.
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -68,7 +69,7 @@ class Region:
 
     def __init__(self, name: str, space: str, contents: np.ndarray, owners: np.ndarray | None = None) -> None:
         self.name, self.space, self.size, self.owners = name, space, len(contents), owners
-        self._contents, self.writable = contents, contents.flags.writeable
+        self._contents, self.writable = contents, owners is not None or contents.flags.writeable
         self.stored: np.ndarray | None = None  # for global memory, a mask of the bytes that have been stored to
         self.stride = round_up(self.size, WIDEST_ACCESS)
         if owners is None and self.stride == self.size:
@@ -90,11 +91,10 @@ class Region:
         if self.stored is not None:
             self.stored.view(f"V{width}")[index] = np.void(b"\1" * width)
 
-    def commit(self) -> np.ndarray:
-        """Copies the bytes that were stored to into the array that the region was made from, and returns their mask."""
-        assert self.stored is not None
-        np.copyto(self._contents, self.data[0, : self.size], where=self.stored[: self.size])
-        return self.stored[: self.size]
+    def commit(self) -> None:
+        """Copies the bytes that were stored to into the array that the region was made from."""
+        if self.stored is not None:
+            np.copyto(self._contents, self.data[0, : self.size], where=self.stored[: self.size])
 
     def variable_at(self, offset: int) -> Allocation:
         """The variable that holds the byte at `offset`, or else the nearest one."""
@@ -108,6 +108,7 @@ class Region:
         return f"byte {within} of {variable.name}" + (f" ({variable.element(within)})" if variable.shape else "")
 
 
+@dataclass(eq=False)
 class MemoryAccess:
     """One instruction's access to one region: each lane in `mask` touches `count` elements of `dtype` at its offset.
 
@@ -117,32 +118,29 @@ class MemoryAccess:
     lane's bytes need be in bounds, as for a `cp.async` that fills the rest with zeros.
     """
 
-    def __init__(
-        self,
-        region: Region,
-        offsets: np.ndarray,
-        mask: np.ndarray,
-        dtype: np.dtype,
-        count: int,
-        op: str = "",
-        strong: bool = False,
-        reach: np.ndarray | None = None,
-    ) -> None:
-        self.region, self.mask, self.op, self.strong = region, mask, op, strong
+    region: Region
+    offsets: np.ndarray
+    mask: np.ndarray
+    dtype: np.dtype
+    count: int
+    op: str = ""
+    strong: bool = False
+    reach: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
         # Idle lanes go to the same local array as the others, which keeps the check of bounds quick.
-        idle = value_at(offsets, first(mask)) if region.space == "local" else 0
-        self.offsets = offsets if mask.size == 1 else np.where(mask, offsets, idle)
-        self.width = dtype.itemsize * count
+        idle = value_at(self.offsets, first(self.mask)) if self.region.space == "local" else 0
+        self.offsets = self.offsets if self.mask.size == 1 else np.where(self.mask, self.offsets, idle)
+        self.width = self.dtype.itemsize * self.count
         self.start, last = extremes(self.offsets)
         self.end = last + self.width
-        self._check(self.width if reach is None else reach)
-        self._dtype, self._count = dtype, count
+        self._check(self.width if self.reach is None else self.reach)
         self._within_copy = self.offsets >> self.width.bit_length() - 1
 
     @property
     def elements(self) -> np.ndarray:
         """The whole region, viewed as rows of `count` elements."""
-        return self.region.data.view(self._dtype).reshape(-1, self._count)
+        return self.region.data.view(self.dtype).reshape(-1, self.count)
 
     @functools.cached_property
     def index(self) -> np.ndarray:
@@ -182,7 +180,8 @@ class MemoryAccess:
 
     def _check(self, reach: np.ndarray | int) -> None:
         offsets, region = self.offsets, self.region
-        if self.start < 0 or self.end > region.size or (len(region.variables) > 1 and not self._within_a_variable()):
+        inside = (each.start <= self.start and self.end <= each.start + each.size for each in region.variables)
+        if self.start < 0 or self.end > region.size or (len(region.variables) > 1 and not any(inside)):
             outside = self.mask
             for variable in region.variables or [region.variable_at(0)]:
                 outside = outside & ((offsets < variable.start) | (offsets > variable.start + variable.size - reach))
@@ -191,9 +190,6 @@ class MemoryAccess:
                 raise self._fault(outside, f"out of bounds: it has {variable.size} bytes{variable.advice}")
         if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
             raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
-
-    def _within_a_variable(self) -> bool:
-        return any(each.start <= self.start and self.end <= each.start + each.size for each in self.region.variables)
 
     def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
         offset = value_at(self.offsets, first(lanes))

@@ -96,9 +96,6 @@ class Observer:
     def proxy_fenced(self) -> None:
         """A `fence.proxy.async` has run that covers shared memory."""
 
-    def issued(self, queue: Queue) -> None:
-        """A bulk store or a `wgmma` has been issued."""
-
     def committed(self, queue: Queue) -> None:
         """A `commit_group` has run."""
 
@@ -111,7 +108,8 @@ def broadcaster(observers: Sequence[Observer]) -> Observer:
     result = Observer()
     for event in (name for name in vars(Observer) if not name.startswith("_")):
         handlers = [getattr(each, event) for each in observers if getattr(type(each), event) != vars(Observer)[event]]
-        setattr(result, event, handlers[0] if len(handlers) == 1 else functools.partial(_call_each, handlers))
+        if handlers:
+            setattr(result, event, handlers[0] if len(handlers) == 1 else functools.partial(_call_each, handlers))
     return result
 
 

@@ -67,7 +67,7 @@ class Placement:
             shape = declared_shape(name, variable.size, source)
             self._static_shared.append(Allocation(title, self.addresses[variable], variable.size, shape))
         self._dynamic_start += len(shared) * _SHARED_GAP
-        self.addresses.update(dict.fromkeys(dynamic, self._dynamic_start))
+        self.addresses |= dict.fromkeys(dynamic, int(self._dynamic_start))
         self._has_dynamic_shared = any(variable.space == "shared" for variable in dynamic)
 
         # So do gaps between local arrays.
@@ -134,10 +134,10 @@ class DeviceMemory:
         contents = np.frombuffer(bytes(parameters), np.uint8)
         self.regions[SLOTS["param"]] = Region("the kernel's parameters", "param", contents)
 
-    def commit(self) -> dict[str, np.ndarray]:
-        """Copies the bytes that were stored to into the caller's arrays, and returns masks of them, by array name."""
-        regions = [self.regions[slot] for slot in self._slots.values()]
-        return {region.name: region.commit() for region in regions if region.stored is not None}
+    def commit(self) -> None:
+        """Copies the bytes that were stored to, and no others, into the caller's arrays."""
+        for region in self.regions.values():
+            region.commit()
 
     def _bytes(self, argument: Argument) -> bytes:
         """An argument as the kernel sees it. The memory behind each pointer is given an address on first sight."""

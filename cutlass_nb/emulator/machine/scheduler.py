@@ -66,11 +66,12 @@ class Scheduler:
 
     def whereabouts(self) -> str:
         """Lines for a message about a deadlock or an endless loop, which say where the unfinished threads are."""
-        blocks = sorted(self.groups, key=lambda block: block.rank)
-        return "".join(
-            f"\n{self.batch.describe(first(self.groups[block]))} {_doing(block)} at{block.location.quoted()}"
-            for block in blocks[:6]
-        ) + _describe_mbarriers(self.batch)
+        text = ""
+        for block in sorted(self.groups, key=lambda block: block.rank)[:6]:
+            in_warp = block.instructions and block.instructions[0].opcode.startswith(_WARP_COLLECTIVES)
+            doing = "waits for the other lanes of its member mask" if in_warp else "is"
+            text += f"\n{self.batch.describe(first(self.groups[block]))} {doing} at{block.location.quoted()}"
+        return text + _describe_mbarriers(self.batch)
 
     def _admit(self, block: BasicBlock, mask: np.ndarray) -> np.ndarray | None:
         """Returns the lanes that the first instruction's gate lets into a block, if any.
@@ -176,11 +177,6 @@ class Scheduler:
         batch.launch.clock += 1 << min(self._idle_turns, _LONGEST_TIMEOUT_BITS)
         self._clock = batch.launch.clock
         return self._idle_turns > _LONGEST_TIMEOUT_BITS
-
-
-def _doing(block: BasicBlock) -> str:
-    in_warp = block.instructions and block.instructions[0].opcode.startswith(_WARP_COLLECTIVES)
-    return "waits for the other lanes of its member mask" if in_warp else "is"
 
 
 def _describe_mbarriers(batch: Batch) -> str:

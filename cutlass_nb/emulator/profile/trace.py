@@ -1,7 +1,7 @@
 """The trace: a bounded record of the requests that warps made to shared and global memory, address by address."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
@@ -76,9 +76,6 @@ class Trace(Sequence[WarpAccess]):
     def __getitem__(self, index: slice) -> "Trace": ...
     def __getitem__(self, index: int | slice) -> "WarpAccess | Trace":
         return Trace(self._accesses[index], self.complete) if isinstance(index, slice) else self._accesses[index]
-
-    def __iter__(self) -> Iterator[WarpAccess]:
-        return iter(self._accesses)
 
     def __len__(self) -> int:
         return len(self._accesses)
@@ -158,30 +155,17 @@ def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int])
     common = (at.file, at.line, region.space, requests.op, requests.width)
     if region.space == "shared":  # a cluster's memories lie end to end
         addresses = np.where(addresses == IDLE, IDLE, addresses % batch.cluster.stride)
-    return [
-        WarpAccess(
-            *common,
-            block=value_at(batch.block_ids, (row, warp * WARP_SIZE)),
-            warp=value_at(batch.thread_ids, (row, warp * WARP_SIZE)) // WARP_SIZE,
-            iteration=value_at(requests.iterations, (row, warp)),
-            cost=value_at(requests.cost, (row, warp)),
-            ideal=value_at(requests.ideal, (row, warp)),
-            array=region.name,
-            addresses=addresses[i],
-            values=None if values is None else values[i],
-            inlined=tuple(map(str, at.inlined)),
-        )
-        for i, warp in enumerate(warps)
-    ]
+    accesses, inlined = [], tuple(map(str, at.inlined))
+    for warp, lanes, moved in zip(warps, addresses, values, strict=True):
+        block, thread = (value_at(ids, (row, warp * WARP_SIZE)) for ids in (batch.block_ids, batch.thread_ids))
+        n, cost, ideal = (value_at(each, (row, warp)) for each in (requests.iterations, requests.cost, requests.ideal))
+        who = block, thread // WARP_SIZE
+        accesses.append(WarpAccess(*common, *who, n, cost, ideal, region.name, lanes, moved, inlined))
+    return accesses
 
 
-def _values(
-    requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int
-) -> np.ndarray | None:
-    """The bytes that some warps move, as [warp, lane, byte] with zeros in idle lanes.
-
-    None if ptxas reshapes a store.
-    """
+def _values(requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> Any:
+    """For each of some warps, the bytes that it moves as [lane, byte], or None for a store that ptxas reshapes."""
     if requests.op.startswith(("load", "ld")):
         memory = _of_block(requests.access.region.data, row)
         values = memory.take(addresses[..., None] + np.arange(requests.width), mode="clip")
@@ -189,5 +173,5 @@ def _values(
         stored = np.ascontiguousarray(_of_block(requests.stored, row)).view(np.uint8)
         values = by_warp(stored.T, threads).transpose(1, 2, 0)[warps]
     else:
-        return None
+        return [None] * len(warps)
     return np.ascontiguousarray(values * (addresses != IDLE)[..., None])

@@ -15,8 +15,6 @@ _TO_INTEGRAL: dict[str, Function] = {"rni": np.rint, "rzi": np.trunc, "rmi": np.
 
 @decodes("cvt")
 def _convert(form: Form) -> Action:
-    if form.flag("pack"):
-        return _pack_integers(form)
     if form.flag("tf32"):
         return _to_tf32(form)
     result, source = form.type(), form.type()
@@ -25,9 +23,9 @@ def _convert(form: Form) -> Action:
         return form.apply((lambda x: saturate(x, dtype)) if form.flag("sat") else lambda x: x, result, source)
 
     form.cost = 4
-    convert = _to_integer(form, dtype) if result[0] in "su" else _to_float(form, dtype)
-    if form.flag("ftz") and result != "f16":  # an H100 rounds subnormal floats to halves even so
-        convert = _flushing(convert)
+    plain = _to_integer(form, dtype) if result[0] in "su" else _to_float(form, dtype)
+    flushes = form.flag("ftz") and source == "f32" and result != "f16"  # an H100 rounds subnormals to halves even so
+    convert = (lambda x: plain(flush(x))) if flushes else plain
     if source.endswith("x2"):
         return form.apply(lambda x: pack(convert(unpack(x, element_of(source))), DTYPES[result]), result, source)
     if not result.endswith("x2"):
@@ -37,10 +35,6 @@ def _convert(form: Form) -> Action:
         return pack(convert(np.stack(np.broadcast_arrays(low, high), axis=-1)), DTYPES[result])
 
     return form.apply(pair, result, source, source)
-
-
-def _flushing(convert: Function) -> Function:
-    return lambda x: convert(flush(x) if x.dtype == np.float32 else x)
 
 
 def _to_integer(form: Form, dtype: np.dtype) -> Function:
@@ -107,9 +101,9 @@ def _to_tf32(form: Form) -> Action:
     return form.apply(convert, "f32", form.choice("f32"))
 
 
+@decodes("cvt.pack.sat")
 def _pack_integers(form: Form) -> Action:
     """`cvt.pack`: saturates two integers to a narrow type, and shifts them into the low end of a third."""
-    form.choice("sat")
     field = form.choice(*(f"{sign}{bits}" for sign in "su" for bits in (2, 4, 8, 16)))
     bits = int(field[1:])
     least = -(1 << bits - 1) if field[0] == "s" else 0

@@ -170,11 +170,6 @@ _CLASSES: dict[str, Function] = {
     "normal": lambda x: np.isfinite(x) & (flush(x) == x),
     "subnormal": lambda x: np.isfinite(x) & (flush(x) != x),
 }
-
-
-@decodes("testp")
-def _classify(form: Form) -> Action:
-    return form.apply(_CLASSES[form.choice(*_CLASSES)], "pred", form.type())
-
-
+for _name, _test in _CLASSES.items():
+    elementwise(f"testp.{_name}", FLOATS, "pred T", _test)
 elementwise("copysign", FLOATS, "T T T", lambda sign, magnitude: np.copysign(magnitude, sign))

@@ -66,12 +66,10 @@ def _extreme(form: Form) -> Action:
     return _apply(form, extreme(form), 2)
 
 
-@decodes("abs", "neg", types=HALVES)
-def _sign(form: Form) -> Action:
-    return _apply(form, np.abs if form.name == "abs" else np.negative, 1)
+_FUNCTIONS = {"abs": np.abs, "neg": np.negative, "ex2": np.exp2, "tanh": np.tanh}
 
 
-@decodes("ex2", "tanh", types=HALVES)
+@decodes(*_FUNCTIONS, types=HALVES)
 def _function(form: Form) -> Action:
-    form.choice("approx")
-    return _apply(form, np.exp2 if form.name == "ex2" else np.tanh, 1)
+    form.flag("approx")
+    return _apply(form, _FUNCTIONS[form.name], 1)

@@ -13,7 +13,7 @@ from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported
 from cutlass_nb.emulator.instructions.special import lane_ids
 from cutlass_nb.emulator.instructions.tensor_cores.products import MmaOperand, Product
 from cutlass_nb.emulator.instructions.warp import whole_warp
-from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
+from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.lanes import ballot, compact, spread
 from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
 from cutlass_nb.hardware import WARP_SIZE
@@ -21,8 +21,7 @@ from cutlass_nb.ptx.operands import Operand, elements
 from cutlass_nb.ptx.types import DTYPES
 
 Unpack = Callable[[np.ndarray], np.ndarray]
-_REMEMBERED_LANES = 1 << 19
-_ACCUMULATORS = ("s32", "f32")  # which are unpacked as they are
+_CACHED_LANES = 1 << 19
 
 
 def _widened(dtype: type, wide: type) -> Unpack:
@@ -86,21 +85,6 @@ def register_type(type: str) -> str:
     return "b64" if type == "f64" else "b32"
 
 
-def _kind(type: str, fragment: np.ndarray, transposed: bool) -> bytes:
-    """A key that is equal for fragments which unpack in the same way."""
-    return f"{type} {transposed}".encode() + fragment.tobytes()
-
-
-def _remember(batch: Batch, kind: bytes, words: list[np.ndarray], matrix: np.ndarray) -> None:
-    """Caches the matrix that some registers hold, because a fragment goes into many `mma`, and D into the next as C.
-
-    Registers' arrays are never changed, and an entry keeps them alive, so their identities make a sound key.
-    """
-    if len(batch.matrices) * batch.shape[0] * batch.threads > _REMEMBERED_LANES:
-        batch.matrices.clear()
-    batch.matrices[kind, *map(id, words)] = matrix, words
-
-
 def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows: int) -> MmaOperand:
     """Describes a source operand of an `mma`. Registers that only repeat the fragment's values are left unread."""
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
@@ -114,26 +98,23 @@ def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows
     )
 
 
-def _matrix_reader(operand: MmaOperand, type: str, fragment: np.ndarray, transposed: bool) -> Reader:
-    """A function that reads a fragment as matrices, indexed [block, warp, row, column]."""
-    kind = _kind(type, fragment, transposed)
-    read_once = type in _ACCUMULATORS  # so its memory is best reused while it is still in the cache
+def _matrix(batch: Batch, operand: MmaOperand, role: str) -> np.ndarray:
+    """Reads the fragment "a", "b" or "c" as matrices, indexed [block, warp, row, column].
 
-    def read(batch: Batch) -> np.ndarray:
-        words = operand.read(batch)
-        key = kind, *map(id, words)
-        if known := batch.matrices.pop(key, None) if read_once else batch.matrices.get(key):
-            return known[0]
-        vector = as_vector(words)
-        if vector.shape[1] == 1:
-            vector = vector.repeat(batch.threads, axis=1)
-        matrix = operand.unpack(vector)
-        if transposed:
-            matrix = np.ascontiguousarray(matrix.swapaxes(2, 3))
-        _remember(batch, kind, words, matrix)
-        return matrix
-
-    return read
+    An A or B fragment goes into many `mma`, so its matrix is cached. Registers' arrays are never changed, and an entry
+    keeps them alive, so their identities make a sound key.
+    """
+    words = operand.read(batch)
+    if known := batch.matrices.get(key := (batch.instruction.opcode, role, *map(id, words))):
+        return known[0]
+    vector = as_vector(words)
+    matrix = operand.unpack(vector if vector.shape[1] > 1 else vector.repeat(batch.threads, axis=1))
+    matrix = np.ascontiguousarray(matrix.swapaxes(2, 3)) if role == "b" else matrix
+    if len(batch.matrices) * batch.shape[0] * batch.threads > _CACHED_LANES:
+        batch.matrices.clear()
+    if role != "c":
+        batch.matrices[key] = matrix, words
+    return matrix
 
 
 def accumulate(product: np.ndarray, c: np.ndarray, dtype: np.dtype, saturates: bool) -> np.ndarray:
@@ -157,31 +138,25 @@ def multiply_accumulate(
     form.cost = 4 * MEMORY_COST + m * n * k // 256
 
     sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
-    operands = [_operand(form, *source) for source in sources]
-    read_a, read_b, read_c = map(_matrix_reader, operands, types[1:], fragments[1:], (False, True, False))
+    left, right, accumulators = (_operand(form, *source) for source in sources)
     register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
     write = form.destinations(form.operands[0], register)
-    kind = _kind(types[0], fragments[0], transposed=False)
     if saturates and dtype.kind == "f":
         raise Unsupported
-    if types[0] == types[3] in _ACCUMULATORS and not (saturates or differences) and fragments[0][..., 0].max() < m:
-        left, right, accumulators = operands
+    if types[0] == types[3] in ("s32", "f32") and not (saturates or differences) and fragments[0][..., 0].max() < m:
         form.product = Product(left, right, accumulators, write, fragments[0], dtype, require_every_lane)
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
-        a, b, d = read_a(batch), read_b(batch), read_c(batch)
+        a, b, d = _matrix(batch, left, "a"), _matrix(batch, right, "b"), _matrix(batch, accumulators, "c")
         if types[0] == "f64":
             for step in range(k):
-                left, right, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
-                d = fma(left, right, d, mode)
+                column, row, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
+                d = fma(column, row, d, mode)
         else:
             d = accumulate(a @ (1 - b) + (1 - a) @ b if differences else a @ b, d, dtype, saturates)
         values = reorder(d, order).reshape(len(d), batch.threads, -1).view(DTYPES[register])
-        words = list(values.transpose(2, 0, 1))
-        write(batch, words)
-        if types[0] in _ACCUMULATORS:
-            _remember(batch, kind, words, d)
+        write(batch, list(values.transpose(2, 0, 1)))
 
     return run
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cutlass_nb import hardware
-from cutlass_nb.emulator.instructions.form import Form, decodes, nothing
+from cutlass_nb.emulator.instructions.form import Form, decodes, no_effect
 from cutlass_nb.emulator.instructions.tensor_cores.matrix import UNPACK, accumulate
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.lanes import WARPGROUP, compact, spread
@@ -17,28 +17,6 @@ from cutlass_nb.ptx.operands import Operand, elements
 from cutlass_nb.ptx.types import DTYPES
 
 _MatrixReader = Callable[[AsyncRequest, int], np.ndarray]  # from a descriptor to [block, row, k]
-
-
-@decodes("setmaxnreg")
-def _trade_registers(form: Form) -> Action:
-    """Registers are unlimited here, so moving them between warpgroups does nothing."""
-    form.ignore("inc", "dec", "sync", "aligned", "u32")
-    return nothing
-
-
-@decodes("wgmma")
-def _wgmma(form: Form) -> Action:
-    form.choice("sync")
-    form.choice("aligned")
-    kind = form.choice("fence", "commit_group", "wait_group", "mma_async")
-    if kind == "mma_async":
-        return _multiply(form)
-    if kind == "fence":
-        return nothing
-    if kind == "commit_group":
-        return lambda batch: batch.notify.committed("wgmma")
-    in_flight = form.groups_in_flight()
-    return lambda batch: batch.notify.waited("wgmma", in_flight)
 
 
 def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
@@ -53,6 +31,7 @@ def _whole_warpgroup(batch: Batch) -> np.ndarray:
     return batch.active & (_in_warpgroup(batch, batch.live & ~batch.active) == 0)
 
 
+@decodes("wgmma.mma_async.sync.aligned")
 def _multiply(form: Form) -> Action:
     mma = hardware.mma(form.instruction.opcode)
     saturates = form.flag("satfinite")
@@ -86,7 +65,6 @@ def _multiply(form: Form) -> Action:
             words[request.rows, :, lanes] = accumulate(product, old, dtype, saturates).view(np.uint32)
         batch.preserved = 0  # `words` has the idle lanes' values too
         write(batch, list(words.swapaxes(0, 1)))
-        batch.notify.issued("wgmma")
 
     return run
 
@@ -123,11 +101,8 @@ def _from_shared(type: str, rows: int, transposed: Operand) -> _MatrixReader:
         own = int(request.values(cluster.ranks)[0]) * cluster.stride
         vectors = request.read("wgmma", own + offsets, readers=warps * WARP_SIZE)
         values = UNPACK[type](vectors.view(np.uint32))
-        return (
-            values.reshape(len(values), -1, rows).swapaxes(1, 2)
-            if transposed
-            else values.reshape(len(values), rows, -1)
-        )
+        matrix = values.reshape(len(values), -1, rows) if transposed else values.reshape(len(values), rows, -1)
+        return matrix.swapaxes(1, 2) if transposed else matrix
 
     return read
 
@@ -139,3 +114,7 @@ def _vectors(descriptor: int, rows: int, k_major: bool) -> tuple[np.ndarray, np.
     warps = spread(np.arange(rows)[:, None] * 4 // rows, addresses.shape)
     offsets, readers = ((each if k_major else each.T)[:, ::8].ravel() for each in (addresses, warps))
     return offsets, readers
+
+
+no_effect("wgmma.fence.sync.aligned")
+no_effect("setmaxnreg", "inc", "dec", "sync", "aligned", "u32")  # registers are unlimited here
