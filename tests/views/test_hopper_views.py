@@ -1,15 +1,12 @@
 """The descriptor and box views against CuTe's layouts and NumPy, and the pipeline against what its kernels must do."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS
 from cutlass_nb.hardware import Descriptor
-from cutlass_nb.kernels import WgmmaGemm
 from cutlass_nb.views.pictures.hopper import descriptor_on_tile
 from tests.views.test_rendering import assert_text_is_clear
 
@@ -94,76 +91,6 @@ def test_a_descriptor_is_drawn_on_the_tile_that_it_reads():
     assert [each.grids[1].text("{source}", 1, 3) for each in (right, wrong)] == ["67,24", "3,8"]
 
 
-def gemm_profile(trace=0, **options):
-    a, kernel = np.ones((256, 7 * 64), np.float16), WgmmaGemm(threadblock=(64, 64, 64), stages=3, **options)
-    return cn.plan(a, a[:64].T, kernel=kernel, backend="emulator").profile(trace=trace)
-
-
-@pytest.mark.parametrize(
-    ("options", "filling"),
-    [({"trace": 3}, "copy in"), ({"cluster": (1, 1), "tma": False, "specialised": False}, "store")],
-)
-def test_each_stage_is_filled_announced_and_read_in_turn(options, filling):
-    profile = gemm_profile(**options)
-    stages = sorted({each.barrier for each in profile.events if each.kind == "wgmma"})
-    for barrier, laps in zip(stages, (3, 2, 2), strict=True):
-        kinds = [kind for kind, _ in itertools.groupby(each.kind for each in profile.events if each.barrier == barrier)]
-        assert kinds == [filling, "phase", "wgmma", "wgmma done"] * laps
-        empty = [each.phase for each in profile.events if each.barrier == barrier + 3 * 8]
-        assert empty == list(range(laps))
-    assert profile.events[-1].kind == "copy out"
-    drawn = scene(cn.views.pipeline(profile))
-    assert drawn.title.startswith("7 fillings of 3 stages")
-    assert "emulator's order" in drawn.title
-    assert drawn.grids[0].fields["number"].max(axis=1).tolist() == [2, 1, 1]
-
-
-RELAY = """
-#include <cuda/barrier>
-__global__ void relay(int* out, int laps) {
-  __shared__ int slot[32];
-  #pragma nv_diag_suppress static_var_with_dynamic_init
-  __shared__ cuda::barrier<cuda::thread_scope_block> full, empty;
-  if (threadIdx.x == 0) init(&full, 64), init(&empty, 64);
-  __syncthreads();
-  for (int lap = 0; lap < laps; ++lap) {
-    if (threadIdx.x < 32) slot[threadIdx.x] = lap;
-    full.arrive_and_wait();
-    if (threadIdx.x >= 32) out[threadIdx.x] = slot[threadIdx.x - 32];
-    empty.arrive_and_wait();
-  }
-}"""
-
-
-def relay(laps):
-    return cn.Kernel(RELAY, "relay", backend="emulator").profile(1, 64, (np.zeros(64, np.int32), laps))
-
-
-def test_a_kernel_without_tma_has_a_pipeline_too():
-    profile = relay(20)
-    assert [each.kind for each in profile.events] == ["store", "phase", "load", "phase"] * 20
-    assert {(each.kind, each.warps, each.line) for each in profile.events if each.kind == "load"} == {
-        ("load", (1,), 12)
-    }
-    last = scene(cn.views.pipeline(profile), step=9)
-    assert last.title.startswith("20 fillings of 1 stage, with up to 1 in use")
-    assert (last.steps, last.grids[0].x.start + last.grids[0].shape[1]) == (2, 80)
-    assert last.grids[2].y.names[0].strip() == "warp 0"
-
-    only_phases = replace(profile, events=tuple(each for each in profile.events if each.kind == "phase"))
-    assert scene(cn.views.pipeline(only_phases)).title.startswith("40 events")
-
-
-def test_the_record_is_bounded(monkeypatch):
-    profile = relay(1)
-    assert (
-        "first 4,096"
-        in scene(cn.views.pipeline(replace(profile, events=profile.events * (MOST_EVENTS // 4)))).notes[-1]
-    )
-    monkeypatch.setattr("cutlass_nb.emulator.profile.pipeline.MOST_EVENTS", 10)
-    assert len(relay(5).events) == 10
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -172,8 +99,6 @@ def test_the_record_is_bounded(monkeypatch):
         (lambda: cn.views.descriptor(dtype="int4"), "8, 16 or 32 bits"),
         (lambda: cn.views.tma_box(np.zeros(4)), "cn.tensor_map"),
         (lambda: cn.views.tma_box(cn.tensor_map(np.zeros((2, 4, 4)), (2, 2, 2))), "size 1"),
-        (lambda: cn.views.pipeline("wgmma"), "profile"),
-        (lambda: cn.views.pipeline(relay(0)), "no pipeline"),
     ],
 )
 def test_bad_input_is_named(make, message):

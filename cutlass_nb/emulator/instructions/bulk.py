@@ -74,10 +74,10 @@ def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) ->
             )
             own = target % (1 << RANK_SHIFT)
             elements, places = plan(request, value, own)
-            vectors = elements.load()
+            vectors, array = elements.load(), elements.region.name
             for rank in [rank for rank in range(size) if mask >> rank & 1] if multicast else [None]:
                 to, at = (each if rank is None else _in_block(each, rank) for each in (target, barrier))
-                _deliver(request, request.resolve(to) - own + places, request.resolve(at), vectors)
+                _deliver(request, request.resolve(to) - own + places, request.resolve(at), vectors, array)
         batch.made_progress()
 
     return run
@@ -106,7 +106,7 @@ def _between_blocks(form: Form) -> Action:
         for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
             target, source, barrier = map(request.resolve, addresses)
             vectors = request.read("copy out", _vectors(request, source, size), barrier)
-            _deliver(request, _vectors(request, target, size), barrier, vectors)
+            _deliver(request, _vectors(request, target, size), barrier, vectors, "another block")
         batch.made_progress()
 
     return run
@@ -117,7 +117,7 @@ def _in_block(address: int, rank: int) -> int:
     return address % (1 << RANK_SHIFT) | rank + 1 << RANK_SHIFT
 
 
-def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np.ndarray) -> None:
+def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np.ndarray, array: str) -> None:
     """Writes vectors to shared memory at offsets `places`, and counts their bytes in at the mbarrier at `offset`."""
     batch, barrier = request.batch, request.batch.mbarriers.get(offset)
     request.require(
@@ -129,7 +129,7 @@ def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np
         "copies to one block and signals an mbarrier of another. They must be in the same",
     )
     assert barrier
-    request.write(places, offset, vectors)
+    request.write(places, offset, vectors, array)
     batch.notify.arriving_later(barrier.channel, request.lanes, "bulk")
     barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
     batch.notify.mbarrier_used(offset, request.lanes)

@@ -34,6 +34,7 @@ class AsyncAccess(NamedTuple):
     offsets: np.ndarray
     barrier: int | None = None  # the offset of the mbarrier that its completion is signalled at
     readers: np.ndarray | int = 0  # for each vector, the thread on whose behalf it is read, counted from `thread`
+    array: str = ""  # the name of the memory that a "copy in" comes from
 
 
 class Observer:

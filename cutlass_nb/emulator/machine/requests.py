@@ -48,9 +48,9 @@ class AsyncRequest(NamedTuple):
         access = AsyncAccess(kind, self.blocks, self.thread, offsets, barrier, readers)
         return self.batch.shared.data.view(VECTOR).take(self._announce(access))
 
-    def write(self, offsets: np.ndarray, barrier: int, vectors: np.ndarray) -> None:
-        """Writes `vectors`, given as [block, vector], to shared memory, for a copy that signals an mbarrier."""
-        access = AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier)
+    def write(self, offsets: np.ndarray, barrier: int, vectors: np.ndarray, array: str) -> None:
+        """Writes `vectors`, given as [block, vector], to shared memory, for a copy from the array of that name."""
+        access = AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier, array=array)
         self.batch.shared.data.view(VECTOR).put(self._announce(access), vectors)
 
     def _announce(self, access: AsyncAccess) -> np.ndarray:

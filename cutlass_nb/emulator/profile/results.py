@@ -10,7 +10,7 @@ from typing import Any
 from cutlass_nb.emulator.checks.findings import Finding
 from cutlass_nb.emulator.machine.batch import BatchObserver, LaunchState
 from cutlass_nb.emulator.profile.executions import ExecutionCount, Tally
-from cutlass_nb.emulator.profile.pipeline import Event, PipelineRecorder, recorded_events
+from cutlass_nb.emulator.profile.pipeline import Event, PipelineRecord, PipelineRecorder
 from cutlass_nb.emulator.profile.trace import Trace, Tracer
 from cutlass_nb.emulator.profile.traffic import TrafficCount
 from cutlass_nb.ptx.locations import Location
@@ -115,7 +115,7 @@ def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
     lines = _by_line(launch.state(Tally).by_location())
     texts = {file: _text_of(line, launch.kernel.sources) for file, line in {line.file: line for line in lines}.items()}
     shared_bytes = launch.kernel.placement.sizes["shared"] + launch.dynamic_shared_bytes
-    events = tuple(launch.state(recorded_events))
+    events = launch.state(PipelineRecord).events()
     return Profile(lines, tuple(findings), launch.state(Tracer).result(), texts, shared_bytes, events=events)
 
 

@@ -1,12 +1,16 @@
 """A profile as annotated source: rows of highlighted code, each with its counts, cost bars and findings."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cutlass_nb.emulator import LineProfile, Profile
 from cutlass_nb.syntax import Tokens, highlighted
 from cutlass_nb.views.scene import count
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator import LineProfile, Profile
 
 HEADINGS = ("instructions", "lanes", "shared wavefronts", "global sectors")
 LEGEND = {"ideal": "the ideal", "excess": "the excess over it"}
@@ -57,7 +61,7 @@ class Listing:
     rows: Sequence[ListingRow]
 
     @staticmethod
-    def of(profile: Profile) -> "Listing":
+    def of(profile: Profile) -> Listing:
         spills = f"{count(profile.spill_bytes, 'byte')} of spill stores" if profile.spill_bytes else "no spills"
         summary = (
             f"{count(profile.registers, 'register')} a thread, {spills}, "

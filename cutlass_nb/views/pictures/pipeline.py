@@ -1,19 +1,23 @@
-"""A block's stages filling and draining, from the events that the emulator recorded."""
+"""A timeline of one block's software pipeline: its stages filling and draining, and its mbarriers' phases."""
+
+from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cutlass_nb.emulator import Event, Profile
-from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels import WgmmaGemm
-from cutlass_nb.kernels.frontend import plan
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator.profile.pipeline import Event
+    from cutlass_nb.emulator.profile.results import Profile
 
 _PAGE = 56  # events drawn at once
 _NOTHING, _FILLING, _READING, _LEAVING, _FULL, _DONE = range(-1, 5)
@@ -31,46 +35,53 @@ _COLOURS = {
 
 
 def pipeline(profile: Profile | None = None) -> Explorer:
-    """The stages, mbarriers and warpgroups of the traced block, event by event. With no profile, those of wgmma.cu.
+    """Shows the traced block's pipeline event by event: when each stage is filled and read, and by which warps.
 
-    A stage is whatever shared memory one mbarrier announces.
+    A stage is a buffer in shared memory that one phase of an mbarrier, or one `cp.async` group, fills as a whole.
+    Stages that are filled from different arrays, such as K and V in attention, are counted apart.
+
+    Parameters
+    ----------
+    profile : cn.Profile, optional
+        What a kernel's or a plan's `profile` method returns. The default is a run of wgmma.cu with three stages.
+
+    Examples
+    --------
+    >>> cn.views.pipeline().scene().title
+    "6 fillings of 3 stages, with up to 3 in use at once, in the emulator's order"
     """
-    if profile is None:
-        a = np.ones((64, 6 * 64), np.float16)
-        kernel = WgmmaGemm(threadblock=(64, 64, 64), stages=3, cluster=(1, 1))
-        profile = plan(a, a.T, kernel=kernel, backend="emulator").profile()
-    if not isinstance(profile, Profile):
+    from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS  # the emulator needs more than NumPy
+
+    if (events := getattr(_example() if profile is None else profile, "events", None)) is None:
         raise Error(f"pipeline draws what a kernel's or a plan's .profile() returns, not a {type(profile).__name__}.")
-    if not (events := profile.events):
-        raise Error("The traced block ended no mbarrier's phase and used no TMA, so it has no pipeline to draw.")
+    if not events:
+        raise Error("The traced block used no mbarrier, cp.async group or TMA, so it has no pipeline to draw.")
 
-    def barriers(*kinds: str) -> list[int]:
-        return sorted({each.barrier for each in events if each.kind in kinds and each.barrier is not None})
-
-    stages = barriers("copy in", "wgmma", "load", "copy out")
-    histories = [_history(events, barrier) for barrier in stages]
+    rings, names = _stage_names(events)
+    histories = {name: _history(events, stage) for stage, name in names.items()}
+    barriers = {}
+    for barrier in sorted({each.barrier or 0 for each in events if each.kind == "phase"}):
+        stages = {names[each.stage] for each in events if each.barrier == barrier and each.stage is not None}
+        barriers[f"{barrier} ({stages.pop()})" if len(stages) == 1 else str(barrier)] = _phases(events, barrier)
     panels = {
-        "Stages, with the number of each filling": {f"stage {i}": each for i, each in enumerate(histories)},
-        "mbarriers, by address, with the number of each phase that ends": {
-            f"{barrier}" + (f" (stage {stages.index(barrier)})" if barrier in stages else ""): _phases(events, barrier)
-            for barrier in barriers("phase")
-        },
+        "Stages, with the number of each filling": histories,
+        "mbarriers, by address, with the number of each phase that ends": barriers,
         "Who does it": _actors(events),
     }
     longest = max(len(name) for rows in panels.values() for name in rows)
     lines = np.array([[each.line for each in events]])
 
-    fillings = sum(int(numbers.max()) + 1 for _, numbers in histories)
-    most = np.max(np.sum([colours != _NOTHING for colours, _ in histories], axis=0), initial=0)
-    title = f"{count(fillings, 'filling')} of {count(len(stages), 'stage')}, with up to {most} in use at once"
-    title = title if stages else count(len(events), "event")
+    fillings = count(sum(int(numbers.max()) + 1 for _, numbers in histories.values()), "filling")
+    most = np.max(np.sum([colours != _NOTHING for colours, _ in histories.values()], axis=0), initial=0)
+    title = f"{fillings} of {' and '.join(rings)}, with up to {most} in use at once"
+    title = title if names else count(len(events), "event")
     notes = [
         "A column is an event, not a length of time. On a GPU, copies and products overlap, in any order that the "
         "mbarriers allow. A stage is drawn as in use until its last read."
     ]
-    if set(barriers("phase")) - set(stages):
+    if any(each.kind == "phase" and each.stage is None for each in events):
         notes.append("An mbarrier with no stage announces no data. Usually it says that a stage is free again.")
-    notes += [f"Only the first {MOST_EVENTS:,} events were kept."] * (len(events) == MOST_EVENTS)
+    notes += [f"Only the first {MOST_EVENTS:,} events were kept."] * (len(events) >= MOST_EVENTS)
     pages = ceil_div(len(events), _PAGE)
 
     def build(step: int) -> Scene:
@@ -89,10 +100,34 @@ def pipeline(profile: Profile | None = None) -> Explorer:
     return Explorer(build, playable=True)
 
 
-def _history(events: Sequence[Event], barrier: int) -> np.ndarray:
-    """At each event, a stage's colour and the number of its latest filling."""
+def _example() -> Profile:
+    """The profile of wgmma.cu, with three stages, on six tiles along K."""
+    from cutlass_nb.kernels import WgmmaGemm
+    from cutlass_nb.kernels.frontend import plan
+
+    a, kernel = np.ones((64, 6 * 64), np.float16), WgmmaGemm(threadblock=(64, 64, 64), stages=3, cluster=(1, 1))
+    return plan(a, a.T, kernel=kernel, backend="emulator").profile()
+
+
+def _stage_names(events: Sequence[Event]) -> tuple[list[str], dict[int, str]]:
+    """A phrase for each ring of stages, such as "3 stages of k", and each stage's name by its number, ring by ring.
+
+    A ring is the stages that are filled from the same arrays. If there is only one, its arrays are not named.
+    """
+    rings: dict[str, set[int]] = {}
+    for each in events:
+        if each.stage is not None:
+            arrays = ", ".join(re.sub(r"argument \d+ \((.*)\)", r"\1", name) for name in each.arrays)
+            rings.setdefault(f" of {arrays or 'stored values'}", set()).add(each.stage)
+    rings = rings if len(rings) != 1 else {"": set.union(*rings.values())}
+    names = {stage: f"stage {i}{of}" for of, stages in rings.items() for i, stage in enumerate(sorted(stages))}
+    return [count(len(stages), "stage") + of for of, stages in rings.items()], names
+
+
+def _history(events: Sequence[Event], stage: int) -> np.ndarray:
+    """Two rows with an entry for each event: the colour of a stage's state, and the number of its latest filling."""
     colours, numbers = history = np.full((2, len(events)), _NOTHING)
-    own = [(index, _COLOURS[each.kind]) for index, each in enumerate(events) if each.barrier == barrier]
+    own = [(index, _COLOURS[each.kind]) for index, each in enumerate(events) if each.stage == stage]
     number, before = -1, _NOTHING
     for (index, colour), (end, after) in itertools.pairwise([*own, (len(events), _NOTHING)]):
         number += before != _FILLING and colour == _FILLING
@@ -106,6 +141,7 @@ def _history(events: Sequence[Event], barrier: int) -> np.ndarray:
 
 
 def _phases(events: Sequence[Event], barrier: int) -> np.ndarray:
+    """Two rows with an entry for each event: a colour where a phase of an mbarrier ends, and that phase's number."""
     ends = [
         (_FULL, each.phase) if (each.kind, each.barrier) == ("phase", barrier) else (_NOTHING, -1) for each in events
     ]
@@ -113,7 +149,7 @@ def _phases(events: Sequence[Event], barrier: int) -> np.ndarray:
 
 
 def _actors(events: Sequence[Event]) -> dict[str, np.ndarray]:
-    """By warp in a block of one warpgroup, and else by warpgroup."""
+    """For each warpgroup, or each warp in a block of one warpgroup, the colours of the events that it causes."""
     size = 4 if any(warp >= 4 for each in events for warp in each.warps) else 1
     rows: dict[int, np.ndarray] = {}
     for index, each in enumerate(events):

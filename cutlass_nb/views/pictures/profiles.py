@@ -1,15 +1,20 @@
 """The view of a kernel's profile: its annotated source, above one traced request in the bank or the sector view."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from cutlass_nb.emulator import Profile, Trace, WarpAccess
 from cutlass_nb.errors import Error
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
 from cutlass_nb.views.pictures.listing import Listing
-from cutlass_nb.views.scene import Scene
+from cutlass_nb.views.scene import Scene, count
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator import Profile, Trace, WarpAccess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +40,7 @@ def profile_view(profile: Profile, line: int | None = None) -> Annotated:
         name = " → ".join([where, *place[1:]]) + f", {access.space} {access.op}"
         grouped[places[place], name].append(access)
     homes = {name: listing.rows[row].place for row, name in grouped}
-    traces = {name: Trace(grouped[row, name]) for row, name in sorted(grouped, key=lambda key: key[0])}
+    traces = {name: type(profile.accesses)(grouped[row, name]) for row, name in sorted(grouped, key=lambda key: key[0])}
     worst = {name: trace.worst for name, trace in traces.items()}
     ranked = sorted(traces, key=lambda name: worst[name].ideal - worst[name].cost)
     opens = [
@@ -70,6 +75,8 @@ def _scene(name: str, access: WarpAccess) -> Scene:
     """Draws one traced request over the banks or the sectors. `name` says which line of source made it."""
     if access.space == "shared":
         scene = bank_scene(access.addresses, access.width, access.op)
+        note = f"Each lane moves {count(access.width, 'byte')}."
+        scene = replace(scene, title=scene.title.partition(": ")[2], notes=[*scene.notes, note])
     else:
         scene = sector_scene(access.addresses, access.width)
         name += f" in {access.array}"

@@ -3,33 +3,35 @@
 The operands are random, so that each 16-byte vector can be recognised by its contents wherever the trace moves it.
 """
 
+from __future__ import annotations
+
 import textwrap
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cutlass_nb import dtypes, hardware
-from cutlass_nb.emulator.profile.trace import WarpAccess
+from cutlass_nb import dtypes, hardware, kernels
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
-from cutlass_nb.kernels import DefaultGemm, reorder_column
 from cutlass_nb.kernels.aligned import VECTOR_BYTES
-from cutlass_nb.kernels.frontend import plan
-from cutlass_nb.kernels.packed import pack
+from cutlass_nb.kernels.packed import pack, reorder_column
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
+
+if TYPE_CHECKING:
+    from cutlass_nb.emulator import WarpAccess
 
 _LARGEST = 128  # rows or columns of the threadblock
 _ROWS, _ROW_BYTES = 32, 128  # of memory, drawn at once
 _SLOTS = _ROW_BYTES // VECTOR_BYTES
 _FLAT = 0.36  # a cell's height over its width
 
-LaneAccess = tuple[WarpAccess, int]  # a request, and the lane that gave the address
+LaneAccess = tuple["WarpAccess", int]  # a request, and the lane that gave the address
 
 
-def journey(kernel: DefaultGemm | None = None) -> Explorer:
+def journey(kernel: kernels.DefaultGemm | None = None) -> Explorer:
     """Follows an element of A or B in five steps: global memory, shared memory, registers, tensor core and D.
 
     It runs one threadblock of the interleaved GEMM in the emulator, and draws the addresses from its trace.
@@ -45,8 +47,8 @@ def journey(kernel: DefaultGemm | None = None) -> Explorer:
     >>> view.scene(operand="A", row=5, column=22, step=1).title
     'Step 1: A(5, 22) is stored by thread 11 at byte 294 of shared memory, in bank 9'
     """
-    kernel = DefaultGemm(threadblock=(64, 64, 32), warp=(32, 32, 32)) if kernel is None else kernel
-    if not isinstance(kernel, DefaultGemm):
+    kernel = kernels.DefaultGemm(threadblock=(64, 64, 32), warp=(32, 32, 32)) if kernel is None else kernel
+    if not isinstance(kernel, kernels.DefaultGemm):
         raise Error(f"journey follows a cn.kernels.DefaultGemm, not {kernel!r}.")
     if max(kernel.threadblock[:2]) > _LARGEST or kernel.split_k_slices > 1:
         raise Error(f"journey draws one block of up to {_LARGEST}×{_LARGEST}. Use a smaller tile, and no split-K.")
@@ -79,7 +81,7 @@ class _TracedBlock:
     B, and `k` its first position along K.
     """
 
-    def __init__(self, kernel: DefaultGemm) -> None:
+    def __init__(self, kernel: kernels.DefaultGemm) -> None:
         self.kernel, self.bits = kernel, dtypes.bits(kernel.element)
         self.per_vector = VECTOR_BYTES * 8 // self.bits
         m, n, k = kernel.threadblock
@@ -87,6 +89,8 @@ class _TracedBlock:
         rng, limit = np.random.default_rng(0), 2 ** (self.bits - 1)
         a = pack(rng.integers(-limit, limit, self.shapes["A"]), kernel.layout_a, kernel.element)
         b = pack(rng.integers(-limit, limit, self.shapes["B"]), kernel.layout_b, kernel.element)
+        from cutlass_nb.kernels.frontend import plan  # the compiler and the emulator need more than NumPy
+
         gemm = plan(a, b, out_dtype=kernel.element, out_layout=kernel.layout_c, kernel=kernel, backend="emulator")
         self.source, trace = gemm.source.splitlines(), gemm.profile().accesses
 
