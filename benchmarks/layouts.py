@@ -41,3 +41,12 @@ def solve() -> bool:
 
 assert solve()
 print(f"Solver, 128×64 fp16, a 16-byte store and ldmatrix: {best_seconds(solve)[0] * 1e3:.0f} ms")
+
+
+def diagnose() -> bool:
+    fix = cn.analysis.diagnose("(_128,_64,_4):(_64,_1,_8192)", dtype="half").fix
+    return fix.solved and "_4>" in fix.cpp
+
+
+assert diagnose()
+print(f"From text to verdict and fix, 128×64×4 fp16: {best_seconds(diagnose)[0] * 1e3:.0f} ms")

@@ -1,4 +1,4 @@
-"""What an access to a tile costs, and the layout that makes it cheap."""
+"""Bank conflicts and coalescing without a kernel: what an access to a tile costs, and a layout that makes it cheap."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,8 @@ from cutlass_nb.namespaces import import_on_demand
 if TYPE_CHECKING:
     from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads
     from cutlass_nb.analysis.cost import Collision, Conflicts, conflicts
-    from cutlass_nb.analysis.solver import Solution, assert_conflict_free, solve
+    from cutlass_nb.analysis.diagnosis import Diagnosis, assert_conflict_free, diagnose
+    from cutlass_nb.analysis.solver import Solution, solve
 
 import_on_demand(__name__)
 
@@ -16,6 +17,7 @@ __all__ = [
     "Collision",
     "Column",
     "Conflicts",
+    "Diagnosis",
     "Ldmatrix",
     "Row",
     "Solution",
@@ -23,5 +25,6 @@ __all__ = [
     "Threads",
     "assert_conflict_free",
     "conflicts",
+    "diagnose",
     "solve",
 ]

@@ -1,6 +1,5 @@
-"""Accesses: the patterns in which warps read or write a whole tile, and the warp requests that each comes to."""
+"""Accesses: the patterns in which warps read or write a whole tile."""
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,69 +8,14 @@ import numpy as np
 
 from cutlass_nb.analysis.tile import MAX_ELEMENTS, Tile
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.banks import matrix_count
-from cutlass_nb.hardware.lanes import ACCESS_WIDTHS, IDLE, WARP_SIZE, by_warp, checked_width
+from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, matrix_count
+from cutlass_nb.hardware.lanes import ACCESS_WIDTHS, IDLE, by_warp, checked_width
 from cutlass_nb.hardware.thread_values import ThreadValueMap, vectors_from
 from cutlass_nb.layout.base import ceil_div
+from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.tiling.thread_maps import ThreadMap
 
-_MATRIX_ROWS = 8
-_MATRIX_ROW_BYTES = 16
 _PLAIN = ("load", "store")
-_SWEEP_NAME = re.compile(r"(row|column)(?:\.(load|store))?(?:\.(\d{1,3})b)?")
-_MATRIX_NAME = re.compile(r"(ld|st)matrix((?:\.(?:sync|aligned|m8n8|x\d|trans|shared(?:::cta)?|b16))*)")
-
-
-class BrokenVector(Error):
-    """Raised when a layout splits or misaligns the elements that a lane must move with one instruction."""
-
-
-class WarpRequests:
-    """An access to one tile, cut into the requests that warps make: one for each instruction that a warp executes.
-
-    It holds coordinates only, so the same requests can be priced on many layouts of the tile. `elements` is shaped
-    [request, lane, element of the lane's vector, 2], with -1 where a lane is idle.
-    """
-
-    def __init__(self, access: "Access", tile: Tile) -> None:
-        self.access, self.tile = access, tile
-        threads = access._thread_values(tile)
-        if (count := len(threads.by_step) * ceil_div(threads.threads, WARP_SIZE)) > (limit := MAX_ELEMENTS // 32):
-            raise Error(f"This access makes {count:,} warp requests, and the limit is {limit:,}. Use a smaller tile.")
-        elements = by_warp(threads.by_step).reshape(count, WARP_SIZE, -1, 2)
-        self.width = ceil_div(elements.shape[2] * tile.bits, 8)
-        if access.op not in _PLAIN:  # only the first lanes give the address of a row
-            elements[:, _MATRIX_ROWS * matrix_count(access.op, self.width) :] = IDLE
-        self.elements = elements[(elements != IDLE).any(axis=(1, 2, 3))]
-        self._active = self.elements[..., 0, 0] != IDLE
-        if not len(moved := self.elements[self._active]):
-            raise Error(f"Every thread of {access} is idle. Give at least one a coordinate.")
-        if (outside := (moved >= tile.layout.extent).any(axis=(1, 2))).any():
-            raise Error(
-                f"{access} moves {moved.shape[1]} element(s) from {tuple(moved[outside][0, 0].tolist())}, which goes "
-                f"outside the extent {tile.layout.extent}. Mark an idle lane with -1."
-            )
-        self._indices = (moved @ (tile.layout.extent[1], 1)).T.copy()  # [element, active lane], into the flat tile
-
-    def addresses(self, offsets: np.ndarray) -> np.ndarray:
-        """Each lane's byte address, [request, lane], given the offset of every element of the tile."""
-        vectors = offsets.take(self._indices)
-        split = (vectors[1:] - vectors[:-1] != 1).any(axis=0)
-        if (broken := split | (vectors[0] % len(vectors) != 0)).any():
-            first = broken.argmax()
-            start = tuple(self.elements[self._active][first, 0].tolist())
-            fault = (
-                f"splits the one at {start}, putting its elements at offsets {vectors[:, first].tolist()}"
-                if split[first]
-                else f"misaligns the one at {start}, starting it at offset {vectors[0, first]}"
-            )
-            raise BrokenVector(
-                f"{self.access} moves aligned vectors of {len(vectors)} elements, but {self.tile.layout} {fault}. "
-                f"Pad and swizzle in whole units of {len(vectors)} elements, or use a narrower access."
-            )
-        addresses = np.full(self._active.shape, IDLE, np.int64)
-        addresses[self._active] = vectors[0] * self.tile.bits // 8
-        return addresses
 
 
 class Access(ABC):
@@ -95,6 +39,10 @@ class Access(ABC):
     @abstractmethod
     def _thread_values(self, tile: Tile) -> ThreadValueMap:
         """Which elements of the whole tile each thread moves, in the order in which it moves them."""
+
+    def _longest(self, tile: Tile) -> int:
+        """The most elements that a thread may move at once, where the thread-value map leaves that open."""
+        return tile.elements_in(max(ACCESS_WIDTHS))
 
 
 @dataclass(frozen=True)
@@ -173,13 +121,14 @@ class _MatrixAccess(Access):
         object.__setattr__(self, "op", f"{type(self).__name__.lower()}.x{self.count}" + ".trans" * bool(self.trans))
 
     def _thread_values(self, tile: Tile) -> ThreadValueMap:
-        vector = tile.elements_in(_MATRIX_ROW_BYTES)
+        _require_transposable(self.op, tile.bits)
+        vector = tile.elements_in(MATRIX_ROW_BYTES)
         rows = tile.vector_starts(vector)
-        if len(rows) % _MATRIX_ROWS:
-            raise Error(f"{self} takes 8 lines at a time, but {tile.layout} has {len(rows)}. Round the tile up.")
-        bands = np.split(rows, range(2 * _MATRIX_ROWS, len(rows), 2 * _MATRIX_ROWS))
+        if len(rows) % MATRIX_ROWS:
+            raise Error(f"{self} takes 8 rows at a time, but {tile.layout} has {len(rows)}. Round the tile up.")
+        bands = np.split(rows, range(2 * MATRIX_ROWS, len(rows), 2 * MATRIX_ROWS))
         starts = np.concatenate([band.swapaxes(0, 1).reshape(1, -1, 2) for band in bands], axis=1)
-        return vectors_from(by_warp(starts, _MATRIX_ROWS * self.count)[0], tile.layout.extent, vector, tile.contiguous)
+        return vectors_from(by_warp(starts, MATRIX_ROWS * self.count)[0], tile.layout.extent, vector, tile.contiguous)
 
     def __str__(self) -> str:
         return self.op
@@ -227,13 +176,15 @@ class Threads(Access):
 
     Parameters
     ----------
-    source : ThreadMap or array of int
-        A thread map, which is repeated to cover the tile; or the coordinate at which each thread's vector starts,
-        shaped [step, thread, 2], with -1 for an idle thread.
+    source : object
+        A thread map, `ThreadValueMap`, tiled copy, tiled MMA or Triton layout, which is repeated to cover the tile; a
+        thread-value layout of the whole tile; or the coordinate at which each thread's vector starts, as an array
+        shaped [step, thread, 2] with -1 for an idle thread.
     op : str
-        "load", "store", or a matrix instruction such as "ldmatrix.x4".
+        "load", "store", or a matrix instruction such as "ldmatrix.x4". A tiled copy supplies its own.
     width : int, optional
-        The bytes that a thread moves at once. By default, what the map or the matrix instruction says, or one element.
+        The bytes that a thread moves at once. By default, what the source or the matrix instruction says. If neither
+        does, a map is vectorised as far as the layout allows, and an array moves single elements.
 
     Examples
     --------
@@ -247,51 +198,94 @@ class Threads(Access):
     width: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "width", None if self.width is None else checked_width(self.width))
-        if self.op not in _PLAIN:
-            matrix_count(self.op, self.width or _MATRIX_ROW_BYTES)
-            object.__setattr__(self, "width", _MATRIX_ROW_BYTES)
-        if not isinstance(self.source, ThreadMap):
-            object.__setattr__(self, "source", _checked_coordinates(self.source))
+        width = None if self.width is None else checked_width(self.width)
+        own = getattr(self.source, "op", "load")  # a copy atom knows its instruction
+        if own not in _PLAIN and self.op not in ("load", own):
+            raise Error(f"{self.source} uses {own}, so its op cannot be {self.op!r}.")
+        if (op := own if self.op == "load" else self.op) not in _PLAIN:
+            matrix_count(op, width := width or MATRIX_ROW_BYTES)
+        is_map = isinstance(self.source, ThreadValueMap | CuteLayout) or hasattr(type(self.source), "thread_values")
+        vars(self).update(source=self.source if is_map else _checked_coordinates(self.source), op=op, width=width)
+
+    def _longest(self, tile: Tile) -> int:
+        return max(1, getattr(self.source, "vector_bits", 8 * max(ACCESS_WIDTHS)) // tile.bits)
 
     def _thread_values(self, tile: Tile) -> ThreadValueMap:
-        if not isinstance(self.source, ThreadMap):
+        if (bits := getattr(self.source, "element_bits", None)) not in (None, tile.bits):
+            raise Error(f"{self.source} moves {bits}-bit elements, but the tile's have {tile.bits} bits.")
+        if not (bits and bits < 16):  # a tiled copy of narrower elements knows that they move in 16-bit groups
+            _require_transposable(self.op, tile.bits)
+        if isinstance(self.source, np.ndarray):
             vector = tile.elements_in(self.width or ceil_div(tile.bits, 8))
             return vectors_from(self.source, tile.layout.extent, vector, tile.contiguous)
-        width = self.source.elements_per_access * tile.bits / 8
-        if width not in ([self.width] if self.width else ACCESS_WIDTHS):
+        once = self._once(tile)
+        if once.vector is None:  # a vectorising copy takes a thread's values in the order of memory
+            order = np.lexsort(once.coordinates[0].T[:: -1 if tile.contiguous else 1])
+            fixed = tile.elements_in(self.width) if self.width else None
+            once = ThreadValueMap(once.coordinates[:, order], once.extent, fixed, name=once.name)
+        elif (width := max(once.vector * tile.bits / 8, 1)) not in ([self.width] if self.width else ACCESS_WIDTHS):
             wanted = self.width or "1, 2, 4, 8 or 16"
             raise Error(f"{self.source} moves {width:g} bytes a thread, not {wanted}. Change its access size.")
-        extent = tile.layout.extent[:: -1 if tile.contiguous else 1]
-        if np.greater(self.source.shape, extent).any():
-            raise Error(
-                f"{self.source} is larger than the tile, whose (contiguous, strided) extent is {extent}. "
-                "A thread map's shape puts the contiguous axis first."
-            )
-        repeated = self.source.thread_values.repeated(extent)
-        return repeated.transposed() if tile.contiguous else repeated
+        if isinstance(self.source, ThreadMap) and tile.contiguous:
+            return once.transposed().repeated(tile.layout.extent[::-1]).transposed()
+        return once.repeated(tile.layout.extent)
+
+    def _once(self, tile: Tile) -> ThreadValueMap:
+        """The source as a map with the tile's two axes, before it is repeated to cover the tile."""
+        extent = tile.layout.extent
+        if isinstance(self.source, CuteLayout):
+            if self.source.rank != 2 or self.source.capacity != tile.layout.size:
+                raise Error(
+                    f"As an access, {self.source} must take (thread, value) to the tile's {tile.layout.size:,} "
+                    f"elements. For a smaller tile, give that tile's extent with it, as in ((16, 8), {self.source})."
+                )
+            return ThreadValueMap.from_layout(self.source, extent)
+        once = getattr(self.source, "thread_values", self.source)
+        if isinstance(self.source, ThreadMap):
+            once = once.transposed() if tile.contiguous else once
+        elif len(once.extent) != 2:
+            once = _with_two_axes(once)
+        if np.greater(once.extent, extent).any():
+            hint = " A thread map's shape puts the contiguous axis first." * isinstance(self.source, ThreadMap)
+            raise Error(f"{self.source} covers {once.extent}, which is larger than the tile's {extent}.{hint}")
+        return once
+
+    def __str__(self) -> str:
+        return repr(self) if isinstance(self.source, ThreadMap | np.ndarray) else f"{self.op} by {self._name}"
+
+    @property
+    def _name(self) -> str:
+        if isinstance(self.source, np.ndarray):
+            return f"<{list(self.source.shape)} coordinates>"
+        return str(
+            self.source if isinstance(self.source, ThreadMap) else getattr(self.source, "thread_values", self.source)
+        )
 
     def __repr__(self) -> str:
-        source = self.source if isinstance(self.source, ThreadMap) else f"<{list(self.source.shape)} coordinates>"
-        return f"Threads({source}, {self.op!r}" + (f", width={self.width})" if self.width else ")")
+        return f"Threads({self._name}, {self.op!r}" + (f", width={self.width})" if self.width else ")")
 
 
-def as_access(given: Any) -> Access:
-    """The `Access` that a caller means by an access, its name, a thread map or an array of coordinates."""
-    if isinstance(given, Access):
-        return given
-    if isinstance(given, ThreadMap | np.ndarray):
-        return Threads(given)
-    text = given.strip().lower() if isinstance(given, str) else ""
-    if match := _SWEEP_NAME.fullmatch(text):
-        return (Row if match[1] == "row" else Column)(int(match[3]) if match[3] else None, match[2] or "load")
-    if match := _MATRIX_NAME.fullmatch(text):
-        count = re.search(r"\.x(\d)", match[2])
-        return (Ldmatrix if match[1] == "ld" else Stmatrix)(int(count[1]) if count else 4, "trans" in match[2])
-    raise Error(
-        f"{given!r:.80} is not an access. Use Row, Column, Ldmatrix, Stmatrix or Threads, or a name such as "
-        '"row", "column", "row.store.16B", "ldmatrix.x4.trans" or "stmatrix.x2".'
-    )
+def _require_transposable(op: str, bits: int) -> None:
+    """Refuses `ldmatrix.trans` and `stmatrix.trans` on elements that they would cut apart, or move in groups."""
+    if op.endswith(".trans") and bits != 16:
+        effect = (
+            f"cut each {bits}-bit element apart" if bits > 16 else f"keep {16 // bits} {bits}-bit elements together"
+        )
+        raise Error(
+            f"{op} transposes 16-bit items only, so it would {effect}, whatever the swizzle. Store the tile in the "
+            "other order and drop .trans, or use plain loads and stores."
+        )
+
+
+def _with_two_axes(threads: ThreadValueMap) -> ThreadValueMap:
+    """A map of one axis as a column, or a map of more than two without its axes of size 1."""
+    if len(threads.extent) == 1:
+        points = np.concatenate([threads.coordinates, threads.coordinates.clip(max=0)], axis=-1)
+        return ThreadValueMap(points, (*threads.extent, 1), threads.vector, name=threads.name)
+    axes = sorted(np.argsort(np.equal(threads.extent, 1), kind="stable")[:2])
+    if np.prod(extent := np.take(threads.extent, axes)) < np.prod(threads.extent):
+        raise Error(f"{threads} covers {threads.extent}, but an access is to one matrix. Give it two axes.")
+    return ThreadValueMap(threads.coordinates[..., axes], tuple(extent), threads.vector, name=threads.name)
 
 
 def _checked_coordinates(given: Any) -> np.ndarray:

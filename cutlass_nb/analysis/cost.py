@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cutlass_nb.analysis.accesses import WarpRequests, as_access
-from cutlass_nb.analysis.tile import Tile
+from cutlass_nb.analysis.arguments import read_arguments
+from cutlass_nb.analysis.requests import WarpRequests
 from cutlass_nb.hardware import banks, coalescing
 from cutlass_nb.hardware.banks import BANK_BYTES, BANKS
 from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE
@@ -43,10 +43,6 @@ class Conflicts:
 
     Attributes
     ----------
-    wavefronts, ideal : int
-        The shared-memory wavefronts of all the requests, and what they would take with no bank conflict.
-    ways, worst : int
-        The n of the worst n-way conflict (1 if there is none), and the first request that has it.
     coordinates, addresses : arrays shaped [request, lane, 2] and [request, lane]
         Where each lane's vector starts in the tile, and its byte address; -1 for an idle lane.
     layout, access, op, width, element_bits
@@ -61,11 +57,35 @@ class Conflicts:
 
     def __init__(self, made: WarpRequests, layout: Layout, offsets: np.ndarray) -> None:
         self.layout, self.tile, self.element_bits = layout, made.tile, made.tile.bits
+        made, self.addresses = made.addressed(offsets)
         self.access, self.op, self.width = made.access, made.access.op, made.width
-        self.coordinates, self.addresses = made.elements[:, :, 0], made.addresses(offsets)
-        costs = banks.group_costs(self.addresses, self.width, self.op)
-        self.wavefronts, self.ideal = int(costs.sum()), int(np.count_nonzero(costs))
-        self.ways, self.worst = int(costs.max()), int(costs.max(axis=-1).argmax())
+        self.coordinates = made.elements[:, :, 0]
+
+    @cached_property
+    def _costs(self) -> np.ndarray:
+        """The wavefronts that each group of lanes takes: [request, group]."""
+        self.tile.require_memory()
+        return banks.group_costs(self.addresses, self.width, self.op)
+
+    @property
+    def wavefronts(self) -> int:
+        """The shared-memory wavefronts that all the requests take together."""
+        return int(self._costs.sum())
+
+    @property
+    def ideal(self) -> int:
+        """The wavefronts that the requests would take with no bank conflict."""
+        return int(np.count_nonzero(self._costs))
+
+    @property
+    def ways(self) -> int:
+        """The n of the worst n-way bank conflict, or 1 if there is none."""
+        return int(self._costs.max())
+
+    @property
+    def worst(self) -> int:
+        """The number of the first request that has the worst conflict."""
+        return int(self._costs.max(axis=-1).argmax())
 
     @cached_property
     def sectors(self) -> int:
@@ -102,12 +122,17 @@ class Conflicts:
 
     def summary(self) -> str:
         """The worst conflict and the total of wavefronts, in one line."""
+        if self.tile.whole.memory == "gmem":
+            return f"{self.sectors:,} sectors of global memory (ideal {self.ideal_sectors:,})"
         verdict = "no bank conflicts" if self.ways == 1 else f"{self.ways}-way bank conflict"
         return f"{verdict}, {self.wavefronts:,} wavefronts (ideal {self.ideal:,})"
 
     def __repr__(self) -> str:
         rows, columns = self.layout.extent
         lines = [f"{self.access} on {self.layout}, {rows}×{columns} of {self.element_bits} bits: {self.summary()}"]
+        lines += [f"  {self.tile.description}"] * bool(self.tile.description)
+        if self.tile.whole.memory == "gmem":
+            return "\n".join(lines)
         if collisions := self.collisions:
             lines.append(f"  in request {self.worst} of {len(self.addresses):,}:")
             lines += [f"    {self._describe(collision)}" for collision in collisions[:_COLLISIONS_SHOWN]]
@@ -127,11 +152,31 @@ class Conflicts:
         return f"lanes {f'{lanes[0]}-{lanes[-1]}' if unbroken else ', '.join(map(str, lanes))} collide in {where}"
 
 
-def conflicts(layout: Any, access: Any, dtype: Any = None) -> Conflicts:
-    """The bank conflicts and sectors of an access to a whole tile.
+def conflicts(layout: Any, access: Any, dtype: Any = None, *, modes: Any = None, stage: int = 0) -> Conflicts:
+    """Count the bank conflicts of an access to a whole tile, and the sectors that it would touch in global memory.
 
-    `layout` is a rank-2 layout, its text, or the extent of a row-major tile. `dtype` is an element type or a number of
-    bits; a layout that knows its elements' width needs none.
+    Parameters
+    ----------
+    layout : Layout, str or (int, int)
+        A layout, its text, or the extent of a row-major tile. For a tensor in global memory, only sectors are counted.
+    access : Access, str or object
+        An access or its name, such as "column" or "ldmatrix.x4"; or anything that `Threads` takes, or its text.
+    dtype : dtype, str or int, optional
+        The element type, or its width in bits, unless the layout or a tiled copy records it.
+    modes : (int, int) or str, optional
+        The modes that are the tile's rows and columns, such as (1, 2), or "0.0, 0.1+2" to pick parts of modes and join
+        them. The other modes count stages. By default they are found from the strides.
+    stage : int
+        The stage that is accessed.
+
+    Examples
+    --------
+    >>> cn.analysis.conflicts((32, 32), "column", "float32")
+    column.load on RowMajor, 32×32 of 32 bits: 32-way bank conflict, 1,024 wavefronts (ideal 32)
+      in request 0 of 32:
+        lanes 0-31 collide in bank 0
+      in global memory: 1,024 sectors (ideal 128)
     """
-    tile = Tile.of(layout, dtype)
-    return Conflicts(WarpRequests(as_access(access), tile), tile.layout, tile.offsets)
+    tile, (read,) = read_arguments(layout, [access], dtype, modes, stage)
+    tile.require_memory("gmem")
+    return Conflicts(WarpRequests(read, tile), tile.layout, tile.offsets)

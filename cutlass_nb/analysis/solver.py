@@ -6,27 +6,44 @@ from typing import Any
 
 import numpy as np
 
-from cutlass_nb.analysis.accesses import BrokenVector, WarpRequests, as_access
+from cutlass_nb.analysis.arguments import read_arguments
 from cutlass_nb.analysis.cost import Conflicts
+from cutlass_nb.analysis.padding import RowPitch
+from cutlass_nb.analysis.requests import BrokenVector, WarpRequests
 from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.banks import BANK_BYTES, BANKS
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.int_tuples import leaves
-from cutlass_nb.layout.matrix import ColumnMajor, RowMajor
-from cutlass_nb.layout.pitch_linear import PitchLinear
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
-MAX_BYTES = 256 * 1024  # more than any chip's shared memory
-_METHODS = ("swizzle", "padding")
+MAX_BYTES = 256 * 1024  # more than any GPU's shared memory
+_REMEDIES = {None: ("swizzle", "pad", "unpad"), "swizzle": ("swizzle",), "padding": ("pad",)}
 
 
 @dataclass(frozen=True, repr=False)
 class Solution:
-    """The best layout found, with the `conflicts` of each access to it.
+    """The best layout that `cn.analysis.solve` found for a tile.
 
-    `swizzle` acts on element offsets and `padding` is the elements added to each line; at most one of them is set.
+    Attributes
+    ----------
+    layout : Layout
+        A drop-in replacement for the layout that was given, with the same shape and all its modes.
+    swizzle : Swizzle or None
+        Its swizzle, as it acts on offsets in elements, even if `layout` applies it to bytes.
+    padding : int
+        The elements added to each row's pitch; negative if padding was removed.
+    conflicts : tuple of Conflicts
+        The cost of each access on the new layout.
+
+    Examples
+    --------
+    >>> fix = cn.analysis.solve("(128,32):(40,1)", ["row.store.16B", "ldmatrix.x4"], "half")
+    >>> fix.swizzle, fix.padding
+    (Swizzle(2, 3, 3), -8)
+    >>> fix.cpp
+    'using SmemLayout = ComposedLayout<Swizzle<2, 3, 3>, _0, Layout<Shape<_128, _32>, Stride<_32, _1>>>;'
     """
 
     layout: Layout
@@ -36,12 +53,26 @@ class Solution:
 
     @property
     def solved(self) -> bool:
-        """Whether no access has a conflict left."""
+        """Whether every access is free of bank conflicts."""
         return all(each.ways == 1 for each in self.conflicts)
 
     @property
+    def change(self) -> str:
+        """The swizzle and the padding in words. The swizzle is given in both units, first that of `layout`."""
+        parts, bits = [], self.conflicts[0].element_bits
+        if swizzle := self.swizzle:
+            bases = {f"{bits}-bit elements": swizzle.base, "bytes": swizzle.base + bits.bit_length() - 4}
+            forms = [f"Swizzle<{swizzle.bits},{m},{swizzle.shift}> on {unit}" for unit, m in bases.items() if m >= 0]
+            first, *other = forms[:: -1 if getattr(self.layout, "on_bytes", False) else 1]
+            parts.append(first + (f" ({other[0]})" if other and bits != 8 else ""))
+        if self.padding:
+            count = f"{abs(self.padding)} element{'s' * (abs(self.padding) > 1)}"
+            parts.append(f"{count} of padding {'added to' if self.padding > 0 else 'removed from'} each row")
+        return ", and ".join(parts) or "no swizzle or padding"
+
+    @property
     def cpp(self) -> str:
-        """A declaration of the layout, to follow `using namespace cute`."""
+        """A C++ declaration of the layout, to follow `using namespace cute`."""
         note = ""
         if isinstance(self.layout, ComposedLayout) and self.layout.on_bytes and not self.layout.offset:
             note = f"  // swizzles bytes: give it to make_tensor, with smem aligned to {self.layout.outer.size}"
@@ -53,55 +84,81 @@ class Solution:
             return f"using SmemSwizzle = {self.swizzle.to_cpp()};  // call it on each offset of {self.layout.inner}"
 
     def __repr__(self) -> str:
-        if self.swizzle:
-            change = f"Swizzle<{self.swizzle.bits},{self.swizzle.base},{self.swizzle.shift}>"
-        else:
-            change = f"a padding of {self.padding} element(s) a line" if self.padding else "no swizzle or padding"
         verdict = "Conflict-free" if self.solved else "Nothing tried clears every conflict. The fewest wavefronts come"
         costs = [f"  {each.access}: {each.summary()}" for each in self.conflicts]
-        return "\n".join([f"{verdict} with {change}:", *costs, *self.layout._hazards(), self.cpp])
+        return "\n".join([f"{verdict} with {self.change}:", *costs, *self.layout._hazards(), self.cpp])
 
 
-def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = None) -> Solution:
-    """The simplest layout of a tile on which no access has a bank conflict or, failing that, the cheapest.
+def solve(tile: Any, accesses: Any, dtype: Any = None, *, method: str | None = None, modes: Any = None) -> Solution:
+    """Find the simplest layout of a tile on which no access has a bank conflict, or failing that the cheapest.
 
-    It tries the tile as it is, then swizzles from the fewest bits up, then paddings from the smallest up. `method`
-    keeps it to "swizzle" or "padding". If the tile has a CuTe swizzle already, the candidates replace that one.
+    It tries the tile as it is, then swizzles from the fewest bits up, then paddings from the smallest up, and last the
+    tile without the padding that it has, plain or swizzled. A CuTe swizzle that the tile already has is replaced.
+
+    Parameters
+    ----------
+    tile : Layout, str or (int, int)
+        A layout, its text, or the extent of a row-major tile. If it has stages, the answer suits them all.
+    accesses : access, or list of accesses
+        Everything that the kernel does to the tile, each as `conflicts` takes it.
+    dtype : dtype, str or int, optional
+        The element type, or its width in bits, unless the layout or a tiled copy records it.
+    method : "swizzle" or "padding", optional
+        Tries only swizzles, or only other paddings.
+    modes : (int, int) or str, optional
+        The modes that are the tile's rows and columns, as for `conflicts`.
+
+    Examples
+    --------
+    >>> print(cn.analysis.solve("(128,64,3):(64,1,8192)", ["row.store.16B", "ldmatrix.x4"], "half").layout)
+    Sw<3,3,3> o 0 o (128,64,3):(64,1,8192)
+    >>> cn.analysis.solve((32, 32), ["row", "column"], "float32", method="padding").change
+    '1 element of padding added to each row'
     """
-    if method not in (None, *_METHODS):
+    if not isinstance(method, str | None) or method not in _REMEDIES:
         raise Error(f'method is "swizzle", "padding" or None for both, not {method!r}.')
-    start = Tile.of(tile, dtype)
-    if (size := start.layout.size * start.bits // 8) > MAX_BYTES:
-        raise Error(f"The tile takes {size:,} bytes, more than any GPU's shared memory. Solve for one stage or atom.")
-    made = _all_requests(accesses, start)
+    start, accesses = read_arguments(tile, accesses, dtype, modes)
+    require_shared(start)
+    return search(start, [WarpRequests(each, start) for each in accesses], _REMEDIES[method])
 
+
+def require_shared(tile: Tile) -> None:
+    """Refuses a tile that cannot be in shared memory, because it is known to be elsewhere or is too large."""
+    tile.require_memory()
+    if (size := tile.whole.size * tile.bits // 8) > MAX_BYTES:
+        raise Error(f"The tile takes {size:,} bytes, more than any GPU's shared memory. Give one block's tile.")
+
+
+def search(tile: Tile, made: Sequence[WarpRequests], remedies: Sequence[str]) -> Solution:
+    """Prices the requests on each candidate layout in turn, and stops at the first that has no conflict in any stage.
+
+    `remedies` orders the kinds of candidate: "swizzle", "pad" and "unpad".
+    """
     best, fewest, refusal = None, np.inf, None
-    for candidate, offsets in _candidates(start, max(each.width for each in made), [method] if method else _METHODS):
+    for candidate, by_stage in _candidates(tile, max(each.width for each in made), remedies):
         try:
-            costs = tuple(Conflicts(each, candidate.layout, offsets) for each in made)
+            distinct = tile.distinct_stages(by_stage)
+            priced = {
+                stage: [Conflicts(each, candidate.layout, by_stage[stage]) for each in made] for stage in distinct
+            }
         except BrokenVector as error:
             refusal = refusal or error
             continue
-        if (wavefronts := sum(cost.wavefronts for cost in costs)) < fewest:
-            best, fewest = replace(candidate, conflicts=costs), wavefronts
-            if best.solved:
-                break
+        stage, costs = max(priced.items(), key=lambda item: sum(cost.wavefronts - cost.ideal for cost in item[1]))
+        solved = all(cost.ways == 1 for cost in costs)
+        if (wavefronts := sum(cost.wavefronts for cost in costs)) < fewest or solved:
+            best, fewest = (candidate, stage), wavefronts
+        if solved:
+            break
     if best is None:
         raise Error(f"Nothing tried keeps the vectors whole. {refusal}")
-    if best.swizzle and best.layout is not start.layout:
-        best = replace(best, layout=sliceable(best.layout, start.layout, start.bits))
-    return best
-
-
-def assert_conflict_free(layout: Any, accesses: Any, dtype: Any = None) -> None:
-    """Raises an `AssertionError` that shows the collisions and a fix, if any of the accesses has a bank conflict."""
-    __tracebackhide__ = True
-    tile = Tile.of(layout, dtype)
-    costs = [Conflicts(each, tile.layout, tile.offsets) for each in _all_requests(accesses, tile)]
-    if report := [repr(cost) for cost in costs if cost.ways > 1]:
-        if tile.layout.size * tile.bits // 8 <= MAX_BYTES:
-            report.append(repr(solve(tile.layout, [cost.access for cost in costs], tile.bits)))
-        raise AssertionError("\n".join(report))
+    found, stage = best
+    layout = found.layout
+    if found.swizzle and layout is not tile.whole:
+        layout = sliceable(layout, tile.whole, tile.bits)
+    fixed = replace(tile, whole=layout, stage=stage)
+    costs = [Conflicts(each.on(fixed), fixed.layout, fixed.offsets) for each in made]
+    return replace(found, layout=layout, conflicts=tuple(costs))
 
 
 def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
@@ -122,54 +179,47 @@ def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
     return ComposedLayout(swizzle, 0, layout.inner, element_bits=bits, on_bytes=True)
 
 
-def _all_requests(accesses: Any, tile: Tile) -> list[WarpRequests]:
-    several = np.iterable(accesses) and not isinstance(accesses, str | np.ndarray)
-    if not (made := [WarpRequests(as_access(each), tile) for each in (accesses if several else [accesses])]):
-        raise Error('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
-    return made
+def _candidates(tile: Tile, width: int, remedies: Sequence[str]) -> Iterator[tuple[Solution, np.ndarray]]:
+    """Yields the layouts to try, each as a solution that is not yet priced, with its [stage, row, column] offsets.
 
+    `width` is the widest access in bytes. No candidate splits or misaligns an aligned vector of that size.
+    """
 
-def _candidates(tile: Tile, width: int, methods: Sequence[str]) -> Iterator[tuple[Solution, np.ndarray]]:
-    """Layouts with their offsets, simplest first."""
-    plain, offsets = tile.layout, tile.offsets
-    if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle):
-        yield Solution(plain, own, 0, ()), offsets
-        if plain.inner._floor >= 0:
-            plain = plain.inner
-            offsets = plain.offsets()
-    yield Solution(plain, None, 0, ()), offsets
-    if "swizzle" in methods:
-        last = int(offsets.max())  # C++ allocates the cosize, which leaves out any padding of the last line
-        for swizzle in _swizzles(tile, width, last):
+    def with_and_without_swizzles(plain: Layout, padding: int, swizzled: bool) -> Iterator[tuple[Solution, np.ndarray]]:
+        offsets = replace(tile, whole=plain).by_stage
+        yield Solution(plain, None, padding, ()), offsets
+        last = int(offsets.max())  # C++ allocates the cosize, which leaves out the padding of the last row
+        for swizzle in _swizzles(tile, width, last) if swizzled else ():
             if (moved := swizzle(offsets)).max() <= last:
-                swizzled = ComposedLayout(swizzle, 0, plain, element_bits=tile.layout.element_bits)
-                yield Solution(swizzled, swizzle, 0, ()), moved
-    if "padding" in methods:
-        yield from _paddings(tile, width, plain, offsets)
+                layout = ComposedLayout(swizzle, 0, plain, element_bits=tile.whole.element_bits)
+                yield Solution(layout, swizzle, padding, ()), moved
+
+    plain = tile.whole
+    if isinstance(plain, ComposedLayout) and isinstance(own := plain.on_elements().outer, Swizzle):
+        yield Solution(plain, own if own.bits else None, 0, ()), tile.by_stage
+        plain = plain.inner if plain.inner._floor >= 0 else plain
+    yield from with_and_without_swizzles(plain, 0, swizzled=False)
+    pitch = RowPitch.of(replace(tile, whole=plain))
+    for remedy in remedies:
+        if remedy == "swizzle":
+            yield from with_and_without_swizzles(plain, 0, swizzled=True)
+        elif pitch and remedy == "unpad" and pitch.padding and (packed := pitch.changed(-pitch.padding)):
+            yield from with_and_without_swizzles(packed, -pitch.padding, swizzled=True)
+        elif pitch and remedy == "pad":
+            for padding in pitch.paddings(tile.elements_in(width), tile.elements_in(BANKS * BANK_BYTES)):
+                if padded := pitch.changed(padding):
+                    yield from with_and_without_swizzles(padded, padding, swizzled=False)
 
 
 def _swizzles(tile: Tile, width: int, last_offset: int) -> Iterator[Swizzle]:
-    """Those that change only the bits that choose a bank. Changing lower bits splits vectors; higher ones, nothing."""
-    low, high = (tile.elements_in(size).bit_length() - 1 for size in (max(width, BANK_BYTES), BANKS * BANK_BYTES))
+    """Yields every useful swizzle on element offsets, those that XOR the fewest bits first.
+
+    A useful one changes only the bits that select a bank: changing lower bits would split vectors of `width` bytes, and
+    changing higher ones moves nothing to another bank.
+    """
+    smallest = max(width, BANK_BYTES, tile.bits // 8)
+    low, high = (tile.elements_in(size).bit_length() - 1 for size in (smallest, BANKS * BANK_BYTES))
     for bits in range(1, high - low + 1):
         for base in reversed(range(low, high - bits + 1)):
             for shift in range(bits, last_offset.bit_length() - base - bits + 1):
                 yield Swizzle(bits, base, shift)
-
-
-def _paddings(tile: Tile, width: int, plain: Layout, offsets: np.ndarray) -> Iterator[tuple[Solution, np.ndarray]]:
-    """Every longer pitch that keeps lines aligned, until the banks come round. Only evenly spaced lines have one."""
-    lines = offsets if tile.contiguous else offsets.T
-    line, place = np.indices(lines.shape)
-    pitch = int(lines[1, 0]) if len(lines) > 1 else 0
-    if pitch < lines.shape[1] or (lines != line * pitch + place).any():
-        return
-    vector = tile.elements_in(width)
-    for longer in range((pitch // vector + 1) * vector, pitch + tile.elements_in(BANKS * BANK_BYTES), vector):
-        padded: Layout
-        if type(plain) in (RowMajor, ColumnMajor, PitchLinear):
-            padded = type(plain)(extent=plain.extent, stride=(longer,))  # type: ignore[call-arg]
-        else:
-            stride = (longer, 1) if tile.contiguous else (1, longer)
-            padded = CuteLayout(plain.extent, stride, element_bits=tile.layout.element_bits)
-        yield Solution(padded, None, longer - pitch, ()), padded.offsets()

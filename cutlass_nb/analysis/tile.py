@@ -1,79 +1,153 @@
-"""A layout together with the width of its elements: what an access is made to."""
+"""The tile that an access is made to: one stage of a layout, seen as a matrix, with the width of its elements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cutlass_nb import dtypes
+from cutlass_nb.analysis.modes import TileModes, likely_modes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import Layout, adjacent_axis
-from cutlass_nb.layout.matrix import RowMajor
-from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearShape
-from cutlass_nb.notation.layouts import parse
+from cutlass_nb.hardware.banks import BANK_BYTES, BANKS
+from cutlass_nb.layout.algebra import under_swizzles
+from cutlass_nb.layout.base import Layout, adjacent_axis, integers
+from cutlass_nb.layout.cute import Cute, CuteLayout
+from cutlass_nb.layout.modes import slice_
+from cutlass_nb.layout.swizzle import ComposedLayout
 
 MAX_ELEMENTS = 2**20
 _ELEMENT_BITS = (1, 2, 4, 8, 16, 32, 64, 128)
+_NO_BANKS = {
+    "gmem": "global memory, which has sectors but no banks",
+    "tmem": "tensor memory, which tcgen05 instructions address by lane and column, not through banks",
+    "rmem": "registers, which are private to a thread and have no shared-memory banks",
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    layout: Layout
+    """One stage of the layout `whole`, as a matrix of `bits`-bit elements.
+
+    `split` says which modes are the matrix, and is None if the layout is a matrix as it stands. `contiguous` is the
+    axis of the matrix that vectors lie along.
+    """
+
+    whole: Layout
     bits: int
-    offsets: np.ndarray
-    contiguous: int  # the axis that vectors lie along
+    split: TileModes | None = None
+    stage: int = 0
+    contiguous: int = 1
 
     @classmethod
-    def of(cls, given: Any, dtype: Any) -> "Tile":
-        """From a layout, its text, or the extent of a row-major matrix."""
-        if isinstance(given, Layout | str):
-            layout = _parsed(given, dtype) if isinstance(given, str) else given
-        elif isinstance(given, PitchLinearShape):
-            layout = PitchLinear(extent=given)
-        elif isinstance(given, tuple | list | np.ndarray):
-            layout = RowMajor(extent=given)  # type: ignore[arg-type]
-        else:
-            raise Error(f"A tile is a layout, its text, or an extent such as (128, 64), not {given!r}.")
-        if layout.rank != 2:
-            first = f", such as cn.layout.composition(layout, {layout.extent[:2]})" * (layout.rank > 2)
-            raise Error(f"{layout} has extent {layout.extent}, but a tile has two axes. Give one matrix of it{first}.")
+    def of(cls, layout: Layout, dtype: Any, modes: Any = None, stage: int = 0) -> "Tile":
+        """Makes the tile of one stage of a layout, finding its modes unless they are given."""
         if not 0 < layout.size <= MAX_ELEMENTS:
             raise Error(f"{layout} has {layout.size:,} elements. Give a tile of 1 to {MAX_ELEMENTS:,}.")
-        bits, offsets = _element_bits(layout, dtype), layout.offsets()
-        if offsets.min() < 0 or offsets.max() > 2**55:
-            raise Error(f"{layout} has offsets from {offsets.min()} to {offsets.max()}. Keep them within 0 to 2^55.")
-        return cls(layout, bits, offsets, adjacent_axis(layout))
+        bits, split = _element_bits(layout, dtype), None
+        if modes is not None or layout.rank != 2 or isinstance(layout, Cute):
+            plain = beneath_swizzles(layout.to_cute())
+            choices = likely_modes(plain, bits) if modes is None else [TileModes.chosen(plain, modes)]
+            if not choices:
+                raise Error(f"{layout} has extent {layout.extent}, but a tile has two axes.")
+            split = None if layout.rank == 2 and str(choices[0]) == "0, 1" else choices[0]
+        tile = cls(layout, bits, split, *integers("stage", stage, 1))
+        if tile.stage >= tile.stages:
+            raise Error(f"There is no stage {stage}: {layout} has {tile.stages}, counted from 0.")
+        if (least := tile.by_stage.min()) < 0 or tile.by_stage.max() > 2**55:
+            raise Error(f"{layout} has offsets from {least} to {tile.by_stage.max()}. Keep them within 0 to 2^55.")
+        return replace(tile, contiguous=adjacent_axis(tile.layout))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The stage as a layout with two axes. Its offsets count from the start of the whole layout."""
+        if not self.split:
+            return self.whole
+        return slice_(self._regrouped, (None, None, self.stage))
+
+    @cached_property
+    def _regrouped(self) -> Layout:
+        """The whole layout, rearranged into the three modes (row, column, stage)."""
+        assert self.split
+        return under_swizzles(self.split.regrouped)(self.whole)
+
+    @cached_property
+    def by_stage(self) -> np.ndarray:
+        """The offset of every element of every stage: [stage, row, column]."""
+        if not self.split:
+            return self.whole.offsets()[None]
+        return np.moveaxis(self._regrouped.offsets(), -1, 0).copy()
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The offset of every element of this stage: [row, column]."""
+        return self.by_stage[self.stage]
+
+    @property
+    def stages(self) -> int:
+        """The number of stages."""
+        return len(self.by_stage)
+
+    @property
+    def modes(self) -> str:
+        """The modes that were taken as rows and columns, in the form that `modes=` accepts."""
+        return str(self.split or "0, 1")
+
+    @property
+    def description(self) -> str:
+        """Which modes were taken as rows, columns and stages, in words; empty for a plain matrix."""
+        return self.split.description if self.split else ""
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """The plausible values of `modes=`, the most likely first, each with its description."""
+        if not (self.split or isinstance(self.whole, Cute)):
+            return {}
+        return {str(each): each.description for each in likely_modes(beneath_swizzles(self.whole.to_cute()), self.bits)}
 
     @property
     def row_axis(self) -> int:
-        """The axis that a row runs along. A pitch-linear layout's rows are its lines."""
+        """The axis that a row runs along: the second, except in a pitch-linear layout, whose rows are contiguous."""
         return 0 if getattr(self.layout, "axes", None) == ("contiguous", "strided") else 1
 
+    def require_memory(self, *others: str) -> None:
+        """Refuses a tensor that is known to lie outside shared memory, unless it is in one of the `others`."""
+        if (memory := self.whole.memory) in _NO_BANKS and memory not in others:
+            raise Error(f"Bank conflicts do not apply: this tensor is in {_NO_BANKS[memory]}.")
+
+    def distinct_stages(self, by_stage: np.ndarray) -> list[int]:
+        """The stages that must be priced separately: this one, and one for each other pattern over the banks."""
+        patterns = by_stage % (8 * BANKS * BANK_BYTES // self.bits)
+        order = [*reversed(range(len(by_stage))), self.stage]
+        return sorted({patterns[stage].tobytes(): stage for stage in order}.values(), key=self.stage.__ne__)
+
     def elements_in(self, width: int) -> int:
+        """The number of elements in `width` bytes."""
         if 8 * width < self.bits:
             raise Error(f"A width of {width} bytes is less than one {self.bits}-bit element. Widths count bytes.")
         return 8 * width // self.bits
 
     def vector_starts(self, vector: int) -> np.ndarray:
-        """[line, place in the line, 2]: the first coordinate of each vector of `vector` elements."""
-        length, lines = self.layout.extent[self.contiguous], self.layout.extent[1 - self.contiguous]
+        """Cuts the tile into vectors of `vector` elements, and gives where each starts: [strided, contiguous, 2]."""
+        length, rows = self.layout.extent[self.contiguous], self.layout.extent[1 - self.contiguous]
         if length % vector:
             raise Error(
                 f"{self.layout} has {length} elements along its contiguous axis, which do not divide into vectors of "
                 f"{vector} ({vector * self.bits // 8} bytes). Use a narrower access, or round the tile up."
             )
-        starts = np.indices((lines, length // vector)).transpose(1, 2, 0) * (1, vector)
+        starts = np.indices((rows, length // vector)).transpose(1, 2, 0) * (1, vector)
         return starts if self.contiguous else starts[..., ::-1]
 
 
-def _parsed(text: str, dtype: Any) -> Layout:
-    try:
-        return parse(text)
-    except Error:
-        return parse(text, element_bits=dtype)  # it may name a type that we do not know, such as Element
+def beneath_swizzles(layout: Layout) -> CuteLayout:
+    """The shape:stride layout at the bottom of a CuTe layout, to whose offsets any swizzles are applied."""
+    if isinstance(layout, ComposedLayout):
+        return beneath_swizzles(layout.inner)
+    return layout if isinstance(layout, CuteLayout) else CuteLayout(layout.size)
 
 
 def _element_bits(layout: Layout, dtype: Any) -> int:
+    """The width of an element: that of `dtype` if it is given, or else the one that the layout records."""
     if (bits := layout.element_bits if dtype is None else dtypes.width(dtype)) is None:
         raise Error(f'{layout} does not say how wide its elements are. Pass a dtype, such as "float16" or 16.')
     if getattr(layout, "on_bytes", False) and bits != layout.element_bits:

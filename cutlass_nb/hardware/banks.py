@@ -10,6 +10,7 @@ from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE, distinct, lane_addresses,
 
 BANKS = 32
 BANK_BYTES = 4
+MATRIX_ROWS, MATRIX_ROW_BYTES = 8, 16  # of each matrix that ldmatrix or stmatrix moves
 
 _LANES = np.arange(WARP_SIZE)
 _MATRIX_OP = re.compile(r"(?:ld|st)matrix\.x([124])(?:\.trans)?")
@@ -153,6 +154,6 @@ def matrix_count(op: str, width: int) -> int:
     match = _MATRIX_OP.fullmatch(str(op))
     if not match:
         raise Error(f'Unknown op {op!r}. Use "load", "store", or one like "ldmatrix.x4.trans" or "stmatrix.x2".')
-    if width != 16:
+    if width != MATRIX_ROW_BYTES:
         raise Error(f"Each lane of {op} addresses a row of 16 bytes, not {width}. Pass width=16.")
     return int(match[1])

@@ -110,8 +110,8 @@ def _build(instruction: MmaInstruction) -> Mma:
     describe = functools.partial(Mma, name, (m, n, k), *types, capability)
     per_register = max(1, _REGISTER_BITS // dtypes.width(types[1]))
     if orders is None:
-        c = _warpgroup(tiled(16, n, 2))
-        return describe(np.arange(4 * WARP_SIZE), _warpgroup(tiled(16, k, per_register)), None, c, c)
+        c = warpgroup_fragment(n, 2)
+        return describe(np.arange(4 * WARP_SIZE), warpgroup_fragment(k, per_register), None, c, c)
     if capability == VOLTA:
         return describe(*_quad_pair(orders), _quad_pair_accumulators(types[3]), _quad_pair_accumulators(types[0]))
     c = tiled(m, n, 2)
@@ -130,9 +130,9 @@ def tiled(rows: int, columns: int, run: int) -> np.ndarray:
     return np.stack([8 * down + lane // 4, (4 * across + lane % 4) * run + within], axis=-1)
 
 
-def _warpgroup(fragment: np.ndarray) -> np.ndarray:
-    """Extends one warp's fragment to the four warps of a warpgroup, each 16 rows below the one before."""
-    return np.concatenate([fragment + np.array([16 * warp, 0]) for warp in range(4)])
+def warpgroup_fragment(columns: int, run: int) -> np.ndarray:
+    """The [thread, value, 2] coordinates of `wgmma`'s fragment of a 64-row matrix: `tiled`, with 16 rows a warp."""
+    return np.concatenate([tiled(16, columns, run) + np.array([16 * warp, 0]) for warp in range(4)])
 
 
 def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

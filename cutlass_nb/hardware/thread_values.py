@@ -10,7 +10,7 @@ import numpy as np
 
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.lanes import IDLE
-from cutlass_nb.layout.base import ceil_div, integers
+from cutlass_nb.layout.base import Layout, ceil_div, integers
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.equivalence import fit_strides
 
@@ -57,6 +57,18 @@ class ThreadValueMap:
             raise Error(f"A thread's {points.shape[1]} values do not divide into vectors of {self.vector}.")
         object.__setattr__(self, "coordinates", points.astype(np.int64))
         object.__setattr__(self, "extent", integers("extent", self.extent, points.shape[2], least=1))
+
+    @classmethod
+    def from_layout(cls, layout: Layout, extent: tuple[int, ...]) -> "ThreadValueMap":
+        """The map of a CuTe thread-value layout, whose offsets are column-major indices into a tile of `extent`."""
+        extent = integers("extent", extent, np.size(extent), least=1)
+        if not isinstance(layout, Layout) or layout.rank != 2 or layout.size > MAX_VALUES:
+            raise Error(f"A thread-value layout has two modes and at most {MAX_VALUES:,} values, unlike {layout}.")
+        if (indices := layout.offsets()).min() < 0 or indices.max() >= math.prod(extent):
+            raise Error(f"{layout} reaches index {indices.max()}, which is outside a tile of extent {extent}.")
+        return ThreadValueMap(
+            np.stack(np.unravel_index(indices, extent, order="F"), axis=-1), extent, None, name=str(layout)
+        )
 
     @property
     def threads(self) -> int:

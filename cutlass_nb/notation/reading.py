@@ -28,6 +28,7 @@ DIALECTS = {
     "cutlass2": r"\blayout::|(?<!Gen)(?:Row|Column)Major|Multiplicand|PitchLinear|Tensor[NC][HCx]",
     "cute_cpp": r"::|\bmake_|Layout\w*\s*<|Swizzle\s*<|Shape\s*<",
     "cute_print": "",
+    "cute_tiled": r"(?i)copy|mma|SM\d+_|Matrix8x8|Tiler[ _]MN|VMNK|_op_selector|UniversalFMA|make_layout_tv",
 }
 _ALWAYS_KNOWN = ("cute_cpp", "cute_dsl", "cutlass2", "cpp")  # people mix these freely
 

@@ -6,6 +6,7 @@ from cutlass_nb.namespaces import import_on_demand
 
 if TYPE_CHECKING:
     from cutlass_nb.hardware.thread_values import ThreadValueMap
+    from cutlass_nb.tiling.copy_atoms import CopyAtom
     from cutlass_nb.tiling.fragments import Convert, Copy
     from cutlass_nb.tiling.igemm_epilogue import IgemmEpilogueTraits
     from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStoreIterator
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
         TileTraitsStrideMajor,
         TileTraitsWarpRake,
     )
+    from cutlass_nb.tiling.tiled_copies import TiledCopy, make_tiled_copy
+    from cutlass_nb.tiling.tiled_mmas import MmaAtom, TiledMMA, make_tiled_mma
     from cutlass_nb.tiling.vector import Vector
     from cutlass_nb.tiling.zipping import Zip
 
@@ -43,6 +46,7 @@ __all__ = [
     "Convert",
     "Coord",
     "Copy",
+    "CopyAtom",
     "GemmBatchedIdentityThreadblockSwizzle",
     "GemmHorizontalThreadblockSwizzle",
     "GemmIdentityThreadblockSwizzle",
@@ -51,6 +55,7 @@ __all__ = [
     "GemmSplitKIdentityThreadblockSwizzle",
     "IgemmEpilogueTraits",
     "MatrixCoord",
+    "MmaAtom",
     "PitchLinearStripminedThreadMap",
     "PitchLinearWarpRakedThreadMap",
     "PredicateVector",
@@ -72,8 +77,12 @@ __all__ = [
     "TileTraitsStandard",
     "TileTraitsStrideMajor",
     "TileTraitsWarpRake",
+    "TiledCopy",
+    "TiledMMA",
     "Vector",
     "Zip",
     "ceil_div",
+    "make_tiled_copy",
+    "make_tiled_mma",
     "round_up",
 ]

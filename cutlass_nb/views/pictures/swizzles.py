@@ -9,7 +9,7 @@ import numpy as np
 
 from cutlass_nb import analysis
 from cutlass_nb.analysis import Conflicts, Solution
-from cutlass_nb.analysis.accesses import BrokenVector
+from cutlass_nb.analysis.requests import BrokenVector
 from cutlass_nb.analysis.solver import sliceable
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE

@@ -1,0 +1,64 @@
+"""Changing the pitch of a tile's rows, which is how padding is added and removed, while keeping the layout's shape."""
+
+from dataclasses import dataclass, replace
+
+from cutlass_nb.analysis.modes import least_stride
+from cutlass_nb.analysis.tile import Tile
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import Layout, ceil_div
+from cutlass_nb.layout.cute import CuteLayout
+from cutlass_nb.layout.int_tuples import leaves, nested_like
+from cutlass_nb.layout.matrix import ColumnMajor, RowMajor
+from cutlass_nb.layout.pitch_linear import PitchLinear
+
+
+@dataclass(frozen=True)
+class RowPitch:
+    """A layout whose contiguous rows are `pitch` elements apart, of which the last `padding` are unused.
+
+    `strides` is the same layout in CuTe's form. In a hierarchical layout, a row is that of the repeated atom.
+    """
+
+    layout: Layout
+    strides: CuteLayout
+    pitch: int
+    padding: int
+
+    @classmethod
+    def of(cls, tile: Tile) -> "RowPitch | None":
+        """Finds the pitch of a tile. Returns None if it has none: if it is swizzled, or its rows overlap."""
+        try:
+            strides = tile.whole.to_cute()
+        except Error:
+            return None
+        if not isinstance(strides, CuteLayout) or tile.layout.extent[1 - tile.contiguous] == 1:
+            return None
+        pitch = least_stride((tile.split.regrouped(strides) if tile.split else strides).modes[1 - tile.contiguous])
+        steps = zip(leaves(strides.shape), leaves(strides.stride), strict=True)
+        length = 1 + sum((size - 1) * abs(stride) for size, stride in steps if stride < pitch)
+        return (
+            cls(tile.whole, strides, int(pitch), int(pitch) - length) if length <= pitch <= strides.capacity else None
+        )
+
+    def paddings(self, vector: int, period: int) -> list[int]:
+        """The changes of pitch worth trying: first the increases, smallest first, and then the decreases.
+
+        Rows stay aligned to `vector` elements. Pitches that differ by `period`, all the banks, behave alike.
+        """
+        longer = range((self.pitch // vector + 1) * vector, self.pitch + period, vector)
+        shorter = range(ceil_div(self.pitch - self.padding, vector) * vector, self.pitch, vector)[: period // vector]
+        return [pitch - self.pitch for pitch in (*longer, *shorter)]
+
+    def changed(self, padding: int) -> Layout | None:
+        """The layout with `padding` added to its pitch, and its larger strides scaled to match.
+
+        Returns None if that would make elements overlap.
+        """
+        pitch = self.pitch + padding
+        if type(self.layout) in (RowMajor, ColumnMajor, PitchLinear):
+            return replace(self.layout, stride=(pitch,))  # type: ignore[type-var]
+        steps = (
+            ceil_div(step, self.pitch) * pitch if step >= self.pitch else step for step in leaves(self.strides.stride)
+        )
+        layout = replace(self.strides, stride=nested_like(self.strides.shape, steps))
+        return layout if layout.is_injective or not self.strides.is_injective else None

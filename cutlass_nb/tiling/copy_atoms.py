@@ -1,0 +1,136 @@
+"""CuTe's copy atoms: which elements the threads of one copy instruction read, and which they write."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, matrix_count
+from cutlass_nb.hardware.lanes import WARP_SIZE
+from cutlass_nb.layout.algebra import coalesce
+from cutlass_nb.layout.base import integers
+from cutlass_nb.layout.cute import CuteLayout
+from cutlass_nb.layout.recasting import upcast
+
+MATRIX_INSTRUCTIONS = [
+    f"{way}matrix.x{n}{trans}" for way in ("ld", "st") for n in (1, 2, 4) for trans in ("", ".trans")
+]
+_WIDEST = 128  # bits that a thread can move with one instruction
+
+
+@dataclass(frozen=True, repr=False)
+class CopyAtom:
+    """One copy instruction, as CuTe's `Copy_Atom` describes it. Make one with `CopyAtom.of` or `cn.parse`.
+
+    Attributes
+    ----------
+    instruction : str
+        "universal", "auto", "cp.async", a matrix instruction such as "ldmatrix.x4.trans", or "other" for an atom that
+        was read from a print and is none of those.
+    element_bits : int
+        The width of an element.
+    source_layout, destination_layout, reference_layout : CuteLayout
+        CuTe's `ValLayoutSrc`, `ValLayoutDst` and `ValLayoutRef`. Each maps (thread, value) to the number of an element
+        among those that the instruction moves. A tiled copy's thread-value layout describes the reference side.
+    vector_bits : int
+        The most that a thread moves at once.
+
+    Examples
+    --------
+    >>> atom = cn.tiling.CopyAtom.of("ldmatrix.x4", "half")
+    >>> print(atom.source_layout, atom.destination_layout)
+    (32,8):(8,1) (32,(2,4)):(2,(1,64))
+    """
+
+    instruction: str
+    element_bits: int
+    source_layout: CuteLayout
+    destination_layout: CuteLayout
+    reference_layout: CuteLayout
+    vector_bits: int = _WIDEST
+
+    @classmethod
+    def of(cls, instruction: str, element: Any, bits: int | None = None) -> "CopyAtom":
+        """The atom of an instruction that copies elements of the type, or the width in bits, `element`.
+
+        `bits` is what one thread moves: exactly for "universal" and "cp.async" (by default one element), and at most
+        for "auto", which vectorises as far as the layouts allow (by default 128).
+        """
+        width = dtypes.width(element)
+        if instruction in MATRIX_INSTRUCTIONS:
+            rows, registers = _matrix_layouts(instruction, width)
+            sides = (rows, registers) if instruction.startswith("ld") else (registers, rows)
+            return cls(instruction, width, *sides, registers)
+        if instruction not in ("universal", "auto", "cp.async"):
+            raise Error(
+                f'A copy is "universal", "auto", "cp.async" or one like "ldmatrix.x4", not {instruction!r:.80}.'
+            )
+        (bits,) = integers("bits", bits or (_WIDEST if instruction == "auto" else width), 1, least=1)
+        if instruction == "auto":
+            single = CuteLayout((1, 1), (0, 0))
+            return cls(instruction, width, single, single, single, min(bits, _WIDEST))
+        if instruction == "cp.async" and bits not in (32, 64, 128):
+            raise Error(f"cp.async copies 32, 64 or 128 bits for each thread, not {bits}.")
+        if bits % width:
+            raise Error(f"A copy of {bits} bits does not hold a whole number of {width}-bit elements.")
+        vector = CuteLayout((1, bits // width), (0, 1))
+        return cls(instruction, width, vector, vector, vector, bits)
+
+    @property
+    def op(self) -> str:
+        """What the instruction does to shared memory, as `cn.wavefronts` names it. A plain copy counts as a load."""
+        if self.instruction in MATRIX_INSTRUCTIONS:
+            return self.instruction
+        return "store" if self.instruction == "cp.async" else "load"
+
+    def __str__(self) -> str:
+        if re.match("universal|cp", self.instruction):
+            return f"{self.vector_bits}-bit {self.instruction.replace('universal', 'copy')}"
+        return {"auto": "auto-vectorising copy", "other": "unrecognised copy"}.get(self.instruction, self.instruction)
+
+    def __repr__(self) -> str:
+        return f"<CopyAtom: {self}, of {self.element_bits}-bit elements>"
+
+
+def recognised(source: CuteLayout, destination: CuteLayout, reference: CuteLayout | None, bits: int) -> CopyAtom:
+    """The atom that has these layouts. CuTe's print gives them but not the instruction, and the DSL's no `reference`.
+
+    A `cp.async` has the layouts of a universal copy of the same width, and is returned as one.
+    """
+    threads, values = (*source.extent, 1)[:2]
+    if source.rank != 2 or destination.rank != 2 or destination.extent[0] != threads:
+        raise Error(f"A copy atom's layouts take (thread, value) for the same threads, unlike {source}, {destination}.")
+    if threads == 1 and source == destination and values * bits <= _WIDEST:
+        return CopyAtom.of("universal", bits, values * bits) if any(source.stride) else CopyAtom.of("auto", bits)
+    for name in MATRIX_INSTRUCTIONS if threads == WARP_SIZE and bits in (1, 2, 4, 8, 16, 32) else ():
+        if bits <= 16 or not name.endswith("trans"):
+            atom = CopyAtom.of(name, bits)
+            known, given = (atom.source_layout, atom.destination_layout), (source, destination)
+            if all(coalesce(one, (1, 1)) == coalesce(other, (1, 1)) for one, other in zip(known, given, strict=True)):
+                return atom
+    if reference is None and source != destination:
+        raise Error("This copy atom is not a known one, and its print does not say which side is the reference.")
+    return CopyAtom("other", bits, source, destination, reference or source)
+
+
+def _matrix_layouts(instruction: str, element_bits: int) -> tuple[CuteLayout, CuteLayout]:
+    """The thread-value layouts of `ldmatrix` or `stmatrix` in shared memory and in registers, counted in elements.
+
+    In memory, each of the first 8, 16 or 32 lanes addresses one row of 16 bytes. In registers, each 8×8 matrix of
+    16-bit items fills one register of every lane: four lanes share a row or, with .trans, a column.
+    """
+    count, row = matrix_count(instruction, MATRIX_ROW_BYTES), 8 * MATRIX_ROW_BYTES
+    item = 16 if instruction.endswith(".trans") else 32
+    if item % element_bits:
+        action = "transposes 16-bit items only" if item == 16 else "gives each lane 32 bits of a matrix"
+        raise Error(f"{instruction} {action}, so it would cut each {element_bits}-bit element apart.")
+    addressing = MATRIX_ROWS * count
+    lanes = (WARP_SIZE, row) if count == 4 else ((addressing, WARP_SIZE // addressing), (row, 0))
+    rows = CuteLayout((lanes[0], row), (lanes[1], 1))
+    threads, values = ((WARP_SIZE, 32), [(32, 1)]) if item == 32 else (((4, 8), (2 * row, 16)), [(16, 1), (2, row)])
+    sizes, steps = zip(*values, *[(count, MATRIX_ROWS * row)] * (count > 1), strict=True)
+    registers = CuteLayout(
+        (threads[0], sizes if sizes[1:] else sizes[0]), (threads[1], steps if steps[1:] else steps[0])
+    )
+    return upcast(rows, element_bits), upcast(registers, element_bits)

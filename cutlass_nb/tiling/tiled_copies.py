@@ -1,0 +1,257 @@
+"""CuTe's tiled copies: which elements of a tile each thread of a block reads, and which it writes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES
+from cutlass_nb.hardware.thread_values import ThreadValueMap
+from cutlass_nb.layout.algebra import (
+    as_plain,
+    coalesce,
+    complement,
+    composition,
+    left_inverse,
+    logical_product,
+    raked_product,
+    right_inverse,
+    under_swizzles,
+    zipped_divide,
+)
+from cutlass_nb.layout.cute import CuteLayout, make_layout
+from cutlass_nb.layout.modes import filtered
+from cutlass_nb.layout.recasting import upcast
+from cutlass_nb.tiling.copy_atoms import MATRIX_INSTRUCTIONS, CopyAtom
+from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index
+from cutlass_nb.tiling.tiled_mmas import OPERAND_AXES, TiledMMA
+
+
+@dataclass(frozen=True, repr=False)
+class TiledCopy:
+    """A copy atom repeated over the threads of a block and their values, as CuTe's `TiledCopy` is.
+
+    Make one with `make_tiled_copy` or `TiledCopy.matching`, or with `cn.parse` from source code or from CuTe's print.
+
+    Attributes
+    ----------
+    atom : CopyAtom
+    layout : CuteLayout
+        CuTe's `TiledLayout_TV`: from (thread, value) on the atom's reference side to a column-major tile index.
+    tiler : tuple of CuteLayout
+        CuTe's `Tiler_MN`: the rows and the columns of a tensor that make up one tile.
+
+    Examples
+    --------
+    >>> copy = cn.tiling.make_tiled_copy(cn.tiling.CopyAtom.of("cp.async", "half", 128), "(16,8):(8,1)", (1, 8))
+    >>> part = copy.partition_D("Sw<3,3,3> o (32,64):(64,1)", thread=9)
+    >>> part.extent, part.offsets()[0, :, 0].tolist()
+    ((8, 2, 1), [64, 1088])
+    """
+
+    atom: CopyAtom
+    layout: CuteLayout
+    tiler: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.atom, CopyAtom):
+            raise Error(f"A tiled copy starts from a copy atom, such as Copy_Atom<DefaultCopy, T>, not {self.atom}.")
+        parts = self.tiler if isinstance(self.tiler, tuple | list) else (self.tiler,)
+        tiler = tuple(shape_or_layout(part, "A part of a tiler") for part in parts)
+        layout = as_plain(parsed(self.layout), "The thread-value layout")
+        vars(self).update(layout=layout, tiler=tiler)
+        if layout.rank != 2 or layout._floor < 0 or layout.capacity > make_layout(*tiler).size:
+            raise Error(f"{layout} does not take (thread, value) to the elements of a tile of {self.extent}.")
+        for what, given, needed in zip(("threads", "values a thread"), layout.extent, self._atom_extent, strict=True):
+            if given % needed:
+                raise Error(
+                    f"Each {self.atom} of {self.element_bits}-bit elements takes {needed} {what}, but the tiled copy "
+                    f"has {given}. Give it a multiple of {needed}, or use a narrower atom."
+                )
+
+    @classmethod
+    def of(cls, atom: CopyAtom) -> "TiledCopy":
+        """The copy of one instruction. Its tile has a row for each address of a matrix instruction, or else one row."""
+        count = atom.reference_layout.capacity
+        columns = 8 * MATRIX_ROW_BYTES // atom.element_bits if atom.instruction in MATRIX_INSTRUCTIONS else count
+        extent = (count // columns, columns)
+        return cls(atom, composition(CuteLayout(extent[::-1], (extent[0], 1)), atom.reference_layout), extent)
+
+    @classmethod
+    def matching(cls, atom: CopyAtom, other: "TiledMMA | TiledCopy", side: str) -> "TiledCopy":
+        """The copy whose threads hold the same elements as those of a tiled MMA, or of another tiled copy.
+
+        `side` is the suffix of CuTe's `make_tiled_copy_A` and its like: "A", "B" or "C" of an MMA, "C_atom" for as
+        little of C as one instruction moves, or "S" or "D" for the source or the destination of a copy.
+        """
+        if side in ("S", "D") and isinstance(other, TiledCopy):
+            threads, values, *_ = _by_thread(CuteLayout(other.extent), replace(other, tiler=other.extent), side).modes
+            return cls(atom, make_layout(threads, values), other.tiler)
+        if side not in (*OPERAND_AXES, "C_atom") or not isinstance(other, TiledMMA):
+            raise Error(
+                f'A copy matches "A", "B" or "C" of a tiled MMA, or "S" or "D" of a copy; not {side} of {other}.'
+            )
+        layout, extent = other.layout(side[0]), tuple(other.shape[axis] for axis in OPERAND_AXES[side[0]])
+        whole = cls(atom, layout, extent)
+        if side != "C_atom":
+            return whole
+
+        # Keep each thread's first values, and shrink the tile to the rows and columns that those reach.
+        first = composition(layout, CuteLayout((whole.threads, atom.source_layout.extent[1])))
+        tiler = tuple(filtered(composition(CuteLayout(extent, axis), first)) for axis in ((1, 0), (0, 1)))
+        return cls(atom, composition(left_inverse(composition(CuteLayout(extent), tiler)), first), tiler)
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """The size of the tile that one pass of all the threads copies."""
+        return tuple(part.size for part in self.tiler)
+
+    @property
+    def threads(self) -> int:
+        """The number of threads that take part."""
+        return self.layout.extent[0]
+
+    @property
+    def element_bits(self) -> int:
+        """The width of an element."""
+        return self.atom.element_bits
+
+    @property
+    def vector_bits(self) -> int:
+        """The most that a thread moves with one instruction."""
+        return self.atom.vector_bits
+
+    @property
+    def op(self) -> str:
+        """What the atom does to shared memory: "load", "store", or a matrix instruction such as "ldmatrix.x4"."""
+        return self.atom.op
+
+    @cached_property
+    def source(self) -> ThreadValueMap:
+        """The elements that each thread reads. For `ldmatrix`, those are the rows whose addresses it supplies."""
+        return self._map("S")
+
+    @cached_property
+    def destination(self) -> ThreadValueMap:
+        """The elements that each thread writes. For `ldmatrix`, those are what arrives in its registers."""
+        return self._map("D")
+
+    @property
+    def thread_values(self) -> ThreadValueMap:
+        """The side that it stands for as an access: the one in shared memory."""
+        if self.atom.instruction == "other":
+            raise Error(
+                f"The atom of {self} is not a load or store by threads. TMA and tensor-memory copies move whole "
+                "tiles, so they have no bank conflicts to count."
+            )
+        return replace(self.destination if self.op.startswith("st") else self.source, name=str(self))
+
+    def partition_S(self, tile: Any, thread: int) -> Any:
+        """What one thread reads of a tile, as a layout with modes (values, repeats down, repeats across).
+
+        The first mode is (values of one instruction, instructions). Further modes of the tile, such as stages, follow.
+        Offsets count from the start of the whole tile, and include its swizzle. The tile is a layout or its text.
+        """
+        return self._partition("S", tile, thread)
+
+    def partition_D(self, tile: Any, thread: int) -> Any:
+        """What one thread writes of a tile, in the same form as `partition_S`."""
+        return self._partition("D", tile, thread)
+
+    def retile(self, fragment: Any) -> Any:
+        """Regroups a thread's registers into the modes of this copy's partitions, without moving any of them.
+
+        `fragment` has the modes of an MMA's partition, as `TiledMMA.partition_fragment` returns them. `retile_S` and
+        `retile_D` are the same function, as they are in CuTe.
+        """
+        return _retiled(parsed(fragment), self)
+
+    retile_S = retile_D = retile
+
+    @property
+    def _atom_extent(self) -> tuple[int, ...]:
+        return self.atom.reference_layout.extent
+
+    def _partition(self, side: str, tile: Any, thread: int) -> Any:
+        return share_of(_by_thread(parsed(tile), self, side), thread_index(thread, self.threads))
+
+    def _map(self, side: str) -> ThreadValueMap:
+        """One side's thread-value map, over the smallest tile that whole passes of the copy fill."""
+        extent = tuple(part.size * complement(part).size for part in self.tiler)
+        threads, *values = _by_thread(CuteLayout(extent), self, side).modes
+        found = ThreadValueMap.from_layout(make_layout(threads, make_layout(*values)), extent)
+        in_registers = self.op.startswith("ldmatrix" if side == "D" else "stmatrix")
+        vector = None if self.atom.instruction == "auto" or in_registers else values[0].extent[0]
+        return replace(found, vector=vector, name=f"{'source' if side == 'S' else 'destination'} of {self}")
+
+    def __str__(self) -> str:
+        return f"TiledCopy({self.atom}, {self.threads} threads, {'×'.join(map(str, self.extent))})"
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def make_tiled_copy(atom: CopyAtom, thread_layout: Any, value_layout: Any = 1) -> TiledCopy:
+    """Tile a copy atom over a grid of threads, each with a block of values, as CuTe's function of the same name does.
+
+    Parameters
+    ----------
+    atom : CopyAtom
+        The instruction.
+    thread_layout : Layout, str or tuple of int
+        The index of the thread at each position of the grid. A shape stands for the column-major layout.
+    value_layout : Layout, str or tuple of int
+        The index of the value at each position of one thread's block of adjacent elements.
+
+    Examples
+    --------
+    >>> copy = cn.tiling.make_tiled_copy(cn.tiling.CopyAtom.of("universal", "float", 128), "(8,4):(4,1)", (1, 4))
+    >>> copy.extent, copy.source.coordinates[5].tolist()
+    ((8, 16), [[1, 4], [1, 5], [1, 6], [1, 7]])
+    """
+    extent, layout = thread_value_layout(thread_layout, value_layout)
+    return TiledCopy(atom, layout, extent)
+
+
+def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[int, ...], CuteLayout]:
+    """The extent of the tile that a grid of threads covers with a block of values each, and its thread-value layout."""
+    threads, values = (
+        shape_or_layout(thread_layout, "The thread layout"),
+        shape_or_layout(value_layout, "The value layout"),
+    )
+    for what, layout in (("threads", threads), ("values", values)):
+        if right_inverse(layout).size != layout.size:
+            raise Error(f"{layout} must number its {what} from 0 to {layout.size - 1}, each once. Check its strides.")
+    owners = raked_product(threads, values)
+    return owners.extent, composition(right_inverse(owners), CuteLayout((threads.size, values.size)))
+
+
+@under_swizzles
+def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
+    """Rearranges a tile as (thread, (values of one instruction, instructions), repeats...), for side "S" or "D".
+
+    The copy's layout describes the atom's reference side. Within each instruction, the other side's threads and values
+    are found by asking which reference thread and value has the same element.
+    """
+    if tile.rank < len(copy.tiler):
+        raise Error(f"{copy} partitions tiles of at least {len(copy.tiler)} modes, but {tile} has {tile.rank}.")
+    wanted = copy.atom.source_layout if side == "S" else copy.atom.destination_layout
+    one, others = zipped_divide(copy.layout, copy._atom_extent).modes
+    lanes, vector = composition(one, composition(right_inverse(copy.atom.reference_layout), wanted)).modes
+    groups, instructions = others.modes
+    shares = make_layout(coalesce(make_layout(lanes, groups)), make_layout(coalesce(vector), coalesce(instructions)))
+    one_pass, repeats = zipped_divide(tile, copy.tiler).modes
+    return make_layout(*composition(one_pass, shares).modes, *repeats.modes)
+
+
+@under_swizzles
+def _retiled(fragment: CuteLayout, copy: TiledCopy) -> CuteLayout:
+    """Gathers the registers that one pass of the copy moves into a fragment's first mode, in the copy's order."""
+    first = fragment.extent[0]
+    if fragment.rank <= len(copy.tiler) or copy.layout.extent[1] % first:
+        raise Error(f"{fragment} is not a fragment that {copy} can fill: its modes must be (values, down, across).")
+    owners = composition(right_inverse(copy.layout), CuteLayout(copy.extent))
+    groups = upcast(owners, copy.threads * first)  # which group of `first` values covers each part of the tile
+    order = zipped_divide(logical_product(CuteLayout(first), right_inverse(groups)), CuteLayout(copy._atom_extent[1]))
+    one_pass, repeats = zipped_divide(fragment, (first, *groups.extent)).modes
+    return make_layout(composition(one_pass, order), *repeats.modes[1:])

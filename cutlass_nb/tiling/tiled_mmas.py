@@ -1,0 +1,307 @@
+"""CuTe's MMA atoms and tiled MMAs: which elements of A, B and C each thread of a block holds."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.fragments import mma, warpgroup_fragment
+from cutlass_nb.hardware.thread_values import ThreadValueMap
+from cutlass_nb.layout.algebra import (
+    as_plain,
+    coalesce,
+    complement,
+    composition,
+    logical_divide,
+    right_inverse,
+    tiled_product,
+    under_swizzles,
+    zipped_divide,
+)
+from cutlass_nb.layout.base import integers
+from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.equivalence import fit_strides
+from cutlass_nb.layout.int_tuples import leaves, nested_like
+from cutlass_nb.layout.modes import append, filter_zeros
+from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index
+
+OPERAND_AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}  # which of M, N and K each operand has
+_ONE_THREAD = {"UniversalFMA": 1, "SM61_DP2A": 2, "SM61_DP4A": 4}  # the K of each instruction of the CUDA cores
+
+
+@dataclass(frozen=True, repr=False)
+class MmaAtom:
+    """One matrix instruction, as CuTe's `MMA_Atom` describes it. Make one with `MmaAtom.of` or `cn.parse`.
+
+    Attributes
+    ----------
+    name : str
+        The instruction's name; empty for an atom that was read from a print.
+    shape : (int, int, int)
+        Its M, N and K.
+    thread_layout : CuteLayout
+        CuTe's `ThrID`: the index in the block of each thread that takes part.
+    a_layout, b_layout, c_layout : CuteLayout
+        Each maps (thread, value) to a column-major index into A as M×K, B as N×K, or C as M×N. In an operand that
+        `wgmma` reads from shared memory, every thread sees the whole matrix.
+
+    Examples
+    --------
+    >>> print(cn.tiling.MmaAtom.of("SM80_16x8x16_F32F16F16F32_TN").b_layout)
+    ((4,8),(2,2)):((16,1),(8,64))
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    thread_layout: CuteLayout
+    a_layout: CuteLayout
+    b_layout: CuteLayout
+    c_layout: CuteLayout
+
+    def __post_init__(self) -> None:
+        vars(self).update(shape=integers("An MMA's shape (M, N, K)", self.shape, 3, least=1))
+        for operand, axes in OPERAND_AXES.items():
+            layout, size = self.layout(operand), math.prod(self.shape[axis] for axis in axes)
+            if layout.rank != 2 or layout.extent[0] != self.thread_layout.size or layout.capacity > size:
+                raise Error(f"{layout} is not a thread-value layout of {operand} for an MMA of shape {self.shape}.")
+
+    @classmethod
+    def of(cls, name: str) -> "MmaAtom":
+        """The atom of an instruction, named as CuTe or PTX names it: any from SM70 to SM90, or "UniversalFMA"."""
+        if k := _ONE_THREAD.get(str(name)):
+            return cls(name, (1, 1, k), CuteLayout(1), CuteLayout((1, k)), CuteLayout((1, k)), CuteLayout((1, 1)))
+
+        # A complex atom is laid out as its f64 instruction is, and a sparse one as the dense one with K doubled.
+        dense = re.sub(r"G?C64", "F64", str(name))
+        if sparse := re.search(r"(?:SPARSE::G|\bG)MMA_(\d{1,3}x\d{1,3})x(\d{1,3})(_\w+)", dense):
+            dense = f"SM90_{sparse[1]}x{int(sparse[2]) // 2}{sparse[3]}"
+        found = mma(dense)
+        m, n, k = found.shape
+        threads = as_plain(fit_strides(found.threads), "The lanes")
+        threads = threads.modes[0] if threads.rank == 1 else threads
+        if found.b is not None:
+            return cls(name, found.shape, threads, *map(found.layout, "abc"))
+        k *= 2 if sparse else 1
+        a, b = (CuteLayout((threads.size, (rows, k)), (0, (1, rows))) for rows in (m, n))
+        if "_SS" not in name:
+            a = ThreadValueMap(warpgroup_fragment(k, k // 8), (m, k)).layout
+        return cls(name, (m, n, k), threads, a, b, found.layout("c"))
+
+    def layout(self, operand: str) -> CuteLayout:
+        """The thread-value layout of "A", "B" or "C"."""
+        return getattr(self, f"{_operand(operand).lower()}_layout")
+
+    @property
+    def thread_values(self) -> ThreadValueMap:
+        """The operand that it stands for as an access, as for a tiled MMA of this one atom."""
+        return make_tiled_mma(self).thread_values
+
+    def __str__(self) -> str:
+        return self.name or "{}×{}×{} MMA".format(*self.shape)
+
+    def __repr__(self) -> str:
+        return f"<MmaAtom: {self}>"
+
+
+@dataclass(frozen=True, repr=False)
+class TiledMMA:
+    """An MMA atom repeated over the threads of a block, as CuTe's `TiledMMA` is.
+
+    Make one with `make_tiled_mma`, or with `cn.parse` from source code or from what CuTe prints.
+
+    Attributes
+    ----------
+    atom : MmaAtom
+    thread_layout : CuteLayout
+        CuTe's `ThrLayoutVMNK`: the thread at each (position in the atom, atom along M, along N, along K).
+    permutation : tuple of three CuteLayout
+        The order in which the atoms take the rows or columns of the tile, along M, N and K.
+
+    Examples
+    --------
+    >>> tiled = cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2, 1), (32, 32, 16))
+    >>> part = tiled.partition_C("(128,128):(128,1)", thread=37)
+    >>> part.extent, part.offsets()[:, 0, 0].tolist()
+    ((4, 4, 8), [2178, 2179, 3202, 3203])
+    """
+
+    atom: MmaAtom
+    thread_layout: CuteLayout
+    permutation: tuple[Any, ...] = (None, None, None)
+
+    def __post_init__(self) -> None:
+        threads = self.thread_layout
+        if threads.rank != 4 or threads.extent[0] != self.atom.thread_layout.size or filter_zeros(threads) != threads:
+            raise Error(f"{threads} must give a thread of its own to each (position in the atom, M, N, K).")
+        covered = [size * count for size, count in zip(self.atom.shape, threads.extent[1:], strict=True)]
+        if len(self.permutation) != 3:
+            raise Error(f"A tiled MMA's permutation has a part for each of M, N and K, not {len(self.permutation)}.")
+        parts = zip(self.permutation, covered, strict=True)
+        orders = tuple(as_plain(size if part is None else parsed(part), "A permutation") for part, size in parts)
+        vars(self).update(permutation=orders)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The M, N and K of the tile that it covers: CuTe's `tile_shape`."""
+        return tuple(order.size for order in self.permutation)
+
+    @property
+    def threads(self) -> int:
+        """The number of threads that take part: CuTe's `size(tiled_mma)`."""
+        return self.thread_layout.size
+
+    @cached_property
+    def a(self) -> ThreadValueMap:
+        """The (m, k) of each value of A that each thread holds."""
+        return self._map("A")
+
+    @cached_property
+    def b(self) -> ThreadValueMap:
+        """The (n, k) of each value of B that each thread holds."""
+        return self._map("B")
+
+    @cached_property
+    def c(self) -> ThreadValueMap:
+        """The (m, n) of each accumulator that each thread holds."""
+        return self._map("C")
+
+    @property
+    def op(self) -> str:
+        """What it does to a tile when it serves as an access: it loads A or, if `wgmma` reads A itself, stores C."""
+        return "store" if self.reads_from_memory("A") else "load"
+
+    @property
+    def thread_values(self) -> ThreadValueMap:
+        """The operand that it stands for as an access: A or, if `wgmma` reads A from shared memory itself, C."""
+        return self.c if self.reads_from_memory("A") else self.a
+
+    def reads_from_memory(self, operand: str) -> bool:
+        """Whether the instruction reads "A" or "B" from shared memory through a descriptor, so no thread holds it."""
+        threads = self.atom.layout(operand).modes[0]
+        return threads.size > 1 and threads.capacity == 1
+
+    def layout(self, operand: str) -> CuteLayout:
+        """The map from (thread, value) to a column-major index into an operand's tile: CuTe's `get_layoutA_TV`."""
+        return self._layout(_operand(operand), self.shape)
+
+    def partition_A(self, tile: Any, thread: int) -> Any:
+        """One thread's share of an M×K tile, as a layout with modes (values of one atom, repeats along M, along K).
+
+        Further modes of the tile, such as stages, follow. Offsets count from the start of the whole tile, and include
+        its swizzle. The tile is a layout or its text.
+        """
+        return self._partition("A", tile, thread)
+
+    def partition_B(self, tile: Any, thread: int) -> Any:
+        """One thread's share of an N×K tile, as a layout with modes (values of one atom, repeats along N, along K)."""
+        return self._partition("B", tile, thread)
+
+    def partition_C(self, tile: Any, thread: int) -> Any:
+        """One thread's share of an M×N tile, as a layout with modes (values of one atom, repeats along M, along N)."""
+        return self._partition("C", tile, thread)
+
+    def partition_fragment(self, operand: str, tile: Any) -> CuteLayout:
+        """The layout of the registers that hold a thread's share of a tile: CuTe's `partition_fragment_A`, B or C."""
+        return self.fragment_like(operand, self._partition(_operand(operand), tile, 0))
+
+    def fragment_like(self, operand: str, partition: Any) -> CuteLayout:
+        """The layout of the registers that hold a partition: CuTe's `make_fragment_A`, B or C.
+
+        Each atom's values are adjacent. C's repeats are in column-major order, and those of A and B follow the order of
+        the partition's strides, so that copies can be vectorised.
+        """
+        if self.reads_from_memory(operand):
+            raise Error(f"wgmma reads {operand} from shared memory, so its fragment holds descriptors, not elements.")
+        while hasattr(partition, "inner"):
+            partition = partition.inner
+        plain = as_plain(partition, "A partition")
+        if plain.rank < 3 or plain.extent[0] != self.atom.layout(operand).extent[1]:
+            raise Error(f"{plain} is not a partition of {operand}. Make one with partition_{_operand(operand)}.")
+        steps = list(leaves(plain.stride))
+        steps[: len(leaves(plain.shape[0]))] = [-math.inf] * len(leaves(plain.shape[0]))
+        ranks = [sorted(range(len(steps)), key=steps.__getitem__).index(leaf) for leaf in range(len(steps))]
+        order = "LayoutLeft" if _operand(operand) == "C" else nested_like(plain.shape, ranks)
+        return replace(make_ordered_layout(plain.shape, order), memory="rmem")
+
+    @cached_property
+    def _positions(self) -> CuteLayout:
+        """The inverse of `thread_layout`. Threads that it leaves out repeat the work of others, as they do in CuTe."""
+        numbered = right_inverse(make_layout(self.thread_layout, complement(self.thread_layout)))
+        return composition(CuteLayout((self.threads, 1), (1, 0)), numbered)
+
+    def _partition(self, operand: str, tile: Any, thread: int) -> Any:
+        position = self._positions(thread_index(thread, self._positions.size))
+        return share_of(_by_position(parsed(tile), self, operand), position)
+
+    def _layout(self, operand: str, shape: tuple[int, ...]) -> CuteLayout:
+        """The thread-value layout of an operand of a product whose M, N and K are `shape`."""
+        tile = CuteLayout([shape[axis] for axis in OPERAND_AXES[operand]])
+        positions, values, *repeats = _by_position(tile, self, operand).modes
+        return make_layout(
+            coalesce(composition(positions, self._positions)), make_layout(values, make_layout(*repeats))
+        )
+
+    def _map(self, operand: str) -> ThreadValueMap:
+        """An operand's thread-value map. It covers all the atoms, even if the permutation is smaller than that."""
+        shape = tuple(map(math.lcm, self.shape, map(int.__mul__, self.atom.shape, self.thread_layout.extent[1:])))
+        axes = OPERAND_AXES[operand]
+        found = ThreadValueMap.from_layout(self._layout(operand, shape), tuple(shape[axis] for axis in axes))
+        return replace(found, axes=tuple("mnk"[axis] for axis in axes), name=f"{operand} of {self}")
+
+    def __str__(self) -> str:
+        return "TiledMMA({}, {}×{}×{} atoms, {}×{}×{})".format(self.atom, *self.thread_layout.extent[1:], *self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
+
+
+def make_tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: Any = ()) -> TiledMMA:
+    """Repeat an MMA atom over the threads of a block, as CuTe's function of the same name does.
+
+    Parameters
+    ----------
+    atom : MmaAtom or str
+        The atom, or the name of its instruction.
+    atom_layout : Layout, str or tuple of int
+        How many atoms, each with threads of its own, lie along M, N and K, and how they are numbered.
+    permutation : tuple, optional
+        For each of M, N and K: the tile's size, a layout that also reorders it, or None for what the atoms cover.
+
+    Examples
+    --------
+    >>> tiled = cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (4, 1, 1), (64, 16, 16))
+    >>> tiled.threads, tiled.b.coordinates[5].tolist()
+    (128, [[1, 2], [1, 3], [1, 10], [1, 11], [9, 2], [9, 3], [9, 10], [9, 11]])
+    """
+    atom = atom if isinstance(atom, MmaAtom) else MmaAtom.of(atom)
+    atoms = shape_or_layout(atom_layout, "The layout of atoms")
+    if atoms.rank > 3 or not isinstance(permutation, tuple | list):
+        raise Error("The layout of atoms and the permutation, which is a tuple, each have up to three modes: M, N, K.")
+    threads = tiled_product(atom.thread_layout, append(atoms, rank=3))
+    return TiledMMA(atom, threads, (*permutation, *[None] * (3 - len(permutation))))
+
+
+@under_swizzles
+def _by_position(tile: CuteLayout, tiled: TiledMMA, operand: str) -> CuteLayout:
+    """Rearranges an operand's tile as (position of a thread in `thread_layout`, values of one atom, repeats...).
+
+    Atoms along the axis that the operand lacks, such as N for A, all hold the same elements.
+    """
+    if tile.rank < 2:
+        raise Error(f"A tile of {operand} has at least two modes, but {tile} has one.")
+    axes, counts = OPERAND_AXES[operand], tiled.thread_layout.extent[1:]
+    permuted = logical_divide(tile, tuple(tiled.permutation[axis] for axis in axes))
+    one_atom, all_atoms = zipped_divide(permuted, tuple(tiled.atom.shape[axis] for axis in axes)).modes
+    lanes, values = composition(one_atom, tiled.atom.layout(operand)).modes
+    side_by_side, repeats = zipped_divide(all_atoms, tuple(counts[axis] for axis in axes)).modes
+    along = dict(zip(axes, side_by_side.modes, strict=True))
+    atoms = (along.get(axis) or CuteLayout(counts[axis], 0) for axis in range(3))
+    return make_layout(make_layout(lanes, *atoms), values, *repeats.modes)
+
+
+def _operand(name: Any) -> str:
+    if str(name).upper() not in OPERAND_AXES:
+        raise Error(f'The operands are "A", "B" and "C", not {name!r}.')
+    return name.upper()
