@@ -4,10 +4,11 @@ import ctypes
 import importlib.util
 import platform
 import sys
+import tempfile
 import warnings
 from importlib import metadata
 
-from cutlass_nb.compiler import nvrtc, toolkit
+from cutlass_nb.compiler import cache, nvrtc, toolkit
 from cutlass_nb.errors import Error
 from cutlass_nb.runtime import device
 from cutlass_nb.runtime.kernel import Kernel
@@ -24,6 +25,7 @@ def report() -> tuple[str, bool]:
         "GPU": _gpu,
         "JupyterLab": jupyterlab,
         "CUTLASS": _cutlass,
+        "Cache": _cache,
         "Back end": _backend,
     }
     lines = [f"cutlass-nb {toolkit.package_version()} on Python {platform.python_version()} ({sys.executable})", ""]
@@ -77,6 +79,17 @@ def _gpu() -> str:
 def _cutlass() -> str:
     toolkit.cutlass_options()
     return f"the headers of {metadata.version('nvidia-cutlass')}"
+
+
+def _cache() -> str:
+    try:
+        cache.directory().mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache.directory()).close()
+    except OSError as cause:
+        raise Error(
+            f"Kernels are compiled afresh each time: {cause}. Set CUTLASS_NB_CACHE to a writable folder."
+        ) from None
+    return str(cache.directory())
 
 
 def _backend() -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout
-from cutlass_nb.runtime.cell import kernels_of
+from cutlass_nb.runtime.magic import CudaMagic
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.renderers.display import show
 from cutlass_nb.views.renderers.lifetime import OPEN_VIEWS
@@ -20,15 +20,7 @@ def install() -> None:
     if shell is None:
         return
 
-    def cuda(line: str, cell: str) -> None:
-        """%%cuda [-D NAME=VALUE] [-I FOLDER] [--arch sm_80] [--backend emulator] [kernel<arguments>] ...
-
-        Defines each __global__ function of the cell as a cn.Kernel of that name. Other options go to NVRTC.
-        """
-        source = "\n" + cell  # so that lines are numbered as in the cell
-        shell.push(kernels_of(line, source, warn=lambda text: print(text, file=sys.stderr)))
-
-    shell.register_magic_function(cuda, "cell")
+    CudaMagic(shell)
     Error._render_traceback_ = _briefly  # type: ignore[attr-defined]
     shell.set_custom_exc((KeyboardInterrupt,), _report_interrupt)
     if hasattr(shell, "kernel"):

@@ -24,8 +24,11 @@ _PLACEHOLDERS = {str(Path(__file__).parents[1]): "\0package", sysconfig.get_path
 
 
 def directory() -> Path:
-    """The cache's folder: $CUTLASS_NB_CACHE, or else the user's cache folder on this platform."""
-    return Path(os.environ.get("CUTLASS_NB_CACHE") or platformdirs.user_cache_dir("cutlass_nb")).expanduser()
+    """The cache's folder: $CUTLASS_NB_CACHE, or else the user's cache folder. Raises `OSError` if there is none."""
+    try:
+        return Path(os.environ.get("CUTLASS_NB_CACHE") or platformdirs.user_cache_dir("cutlass_nb")).expanduser()
+    except RuntimeError:
+        raise FileNotFoundError("its path is under the home folder of an unknown user") from None
 
 
 def load(key: Any) -> Any:

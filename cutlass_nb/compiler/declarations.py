@@ -11,9 +11,11 @@ from cutlass_nb.syntax import only_code
 _ATTRIBUTE = re.compile(r"\b(?:__\w+__|__declspec|alignas|decltype|noexcept|throw)\s*\(\s*\)|\[\s*\]")
 _TEMPLATE = r"(?:template\s*⟨\s*⟩\s*)*"
 _CLASS = re.compile(
-    rf"{_TEMPLATE}(?:struct|class|union)\b[\w\s:]*?(?P<name>\w*)\s*(⟨\s*⟩\s*)?(?:final\s*)?(?::[^({{]*)?\{{"
+    rf"{_TEMPLATE}(?:typedef\s+)?(?:struct|class|union)\b[\w\s:]*?(?P<name>\w*)\s*(⟨\s*⟩\s*)?(?:final\s*)?(?::[^({{]*)?\{{"
 )
 _FUNCTION = re.compile(r"(?P<name>operator\b[^(]*|(?:\w+::)*~?\w+)\s*(?:⟨\s*⟩\s*)?\((?P<parameters>\s*)")
+_MACRO_CALL = re.compile(r"[A-Z][A-Z0-9_]+\(\s*\)")
+_MACRO_CALLS = re.compile(rf"(?:\s*{_MACRO_CALL.pattern}(?=\s*(?:\Z|(?!const\b|noexcept\b)\w)))+")
 _SCOPE = re.compile(r'\bnamespace\b\s*([\w:]*)\s*\{|\bextern\s*"+\s*\{')
 _QUALIFIERS = {"const", "volatile", "struct", "enum", "typename", "__restrict", "__restrict__", "__grid_constant__"}
 
@@ -60,19 +62,58 @@ class Declaration:
     @property
     def name(self) -> str:
         """The name that it declares (the last, if it declares several), or "" if it has none."""
+        if self.outline.startswith("typedef") and "{" in self.outline:
+            return re.findall(r"\w+", self.outline)[-1]
         if match := self.function or _CLASS.match(self.outline):
             return match["name"].strip()
         return ["", *re.findall(r"\w+", re.split(r"[{=]", self.outline)[0])][-1]
 
     @property
+    def is_redeclaration(self) -> bool:
+        """Whether it defines a function that is declared in a class or elsewhere, or instantiates a template."""
+        assert self.function
+        is_qualified = re.search(r"::\s*~?\w*\s*$|::\s*operator", self.outline[: self.function.end("name")])
+        return bool(re.match(r"template\s+\w", self.outline) or (is_qualified and not self.specialised))
+
+    @property
+    def specialised(self) -> int:
+        """If it is a specialisation of a template, the offset in `code` at which its name and arguments end; else 0."""
+        match = re.match(rf"(?:template\s*⟨\s*⟩)[^{{=(]*?\b{re.escape(self.name)}\s*⟨\s*⟩", self.outline)
+        return match.end() if match else self.specifiers * bool(re.match(r"template\s*<\s*>", self.code))
+
+    @property
+    def specifiers(self) -> int:
+        """The offset in `code` at which a specifier such as `__device__` can be inserted."""
+        return len(self.outline) - len(re.sub(r'^(?:template\s*⟨\s*⟩|extern\s*"+|\s)*', "", self.outline))
+
+    @property
+    def body(self) -> int:
+        """The offset in `code` of a function's body or member initialisers; or of its semicolon, if it has none."""
+        assert self.function
+        start = re.compile(r"\{|(?<!:):(?!:)|.$").search(self.outline, self.function.end("parameters"))
+        return start.start() if start else len(self.code)
+
+    @property
+    def members(self) -> list["Declaration"]:
+        """The declarations in a class."""
+        start, end = self.outline.index("{") + 1, self.outline.rfind("}")
+        code = re.sub(r"\b(?:public|protected|private)\s*:(?!:)", _blank, self.code[start:end])
+        return list(_split(Declaration(self.start + start, code, self.scope)))
+
+    @property
+    def template_parameters(self) -> list[str]:
+        """The text of each parameter of a template, such as "int N = 4"."""
+        match = re.search(r"\btemplate\s*⟨(\s*)⟩", self.outline)
+        return [" ".join(each.code.split()) for each in _listed(self.code[slice(*match.span(1))])] if match else []
+
+    @property
     def parameter_names(self) -> list[str | None]:
         """A function's parameters by name, with None for one that has only a type."""
         assert self.function
-        listed = Declaration(0, self.code[slice(*self.function.span("parameters"))]).outline.split(",")
-        words = [
-            [word for word in re.findall(r"[\w:]+", each.partition("=")[0]) if word not in _QUALIFIERS]
-            for each in listed
-        ]
+        listed = (
+            each.outline.partition("=")[0] for each in _listed(self.code[slice(*self.function.span("parameters"))])
+        )
+        words = [[word for word in re.findall(r"[\w:]+", each) if word not in _QUALIFIERS] for each in listed]
         return [each[-1] if each[1:] and not dtypes.from_cpp(" ".join(each)) else None for each in words]
 
 
@@ -88,6 +129,18 @@ def kernels(source: str) -> list[Declaration]:
     ]
 
 
+def kernel_names(source: str) -> list[str]:
+    """The name after each `__global__` of a source that may be too broken to outline."""
+    heads = re.findall(r"\b__global__\b[^{;]*", only_code(source))
+    return [name for head in heads if (each := Declaration(0, head)).function and (name := each.name).isidentifier()]
+
+
+def is_balanced(source: str) -> bool:
+    """Whether `source` closes as many braces as it opens."""
+    code = only_code(source)
+    return code.count("{") == code.count("}")
+
+
 def bare_name(name: str) -> str:
     """A C++ name without its namespaces and template arguments: "scale" for "demo::scale<float, 4>"."""
     return name.partition("<")[0].strip().rpartition("::")[2]
@@ -97,6 +150,12 @@ def _split(body: Declaration) -> Iterator[Declaration]:
     """The declarations in the body of a file or a namespace."""
     hollow, start = _hollow(body.code), 0
     for end in re.finditer(r";|\}(?!\s*[,{])|\Z", hollow):  # a constructor's `: x{1}, y{2} {` goes on
+        if macro := _MACRO_CALLS.match(hollow, start, end.end()):  # with no semicolon, it seems to run on
+            yield from (
+                Declaration(body.start + call.start(), body.code[slice(*call.span())], body.scope)
+                for call in _MACRO_CALL.finditer(hollow, *macro.span())
+            )
+            start = macro.end()
         first = end.end() - len(hollow[start : end.end()].lstrip())
         found = Declaration(body.start + first, body.code[first : end.end()], body.scope)
         if scope := _SCOPE.search(hollow, first, end.end()):
@@ -109,6 +168,12 @@ def _split(body: Declaration) -> Iterator[Declaration]:
         elif found.code.strip(";"):
             yield found
         start = end.end()
+
+
+def _listed(code: str) -> list[Declaration]:
+    """The items of a list of parameters."""
+    items = re.finditer(r"[^,\s][^,]*", Declaration(0, code).outline)
+    return [Declaration(0, code[item.start() : item.end()]) for item in items]
 
 
 def _hollow(code: str) -> str:

@@ -11,6 +11,7 @@ from cutlass_nb.compiler import toolkit
 from cutlass_nb.errors import Error
 
 SOURCE_NAME = "kernel.cu"  # what messages and line information call the source
+_MOST_ERRORS = 10_000  # the default of 100 would show only a little of a file's host code at a time
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def run(source: str, headers: Mapping[str, str], options: Sequence[str], express
             nvrtc.nvrtcAddNameExpression(program, expression)
         with tempfile.NamedTemporaryFile() as trace:
             # NVRTC has no option like gcc's -H, but its front end has, and writes the list to its own error stream.
-            flags = _encoded([*options, "-Xcudafe=--trace_includes", f"-Xcudafe=--error_output={trace.name}"])
+            front_end = ["--trace_includes", f"--error_output={trace.name}", f"--error_limit={_MOST_ERRORS}"]
+            flags = _encoded([*options, *(f"-Xcudafe={option}" for option in front_end)])
             (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
             read = [os.fsdecode(line.strip()) for line in trace]
         log, ptx = (output(kind).rstrip(b"\0").decode(errors="replace") for kind in ("ProgramLog", "PTX"))

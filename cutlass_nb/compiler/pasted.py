@@ -1,75 +1,188 @@
-"""Makes a whole .cu file, written for nvcc, fit for NVRTC: its host code is blanked, and every line keeps its number.
+"""Makes a whole .cu file, written for nvcc, fit for NVRTC, which compiles only device code.
 
-Only what the compiler has objected to is changed, so a source that compiles is left as it is. A function or a class
-that device code names is never blanked: the compiler's own error says best what it lacks.
+Only what the compiler has objected to is changed, so a source that compiles is left as it is. There are three repairs:
+headers that only host code needs are left out, host code is set aside (see `host_code`), and headers that nvcc would
+have included unasked are included. The user's headers are repaired as the source is, in memory.
 """
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from cutlass_nb.compiler import headers, toolkit
-from cutlass_nb.compiler.declarations import declarations
-from cutlass_nb.compiler.nvrtc import SOURCE_NAME
-from cutlass_nb.compiler.stand_ins import IMPLIED, STAND_INS
-from cutlass_nb.syntax import directives
+from cutlass_nb.compiler import diagnostics, headers, nvrtc, toolkit
+from cutlass_nb.compiler.declarations import bare_name
+from cutlass_nb.compiler.diagnostics import Diagnostic
+from cutlass_nb.compiler.host_code import ADDED_DEVICE, HostCode, HostEdit
+from cutlass_nb.compiler.nvrtc import SOURCE_NAME, NvrtcOutput
+from cutlass_nb.compiler.stand_ins import IMPLIED, STAND_INS, from_libcudacxx, is_host_header
+from cutlass_nb.errors import CompileError
+from cutlass_nb.syntax import directives, only_code
 
-_DEVICE = r"(?:__(?:global|device|constant|managed)__|_DEVICE\b)"
 
+class PastedSource:
+    """A source and its headers, as they stand after the repairs that its compilations have called for."""
 
-class Pasted:
     def __init__(self, source: str, options: Sequence[str]) -> None:
-        self.source, self._options = source, options
-        self.headers = dict(STAND_INS)
-        self.prelude = ""  # the headers that nvcc would have included unasked
+        self._options = options
+        self._original = {SOURCE_NAME: source}  # the text of each file that the compiler has read, by its path
+        self._edited: dict[str, str] = {}  # by absolute path, but for the source
+        self._prelude = ""
+        self._missing: list[str] = []  # headers that are left out, as in "<iostream>"
+        self._set_aside: dict[str, list[Diagnostic]] = {}  # by name: the errors that host code had
         self._left_out: list[str] = []
 
-    def repair(self, log: str) -> bool:
-        """Deals with the errors in `log` that nvcc would not have given. Tells whether there were any."""
-        before = self.prelude, self.source, len(self.headers)
-        for plain, in_std in re.findall(r'identifier "(\w+)" is undefined|"std" has no member "(\w+)"', log):
-            name = plain or f"std::{in_std}"
-            if name in IMPLIED and (line := f"#include <{IMPLIED[name]}>\n") not in self.prelude:
-                self.prelude += f"{line}#line 1\n"
-        if "cannot open source file" in log:
-            self._leave_out_missing_headers()
-        self._blank_host_code(log)
-        return before != (self.prelude, self.source, len(self.headers))
+    @property
+    def files(self) -> dict[str, str]:
+        """The unrepaired text of the source and of the user's headers that it reads, by path."""
+        return self._original
 
     @property
     def note(self) -> str:
-        """A line to put before the compiler's report, if anything was left out."""
+        """A line that lists what was left out, or "" if nothing was."""
         if not self._left_out:
             return ""
-        note = f"Left out, as host code or as headers that were not found: {', '.join(self._left_out)}."
-        if any(each.startswith(("<cutlass/", "<cute/")) for each in self._left_out):
+        note = f"Left out, as host code or as headers that were not found: {', '.join(dict.fromkeys(self._left_out))}."
+        if any(each[1:].startswith(("cutlass/", "cute/")) for each in self._missing):
             note += " For CUTLASS's headers, pass options=cn.cutlass_options()."
         return note + "\n"
 
-    def _leave_out_missing_headers(self) -> None:
-        folders = [*headers.search_path(self._options), *map(str, toolkit.cuda_include_directories())]
-        for name in re.findall(r"^include\s*<(.+?)>", "\n".join(directives(self.source)), re.M):
-            if name not in self.headers and not any(os.path.isfile(os.path.join(each, name)) for each in folders):
-                self.headers[name] = ""
-                self._left_out.append(f"<{name}>")
+    def run(self, suffix: str = "", expressions: Sequence[str] = (), options: Sequence[str] = ()) -> NvrtcOutput:
+        """Compiles the source as it stands, followed by `suffix`, and with `options` beside its own."""
+        in_memory = STAND_INS | {name[1:-1]: "" for name in self._missing}
+        for path in self._original:
+            if path != SOURCE_NAME and (whole := os.path.abspath(path)) in self._edited:
+                in_memory |= dict.fromkeys(self._spellings(path), f'#include "{whole}"') | {whole: self._edited[whole]}
+        source = self._prelude + self._edited.get(SOURCE_NAME, self._original[SOURCE_NAME]) + suffix
+        output = nvrtc.run(source, in_memory, [*self._options, *options], expressions)
+        for path in headers.users_own(set(output.headers) - in_memory.keys() - self._original.keys()):
+            self._original[path] = Path(path).read_bytes().decode(errors="surrogateescape")
+        return output
 
-    def _blank_host_code(self, log: str) -> None:
-        errors = re.findall(rf"^{SOURCE_NAME}\((\d+)\): error: (.*)", log, re.M)
-        macros = re.findall(rf"^define\s+(\w+).*{_DEVICE}", "\n".join(directives(self.source)), re.M)
-        marked, items = re.compile("|".join([_DEVICE, *(rf"\b{name}\b" for name in macros)])), declarations(self.source)
-        device_code = " ".join(item.code for item in items if marked.search(item.code))
-        for item in reversed(items):
-            text, first = self.source[item.span], self.source.count("\n", 0, item.start) + 1
-            faults = " ".join(message for line, message in errors if 0 <= int(line) - first <= text.count("\n"))
-            if not faults or marked.search(item.code) or text.startswith("static_assert"):
-                continue
-            name = item.name if item.function or item.is_class else None
-            # The compiler may not get as far as calling it host code, if it uses what has been left out.
-            if not ("JIT mode" in faults or (name and self._left_out) or name == "main" or "<<<" in item.code):
-                continue
-            if item.function and "constexpr" in item.outline and "JIT mode" in faults:
-                text = text.replace("constexpr", "__device__ constexpr", 1)
-            elif not (name and re.search(rf"\b{name}\b" + r"\s*[(<]" * bool(item.function), device_code)):
-                text = "".join(old if seen.isspace() else " " for old, seen in zip(text, item.code, strict=True))
-                self._left_out.append(f"{name} (line {first})" if name else f"line {first}")
-            self.source = self.source[: item.start] + text + self.source[item.span.stop :]
+    def repair(self, errors: Sequence[Diagnostic]) -> bool:
+        """Answers the errors of a failed run that nvcc would not have given. Returns whether there were any."""
+        return self._leave_out_headers(errors) or self._imply_headers(errors) or self._set_aside_host_code(errors)
+
+    def error(self, found: Sequence[Diagnostic]) -> CompileError:
+        """The error for a compilation that no repair helps. If device code needs what was set aside, it says so."""
+        shown: list[Diagnostic] = []
+        for each in found:
+            spelt = (
+                name
+                for name in self._set_aside
+                if re.search(rf"[\"']{re.escape(name)}[\"']|{len(name)}{re.escape(name)}", each.message)
+            )
+            causes = [error for name in spelt for error in self._set_aside[name]] * each.is_error
+            is_echo = causes and re.search("Unresolved extern function|but not defined", each.message)
+            shown += causes if is_echo else [*causes, each]
+        return CompileError(f"{diagnostics.report([*map(_as_written, shown)])}\n\n{self.note}".strip())
+
+    def check_headers_left_out(self) -> None:
+        """Raises if a header that is left out, and is not known to serve only the host, may have set a macro."""
+        unknown = [name for name in self._missing if not is_host_header(name[1:-1])]
+        own = (text for path, text in self._original.items() if "cutlass_library" not in path)
+        if unknown and (macro := next(_tested_macros(list(own), self._options), None)):
+            raise CompileError(
+                f"Cannot open {', '.join(unknown)}, which may define {macro}: an #if tests that macro. Name the "
+                "header's folder with -I, or remove its #include."
+            )
+
+    def _leave_out_headers(self, errors: Sequence[Diagnostic]) -> bool:
+        """The compiler stops at the first missing header, so all that are known to serve the host go at once."""
+        absent = re.findall(r'cannot open source file "(.+?)"', "\n".join(each.message for each in errors))
+        folders, count = (
+            [*headers.search_path(self._options), *map(str, toolkit.cuda_include_directories())],
+            len(self._missing),
+        )
+        for path, text in self._original.items() if absent else ():
+            for spelt in headers.included(text, tests_too=False):
+                name = spelt[1:-1]
+                if not (is_host_header(name) or (name in absent and spelt[0] == "<")) or name in STAND_INS:
+                    continue
+                found = any(os.path.isfile(os.path.join(each, name)) for each in (os.path.dirname(path), *folders))
+                if spelt not in self._missing and (name in absent or not found):
+                    self._missing.append(spelt)
+        self._left_out += self._missing[count:]
+        return len(self._missing) > count
+
+    def _imply_headers(self, errors: Sequence[Diagnostic]) -> bool:
+        named = re.findall(r'identifier "(\w+)" is undefined|"std" has no member "(\w+)"', _messages(errors))
+        wanted = {IMPLIED.get(plain or f"std::{in_std}") for plain, in_std in named}
+        return self._prepend([f"#include <{header}>" for header in sorted(filter(None, wanted))])
+
+    def _prepend(self, lines: Sequence[str]) -> bool:
+        new = [line for line in lines if f"{line}\n" not in self._prelude]
+        self._prelude += "".join(f"{line}\n#line 1\n" for line in new)
+        return bool(new)
+
+    def _set_aside_host_code(self, errors: Sequence[Diagnostic]) -> bool:
+        paths = [path for path in self._original if path == SOURCE_NAME or self._spellings(path)]
+        files = {_key(path): self._edited.get(_key(path), self._original[path]) for path in paths}
+        host_code = HostCode(files, incomplete=bool(self._left_out))
+        edits = {path: host_code.edits(path, [each for each in errors if _key(each.file) == path]) for path in files}
+        if any(edit.declaration.function for listed in edits.values() for edit in listed):
+            # The compiler can lose its way in a host function, and then blame constants and types that are sound.
+            edits = {path: [edit for edit in listed if edit.is_sure] for path, listed in edits.items()}
+        of_the_host = {
+            error for listed in edits.values() for edit in listed if edit.is_host_only for error in edit.errors
+        }
+        if self._borrow_from_libcudacxx([each for each in errors if each not in of_the_host]):
+            return True
+        for path, listed in edits.items():
+            self._apply(path, files[path], listed)
+        return any(edits.values())
+
+    def _apply(self, path: str, text: str, edits: Sequence[HostEdit]) -> None:
+        for item, _, errors, _ in (edit for edit in edits if edit.sets_aside):
+            where = "line " if path == SOURCE_NAME else f"{os.path.basename(path)}:"
+            line = text.count("\n", 0, item.start) + 1
+            self._left_out.append(f"{item.name} ({where}{line})")
+            self._set_aside.setdefault(bare_name(item.name), errors)
+        for item, new, _, _ in reversed(edits):
+            text = self._edited[path] = text[: item.start] + new + text[item.span.stop :]
+
+    def _borrow_from_libcudacxx(self, errors: Sequence[Diagnostic]) -> bool:
+        """Brings into `std` the missing names that `cuda::std` has."""
+        pattern = r'"std" has no member "(\w+)"'
+        if re.search(r"\busing\s+namespace\s+std\b", only_code(self._original[SOURCE_NAME])):
+            pattern += r'|identifier "(\w+)" is undefined|error: (\w+) is not a template'
+        names = {match[match.lastindex or 0] for match in re.finditer(pattern, _messages(errors))}
+        return self._prepend(from_libcudacxx(sorted(names), self._options))
+
+    def _spellings(self, path: str) -> set[str]:
+        """The names by which a header may be included; none if one of them may also mean another header."""
+        folders = {*headers.search_path(self._options), *map(os.path.dirname, self._original)}
+        others = (each for each in self._original if os.path.abspath(each) != os.path.abspath(path))
+        own = headers.spellings(path, folders)
+        clashes = (each for each in others if os.path.basename(each) == os.path.basename(path))
+        return set() if any(own & headers.spellings(each, folders) for each in clashes) else own
+
+
+def _key(path: str) -> str:
+    return path if path in (SOURCE_NAME, "") else os.path.abspath(path)
+
+
+def _messages(errors: Sequence[Diagnostic]) -> str:
+    return "\n".join(each.message for each in errors)
+
+
+def _as_written(diagnostic: Diagnostic) -> Diagnostic:
+    """Without what a repair added to the quoted line, and so without the caret, which would be out of place."""
+    if ADDED_DEVICE not in diagnostic.text:
+        return diagnostic
+    return replace(diagnostic, text=re.sub(r"\n\s*\^", "", diagnostic.text.replace(ADDED_DEVICE, "")))
+
+
+def _tested_macros(texts: Sequence[str], options: Sequence[str]) -> Iterator[str]:
+    """The macros that an `#if` tests before a `#define` or `-D` has set them, guards and reserved names aside."""
+    settled = {"defined", *re.findall(r"(?:-D|--define-macro)[=\s]*(\w+)", " ".join(options))}
+    lines = re.sub(
+        r"(?m)^ifndef\s+(\w+)\ndefine\s+\1$", "", "\n".join(line for text in texts for line in directives(text))
+    )
+    for kind, rest in re.findall(r"(?m)^(define|(?:el)?if(?:n?def)?)\b(.*)", lines):
+        names = re.findall(r"\b[A-Za-z]\w*", rest.partition("__has_include")[0])
+        if kind == "define":
+            settled.update(names[:1])
+        else:
+            yield from (name for name in names if name not in settled and not name.startswith("CUDA"))

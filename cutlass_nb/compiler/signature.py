@@ -22,7 +22,7 @@ _TYPES = ["", *_CUDA_TYPES.split(", "), *(f"cutlass::{name}" for name in _CUTLAS
 _ENUM = 50  # is added to the number of an enum's underlying type
 
 # A parameter is described by 100 * its size (0 for a pointer) + the number of its type. Every name has a prefix, to
-# stay clear of the user's macros. The empty kernel's line is in every cubin's line table, so it is held still.
+# stay clear of the user's macros.
 PROBE = f"""
 
 #line 1 "signature-probe"
@@ -36,7 +36,7 @@ namespace cutlass {{ {" ".join(f"struct {name};" for name in _CUTLASS_STRUCTS)} 
 #define cn_enum {_ENUM}
 """
 PROBE += """
-template <int cn_n> struct cn_code { static constexpr int cn_v = cn_n; };
+template <int cn_n> struct cn_code { enum : int { cn_v = cn_n }; };
 template <int cn_n, class... cn_t> struct cn_find : cn_code<0> {};
 template <int cn_n, class cn_t, class cn_u, class... cn_r>
 struct cn_find<cn_n, cn_t, cn_u, cn_r...> : cn_find<cn_n + 1, cn_t, cn_r...> {};
@@ -52,7 +52,6 @@ template <class cn_t> struct cn_describe<cn_t*> : cn_type_of<cn_t> {};
 template <class cn_t> struct cn_describe<cn_t&> : cn_type_of<cn_t> {};
 template <int... cn_n> struct cn_list {};
 template <class... cn_t> __device__ cn_list<cn_describe<cn_t>::cn_v...> cn_parameters(void (*)(cn_t...));
-#line 33
 template <class cn_t> __global__ void cn_signature() {}
 """
 

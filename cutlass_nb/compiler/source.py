@@ -8,81 +8,84 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cutlass_nb.compiler import cache, headers, nvrtc, signature, toolkit
+from cutlass_nb.compiler import cache, diagnostics, headers, nvrtc, signature, toolkit
 from cutlass_nb.compiler.build import Build
-from cutlass_nb.compiler.declarations import kernels
+from cutlass_nb.compiler.declarations import bare_name, kernels
 from cutlass_nb.compiler.nvrtc import SOURCE_NAME, NvrtcOutput
-from cutlass_nb.compiler.pasted import Pasted
+from cutlass_nb.compiler.pasted import PastedSource
 from cutlass_nb.compiler.stand_ins import STAND_INS
+from cutlass_nb.compiler.templates import template_errors
 from cutlass_nb.errors import CompileError, Error
 from cutlass_nb.hardware.chips import Architecture
-
-_LONGEST_LOG = 60  # lines; after that, errors are mostly echoes of the first
 
 
 def compile_kernel(source: str, name: str, options: Sequence[str], arch: Architecture) -> Build:
     """Builds the `__global__` function `name` of `source`, or loads it from the cache. Raises `CompileError`."""
-    # A real architecture, not compute_XX, so that ptxas checks inline PTX; and no driver cache, so that it reports.
-    flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "--no-cache", "--device-int128", *options]
-    key = [toolkit.package_version(), source, name, flags, STAND_INS, signature.PROBE]
-    entry = _cached(key) or _compile_and_store(key, source, name, flags)
+    entry = _cached_or_compiled(source, name, options, arch)
     symbol, probe = entry["symbols"]
     texts = {os.path.abspath(path): Path(path).read_text("utf-8", "replace") for path in entry["headers"]}
     parameters, cubin = signature.parameters(probe, source, name), base64.b64decode(entry["cubin"])
     return Build(symbol, arch, entry["ptx"], cubin, parameters, {SOURCE_NAME: source, **texts}, entry["log"])
 
 
-def _cached(key: Any) -> Any:
-    """The cache's entry for a compilation with the headers as they are on disk, or None.
+def check_source(source: str, options: Sequence[str], arch: Architecture) -> None:
+    """Raises `CompileError` for any mistake in `source` that shows without choosing a kernel, in its templates too."""
+    _cached_or_compiled(source, None, options, arch)
 
-    `key` leads to the list of headers that the last such compilation read, and their contents lead to the entry.
+
+def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], arch: Architecture) -> Any:
+    """The cache's entry for a compilation with the headers as they are on disk.
+
+    The inputs lead to the paths that the last such compilation depended on, and their contents lead to the entry.
     """
+    for what, text in {"source": source, "kernel's name": name or "", "list of options": " ".join(options)}.items():
+        if odd := re.search("[\0\ud800-\udfff]", text):
+            line = text.count("\n", 0, odd.start()) + 1
+            raise CompileError(f"Line {line} of the {what} has U+{ord(odd[0]):04X}, which is not text. Remove it.")
+    # A real architecture, not compute_XX, so that ptxas checks inline PTX; and no driver cache, so that it reports.
+    flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "--no-cache", "--device-int128", *options]
+    key = [toolkit.package_version(), source, name, flags, STAND_INS, signature.PROBE]
     entry = cache.load([key, headers.fingerprint(cache.load(key) or ())])
     with contextlib.suppress(Error):  # where there is no NVRTC, any version's work will do
-        if entry and entry["nvrtc"] != nvrtc.version():
-            return None
+        entry = entry if entry and entry["nvrtc"] == nvrtc.version() else None
+    if entry:
+        return entry
+
+    pasted = PastedSource(source, flags)
+    output = _compile(pasted, name)
+    read = [path for path in pasted.files if path != SOURCE_NAME]
+    entry = {"symbols": output.symbols, "ptx": output.ptx, "cubin": base64.b64encode(output.cubin).decode()}
+    entry |= {"log": pasted.note + output.log, "headers": read, "nvrtc": nvrtc.version()}
+    cache.store(key, watched := headers.watched(pasted.files, read, flags))
+    cache.store([key, headers.fingerprint(watched)], entry)
     return entry
 
 
-def _compile_and_store(key: Any, source: str, name: str, flags: list[str]) -> Any:
-    pasted = Pasted(source, flags)
-    while not (output := _run(pasted, signature.PROBE, flags, signature.expressions(name))).succeeded:
-        if pasted.repair(output.log):
+def _compile(pasted: PastedSource, name: str | None) -> NvrtcOutput:
+    """Compiles and repairs in turn, until the source compiles or only its own mistakes are left."""
+    source, probe = pasted.files[SOURCE_NAME], (signature.PROBE, signature.expressions(name)) if name else ("", [])
+    while not (output := pasted.run(*probe)).succeeded:
+        if pasted.repair(diagnostics.errors_in(output.log)):
             continue
-        alone = _run(pasted, "", flags, [])  # a fault in the source reads better without its echoes in the probe
-        log = _blame_name(source, name, output.log) if alone.succeeded else alone.log
-        lines = [_trace_to_source(line, source, alone.ptx or output.ptx) for line in log.strip().splitlines()]
-        raise CompileError(pasted.note + "\n".join(lines[:_LONGEST_LOG]))
-    read, cubin = headers.users_own(output.headers), base64.b64encode(output.cubin).decode()
-    entry = vars(output) | {"log": pasted.note + output.log, "cubin": cubin, "headers": read, "nvrtc": nvrtc.version()}
-    cache.store(key, read)
-    cache.store([key, headers.fingerprint(read)], entry)
-    return entry
+        alone = pasted.run() if name else output  # a mistake reads better without its echoes in the probe
+        found = diagnostics.of_failure(output if alone.succeeded else alone, source)
+        found = [each for each in found if each.file not in ("__nv_name_map", "signature-probe")]
+        if name and not any(each.is_error for each in found):
+            raise CompileError(_no_such_kernel(source, name))
+        raise pasted.error(found)
+    pasted.check_headers_left_out()
+    if not name and (errors := template_errors(pasted)):
+        raise pasted.error(errors)
+    return output
 
 
-def _run(pasted: Pasted, probe: str, flags: list[str], expressions: list[str]) -> NvrtcOutput:
-    return nvrtc.run(pasted.prelude + pasted.source + probe, pasted.headers, flags, expressions)
-
-
-def _blame_name(source: str, name: str, log: str) -> str:
-    """The source compiles alone, so either `name` is no kernel in it or instantiating that template failed."""
-    if re.search(r"^(?!__nv_name_map|signature-probe)\S.*\berror\s*:", log, re.M):
-        return log
-    found = [kernel.name for kernel in kernels(source)]
+def _no_such_kernel(source: str, name: str) -> str:
+    found = kernels(source)
+    for each in found:
+        if each.name == bare_name(name) and each.template_parameters and name.startswith(each.scope):
+            return f"{name} does not fit the template {each.name}<{', '.join(each.template_parameters)}>."
     return (
-        f"The source has no single __global__ function called {name!r}. It defines: {', '.join(found) or 'none'}. "
+        f"The source has no single __global__ function called {name!r}. "
+        f"It defines: {', '.join(each.scope + each.name for each in found) or 'none'}. "
         "Give a namespace and template arguments as in C++, for example 'demo::scale<float, 4>'."
     )
-
-
-def _trace_to_source(diagnostic: str, source: str, ptx: str) -> str:
-    """ptxas names a line of PTX; add the line of C++ that it came from."""
-    if not (match := re.match(r"ptxas .*?line (\d+);", diagnostic)):
-        return diagnostic
-    file = re.search(rf'\.file\s+(\d+)\s+"[^"]*{SOURCE_NAME}"', ptx)
-    before = "\n".join(ptx.splitlines()[: int(match[1])])
-    lines = re.findall(rf"(?:\.loc|inlined_at)\s+{file[1]} ([1-9]\d*)", before) if file else []
-    if not lines:
-        return diagnostic
-    quoted = source.splitlines()[int(lines[-1]) - 1 : int(lines[-1])]
-    return "\n  ".join([f"{SOURCE_NAME}({lines[-1]}): {diagnostic[match.end() :].strip()}", *quoted])

@@ -5,7 +5,10 @@ gives them the names that code written for nvcc expects.
 """
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+
+from cutlass_nb.compiler import diagnostics, nvrtc
 
 _INTEGERS = [f"{sign}int{width}_t" for sign in ("", "u") for width in (8, 16, 32, 64, "ptr")]
 _FLOAT_LIMITS = {"FLT_MAX": "0x1.fffffep127f", "FLT_MIN": "0x1p-126f", "FLT_EPSILON": "0x1p-23f"}
@@ -98,3 +101,31 @@ IMPLIED = {
     **dict.fromkeys(("nv_bfloat16", "__nv_bfloat16", "nv_bfloat162", "__nv_bfloat162"), "cuda_bf16.h"),
     **dict.fromkeys(_GRID_DEPENDENCIES, "grid_dependencies.h"),
 }
+
+_LIBCUDACXX = (
+    "type_traits utility limits cstddef array tuple optional bit functional numeric cmath complex __algorithm_"
+)
+
+# Headers that hold nothing for device code: the rest of the standard library, the system's, and host libraries'.
+_HOST_HEADERS = re.compile(
+    r"[a-z_]+|(?:ctype|errno|signal|time|stdarg|stdbool|memory|malloc|unistd|fcntl|dirent|getopt|glob|pthread|dlfcn|omp|mpi"
+    r"|windows|Python|nccl|nvml|cuda_profiler_api|nvToolsExt|cu(?:blas|dnn|fft|rand|solver|sparse)\w*|helper_\w+)\.h"
+    r"|(?:sys|bits|arpa|netinet|linux|GL|torch|ATen|c10|pybind11|nvtx3|gtest|boost|opencv2)/.*"
+)
+
+
+def is_host_header(name: str) -> bool:
+    """Whether a header is known to define no macro that a kernel's `#if` would test, so that it can be left out."""
+    return bool(_HOST_HEADERS.fullmatch(name))
+
+
+def from_libcudacxx(names: Sequence[str], options: Sequence[str]) -> list[str]:
+    """Lines of C++ that bring into `std` those of `names` that `cuda::std` has. It takes a compilation to find out."""
+    if not names:
+        return []
+    includes = [f"#include <cuda/std/{header}>" for header in _LIBCUDACXX.split()]
+    lines = [_in_std(name, "::cuda::std").strip() for name in names]
+    output = nvrtc.run("\n".join([*includes, "#line 1", *lines]), STAND_INS, options, [])
+    absent = {each.line for each in diagnostics.errors_in(output.log)}
+    present = [line for number, line in enumerate(lines, start=1) if number not in absent]
+    return includes * bool(present) + present

@@ -29,7 +29,7 @@ class Kernel:
         self, source: str, name: str, options: Sequence[str] = (), arch: str | None = None, backend: str | None = None
     ) -> None:
         options = (options,) if isinstance(options, str) else tuple(options)
-        if not all(isinstance(text, str) and "\0" not in text for text in (source, name, *options)):
+        if not all(isinstance(text, str) for text in (source, name, *options)):
             raise Error("A Kernel's source, name and options must be text, as in Kernel(path.read_text(), 'scale').")
         if not re.fullmatch(r"[\w:]+( *<.*>)?", name.strip()):
             raise Error(f"{name!r} is not the name of a kernel. Use a name like 'scale' or 'demo::scale<float, 4>'.")

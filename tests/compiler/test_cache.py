@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
 import cutlass_nb as cn
+from cutlass_nb import doctor
 from cutlass_nb.compiler import nvrtc
 
 SOURCE = "__global__ void f(int* x) { *x = 12345; }"
@@ -74,3 +76,58 @@ def test_another_version_of_nvrtc_compiles_afresh(compilations, monkeypatch):
     monkeypatch.setattr(nvrtc, "version", lambda: "14.1")
     cn.Kernel(SOURCE, "f")
     assert len(compilations) == 2
+
+
+@pytest.mark.parametrize(
+    ("include", "option"),
+    [
+        ("#include H", '-DH="v.h"'),
+        ("#include H", "--define-macro=H=<v.h>"),
+        ('/* why */ #include "v.h"', "-DX"),
+        ('#include /* why */ \\\n "v.h"', "-DX"),
+        ("#define QUOTED(name) #name\n#include QUOTED(v.h)", "-DX"),
+        ("", "--pre-include=v.h"),
+    ],
+)
+def test_an_edited_header_is_noticed_however_it_is_named(include, option, tmp_path, compilations):
+    for value in ("12345", "54321", "12345"):
+        (tmp_path / "v.h").write_text(f"#define VALUE {value}\n")
+        source = f"{include}\n__global__ void f(int* x) {{ *x = VALUE; }}"
+        assert value in cn.Kernel(source, "f", options=[option, f"-I{tmp_path}"]).ptx
+    assert len(compilations) == 2
+
+
+@pytest.mark.parametrize("include", ["#include <v.h>", "#define H <v.h>\n#include H"])
+def test_a_new_header_that_hides_an_old_one_is_noticed(include, tmp_path):
+    for folder, value in {"second": "12345", "first": "54321"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "v.h").write_text(f"#define VALUE {value}\n")
+        source = f"{include}\n__global__ void f(int* x) {{ *x = VALUE; }}"
+        assert value in cn.Kernel(source, "f", options=[f"-I{tmp_path}/first", f"-I{tmp_path}/second"]).ptx
+
+
+def test_a_header_that_was_absent_is_noticed(tmp_path, monkeypatch):
+    source = '#if __has_include("v.h")\n#define V 54321\n#else\n#define V 12345\n#endif\n' + SOURCE.replace(
+        "12345", "V"
+    )
+    monkeypatch.chdir(tmp_path)
+    assert "12345" in cn.Kernel(source, "f").ptx
+    (tmp_path / "v.h").touch()
+    assert "54321" in cn.Kernel(source, "f").ptx
+
+
+def test_another_version_of_the_package_compiles_afresh(compilations, monkeypatch):
+    cn.Kernel(SOURCE, "f")
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "99")
+    cn.Kernel(SOURCE, "f")
+    assert len(compilations) == 2
+
+
+@pytest.mark.parametrize("folder", ["~no_such_user/cache", "x" * 5000, "loop/cache"], ids=["user", "long", "loop"])
+def test_an_unusable_cache_folder_is_no_error_and_the_doctor_says_so(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    monkeypatch.setenv("CUTLASS_NB_CACHE", folder)
+    assert "12345" in cn.Kernel(SOURCE, "f").ptx
+    assert re.search("Cache +no .*CUTLASS_NB_CACHE", doctor.report()[0])
+    assert [path.name for path in tmp_path.iterdir()] == ["loop"]

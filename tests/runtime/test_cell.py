@@ -29,9 +29,11 @@ def result(kernel):
 def test_every_kernel_is_defined():
     warnings = []
     kernels = kernels_of("-D VALUE=7 --arch sm_80 --backend=emulator", SOURCE, warnings.append)
-    assert list(kernels) == ["fill", "plain", "add"]
+    assert list(kernels) == ["fill", "plain", "disabled", "add"]
     assert (result(kernels["fill"]), result(kernels["plain"]), kernels["fill"].arch) == (7, ord("}") + 2, "sm_80")
     assert [warning.split()[0] for warning in warnings] == ["disabled"]
+    with pytest.raises(cn.CompileError, match="an #if leaves it out"):
+        result(kernels["disabled"])
     add = kernels["add"]
     assert result(add["int", 3, True]) == -3
     assert add[int, np.int64(3), True] is add["int, 3, true"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutlass_nb.errors import Error
+from cutlass_nb.runtime.cell import FailedCellError
 from cutlass_nb.views.renderers.display import show
 
 _LINE = 110  # characters
@@ -78,7 +79,7 @@ def check(name: str, answer: Any) -> Verdict:
     """Checks an answer to one of the course's exercises, and returns a `Verdict`.
 
     A wrong answer never raises: the verdict says, and usually draws, where it goes wrong. Kernels are run in the
-    emulator.
+    emulator; one whose cell failed to compile is no answer, and raises a `CompileError`.
 
     Parameters
     ----------
@@ -101,5 +102,7 @@ def check(name: str, answer: Any) -> Verdict:
         return Verdict(False, "Put your answer in place of the three dots, and run the cell again.")
     try:
         return EXERCISES[name](answer)
+    except FailedCellError:
+        raise
     except Error as error:
         return Verdict(False, str(error))
