@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cutlass_nb.layout.coordinates import CoordinateLayout
     from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
     from cutlass_nb.layout.explanations import Explanation
+    from cutlass_nb.layout.linear import LinearLayout
     from cutlass_nb.layout.matrix import (
         ColumnMajor,
         ColumnMajorBlockLinear,
@@ -75,6 +76,7 @@ if TYPE_CHECKING:
         tile_to_shape,
         tiled_divide,
         tiled_product,
+        to_linear,
         upcast,
         zipped_divide,
         zipped_product,
@@ -100,6 +102,7 @@ __all__ = [
     "GeneralMatrix",
     "Layout",
     "LayoutTranspose",
+    "LinearLayout",
     "Matrix",
     "PackedVectorLayout",
     "PitchLinear",
@@ -158,6 +161,7 @@ __all__ = [
     "tile_to_shape",
     "tiled_divide",
     "tiled_product",
+    "to_linear",
     "upcast",
     "write",
     "zipped_divide",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import algebra, coordinates, explanations, modes, recasting
+from cutlass_nb.layout import algebra, coordinates, explanations, linear, modes, recasting
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH
 from cutlass_nb.notation.reading import chosen, context_of, read
@@ -113,4 +113,5 @@ local_partition = _accepting_text(modes.local_partition)
 upcast = _accepting_text(recasting.upcast)
 downcast = _accepting_text(recasting.downcast)
 recast = _accepting_text(recasting.recast, parsed=1)
+to_linear = _accepting_text(linear.to_linear)
 make_identity_layout = _accepting_text(coordinates.make_identity_layout)

@@ -23,7 +23,8 @@ from cutlass_nb.notation.tokens import line_number, tidy
 # Each notation's module in this package, with a regular expression that marks text as written in it. The most
 # distinctive comes first. A module is imported only for text that has its mark, unless it is in _ALWAYS_KNOWN.
 DIALECTS = {
-    "triton": r"#(?:ttg|triton_gpu)\.|swizzled_shared|\bperPhase\b",
+    "triton": r"#(?:ttg|triton_gpu)\.|swizzled_shared|\bperPhase\b|\b(?:tensor|memdesc)<\d+x|where out dims are",
+    "gluon": r"(?:Blocked|Slice|DotOperand|Linear|NVMMA\w+|[dD]Shared|AMD\w+|TensorMemory)Layout[(.]",
     "cute_dsl": r"\bcute\.\w+[.(]|[lL]ayout\(\s*(?:\(|shape=)",
     "cutlass2": r"\blayout::|(?<!Gen)(?:Row|Column)Major|Multiplicand|PitchLinear|Tensor[NC][HCx]",
     "cute_cpp": r"::|\bmake_|Layout\w*\s*<|Swizzle\s*<|Shape\s*<",
