@@ -210,7 +210,7 @@ def dot_op(opIdx: int, parent: Any, kWidth: int = 0) -> Attribute:
             raise Error("wgmma (version 3) reads B from shared memory, so B has no layout in registers.")
         if not kWidth:
             raise Error("This dot_op needs its kWidth: the elements in 32 bits, such as kWidth = 2 for f16.")
-        powers_of_two("kWidth", kWidth, 1)
+        (kWidth,) = powers_of_two("kWidth", kWidth, 1)
     k_axis = result.rank - 1 - opIdx
     cluster = [[step * (axis != k_axis) for axis, step in enumerate(basis)] for basis in result.cluster]
     return Attribute(encodings.DotOperand(opIdx, result, kWidth, rank=result.rank, cluster=cluster))
@@ -271,7 +271,7 @@ def nvmma(
 ) -> Attribute:
     width, rank = integers("swizzlingByteWidth and rank", (swizzlingByteWidth, rank), 2)
     (bits,) = integers("elementBitWidth", elementBitWidth, 1, least=1)
-    listed = cluster.get("CTAsPerCGA") or next(iter(cluster.get("CGALayout") or ()), ())
+    listed = cluster.get("CTAsPerCGA") or next(iter(_list("CGALayout", cluster.get("CGALayout") or ())), ())
     rank = min(rank or (len(listed) if _is_list(listed) else 0) or 2, MAX_RANK)
     smallest = (*[1] * rank, 8, 8 * max(width, 16) // bits)[-rank:]
     build = partial(nvmma_shared, width, bits, bool(transposed), bool(fp4Padded))

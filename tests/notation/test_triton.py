@@ -179,6 +179,7 @@ def test_other_spellings(old, new):
         (BLOCKED.replace("order", "rows = 2, order"), "rows is not a parameter"),
         (MMA.replace("= 2", "= 1"), "version 2"),
         (f"#ttg.dot_op<{{opIdx = 0, parent = {MMA}}}>", "kWidth"),
+        ("gl.NVMMASharedLayout(128, 16, cga_layout=2)", "must be a list"),
         (f"!ttg.memdesc<64x32xf16, {NVMMA}>", "rows of 64"),
         (f"!ttg.memdesc<64x64xf32, {NVMMA}>", "16-bit elements"),
         ("#ttg.amd_mfma<{version = 3, warpsPerCTA = [2, 2], isTransposed = true}>", "amd_mfma is not read"),
