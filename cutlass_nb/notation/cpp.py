@@ -15,7 +15,8 @@ _STRING = r'"(?:[^"\\\n]|\\.)*"'
 def _print_arguments(match: re.Match[str]) -> str:
     """Rewrites the start of a print without its words. Of an f-string, the expressions in braces are kept."""
     expressions = re.findall(r"\{([^{}]+?)(?:\s*=|![rs])?\}", match[3]) if match[2] else []
-    return f"{match[1]}{''.join(f'{each}, ' for each in expressions)}"
+    remark = f"/* {match[3][1:-1]} */ " if re.search(r"\) ?: ?\(", match[3]) else ""  # words that quote a layout
+    return f"{remark}{match[1]}{''.join(f'{each}, ' for each in expressions)}"
 
 
 def _stream_as_print(match: re.Match[str]) -> str:

@@ -13,9 +13,9 @@ from cutlass_nb.layout.coordinates import Basis, CoordinateLayout, make_identity
 from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
 from cutlass_nb.layout.explanations import STEPS
 from cutlass_nb.layout.int_tuples import cpp_type, leaves, nested_like, notation, product, sliced, wrap
-from cutlass_nb.layout.swizzle import GMMA_MODES, ComposedLayout, Swizzle, gmma_atom, ss_smem_selector
+from cutlass_nb.layout.swizzle import GMMA_MODES, IDENTITY, ComposedLayout, Swizzle, gmma_atom, ss_smem_selector
 from cutlass_nb.notation.cute_print import TensorIterator, as_cute, chain, shape_and_stride
-from cutlass_nb.notation.dialect import Context, Dialect, Unknown, checked_call, failure, unqualified
+from cutlass_nb.notation.dialect import Context, Dialect, Failed, Unknown, checked_call, failure, unqualified
 from cutlass_nb.notation.grammar import integer, is_object
 
 
@@ -172,9 +172,18 @@ def _depth(shape: Any) -> int:
     return 1 + max(map(_depth, shape)) if isinstance(shape, tuple) else 0
 
 
+def _layout_of(value: Any) -> Any:
+    """Returns a tensor's layout, without what belongs to its pointer: a swizzle on bytes, or an offset with no swizzle."""
+    if not getattr(value, "memory", None):
+        return value
+    if isinstance(value, ComposedLayout) and (value.on_bytes or value.outer == IDENTITY):
+        value = value.inner
+    return replace(value, memory=None)
+
+
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "get": lambda value: value,
-    "layout": lambda value: replace(value, memory=None) if getattr(value, "memory", None) else value,
+    "layout": _layout_of,
     "shape": _shape,
     "stride": _stride,
     "size": lambda value: getattr(value, "threads", None) or CuteLayout(_shape(value)).size,
@@ -320,10 +329,13 @@ def _recast(*values: Any, template: tuple, name: str, context: Context, **named:
     return recasting.recast(layouts[0], context.bits(types[0]), context.bits(old))
 
 
-@defines(r"(make_)?[gsrt]mem_ptr", "recast_ptr", "make_ptr", lazy=True)
-def _pointer(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> TensorIterator:
+@defines(r"(make_)?[gsrt]mem_ptr", "recast_ptr", "swizzle_ptr", "make_ptr", lazy=True)
+def _pointer(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> Any:
     """A pointer whose address is not needed. Its element type is that of a cast, or of the array that it points to."""
     parts = (*template, *named.values(), *values)
+    swizzles = template[:1] if name == "swizzle_ptr" else () if name == "make_ptr" else values[1:2]
+    if failed := failure((*swizzles, named.get("swizzle_"))):
+        return failed
     inner = next((part for part in parts if isinstance(part, TensorIterator)), TensorIterator())
     swizzle = next((part for part in parts if isinstance(part, Swizzle)), inner.swizzle)
     bits = next((part.bits for part in parts if isinstance(part, Unknown) and part.bits), inner.bits)
@@ -332,7 +344,16 @@ def _pointer(*values: Any, template: tuple, name: str, context: Context, **named
     return TensorIterator(bits or (context.bits(Unknown("Element")) if swizzle else None), swizzle, memory=memory)
 
 
-defines("ViewEngine", lazy=True)(lambda iterator: iterator)
+@defines(".data", ".iterator")
+def _iterator_of(tensor: Any) -> TensorIterator:
+    """A tensor's pointer. A swizzle on bytes belongs to the pointer, so it goes along to a tensor made from that."""
+    if isinstance(tensor, CoordinateLayout):
+        return TensorIterator(start=tensor.origin)
+    pointer = TensorIterator(getattr(tensor, "element_bits", None), memory=getattr(tensor, "memory", None) or "generic")
+    return replace(pointer, swizzle=tensor.outer).advanced(tensor.offset) if getattr(tensor, "on_bytes", 0) else pointer
+
+
+defines("ViewEngine", "ArithmeticTupleIterator", types=True)(lambda iterator: iterator)
 defines("ArrayEngine", types=True)(
     lambda element, size, *, context: TensorIterator(context.bits(element), memory="rmem")
 )
@@ -347,6 +368,8 @@ def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: 
     if len(arguments) < 2:
         return Unknown(name)
     iterator, *rest = arguments
+    if name == "Tensor" and isinstance(iterator, Failed):
+        return iterator
     if not isinstance(iterator, TensorIterator):
         is_count = isinstance(iterator, int | tuple) and not failure(iterator) and name == "Tensor"
         memory = "rmem" if template and name != "Tensor" else None
@@ -358,6 +381,11 @@ def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: 
     return failure(layout) or chain(iterator, layout)
 
 
+def _compact_like(layout: CuteLayout, order: Any) -> CuteLayout:
+    """Returns a compact layout of the same shape, in which the modes of stride 0 keep that stride."""
+    return CuteLayout(layout.shape, make_ordered_layout(modes.filter_zeros(layout).shape, order).stride)
+
+
 @defines("make_layout_like", "make_tensor_like", "make_fragment_like", types=True)
 def _like(model: Any, *element: Any, template: tuple, name: str, context: Context) -> Any:
     """A compact layout with the shape of `model` and its order of strides. A fragment's first mode comes first."""
@@ -367,13 +395,14 @@ def _like(model: Any, *element: Any, template: tuple, name: str, context: Contex
     while isinstance(plain, ComposedLayout):
         plain = plain.inner
     plain = algebra.as_plain(plain, f"The argument of {name}")
-    sizes, steps = leaves(modes.filter_zeros(plain).shape), leaves(plain.stride)
-    first = len(leaves(wrap(plain.shape)[0])) if name == "make_fragment_like" else 0
-    if first:
-        sizes = sizes[:first] + leaves(plain.shape)[first:] if plain.rank > 1 else leaves(plain.shape)
-    order = sorted(range(len(sizes)), key=lambda leaf: (0, leaf) if leaf < first else (1, steps[leaf]))
-    strides = make_ordered_layout(sizes, [order.index(leaf) for leaf in range(len(sizes))]).stride
-    layout = CuteLayout(plain.shape, nested_like(plain.shape, strides))
+    if name != "make_fragment_like":
+        layout = _compact_like(plain, plain.stride)
+    elif plain.rank > 1:
+        others = modes.take(plain, 1, plain.rank)
+        first = _compact_like(plain.modes[0], "LayoutLeft")
+        layout = algebra.tiled_product(first, make_ordered_layout(others.shape, others.stride))
+    else:
+        layout = CuteLayout(plain.shape)
     if name == "make_layout_like" or not getattr(model, "memory", None):
         return layout
     return replace(layout, memory="rmem", element_bits=next(map(context.bits, template + element), model.element_bits))

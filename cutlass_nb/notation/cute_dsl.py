@@ -36,7 +36,7 @@ def _expression(layout: Any) -> str:
 DIALECT = Dialect(
     "CuTe DSL",
     rewrites={
-        r", data=\s*\[[^()]*(?:\)|\Z)": ")",  # the values in a printed tensor
+        r", data=[^()]*(?:\)|\Z)": ")",  # the values in a printed tensor
         r"(raw_ptr\(0x\w+):": r"\1,",
         r"Tensor<0x\w+@(\w+) o ": r"tensor<make_ptr(\1) o ",  # an address that says nothing of the layout
     },

@@ -56,7 +56,19 @@ class TensorIterator:
     memory: str | None = None
     start: Any = 0
 
-    is_part = True
+    is_part = is_pointer = True
+
+    def advanced(self, count: Any) -> "TensorIterator":
+        """Returns `self + count`. An unknown count is taken to keep a swizzle's alignment, as a whole stage does."""
+        if not isinstance(count, int):
+            return self
+        if self.is_counting and isinstance(self.start, int):
+            return replace(self, start=self.start + count)
+        return replace(self, address=self.address + count * (self.bits or 0) // 8)
+
+    @property
+    def is_counting(self) -> bool:
+        return not (self.bits or self.memory)
 
 
 def _pointer(text: str) -> TensorIterator:
@@ -74,9 +86,11 @@ DIALECT.defines("Sw", "S")(Swizzle)
 DIALECT.defines("DescriptorIterator")(lambda: TensorIterator(memory="rmem"))
 
 
-@DIALECT.defines("ArithTuple", "counting_iter", "counting_iterator", "make_inttuple_iter", types=True)
+@DIALECT.defines(
+    "ArithTuple", "ArithmeticTuple", "counting_iter", "counting_iterator", "make_inttuple_iter", types=True
+)
 def _counting_iterator(first: Any, *others: Any, name: str, context: Context) -> Any:
-    is_whole = name.startswith("counting") or (name != "ArithTuple" and isinstance(first, tuple))
+    is_whole = name.startswith("counting") or (name.startswith("make") and isinstance(first, tuple))
     (start,) = context.filled(origin=(others or (first,))[-1] if is_whole else (first, *others))
     return failure(start) or TensorIterator(start=start)
 

@@ -36,7 +36,7 @@ class MissingInput(ParseError):
         if self.field != "values":
             return f"{self.reason} Pass {self.field}=."
         name = self.names[0]
-        other = "Replace it with a number" if "?" in self.reason else f"Put '{name} = …;' in front"
+        other = "Replace it with a number" if "run time" in self.reason else f"Put '{name} = …;' in front"
         return f"{self.reason} {other}, or pass values={{{', '.join(f'{name!r}: …' for name in self.names)}}}."
 
 
@@ -51,13 +51,15 @@ class Unknown:
     position: int = field(default=0, compare=False)
     called: bool = False  # whether arguments follow it, so that it cannot be a constant
     bits: int | None = None
+    is_pointer: bool = False  # a pointer to that type, or an array of it
     divisor: int = 1
     axis: Axis = ()
 
     @property
     def is_dynamic(self) -> bool:
         """Whether, in a shape or a stride, it stands for an integer that is known only at run time, as `int` does."""
-        return self.name == "?" or bool(self.bits and re.search("int|long|short|unsigned|size_t", self.name))
+        is_integer = self.bits and not self.is_pointer and re.search("int|long|short|unsigned|size_t", self.name)
+        return self.name == "?" or bool(is_integer)
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ def type_bits(name: str) -> int | None:
     NumPy's one-letter codes are left out on purpose: `Q` and `B` are template parameters, and `uint` has 32 bits.
     """
     last = name.rpartition(":")[2].rpartition(".")[2].strip()
+    last = " ".join(sorted(last.split(), key=lambda word: "signed" not in word))  # C++ allows `short unsigned`
     python = dtypes.from_triton(last) or dtypes.from_dsl(last)
     cpp = dtypes.from_cpp("half" if last == "Half" else last)
     if found := (python or cpp) if "." in name else (cpp or python):
@@ -117,6 +120,8 @@ class Context:
         if not isinstance(element, Unknown):
             return dtypes.width(element if isinstance(element, int) else str(element))
         name = unqualified(element.name)[:80]
+        if element.is_pointer:
+            raise Error(f"An element type is needed here, and not a pointer to {name} or an array of it.")
         if element.bits:
             return element.bits
         if not self.element_bits:
@@ -254,7 +259,7 @@ class Vocabulary:
             if isinstance(cause, ParseError) and not isinstance(cause, MissingInput):
                 return cause
             if isinstance(cause, Unknown) and cause.called:
-                reason = f"{cause.name[:80]!r} is not a known name.{self._nearest(cause.name, 0.6)}"
+                reason = f"{cause.name[:80]!r} is not a known name.{self._nearest(cause.name, 0.75)}"
                 return ParseError(reason, text, cause.position)
             if isinstance(cause, Unknown) and (cause.bits or cause.name == "?"):
                 reason = "stands for a number that is known only at run time. Replace it with that number."

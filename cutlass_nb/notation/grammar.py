@@ -120,7 +120,7 @@ class Parser:
         if is_object(shape) or not (colon := self.take(":")):
             return shape
         layout = self.operate(colon, " : ", shape, self.unary())
-        if self.operator() and self.next.text != "//":
+        if self.operator() not in (None, "//", "and", "or", "|", ">"):
             advice = "Put arithmetic in brackets, as in 8:(4*2), or call logical_divide or logical_product."
             reason = f"{self.next.text!r} after a shape and a stride is ambiguous. {advice}"
             raise ParseError(reason, self.text, self.next.position)
@@ -195,6 +195,7 @@ class Parser:
                 value = self.called(token, value, values, named)
             elif token.text in ("*", "&", "&&") and not self.operator():
                 self.take()
+                value = replace(value, is_pointer=True) if isinstance(value, Unknown) and token.text == "*" else value
             else:
                 return value
 
@@ -255,12 +256,9 @@ class Parser:
         if is_cast and (self.next.kind in ("name", "number") or self.next.text in ("(", "-")):
             operand = self.nested(self.unary)
             return value if inside[-1].text == "*" else operand
-        is_printed_leaf = (
-            inside[0].text == "?"
-            or (inside[0].kind == "number" and not inside[1:2])
-            or "@" in [token.text for token in inside[1:2]]
-        )
-        is_scalar = isinstance(value, int | Unknown | Failed | None) and value is not None
+        texts = [token.text for token in inside]
+        is_printed_leaf = texts[0] == "?" or "@" in texts or [token.kind for token in inside] == ["number"]
+        is_scalar = isinstance(value, int | Unknown | Failed)
         return value if is_scalar and not is_printed_leaf else values  # (4 + 4) is a number, but CuTe's (8) is a tuple
 
     def name(self, token: Token) -> Any:
@@ -377,6 +375,8 @@ def _number(word: str) -> int:
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     if isinstance(left, int) and symbol in ("&&", "and", "||", "or") and bool(left) == (symbol in ("||", "or")):
         return left
+    if symbol == "+" and getattr(left, "is_pointer", False):
+        return left if isinstance(left, Unknown) else left.advanced(right)
     if failed := failure((left, right)):
         return failed
     if symbol in "*-" and isinstance(right, Basis) and isinstance(left, int) and (symbol == "*" or not left):

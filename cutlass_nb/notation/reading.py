@@ -290,10 +290,16 @@ def _listed(text: str, context: Context) -> list[Found]:
         remarks = _script(commented, context)
     except Error:
         return _found(script)
-    if not script.result.tokens or (not script.has_objects and remarks.has_objects and failure(script.result.value)):
+    result, remark = script.result, remarks.result
+    has_no_code = not script.has_objects and not isinstance(result.value, int | tuple) and remarks.has_objects
+    if not result.tokens or has_no_code:
         return _found(remarks)
+    listed = _found(script)
+    is_annotated = remarks.is_clean and is_object(remark.value) and "\n" not in script.text.strip()
+    if is_annotated and failure(result.value):  # `auto tile = f(x);  // (4,8):(1,4)`
+        return [*(replace(each, is_default=False) for each in listed), *_found(remarks)]
     extra = [replace(each, is_default=False) for each in _found(remarks) if remarks.has_objects and not each.error]
-    return sorted(_found(script) + extra, key=lambda each: each.line)
+    return sorted(listed + extra, key=lambda each: each.line)
 
 
 def _found(script: Script) -> list[Found]:

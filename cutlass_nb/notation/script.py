@@ -32,7 +32,7 @@ _NOT_A_LAYOUT = re.compile(
     r"|[^=(]*=\s*(?:cute(?:::|\.))?(?:co)?(?:size|rank|shape|stride|get)\w*\s*[<(]"
 )
 _POINTER_OR_ARRAY = re.compile(r"[^=]*?([\w:]+)(?: const)?(?: *\* *(?:__restrict__ )?(\w+) *(?:=|$)| (\w+) *\[)")
-_IS_IR = re.compile(r"(?:^|[ (])%\w+.*(?:\btensor|!\w+\.\w+)<")
+_IS_IR = re.compile(r"(?:(?:^|[ (])%\w+|^:|^->).*(?:\btensor|!\w+\.(?!tile)\w+)<")
 _NOT_AN_ELEMENT = re.compile(r"(?i)acc(?!ess)|ind[ei]|idx|compute|scale|size|offset|vec|copy|access|pack|coord|bar")
 
 
@@ -182,9 +182,9 @@ class Script:
                 names[name] = Binding(pointer or Unknown(name, head[0].position), declared=True)
 
     def element_type(self, name: str) -> Unknown | None:
-        """Returns the type that a name stands for, if its width is known."""
+        """Returns a pointer to the type that a name stands for, if that type's width is known."""
         value = self.names[name].value if name in self.names else Unknown(name, bits=type_bits(name))
-        return value if isinstance(value, Unknown) and value.bits else None
+        return replace(value, is_pointer=True) if isinstance(value, Unknown) and value.bits else None
 
     def define_struct(self, head: PastedStatement, following: list[PastedStatement]) -> None:
         """Binds the name of a struct, so that `Name<arguments>::member` reads its body again with those arguments."""
@@ -227,7 +227,7 @@ class Script:
             self.add(entry)
         elif _NOT_A_LAYOUT.match(source):
             return
-        elif found.has_syntax_error and statement.end != ";" and (inside := list(embedded(statement, parser))):
+        elif found.has_syntax_error and statement.end != ";" and (inside := list(embedded(parser))):
             for each in inside:
                 self.add(self.entry(each, stands_alone=True))
         elif failed:

@@ -5,11 +5,12 @@ each line break that no bracket or operator carries across.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from cutlass_nb.notation.dialect import Failed, Unknown, failure
+from cutlass_nb.notation.dialect import Failed, failure
 from cutlass_nb.notation.grammar import Parser, is_object
 from cutlass_nb.notation.tokens import ParseError, Token
 
@@ -93,7 +94,7 @@ def _opens_block(current: list[Token], brace: Token) -> bool:
 def _starts_another(current: list[Token], tokens: list[Token], marks: set[str]) -> bool:
     """Whether `name =` or `name:` comes next, after a whole value: `int m = 4, n = 8` or `tid=0 sA: 8:1`."""
     after_comma = tokens[0].text == ","
-    if current[0].text in BLOCK_WORDS or not (after_comma or current[-1].kind == "number" or current[-1].text == ")"):
+    if current[0].text in BLOCK_WORDS or not (after_comma or current[-1].kind == "number" or current[-1].span < 0):
         return False
     pair = tokens[after_comma:][:2]
     return len(pair) == 2 and pair[0].kind == "name" and pair[1].text in ("=", ":") and "?" not in marks
@@ -183,36 +184,29 @@ def types_in_ir(parser: Parser) -> Iterator[Labelled]:
         parser.at = max(parser.at, start + 1)
 
 
-def embedded(statement: PastedStatement, parser: Parser) -> Iterator[Labelled]:
-    """Yields the objects that stand between the words of a sentence, or in a compiler's `[with A=..., B=...]`."""
-    tokens, outermost = parser.tokens, {at for at, _ in statement.outermost()}
-    parser.at = 0
+def embedded(parser: Parser) -> Iterator[Labelled]:
+    """Yields the objects that stand between the words of a sentence, or in a compiler's `[with A=..., B=...]`.
+
+    An argument of a call is passed over, and so is an operand: neither is what the text as a whole stands for.
+    """
+    tokens, parser.at = parser.tokens, 0
     while parser.next.kind != "end":
-        start, before = parser.at, tokens[parser.at - 1]
-        is_named = before.text in ("=", ":") and start > 1 and tokens[start - 2].kind == "name"
-        after_words = before.kind in ("name", "end", "number") or before.text in (
-            ",",
-            ":",
-            "=",
-            "=>",
-            "->",
-            ".",
-            "]",
-            "|",
-        )
-        may_start = (start in outermost and after_words and before.text != "o") or (is_named and before.text == "=")
-        if may_start and parser.vocabulary.embedded.match(parser.text, parser.next.position):
+        start, before, first = parser.at, tokens[parser.at - 1], parser.next
+        if before.kind == "name" and before.end == first.position and first.text in ("(", "<"):
+            parser.at += max(first.span, 0)
+        elif not _joins(before) and parser.vocabulary.embedded.match(parser.text, first.position):
             parser.context.roles.clear()
-            try:
-                value = parser.chain()
-            except ParseError as error:
-                value = Failed((error,))
-            after = parser.next
-            before_words = (
-                after.text in ("", ",", ".", ":", ";", "=", "=>", "->", "]", "[", "(", "|") or after.starts_line
-            )
-            if not failure(value) and not (before_words or (after.kind == "name" and len(after.text) > 1)):
+            value, after = parser.attempt(first, parser.chain), parser.next
+            is_cut_short = after.kind == "number" or after.text == ")" and not after.span
+            if not failure(value) and (_joins(after) or is_cut_short):
                 value = Failed((parser.unexpected("the end of the layout"),))
-            if is_object(value) or isinstance(value, Failed | Unknown):
+            is_named = before.text in ("=", ":") and tokens[start - 2].kind == "name"
+            if is_object(value) or failure(value):
                 yield Labelled(tokens[start - 2 : start] if is_named else [], tokens[start : parser.at], value)
         parser.at = max(parser.at, start + 1)
+
+
+def _joins(token: Token) -> bool:
+    """Whether a token would join the layout beside it to something else, as an operator does."""
+    is_symbol = len(token.text) == 1 and unicodedata.category(token.text) == "Sm" and token.text not in "=|>"
+    return is_symbol or token.text in ("o", "O", "x", "*", "/", "^", "@", "·") or (token.text == ">" and token.span < 0)

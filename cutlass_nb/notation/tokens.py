@@ -21,7 +21,7 @@ _TOKEN = r"""
     | (?P<directive> \#(?:define|undef|ifn?def|if|elif|else|endif)\b )
     | (?P<comment>   //[^\n]* | /\*.*?(?:\*/|\Z) | \#(?![A-Za-z_]\w*\ *(?:\.\w|[=<>,}]))[^\n]* )
     | (?P<number>    (?:0x[0-9a-fA-F]+ | (?:cute::)?_[m-]?\d+ | \d+) [uUlL]{0,3} \b )
-    | (?P<name>      (?:(?:unsigned|signed|long|short)\ +){1,3}(?:int|char|long|short)\b
+    | (?P<name>      (?:(?:(?:un)?signed|long|short|int|char)\ +){1,3}(?:(?:un)?signed|long|short|int|char)\b
                      | (?:::|\#|!(?=\w+\.))? [A-Za-z_]\w* (?: (?:\ *::\s*|\.) (?!packed\b|template\ ) [A-Za-z_]\w* )* )
     | (?P<symbol>    :: | -> | => | \+\+ | && | \|\| | \*\* | (?:<<|[-+*/%&|^<>=!])= | << | . )
 """
@@ -33,7 +33,7 @@ _CLUTTER = {
     r"```(?:c\+\+|cpp|cuda|python) ": "",
     r"\\(?=[_<*])": "",  # Markdown's escapes
 }
-_IS_CPP = re.compile(r"(?m); *(?://.*)?$|::|\{\}|^ *#(?:define|include)|<\s*_\d")
+_IS_CPP = re.compile(r"(?m); *(?://.*)?$|::|\{\}|^ *#(?:define|include)|<\s*_\d|\bmake_(?:shape|stride)\(")
 
 
 class ParseError(Error):
