@@ -173,7 +173,7 @@ def _depth(shape: Any) -> int:
 
 
 def _layout_of(value: Any) -> Any:
-    """Returns a tensor's layout, without what belongs to its pointer: a swizzle on bytes, or an offset with no swizzle."""
+    """Returns a tensor's layout, without what belongs to its pointer: a swizzle on bytes, or a bare offset."""
     if not getattr(value, "memory", None):
         return value
     if isinstance(value, ComposedLayout) and (value.on_bytes or value.outer == IDENTITY):

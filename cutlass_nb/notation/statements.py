@@ -19,7 +19,7 @@ MAX_LABEL = 40  # tokens
 CONTROL_WORDS = frozenset(["if", "else", "elif", "for", "while", "do", "switch", "case", "try", "except", "with"])
 BLOCK_WORDS = CONTROL_WORDS | {"struct", "class", "union", "enum", "namespace", "template", "extern", "def"}
 
-_OPERATORS = frozenset(["o", "=", "?", ":", "::", "==", "!=", "&&", "||", "<<", "%"])
+_OPERATORS = frozenset(["o", ",", "=", "?", ":", "::", "==", "!=", "&&", "||", "<<"])
 _BULLETS = frozenset("+-*/>•")
 
 
@@ -80,7 +80,7 @@ def _carries_on(current: list[Token], token: Token, is_cpp: bool) -> bool:
         return True
     if last.text == ":" or token.text in (";", "{", ".", "<"):
         return token.kind != "directive"
-    operators = _OPERATORS | {",", "?"} | (_BULLETS if is_cpp else set())
+    operators = _OPERATORS | (_BULLETS | {"%"} if is_cpp else set())
     return any(each.text in operators and not each.span for each in (last, token)) or (token.span == 1 and is_cpp)
 
 
@@ -197,7 +197,7 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
         elif not _joins(before) and parser.vocabulary.embedded.match(parser.text, first.position):
             parser.context.roles.clear()
             value, after = parser.attempt(first, parser.chain), parser.next
-            is_cut_short = after.kind == "number" or after.text == ")" and not after.span
+            is_cut_short = after.kind == "number" or (after.text == ")" and not after.span)
             if not failure(value) and (_joins(after) or is_cut_short):
                 value = Failed((parser.unexpected("the end of the layout"),))
             is_named = before.text in ("=", ":") and tokens[start - 2].kind == "name"
