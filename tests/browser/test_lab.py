@@ -253,3 +253,22 @@ def test_an_interrupt_prints_one_line(lab):
     lab.command("notebook:interrupt-kernel")
     expect(lab.output.locator("[data-mime-type$=stderr]")).to_have_text("KeyboardInterrupt: the cell was stopped.")
     lab.page.wait_for_function(IDLE)
+
+
+def test_controls_work_after_a_load_that_was_too_slow_for_anywidget(lab):
+    lab.page.evaluate("window.timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout.call(AbortSignal, 0); 0")
+    title = lab.show("view = cn.show(examples.counter()); view.controls['step'].value = 7; view").locator(".cn-title")
+    lab.page.evaluate("AbortSignal.timeout = timeout; 0")
+    expect(title).to_have_text("Step 7 of 201")
+    lab.control("step").get_by_role("slider").press("End")
+    expect(title).to_have_text("Step 200 of 201")
+
+
+def test_the_browser_frees_a_view_that_is_replaced(lab):
+    tools, sizes = lab.page.context.new_cdp_session(lab.page), []
+    for _ in range(4):
+        lab.show("examples.chequered()")
+        lab.run("pass")
+        tools.send("HeapProfiler.collectGarbage")
+        sizes.append(tools.send("Runtime.getHeapUsage")["backingStorageSize"])
+    assert sizes[-1] - sizes[0] < 2 * 2**20  # each view's colours take 1 MiB

@@ -75,7 +75,7 @@ export class View {
     const scheme = isDark() ? "dark" : "light", { style } = this.root;
     for (const [name, colour] of Object.entries(this.themes[scheme])) style.setProperty(`--cn-${name}`, colour);
     style.colorScheme = scheme;
-    if (!this.scene.rows) return;
+    if (!this.scene?.rows) return;
     const room = availableHeight();
     style.setProperty("--cn-listing-height", `${this.scene.root.hidden ? room - 80 : Math.min(480, 0.27 * room + Math.max(0, 0.4 * (room - 600)))}px`);
     // Once the reader has dragged the listing to a height of their own, the rest is fitted without it.
@@ -110,7 +110,20 @@ export class View {
   dispose() {
     this.stopper.abort();
     for (const observer of this.observers) observer.disconnect();
+    // JupyterLab never lets go of a ResizeObserver, so this object stays, and must not hold the scene's arrays.
+    this.root.replaceChildren();
+    Object.assign(this, { scene: null, listing: null, bar: null, send: null });
   }
+}
+
+// anywidget allows this module 2 s to load. If a busy machine takes longer, its handler of the kernel's messages
+// fails for good, and the controls would be dead. Messages then go to the ipywidgets handler that it wraps.
+function recoverFromSlowLoad(widgetModel) {
+  widgetModel._handle_comm_msg?.({ content: { data: {} } }).catch(() => {
+    const { _handle_comm_msg: handler } = Object.getPrototypeOf(widgetModel.constructor.prototype);
+    widgetModel.comm?.on_msg(handler.bind(widgetModel));
+    widgetModel.comm?.send({ method: "request_state" }, {});
+  });
 }
 
 // The adapter for anywidget (`View` in widget.py). It reports how many copies of the widget this page shows, since
@@ -122,6 +135,17 @@ export default function () {
     model.save_changes();
   };
   return {
+    // JupyterLab keeps a closed widget's model, with its last two frames, until the kernel ends. Their scenes can go.
+    initialize({ model }) {
+      let frame = model.get("_frame");
+      const release = () => { frame.scene = null; };
+      model.on("change:_frame", () => {
+        release();
+        frame = model.get("_frame");
+      });
+      model.on("change:_copies_on_screen", (widgetModel) => copies === 1 && recoverFromSlowLoad(widgetModel ?? {}));
+      return release;
+    },
     render({ model, el }) {
       const view = new View(el, model.get("_setup"), (event) => model.send(event));
       const show = () => view.show(model.get("_frame"));
