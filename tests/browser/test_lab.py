@@ -256,7 +256,9 @@ def test_an_interrupt_prints_one_line(lab):
 
 
 def test_controls_work_after_a_load_that_was_too_slow_for_anywidget(lab):
-    lab.page.evaluate("window.timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout.call(AbortSignal, 0); 0")
+    lab.page.evaluate(
+        "window.timeout = AbortSignal.timeout; AbortSignal.timeout = () => timeout.call(AbortSignal, 0); 0"
+    )
     title = lab.show("view = cn.show(examples.counter()); view.controls['step'].value = 7; view").locator(".cn-title")
     lab.page.evaluate("AbortSignal.timeout = timeout; 0")
     expect(title).to_have_text("Step 7 of 201")
