@@ -9,11 +9,14 @@ BIN := .venv/bin
 GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
+# The tests of `make check`: the package's shape and promises, and the parts that need no compiler and no browser.
+QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/test_races.py
 
-.PHONY: help lab test notebooks old-lessons site bench bench-cpu record browser
+.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
+	@echo 'make check      Run linters and the quick tests, in under a minute'
 	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
 	@echo 'make old-lessons  Run an earlier course on this package  RELEASE=a90d6e7'
@@ -25,11 +28,16 @@ help:
 lab: .venv/has-lab$(GPU)
 	$(BIN)/cutlass-nb lab . --allow-root $(ARGS)
 
-test: browser
+lint: .venv/has-lab+test$(GPU)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+check: lint
+	$(BIN)/pytest -n auto --quiet $(addprefix tests/,$(QUICK)) $(ARGS)
+
+test: lint browser
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 	$(EMULATED) $(BIN)/pytest -n auto --dist loadscope --nbval --nbval-current-env $(NOTEBOOKS)
 
