@@ -1,4 +1,4 @@
-"""The course's palettes. They stay distinct under the common kinds of colour blindness, on light and on dark."""
+"""The pictures' colours. They stay distinct under the common kinds of colour blindness, on light and on dark pages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,18 +42,23 @@ THEMES = {
 
 
 def theme_called(name: str) -> Theme:
+    """The theme of this name, or a `cn.Error` that lists the names."""
     if name not in THEMES:
         raise Error(f"theme is {name!r}. Choose from {list(THEMES)}.")
     return THEMES[name]
 
 
 def rgb(colours: Sequence[str]) -> np.ndarray:
+    """Colours written as "#rrggbb", as an array with a row of three bytes for each."""
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
 
 
 @dataclass(frozen=True)
 class Palette:
-    """Colours for the integers from `low` to `high`, which mean `name`: a ramp, or eight categories that repeat."""
+    """Maps the integers from `low` to `high` to colours: a ramp, or if `categorical`, eight hues that repeat.
+
+    `name` says what the integers are, such as "bank", and is written in the legend.
+    """
 
     name: str
     high: int
@@ -63,7 +68,7 @@ class Palette:
 
     @property
     def table(self) -> np.ndarray:
-        """RGB rows, to which `index` refers."""
+        """The distinct colours, as an array with a row of three bytes for each."""
         if self.categorical:
             return rgb(_CATEGORIES)[: self.high - self.low + 1]
         stops, levels = np.linspace(0, 1, len(_RAMP)), np.linspace(0, 1, min(_RAMP_LEVELS, self.high - self.low + 1))
@@ -72,18 +77,20 @@ class Palette:
         )
 
     def index(self, values: np.ndarray) -> np.ndarray:
+        """The row of `table` that colours each value. Values out of range get the colour of the nearer end."""
         values, count = np.clip(values, self.low, self.high) - self.low, len(self.table)
         scaled = values % count if self.categorical else values * (count / (self.high - self.low + 1)) + 1e-9
         return scaled.astype(np.uint8)
 
     @property
     def caption(self) -> str:
+        """The legend's heading, such as "thread, modulo 8"."""
         repeats = self.categorical and self.high - self.low >= len(_CATEGORIES)
         return f"{self.name}, modulo {len(_CATEGORIES)}" if repeats else self.name
 
     @property
     def keys(self) -> list[str]:
-        """What the legend writes: a word beside each category, or the two ends of a ramp."""
+        """The legend's labels: one for each category, or the values at the two ends of a ramp."""
         if not self.categorical:
             return [str(self.low), str(self.high)]
         return list(self.names) or [str(self.low + index) for index in range(len(self.table))]

@@ -1,4 +1,7 @@
-"""The scene: what a picture shows, as plain arrays. Every view makes one, and both renderers draw it."""
+"""The scene: what a picture shows, as text and NumPy arrays.
+
+The modules in pictures/ make scenes, and those in renderers/ draw them as widgets, figures and HTML pages.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,7 +22,10 @@ _UNPRINTABLE = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class Axis:
-    """Cell i along it is called `start + i * step`, or `names[i]`. A heavy rule follows every `rule` cells."""
+    """One axis of a grid. The tick of cell i reads `names[i]`, or with no names, `start + i * step`.
+
+    A heavier line is drawn after every `rule` cells, to mark units such as sectors or tiles.
+    """
 
     name: str = ""
     step: int = 1
@@ -33,12 +39,14 @@ class Axis:
 
 @dataclass(frozen=True)
 class Grid:
-    """A rectangle of cells. `fields` are integer arrays that broadcast to its shape, and the rest refers to them.
+    """A rectangle of coloured cells, such as a matrix or a stretch of memory.
 
-    `label` and `tooltip` are templates such as "T{thread}"; besides the fields, they may name {y} and {x}, the cell's
-    ticks. Hovering over a cell lights every cell of the scene whose field called `link` has the same value.
-    A grid with no tooltip shows that of the first cell that it lights. A field that has an entry in `words` is written
-    as `words[name][value]`, which may itself be a template that names fields with no such entry.
+    `fields` are named integer arrays that broadcast to the grid's shape, such as each cell's thread. They are used by:
+
+    - `label` and `tooltip`, templates such as "T{thread}" for the text in a cell and in the readout under the picture.
+      They may also name {y} and {x}, the cell's ticks. A grid with no tooltip borrows that of a linked cell.
+    - `link`, the name of a field. Hovering over a cell outlines every cell of the scene with the same value in it.
+    - `words`, to write a field as `words[name][value]` in place of a number. A word may be a template of other fields.
     """
 
     title: str
@@ -62,14 +70,16 @@ class Grid:
 
     @property
     def margin(self) -> tuple[int, int]:
-        """Pixels left of and above the cells."""
+        """The pixels left of and above the cells that the ticks and the axes' names need."""
         longest = max(map(len, self.y.names or [self.y.tick(0), self.y.tick(self.shape[0] - 1)]))
         return max(AXIS_MARGIN[0], 20 + int(6.5 * longest)), AXIS_MARGIN[1]
 
     def mask(self, name: str) -> np.ndarray:
+        """The flag "empty", "faded" or "marked" of every cell, as an array of the grid's shape."""
         return np.broadcast_to(getattr(self, name), self.shape)
 
     def text(self, template: str, row: int, column: int) -> str:
+        """A label's or a tooltip's template, filled in for one cell."""
         values = {name: array[row % array.shape[0], column % array.shape[1]] for name, array in self.fields.items()}
         values |= {"y": self.y.tick(row), "x": self.x.tick(column)}
         phrases = {name: options[values[name]].format(**values) for name, options in self.words.items()}
@@ -85,9 +95,10 @@ class Remark(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
-    """Rows of grids under a title that states the point. `lead` is text above the title, and `notes` text beneath.
+    """One picture: rows of grids that share a palette, under a title that states what the picture shows.
 
-    A line of a note that is indented is code: it is monospaced and keeps its spaces.
+    `lead` is text above the title, such as a verdict, and `notes` is text under the picture. An indented line of a note
+    is code, and is written in a monospaced font.
     """
 
     title: str
@@ -108,7 +119,7 @@ class Scene:
 
 
 def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
-    """The width and height in pixels of each grid's cells: one width for the row, as large as fits."""
+    """The (width, height) in pixels of the cells of each grid in a row: as large as lets the row fit `WIDTH`."""
     room = max(WIDTH // 4, WIDTH - sum(grid.margin[0] for grid in row) - (len(row) - 1) * GAP)
     width = min(_LARGEST_CELL, room / sum(grid.shape[1] for grid in row))
     sizes = []
@@ -127,4 +138,5 @@ def printable(text: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 bank" or "1,024 sectors"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -33,7 +33,7 @@ def assert_text_is_clear(figure, dpi=SAVED_DPI):
     boxes = [(text.get_text(), text.get_window_extent().padded(-1)) for text in figure.texts if text.get_text().strip()]
     for text, box in boxes:
         assert all(figure.bbox.contains(*corner) for corner in box.corners()), text
-        assert not any(box.overlaps(axes.bbox) for axes in figure.axes), text
+        assert not any(box.overlaps(image.get_window_extent()) for image in figure.axes[0].images), text
     for (first, one), (second, other) in itertools.combinations(boxes, 2):
         assert not one.overlaps(other), (first, second)
 

@@ -22,9 +22,15 @@ class Controller:
 
     def __init__(self, explorer: Explorer, settings: Mapping[str, Any]) -> None:
         self.explorer, self.message = explorer, ""
+        self.listing = explorer.listing if isinstance(explorer, Annotated) else None
         self._chosen = dict(settings)
         self._offered = explorer.settled(settings)[1]
         self.scene = explorer.build(**settings)
+
+    @property
+    def title(self) -> str:
+        """The view's title, for an HTML page or a picture's alternative text."""
+        return printable((self.listing or self.scene).title)
 
     @property
     def values(self) -> dict[str, Any]:

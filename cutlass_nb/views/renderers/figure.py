@@ -1,20 +1,19 @@
-"""Draws a scene with Matplotlib. Sizes are in the scene's pixels, a hundred to the inch."""
+"""Draws a scene with Matplotlib. Lengths are in the pixels that scene.py lays out, at 100 to the inch."""
 
 import functools
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Rectangle
 from matplotlib.textpath import TextPath, text_to_path
-from matplotlib.transforms import Affine2D, Bbox
+from matplotlib.transforms import Affine2D
 from PIL import Image
 
 from cutlass_nb.views.colours import FADE, THEMES, Palette, Theme, theme_called
@@ -24,14 +23,15 @@ from cutlass_nb.views.scene import GAP, WIDTH, Grid, Remark, Scene, cell_sizes, 
 SAVED_DPI = 150
 DPI, _PAD, _LINE = 100, 12, 18
 FULL_WIDTH = WIDTH + 2 * _PAD
-CHARACTER = 0.602  # the width of a monospaced character, over the font's size
+CHARACTER = 0.602  # the width of a monospaced character, in multiples of the font size
 _SMALLEST_LABEL, _LARGEST_LABEL = 6.5, 13
 _MOST_LINES = 8  # of one paragraph
 _PROSE, _CODE = "DejaVu Sans", "DejaVu Sans Mono"  # both come with Matplotlib
+_WEIGHTS = {"good": "bold", "bad": "bold"}
 
 
 class SceneFigure(Figure):
-    """A figure that shows itself in a notebook, and that pyplot does not keep alive."""
+    """A figure that displays itself in a notebook as a small PNG. It is not registered with pyplot, so it is freed."""
 
     def _repr_png_(self) -> bytes:
         pixels = io.BytesIO()
@@ -40,7 +40,8 @@ class SceneFigure(Figure):
 
 
 def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
-    page = Page(theme_called(theme_name))
+    """The scene as a figure: its remarks, title, rows of grids, legend and notes, from the top down."""
+    page = FigureWriter(theme_called(theme_name))
     for remark in scene.lead:
         page.remark(remark)
     page.y = page.paragraph(scene.title, 0, WIDTH, size=15, weight="bold") + 6
@@ -60,39 +61,34 @@ def draw(scene: Scene, theme_name: str = "light") -> SceneFigure:
     return page.finish()
 
 
-class Page:
-    """A figure that is filled from the top down; `y` is how far."""
+class FigureWriter:
+    """Fills a figure from the top down, in one Axes whose units are pixels. `y` is where the next item goes."""
 
     def __init__(self, theme: Theme) -> None:
         self.theme, self.y = theme, 0.0
-        self.figure = SceneFigure(dpi=DPI, facecolor=theme.background)
-        self.figure.set_layout_engine("none")
-        self._inches = Affine2D()  # from scene pixels; set once the height is known
-        self.transform = self._inches + self.figure.dpi_scale_trans
-        self._boxes: list[tuple[Axes, Bbox]] = []
+        self.figure = SceneFigure(dpi=DPI, facecolor=theme.background, layout="none")
+        self.axes = self.figure.add_axes((0, 0, 1, 1))
+        self.axes.set_axis_off()
 
     def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
-        style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.transform, **style}
+        """Writes one line, as plain text: a `$` in it does not start a formula."""
+        style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.axes.transData, **style}
         self.figure.text(x, y, printable(text), fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
 
     def paragraph(self, text: str, left: float, width: float, size: float, **font: str) -> float:
+        """Writes `text` from `self.y` down, wrapped to `width`, and returns the y of its bottom edge."""
         lines = _wrap(text, width / size, **font)
         for number, line in enumerate(lines):
             self.text(line, left, self.y + number * _LINE + size, size, color=self.theme.ink, va="baseline", **font)
         return self.y + len(lines) * _LINE + 2
 
-    def box(
-        self, left: float, top: float, width: float, height: float, colour: str, alpha: float | None = None
-    ) -> None:
-        shape = Rectangle((left, top), width, height, fc=colour, alpha=alpha, lw=0, transform=self.transform, zorder=-1)
-        self.figure.add_artist(shape)
+    def box(self, x: float, y: float, width: float, height: float, colour: str, alpha: float | None = None) -> None:
+        self.axes.add_artist(Rectangle((x, y), width, height, fc=colour, alpha=alpha, lw=0))
 
     def remark(self, remark: Remark) -> None:
         """Writes a line of a scene's `lead`: a verdict in bold on a tint of its colour, and code in monospace."""
         tint = {"good": self.theme.literal, "bad": self.theme.alarm, "warning": self.theme.excess}.get(remark.kind)
-        font = (
-            {"family": _CODE} if remark.kind == "code" else {"weight": "bold"} if remark.kind in ("good", "bad") else {}
-        )
+        font = {"family": _CODE if remark.kind == "code" else _PROSE, "weight": _WEIGHTS.get(remark.kind, "normal")}
         inset, top = 0 if remark.kind == "info" else 10, self.y
         self.y += 4
         self.y = self.paragraph(remark.text, inset, WIDTH - 2 * inset, 12, **font) + 4
@@ -102,7 +98,10 @@ class Page:
             self.box(0, top, 3, self.y - top - 4, tint)
 
     def monospaced(self, runs: Iterable[tuple[str, float, float, Any]], size: float) -> None:
-        """Writes each (text, left, baseline, colour), all as one artist: a Text for each would take seconds."""
+        """Writes each (text, left, baseline, colour) in a monospaced font.
+
+        All the letters are one Matplotlib artist, since a Text for each of a grid's thousands of labels takes seconds.
+        """
         letters = [
             (_glyph(letter), (left + i * CHARACTER * size, baseline), colour)
             for text, left, baseline, colour in runs
@@ -111,22 +110,20 @@ class Page:
         ]
         if letters:
             glyphs, places, colours = zip(*letters, strict=True)
-            text = PathCollection(glyphs, offsets=places, offset_transform=self.transform, fc=colours, lw=0, snap=False)
-            text.set_transform(Affine2D().scale(size / DPI) + self.figure.dpi_scale_trans)
-            self.figure.add_artist(text).set_zorder(3)
+            text = PathCollection(glyphs, offsets=places, offset_transform=self.axes.transData, fc=colours, lw=0)
+            text.set(transform=Affine2D().scale(size / DPI) + self.figure.dpi_scale_trans, snap=False, zorder=3)
+            self.axes.add_artist(text)
 
-    def image(self, pixels: np.ndarray, left: float, top: float, width: float, height: float, **options: Any) -> Axes:
-        axes = self.figure.add_axes((0, 0, 1, 1))
-        axes.set_axis_off()
-        axes.imshow(pixels, aspect="auto", interpolation="nearest", **options)
-        self._boxes.append((axes, Bbox.from_bounds(left, top + height, width, -height)))
-        return axes
+    def image(self, pixels: np.ndarray, x: float, y: float, width: float, height: float) -> None:
+        self.axes.imshow(pixels, extent=(x, x + width, y + height, y), aspect="auto", interpolation="nearest")
 
     def grid(self, grid: Grid, left: float, cell: tuple[float, float], palette: Palette) -> float:
+        """Draws a grid with its axes at `left` and `self.y`, and returns the y of its bottom edge."""
         (rows, columns), x, y = grid.shape, left + grid.margin[0], self.y + grid.margin[1]
         fill = _fill(grid, palette, self.theme)
-        axes = self.image(_shrunk(fill, cell), x, y, columns * cell[0], rows * cell[1], extent=(0, columns, rows, 0))
-        _draw_lines(axes, grid, cell, self.theme)
+        self.image(_shrunk(fill, cell), x, y, columns * cell[0], rows * cell[1])
+        for lines in _lines(grid, cell, self.theme):
+            self.axes.add_artist(lines).set_transform(Affine2D().scale(*cell).translate(x, y) + self.axes.transData)
         self._labels(grid, x, y, cell, fill)
 
         self.text(grid.x.name, x, self.y + 2, style="italic")
@@ -142,6 +139,7 @@ class Page:
         return max(y + rows * cell[1], name_top + length)
 
     def _labels(self, grid: Grid, x: float, y: float, cell: tuple[float, float], fill: np.ndarray) -> None:
+        """Writes each cell's label, all in one font size, unless that size would be too small to read."""
         if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
             return
         labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
@@ -158,6 +156,8 @@ class Page:
             self.monospaced(runs, size)
 
     def legend(self, palette: Palette) -> None:
+        """Writes what the colours mean: a swatch for each category, or the ramp between its two end values."""
+
         def word(text: str, x: float) -> float:
             self.text(text, x, self.y + 10, va="baseline")
             return x + 11 * _width(text) + 8
@@ -177,16 +177,15 @@ class Page:
         self.y += _LINE + 4
 
     def finish(self) -> SceneFigure:
-        width, height = FULL_WIDTH, self.y + 2 * _PAD
-        self.figure.set_size_inches(width / DPI, height / DPI)
-        self._inches.translate(_PAD, _PAD - height).scale(1 / DPI, -1 / DPI)
-        for axes, box in self._boxes:
-            axes.set_position(box.transformed(self.transform - self.figure.transFigure))
+        """Sizes the figure to what has been drawn, and returns it."""
+        self.figure.set_size_inches(FULL_WIDTH / DPI, (self.y + 2 * _PAD) / DPI)
+        self.axes.set(xlim=(-_PAD, WIDTH + _PAD), ylim=(self.y + _PAD, -_PAD))
         return self.figure
 
 
 @functools.cache
 def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> float:
+    """The width that a character takes in a line, in multiples of the font size. Two bars around it measure a space."""
     font = FontProperties(family=family, weight=weight, size=100)
     framed, frame = (
         text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in (f"|{character}|", "||")
@@ -195,12 +194,15 @@ def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> fl
 
 
 def _width(text: str, **font: str) -> float:
-    """In multiples of the font's size, and a little more, since small type is rounded to whole pixels."""
+    """The width of a line in multiples of the font size, plus 5% because small type is rounded to whole pixels."""
     return 1.05 * sum(_advance(character, **font) for character in printable(text))
 
 
 def _wrap(text: str, width: float, **font: str) -> list[str]:
-    """Breaks at spaces; a word too long for a line breaks after its punctuation, or else anywhere."""
+    """Splits text into lines of at most `width` font sizes. Lines past `_MOST_LINES` are dropped for an ellipsis.
+
+    Lines break at spaces. A word too long for a line, such as a layout, breaks after punctuation, or else anywhere.
+    """
 
     def pieces(text: str, *breaks: str) -> list[str]:
         if not breaks or _width(text, **font) <= width:
@@ -218,7 +220,7 @@ def _wrap(text: str, width: float, **font: str) -> list[str]:
 
 
 def _ticks(count: int, cell: float, room: float) -> range:
-    """Every cell, or every second, fourth, ...: as many as have room."""
+    """The indices of the cells that get a tick label: every one, second, fourth... so that each has `room` pixels."""
     return range(0, count, 2 ** max(0, int(np.ceil(np.log2(room / cell)))))
 
 
@@ -230,34 +232,34 @@ def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
 
 
 def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
-    """Cells smaller than a pixel are averaged. Picking one of them would show patterns that are not there."""
+    """The image of the cells with those smaller than a pixel averaged. Sampling them would show false patterns."""
     width, height = (
         max(1, int(count * min(1, size * SAVED_DPI / DPI))) for count, size in zip(fill.shape[1::-1], cell, strict=True)
     )
     return np.asarray(Image.fromarray(fill).resize((width, height), Image.Resampling.BILINEAR))
 
 
-def _draw_lines(axes: Axes, grid: Grid, cell: tuple[float, float], theme: Theme) -> None:
+def _lines(grid: Grid, cell: tuple[float, float], theme: Theme) -> Iterator[LineCollection]:
+    """The lines over a grid, in units of cells: thin ones between cells, its rules, and the marked cells' outline."""
     rows, columns = grid.shape
 
-    def lines(every_x: int, every_y: int, **style: Any) -> None:
+    def lines(every_x: int, every_y: int, **style: Any) -> LineCollection:
         down = [[(x, 0), (x, rows)] for x in range(every_x, columns, every_x)] if every_x * cell[0] >= 5 else []
         across = [[(0, y), (columns, y)] for y in range(every_y, rows, every_y)] if every_y * cell[1] >= 5 else []
-        axes.add_collection(LineCollection(down + across, **style), autolim=False)
+        return LineCollection(down + across, **style)
 
-    lines(1, 1, colors=theme.background, linewidths=0.4, alpha=0.6)
+    yield lines(1, 1, colors=theme.background, linewidths=0.4, alpha=0.6)
     theme = theme if to_rgba(theme.background)[3] else THEMES["light"]  # dark lines in a white halo show on anything
     if min(cell) >= 5:
-        lines(grid.x.rule, grid.y.rule, colors=theme.background, linewidths=1.8)
-    lines(grid.x.rule, grid.y.rule, colors=theme.ink, linewidths=0.7, alpha=0.75)
+        yield lines(grid.x.rule, grid.y.rule, colors=theme.background, linewidths=1.8)
+    yield lines(grid.x.rule, grid.y.rule, colors=theme.ink, linewidths=0.7, alpha=0.75)
 
     marked = np.pad(grid.mask("marked"), 1)
     outline = [[(x, y), (x + 1, y)] for y, x in np.argwhere(marked[1:, 1:-1] != marked[:-1, 1:-1])]
     outline += [[(x, y), (x, y + 1)] for y, x in np.argwhere(marked[1:-1, 1:] != marked[1:-1, :-1])]
-    # A border of the background sets the ink off from any colour.
+    # A halo in the background's colour keeps the outline visible on any cell.
     for colour, width in ((theme.background, min(2.9, 1.5 + min(cell) / 8)), (theme.ink, 1.5)):
-        style = {"colors": colour, "linewidths": width, "capstyle": "projecting", "clip_on": False}
-        axes.add_collection(LineCollection(outline, **style), autolim=False)  # type: ignore[arg-type]
+        yield LineCollection(outline, colors=colour, linewidths=width, capstyle="projecting")  # type: ignore[arg-type]
 
 
 @functools.cache

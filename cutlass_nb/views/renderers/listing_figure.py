@@ -1,21 +1,22 @@
-"""Draws a listing with Matplotlib."""
+"""Draws a profile's annotated source with Matplotlib."""
 
 import itertools
 from dataclasses import asdict
 
 from cutlass_nb.views.colours import theme_called
 from cutlass_nb.views.pictures.listing import HEADINGS, LEGEND, Listing, ListingRow
-from cutlass_nb.views.renderers.figure import CHARACTER, Page, SceneFigure
+from cutlass_nb.views.renderers.figure import CHARACTER, FigureWriter, SceneFigure
 from cutlass_nb.views.scene import WIDTH, count
 
-_SIZE, _ROW, _BAR = 11.5, 17, 112
-_SOURCE, _COUNTS, _BARS = 36, (612, 652), (664, 788)  # where the columns are
-_LETTERS = 76  # of source, in a row
+_SIZE, _ROW, _BAR = 11.5, 17, 112  # the font size, the height of a row and the width of a full bar
+_SOURCE, _COUNTS, _BARS = 36, (612, 652), (664, 788)  # x of the source, of the counts (right edges) and of the bars
+_LETTERS = 76  # characters of source in a row; the rest is cut
 _MOST_ROWS = 100
 
 
 def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
-    page = Page(theme_called(theme_name))
+    """The listing as a figure. Of a long one it keeps 100 rows: findings first, then the lines with the most waste."""
+    page = FigureWriter(theme_called(theme_name))
     inks = asdict(page.theme) | {"comment": page.theme.muted}
     runs: list[tuple[str, float, float, str]] = []
 

@@ -5,8 +5,8 @@ import json
 from html import escape
 from pathlib import Path
 
+from cutlass_nb.views.renderers import wire
 from cutlass_nb.views.renderers.controller import Controller
-from cutlass_nb.views.scene import printable
 
 _FRONTEND = Path(__file__).with_name("frontend")
 # One module, because neither a widget nor a page opened from the disk can import another.
@@ -16,12 +16,12 @@ STYLE = (_FRONTEND / "view.css").read_text("utf-8")
 
 def html(view: Controller, theme: str | None = None) -> str:
     """A whole HTML file. With no `theme`, it is light or dark as its reader's browser is."""
-    light, dark = (colours["background"] for colours in view.setup(theme)["themes"].values())
+    light, dark = (colours["background"] for colours in wire.encode_themes(theme).values())
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(printable(view.scene.title))}</title>
+<title>{escape(view.title)}</title>
 <link rel="icon" href="data:,">
 <style>
 body {{ max-width: 928px; margin: 16px auto; background: {light}; }}
@@ -36,8 +36,7 @@ body {{ max-width: 928px; margin: 16px auto; background: {light}; }}
 def fragment(view: Controller, theme: str | None = None, picture: bytes | None = None) -> str:
     """One view's data, for the script of `renderers` to draw. The PNG `picture` shows until it has."""
     data = json.dumps([view.setup(theme), view.frame()], default=_base64).replace("<", "\\u003c")  # as in </script>
-    alt = escape(printable(view.scene.title))
-    image = f'<img alt="{alt}" src="data:image/png;base64,{_base64(picture)}">' if picture else ""
+    image = f'<img alt="{escape(view.title)}" src="data:image/png;base64,{_base64(picture)}">' if picture else ""
     return f'<div class="cn-view"><script type="application/json">{data}</script>{image}</div>'
 
 

@@ -9,12 +9,10 @@ from typing import Any
 import anywidget
 import traitlets
 
-from cutlass_nb.views.explorer import Explorer
-from cutlass_nb.views.pictures.profiles import Annotated
 from cutlass_nb.views.renderers import figure, listing_figure, page
 from cutlass_nb.views.renderers.controller import Controller
 from cutlass_nb.views.renderers.lifetime import OPEN_VIEWS
-from cutlass_nb.views.scene import Scene, printable
+from cutlass_nb.views.scene import Scene
 
 
 class ControlState(traitlets.HasTraits):
@@ -35,11 +33,10 @@ class View(anywidget.AnyWidget):
     _frame = traitlets.Dict().tag(sync=True)
     _copies_on_screen = traitlets.Int(0).tag(sync=True)
 
-    def __init__(self, explorer: Explorer, settings: dict[str, Any]) -> None:
-        self._controller = Controller(explorer, settings)
-        self.listing = explorer.listing if isinstance(explorer, Annotated) else None
-        self.controls = {name: ControlState() for name in self._controller.options}
-        super().__init__(_setup=self._controller.setup(), _frame=self._next_frame())
+    def __init__(self, controller: Controller) -> None:
+        self._controller, self.listing = controller, controller.listing
+        self.controls = {name: ControlState() for name in controller.options}
+        super().__init__(_setup=controller.setup(), _frame=self._next_frame())
         self.on_msg(lambda view, event, buffers: view._update(view._controller.handle, event))
         # A weak reference, so that a closed view's arrays are freed at once, without waiting for the cycle collector.
         view = weakref.proxy(self)
@@ -107,7 +104,7 @@ class View(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """The widget, and a PNG for wherever it cannot run. With CUTLASS_NB_STATIC set, HTML that needs no kernel."""
         drawn = listing_figure.draw(self.listing, "neutral") if self.listing else figure.draw(self.scene, "neutral")
-        picture, text = drawn._repr_png_(), {"text/plain": printable((self.listing or self.scene).title)}
+        picture, text = drawn._repr_png_(), {"text/plain": self._controller.title}
         if os.environ.get("CUTLASS_NB_STATIC"):
             controls = ", ".join(each["name"].replace("_", " ") for each in self._frame["controls"] if each["kind"])
             note = f'<p class="cn-static">In the notebook, this picture has controls: {escape(controls)}.</p>'
