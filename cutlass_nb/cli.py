@@ -3,17 +3,16 @@
 import argparse
 import os
 import sys
-import warnings
 from pathlib import Path
 
 from cutlass_nb import doctor
 from cutlass_nb.compiler.toolkit import package_version
 from cutlass_nb.course import pages
 from cutlass_nb.errors import Error
-from cutlass_nb.layout import parse
 from cutlass_nb.notation.tokens import MAX_TEXT
 from cutlass_nb.views.colours import THEMES
-from cutlass_nb.views.pictures.inspector import read_integers
+from cutlass_nb.views.pictures.inspector.command import picture_of, report_of
+from cutlass_nb.views.pictures.inspector.view import PICTURES
 from cutlass_nb.views.pictures.slices import COLOURS
 from cutlass_nb.views.renderers.display import save
 
@@ -68,14 +67,25 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("doctor", help="say what was found, and what to install").set_defaults(command=_doctor)
     commands.add_parser("bench", help="time the kernels beside their peers, on a GPU").set_defaults(command=_bench)
 
-    show = commands.add_parser("show", help="draw a layout", description="Draws a layout beside its memory.")
+    show = commands.add_parser(
+        "show",
+        help="check a layout for bank conflicts, and draw it",
+        description="Prints a layout's bank conflicts and a fix for them, and with -o draws it.",
+    )
     show.set_defaults(command=_show)
     show.add_argument("text", metavar="TEXT", help="a layout in C++, CuTe or Triton; - reads UTF-8 from stdin")
-    show.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help=".png, .svg, .pdf or .html")
+    show.add_argument("-o", "--output", type=Path, metavar="FILE", help=".png, .svg, .pdf or .html")
+    show.add_argument("--pick", metavar="NAME", help="which layout, if the text has several")
+    show.add_argument("--values", help="for the text's ?s and constants, such as shape0=128,kBlockK=64")
     show.add_argument("--extent", help="for a layout that has none, such as 16x64")
     show.add_argument("--stride", help="for a CUTLASS 2.x layout, in elements")
-    show.add_argument("--dtype", help="the elements' type or bits, which place the banks (default: 32 bits)")
-    show.add_argument("--colour", "--color", choices=COLOURS, default="offset")
+    show.add_argument("--dtype", help="the elements' type or bits, if the text gives none")
+    show.add_argument("--access", action="append", default=[], help="such as ldmatrix.x4 or a tiled copy; may repeat")
+    show.add_argument("--modes", help="the modes that are the tile's rows and columns, such as 1,2")
+    show.add_argument("--stage", type=int, help="counted from 0 (default: the worst)")
+    show.add_argument("--picture", choices=PICTURES, help="default: layout, or with --access conflicts")
+    show.add_argument("--colour", "--color", choices=[*COLOURS, "value", "warp", "register"], help="default: offset")
+    show.add_argument("--thread", type=int, help="the one to outline, in a tiled copy or MMA or a Triton layout")
     show.add_argument("--theme", choices=list(THEMES))
     show.add_argument("--title")
     return parser
@@ -116,11 +126,8 @@ def _show(options: argparse.Namespace) -> int:
     text = options.text
     if text == "-":
         text = sys.stdin.buffer.read(4 * MAX_TEXT + 4).decode("utf-8-sig", errors="replace")
-    extent, stride = (read_integers(given or "") for given in (options.extent, options.stride))
-    with warnings.catch_warnings(action="ignore"):  # they are printed below, without Python's trimmings
-        layout = parse(text, extent, stride, options.dtype)
-    save(layout, options.output, theme=options.theme, dtype=options.dtype, colour=options.colour, title=options.title)
-    for warning in layout.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
-    print(f"Wrote {options.output}")
+    report = report_of(text, options)
+    if options.output:
+        save(picture_of(report, options), options.output, theme=options.theme)
+        print(f"Wrote {options.output}")
     return 0

@@ -12,17 +12,19 @@ from cutlass_nb.namespaces import import_on_demand
 if TYPE_CHECKING:
     from cutlass_nb.views.pictures.banks import banks, sectors
     from cutlass_nb.views.pictures.conflicts import conflicts
-    from cutlass_nb.views.pictures.fragments import fragments, thread_values
+    from cutlass_nb.views.pictures.fragments import fragments
     from cutlass_nb.views.pictures.gemm.half_mma import half_mma
     from cutlass_nb.views.pictures.gemm.igemm_epilogue import igemm_epilogue
     from cutlass_nb.views.pictures.gemm.interleaving import channels, interleaving, reordering
     from cutlass_nb.views.pictures.gemm.journey import journey
     from cutlass_nb.views.pictures.gemm.threadblocks import threadblocks
     from cutlass_nb.views.pictures.hopper import descriptor, tma_box
-    from cutlass_nb.views.pictures.inspector import inspector
+    from cutlass_nb.views.pictures.inspector.view import inspector
     from cutlass_nb.views.pictures.layouts import compare, layout
+    from cutlass_nb.views.pictures.linear import linear
     from cutlass_nb.views.pictures.pipeline import pipeline
     from cutlass_nb.views.pictures.swizzles import swizzle
+    from cutlass_nb.views.pictures.thread_values import thread_values
     from cutlass_nb.views.pictures.tiles import tiles
 
 import_on_demand(__name__)
@@ -40,6 +42,7 @@ __all__ = [
     "interleaving",
     "journey",
     "layout",
+    "linear",
     "pipeline",
     "reordering",
     "sectors",

@@ -8,24 +8,35 @@ from pkgutil import resolve_name
 from typing import Any
 
 from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import Layout
+from cutlass_nb.notation.reading import default, parse, parse_all
 from cutlass_nb.views.explorer import Explorer
 
 # A class of this package, and the function in views/pictures that draws it and its subclasses.
 _VIEWS = {
     "Conflicts": "conflicts:conflicts_view",
+    "CoordinateLayout": "algebra:coordinates_view",
+    "CopyAtom": "thread_values:copy_view",
     "DefaultGemm": "gemm.journey:journey",
     "Descriptor": "hopper:descriptor",
+    "Explanation": "algebra:explanation_view",
     "HalfMma": "gemm.half_mma:half_mma",
     "IgemmEpilogueTraits": "gemm.igemm_epilogue:traits_view",
     "Layout": "layouts:layout",
+    "LinearLayout": "linear:linear",
     "Mma": "fragments:fragments",
+    "MmaAtom": "fragments:tiled_mma_view",
     "Profile": "profiles:profile_view",
     "Schedule": "gemm.threadblocks:schedule_view",
     "Solution": "conflicts:solution_view",
     "TensorMap": "hopper:tma_box",
     "TensorMapGeometry": "hopper:tma_box",
     "ThreadMap": "tiles:tiles",
+    "ThreadValueMap": "thread_values:map_view",
     "TileIterator": "tiles:tiles",
+    "TiledCopy": "thread_values:copy_view",
+    "TiledMMA": "fragments:tiled_mma_view",
+    "TritonLayout": "linear:linear",
 }
 
 
@@ -33,6 +44,8 @@ def view_of(thing: Any) -> Callable[..., Explorer]:
     """The function that makes an `Explorer` of `thing`. Its other parameters are options that `cn.show` passes on."""
     if isinstance(thing, Explorer):
         return lambda explorer: explorer
+    if isinstance(thing, str) and not isinstance(spelt := default(parse_all(thing)).value, Layout | None):
+        return lambda text: view_of(spelt)(parse(text))
     own = [kind.__name__ for kind in type(thing).__mro__ if kind.__module__.startswith("cutlass_nb.")]
     for name in ["Layout"] if isinstance(thing, str) else own:
         if name in _VIEWS:

@@ -23,6 +23,7 @@ ARGUMENTS = {
     "interleaving": (),
     "journey": (),
     "layout": ("(8,16):(1,8)",),
+    "linear": (),
     "pipeline": (),
     "reordering": (),
     "sectors": (),

@@ -31,10 +31,10 @@ def conflict_scene(result: Conflicts, number: int, wavefront: int | None = None)
         *result.layout.warnings,
     ]
     title = f"{result.access} on {result.layout}: {result.summary()}"
-    return Scene(title, [[warp.lanes()], *arranged(tile, memory)], warp.palette, notes)
+    return Scene(title, [[warp.lanes()], *tile_and_memory_rows(tile, memory)], warp.palette, notes)
 
 
-def arranged(tile: Grid, memory: Grid) -> list[list[Grid]]:
+def tile_and_memory_rows(tile: Grid, memory: Grid) -> list[list[Grid]]:
     """Rows of grids for a tile and its memory: side by side if their labels stay legible, else one above the other."""
     if (columns := tile.shape[1] + memory.shape[1]) > 2 * BANKS:
         return [[tile], [memory]]

@@ -8,6 +8,7 @@ import numpy as np
 
 from cutlass_nb.layout import CuteLayout, Layout
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.grids import arranged, times
 from cutlass_nb.views.pictures.slices import COLOURS, LayoutSlice, as_layout
 from cutlass_nb.views.scene import Scene, count
 
@@ -19,12 +20,10 @@ def layout_scene(part: LayoutSlice, colour: str, title: str | None = None, **pos
     caption = f"At {where}." if where else "The matrix." if layout.rank > 1 else "The indices."
     matrix = part.grid(caption, colour, part.coordinate(**position))
     memory = part.memory(matrix, colour, position)
-    (rows, columns), (lines, line) = matrix.shape, memory.shape
-    beside = columns + line <= 32 or (2 * rows >= columns and 2 * lines >= line and not 16 < columns <= 32)
-    size = f"{'×'.join(map(str, layout.extent))} elements in a capacity of {layout.capacity:,}"
+    size = f"{times(layout.extent)} elements in a capacity of {layout.capacity:,}"
     return Scene(
         f"{layout}: {size}" if title is None else str(title),
-        [[matrix, memory]] if beside else [[matrix], [memory]],
+        arranged(matrix, memory),
         part.palette(colour, matrix, replace(memory, colour=memory.colour[~memory.mask("empty")][None])),
         part.notes() + _thread_value_offer(layout),
     )
@@ -108,9 +107,8 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
         if alike or link == "offset":
             summary = _shared_offsets if link == "offset" else _moved_elements
             title = summary(grids[0].fields["offset"], grids[1].fields["offset"], "" if whole else " drawn")
-        wide = sum(grid.shape[1] for grid in grids) > 48 and all(2 * g.shape[0] <= g.shape[1] for g in grids)
         notes = [note for part in parts for note in part.notes()]
-        return Scene(title, [[grid] for grid in grids] if wide else [grids], left.palette(colour, *grids), notes)
+        return Scene(title, arranged(*grids), left.palette(colour, *grids), notes)
 
     links = Control(["coordinate", "offset"], "coordinate")
     return Explorer(build, {"colour": Control(COLOURS, "offset"), "link": links, **left.sliders})

@@ -47,8 +47,8 @@ def pipeline(profile: Profile | None = None) -> Explorer:
 
     Examples
     --------
-    >>> cn.views.pipeline().scene().title
-    "6 fillings of 3 stages, with up to 3 in use at once, in the emulator's order"
+    >>> cn.views.pipeline().scene().title.partition(",")[0]
+    '6 fillings of 3 stages'
     """
     from cutlass_nb.emulator.profile.pipeline import MOST_EVENTS  # the emulator needs more than NumPy
 

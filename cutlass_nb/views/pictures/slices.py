@@ -16,7 +16,7 @@ from cutlass_nb.tiling import ThreadMap
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control
 from cutlass_nb.views.pictures.formula import formula
-from cutlass_nb.views.pictures.memory import memory_grid
+from cutlass_nb.views.pictures.grids import memory_grid
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid
 
 COLOURS = ("offset", "bank", "vector", "thread", "row", "column")

@@ -19,8 +19,8 @@ from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.banks import LINE_BYTES, SharedRequest, lanes_in_words, played
-from cutlass_nb.views.pictures.conflicts import access_controls, arranged, by_name
-from cutlass_nb.views.pictures.memory import memory_grid
+from cutlass_nb.views.pictures.conflicts import access_controls, by_name, tile_and_memory_rows
+from cutlass_nb.views.pictures.grids import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Remark, Scene, count
 
 _LARGEST = 2**15  # elements
@@ -127,7 +127,7 @@ def _split_vectors(chosen: Swizzle, layout: Layout, like: Conflicts, reason: str
     marked = broken.repeat(vector // unit, axis=1)
     tile, memory, palette = _tile_and_memory(layout, like.element_bits, unit, marked=marked, faded=~marked)
     title = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}> breaks the outlined vectors of {like.access}"
-    return Scene(title, arranged(tile, memory), palette, lead=[Remark(reason, "warning")])
+    return Scene(title, tile_and_memory_rows(tile, memory), palette, lead=[Remark(reason, "warning")])
 
 
 def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: SharedRequest) -> Scene:
@@ -165,7 +165,7 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: SharedRequest)
     example = int(max(candidates, key=lambda offset: (int(offset ^ chosen(offset)).bit_count(), offset)))
 
     name = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}>" if chosen.bits else "No swizzle"
-    grids = [[_bits(chosen, example, result.layout.extent, unit), lanes], *arranged(tile, memory)]
+    grids = [[_bits(chosen, example, result.layout.extent, unit), lanes], *tile_and_memory_rows(tile, memory)]
     return Scene(f"{name}, {result.access}: {result.summary()}", grids, palette)
 
 

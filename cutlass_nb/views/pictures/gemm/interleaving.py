@@ -13,7 +13,7 @@ from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.formula import formula
-from cutlass_nb.views.pictures.memory import memory_grid
+from cutlass_nb.views.pictures.grids import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _CACHE_LINE, _LARGEST = 128, 1024

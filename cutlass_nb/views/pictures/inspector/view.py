@@ -1,0 +1,217 @@
+"""The inspector as a view: its form's controls, and the pictures that go under its verdict."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.analysis.cost import Conflicts
+from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.explanations import explain
+from cutlass_nb.layout.linear import to_linear
+from cutlass_nb.views.colours import Palette
+from cutlass_nb.views.defaults import view_of
+from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.algebra import explanation_view
+from cutlass_nb.views.pictures.conflicts import conflict_scene
+from cutlass_nb.views.pictures.inspector.form import Inputs, assignments, chosen, entries, gaps, needed_values
+from cutlass_nb.views.pictures.inspector.report import Report, inspect
+from cutlass_nb.views.pictures.layouts import layout_scene
+from cutlass_nb.views.pictures.linear import linear
+from cutlass_nb.views.pictures.slices import COLOURS, LayoutSlice
+from cutlass_nb.views.scene import Remark, Scene
+
+PICTURES = ("conflicts", "fix", "layout", "steps", "matrix")
+
+_WORST = "worst"
+_PASSED_ON = ("colour", "thread")  # the controls of a picture that the inspector shows as its own
+_LARGEST_MATRIX = 2**16  # elements; a larger layout is not searched for its matrix over F₂
+
+
+def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent: Any = None) -> Explorer:
+    """A form to paste a layout into, which answers with its bank conflicts, a fix in the same notation, and a picture.
+
+    It takes all that `cn.parse` reads, and lists the objects in a block of code or a log. Boxes for the extent, the
+    element type and the values of `?`s appear when the text lacks them.
+
+    Parameters
+    ----------
+    text : str
+        What the form starts with.
+    dtype : optional
+        The element type, or its width in bits, for a text that gives none.
+    extent : tuple of int, optional
+        The size of a layout that has none, such as CUTLASS 2.x's `RowMajor`.
+
+    Examples
+    --------
+    >>> view = cn.views.inspector("(_128,_64,_3):(_64,_1,_8192)", "half")
+    >>> for remark in view.scene().lead[:2]:
+    ...     print(remark.text)
+    8-way bank conflict in ldmatrix.x4: 1,024 wavefronts where 128 would do.
+    Fix: Swizzle<3,3,3> on 16-bit elements (Swizzle<3,4,3> on bytes).
+    """
+    shown: dict[str, Any] = {}  # the "extent" of the object that was last drawn, and its "first" picture
+
+    @functools.lru_cache(maxsize=2)
+    def offered(form: Inputs) -> dict[str, Callable[[], Explorer]]:
+        return pictures(inspect(form))
+
+    def picture_of(values: Mapping[str, Any]) -> Explorer:
+        choices = offered(_form(values))
+        return choices.get(values["picture"], next(iter(choices.values())))()
+
+    def build(step: int, **values: Any) -> Scene:
+        report = inspect(form := _form(values))
+        if not report.found and chosen(form).error and len(entries(form)) == 1 and not gaps(form):
+            raise Error(report.lead[0].text)
+        shown["extent"] = report.found and getattr(report.found.value, "extent", None)
+        shown["first"] = next(iter(offered(form)))
+        view = picture_of(values)
+        settings = {name: values[name] for name in _PASSED_ON if values[name] in _options(view, name)}
+        return under_verdict(report, view.scene(**settings | ({"step": step} if view.playable else {})))
+
+    def after_edit(values: dict[str, Any]) -> dict[str, Any]:
+        """Moves to the best picture for the new verdict, unless the user has chosen another."""
+        return {"picture": None} if values["picture"] == shown.get("first") else {}
+
+    def after_paste(values: dict[str, Any]) -> dict[str, Any]:
+        """Empties the fields that were filled in for another layout, and lists the values that this one needs."""
+        form = _form(values | {"modes": "", "stage": _WORST})
+        if chosen(form).error and not gaps(form):  # it may be half typed
+            return after_edit(values)
+        given = {part.partition("=")[0].strip(): part for part in assignments(form.values)}
+        changes = {"values": ", ".join(given.get(name, f"{name}=") for name in needed_values(form))}
+        changes |= {name: "" for name in ("extent", "stride") if name not in gaps(form)}
+        if getattr(chosen(form).value, "extent", ()) != shown.get("extent"):
+            changes |= {"modes": "", "stage": _WORST}
+        return changes | after_edit(values)
+
+    def gap(name: str, value: str, hint: str) -> Control:
+        return Control(None, value, hint, narrow=lambda values: None if name in gaps(_form(values)) else ())
+
+    def passed_on(name: str, value: Any) -> Control:
+        return Control([], value, narrow=lambda values: _options(picture_of(values), name))
+
+    controls = {
+        "layout": Control(None, str(text), "C++, the CuTe DSL, Triton, a print or a whole log", wide=True),
+        "pick": Control([], "", narrow=lambda values: list(entries(Inputs(values["layout"])))),
+        "values": gap("values", ", ".join(f"{name}=" for name in needed_values(Inputs(str(text)))), "shape0=128"),
+        "extent": gap("extent", "" if extent is None else str(extent), "128x64"),
+        "stride": gap("stride", "", "if padded: 72"),
+        "element": gap("element", _type_name(dtype), "half, int8, 32"),
+        "accesses": Control(None, "", "ldmatrix.x4.trans, or a tiled copy", narrow=_if_layout),
+        "modes": Control(None, "", "0, 1", narrow=_if_modes),
+        "stage": Control([], _WORST, narrow=_stages),
+        "picture": Control(PICTURES, PICTURES[0], narrow=lambda values: list(offered(_form(values)))),
+        "colour": replace(passed_on("colour", "vector"), options=[*COLOURS, "value", "warp", "register"]),
+        "thread": passed_on("thread", 0),
+    }
+    follow = dict.fromkeys(["values", "extent", "element", "accesses", "modes"], after_edit)
+    return Explorer(build, controls, playable=True, follow=follow | dict.fromkeys(["layout", "pick"], after_paste))
+
+
+def _type_name(dtype: Any) -> str:
+    """The text for the element box, of a type that may be given as a name, a number of bits or a NumPy type."""
+    return "" if dtype is None else str(dtype if isinstance(dtype, str | int) else dtypes.resolve(dtype))
+
+
+def _form(values: Mapping[str, Any]) -> Inputs:
+    """The form that the controls' values fill in. A `pick` that the text does not have is left blank."""
+    form = Inputs(**{each.name: values[each.name] for each in fields(Inputs)})
+    pick = form.pick if form.pick in entries(form) else ""
+    return replace(form, pick=pick, stage=None if values["stage"] == _WORST else form.stage)
+
+
+def _options(view: Explorer, name: str) -> Any:
+    """The options of a picture's own control, with a menu's default first. Empty if it has no such control."""
+    if not (control := view.controls.get(name)) or not control.options:
+        return ()
+    return list(dict.fromkeys([control.value, *control.options])) if isinstance(control.value, str) else control.options
+
+
+def _all_stages(values: Mapping[str, Any]) -> Report:
+    return inspect(_form({**values, "stage": _WORST}))
+
+
+def _if_layout(values: Mapping[str, Any]) -> tuple[()] | None:
+    """Hides a box unless a layout of memory is being inspected."""
+    found = _all_stages(values).found
+    return () if found and not isinstance(found.value, Layout) else None
+
+
+def _if_modes(values: Mapping[str, Any]) -> tuple[()] | None:
+    """Hides the modes box if the layout is a plain matrix, and there is nothing to choose."""
+    tile = getattr(_all_stages(values).diagnosis, "tile", None)
+    return None if values["modes"] or (tile and (tile.description or len(tile.choices) > 1)) else ()
+
+
+def _stages(values: Mapping[str, Any]) -> list[Any]:
+    """The entries of the stage menu."""
+    stages = diagnosis.tile.stages if (diagnosis := _all_stages(values).diagnosis) else 1
+    return [_WORST, *(range(stages) if stages > 1 else ())]
+
+
+def pictures(report: Report) -> dict[str, Callable[[], Explorer]]:
+    """Functions that make each picture that a report can have, by its name in `PICTURES`, the most telling first."""
+    if not (found := report.found):
+        return {"layout": lambda: Explorer(lambda: Scene("", [], Palette("", 0)))}
+    thing, diagnosis = found.value, report.diagnosis
+    made: dict[str, Callable[[], Explorer]] = {}
+    for name, cost in {"conflicts": diagnosis.worst, "fix": diagnosis.fixed}.items() if diagnosis else ():
+        if cost:
+            made[name] = functools.partial(
+                _requests_view, cost, "After the fix, request" if name == "fix" else "Request"
+            )
+    if isinstance(thing, Layout):
+        made["layout"] = lambda: _layout_view(diagnosis.tile.layout if diagnosis else thing, thing.element_bits)
+    else:
+        made["layout"] = lambda: view_of(thing)(thing)
+    if call := found.call:
+        with suppress(Error):
+            made["steps"] = functools.partial(explanation_view, explain(call[0], *call[1]))
+    if isinstance(thing, Layout) and thing.size <= _LARGEST_MATRIX:
+        with suppress(Error):
+            made["matrix"] = functools.partial(linear, to_linear(thing))
+    return {name: functools.cache(make) for name, make in made.items()}
+
+
+def under_verdict(report: Report, scene: Scene) -> Scene:
+    """A picture with the report's verdict above it, and its details below."""
+    notes = [note for note in scene.notes if Remark(note, "warning") not in report.lead]
+    return replace(scene, lead=[*report.lead, *scene.lead], notes=[*notes, *report.notes])
+
+
+def _requests_view(cost: Conflicts, heading: str) -> Explorer:
+    """An access on the tile and over the banks, with a frame for each warp request, starting at the worst."""
+    requests = len(cost.addresses)
+
+    def build(step: int) -> Scene:
+        number = (cost.worst + min(step, requests - 1)) % requests
+        scene = conflict_scene(cost, number)
+        title = f"{heading} {number} of {cost.access}: {scene.notes[0].partition(': ')[2].rstrip('.')}"
+        note = "Labels are lanes, and outlined lanes collide. The step slider goes through the other warp requests."
+        return replace(scene, title=title, rows=scene.rows[1:], notes=[note], steps=requests)
+
+    return Explorer(build, playable=True)
+
+
+def _layout_view(layout: Layout, bits: int | None) -> Explorer:
+    """A layout beside its memory, with a frame for each slice if it has more than two axes."""
+    part = LayoutSlice.of(layout, bits)
+    sizes = {name: len(control.options or ()) for name, control in part.sliders.items()}
+    steps = min(math.prod(sizes.values()), 2**31 - 1)
+
+    def build(colour: str, step: int) -> Scene:
+        position = np.unravel_index(min(step, steps - 1), list(sizes.values())) if sizes else ()
+        return replace(
+            layout_scene(part, colour, None, **dict(zip(sizes, map(int, position), strict=True))), steps=steps
+        )
+
+    return Explorer(build, {"colour": Control(COLOURS, "vector")}, playable=True)
