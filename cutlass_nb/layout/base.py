@@ -20,7 +20,23 @@ _WINDOW = 64  # rows and columns that are enough to show which way a layout runs
 
 
 class Layout(ABC):
-    """A function from coordinates to offsets, counted in elements. Immutable, hashable and vectorised."""
+    """The base class of all layouts: a function from an element's coordinate to its offset in memory, in elements.
+
+    A layout is immutable and hashable. Call it with integers, or with arrays of them to get many offsets at once.
+
+    Attributes
+    ----------
+    extent : tuple of int
+        The size along each axis.
+
+    Examples
+    --------
+    >>> layout = cn.layout.RowMajor(extent=(4, 6))
+    >>> layout(2, 1), layout.inverse(13), layout.capacity
+    (13, (2, 1), 24)
+    >>> layout.equals("(4,6):(6,1)")
+    True
+    """
 
     extent: tuple[int, ...]
     extent_is_guessed = False  # True if nobody gave an extent, and the class chose one that shows its pattern
@@ -42,7 +58,7 @@ class Layout(ABC):
 
     @abstractmethod
     def _offset(self, *coordinate: Any, **unused: Any) -> Index:
-        """The formula, for a coordinate known to lie within the extent."""
+        """Returns the offset of a coordinate that is known to lie within the extent. Each subclass has its formula."""
 
     @property
     @abstractmethod
@@ -51,7 +67,7 @@ class Layout(ABC):
 
     @property
     def _floor(self) -> int:
-        """No offset is less than this."""
+        """A lower bound on the offsets, which is negative only if a stride or an offset is."""
         return 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -60,6 +76,7 @@ class Layout(ABC):
 
     @property
     def rank(self) -> int:
+        """The number of axes."""
         return len(self.extent)
 
     @property
@@ -68,7 +85,7 @@ class Layout(ABC):
         return math.prod(self.extent)
 
     def __call__(self, *coordinate: Index) -> Index:
-        """The offset of a coordinate. Its parts are integers, or arrays of them that broadcast together."""
+        """Returns the offset of a coordinate, whose parts are integers or arrays that broadcast together."""
         if len(coordinate) == 1 and isinstance(coordinate[0], tuple if self.rank == 1 else tuple | list):
             coordinate = tuple(coordinate[0])
         if len(coordinate) != self.rank:
@@ -79,7 +96,7 @@ class Layout(ABC):
         return self._offset(*broadcastable(parts))
 
     def offsets(self) -> np.ndarray:
-        """The offset of every coordinate, as an int64 array shaped like the extent."""
+        """Returns the offset of every coordinate, as an int64 array shaped like the extent."""
         if self.size > MAX_ENUMERATED:
             raise Error(
                 f"{self} has {self.size:,} elements, and at most {MAX_ENUMERATED:,} can be listed. "
@@ -95,7 +112,7 @@ class Layout(ABC):
         """Refuses to work on arrays if an offset might wrap around."""
 
     def inverse(self, offset: Index) -> tuple[Index, ...]:
-        """The coordinate that is stored at an offset, or at each of an array of offsets."""
+        """Returns the coordinate stored at an offset, or arrays of coordinates for an array of offsets."""
         wanted = _array(offset)
         if wanted.size and wanted.dtype.kind not in "iu":
             raise Error(f"An offset must be an integer of at most 64 bits, or an array of them, not {offset!r}.")
@@ -139,11 +156,11 @@ class Layout(ABC):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Sentences on what would go wrong in memory. A layout whose offsets cannot be listed is not examined."""
+        """Sentences on what may go wrong: the layout overlaps itself, overruns its memory, or has a ragged tile."""
         return self.overhangs + self._hazards() + self._other_reading()
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Says so if the layout may not mean what its author does, for elements of `bits` bits."""
+        """Returns a warning if the layout's swizzle may have been meant for bytes, and not `bits`-bit elements."""
         return ()
 
     def _hazards(self) -> tuple[str, ...]:
@@ -161,7 +178,7 @@ class Layout(ABC):
         return tuple(found)
 
     def equals(self, other: "Layout | str") -> bool:
-        """Whether `other` has the same extent and offsets, whatever its class. Text without an extent takes ours."""
+        """Returns whether `other` has the same extent and offsets. Text that has no extent takes this layout's."""
         if isinstance(other, str):
             other = from_text(other, self.extent)
         if not isinstance(other, Layout):
@@ -169,11 +186,11 @@ class Layout(ABC):
         return self == other or (self.extent == other.extent and np.array_equal(self.offsets(), other.offsets()))
 
     def to_cute(self) -> "Layout":
-        """The simplest CuTe layout with the same extent and offsets, or an error that says why there is none."""
+        """Returns the simplest CuTe layout with the same extent and offsets, or raises `Error` if there is none."""
         raise Error(f"{type(self).__name__} has no CuTe form. A subclass of FormulaLayout finds one from its offsets.")
 
     def to_cpp(self) -> str:
-        """The layout as C++. One that has no class of its own there is written as its CuTe equivalent."""
+        """Returns the layout as a C++ type. One that has no class in C++ is written as its CuTe equivalent."""
         return self.to_cute().to_cpp()
 
 
@@ -196,7 +213,7 @@ def from_text(text: str, extent: tuple[int, ...] | None = None) -> Layout:
 
 
 def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ...]:
-    """`value` as a tuple of `count` Python integers; a single one may come bare."""
+    """Returns `value` as a tuple of `count` Python integers, or raises an `Error` that begins with `what`."""
     try:
         parts = tuple(map(operator.index, islice(value, count + 1) if np.iterable(value) else [value]))
     except TypeError:
@@ -208,7 +225,7 @@ def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ..
 
 
 def checked_index(value: Any, size: int) -> Index:
-    """`value` as a Python integer or an int64 array, once it is known to lie in range(size)."""
+    """Returns `value` as a Python integer or an int64 array, after checking that it lies in range(size)."""
     index = value if isinstance(value, int) else _array(value)
     if isinstance(index, int):
         least = greatest = index
@@ -224,7 +241,7 @@ def checked_index(value: Any, size: int) -> Index:
 
 
 def broadcastable(parts: list[Index]) -> list[Index]:
-    """The parts of a coordinate, once those that are arrays are known to broadcast together."""
+    """Returns the parts of a coordinate, after checking that those that are arrays broadcast together."""
     if shapes := [part.shape for part in parts if isinstance(part, np.ndarray)]:
         try:
             np.broadcast_shapes(*shapes)
@@ -241,7 +258,7 @@ def _array(value: Any) -> np.ndarray:
 
 
 def adjacent_axis(layout: Layout) -> int:
-    """The axis of a matrix along which neighbours are most often neighbours in memory or, failing that, closest."""
+    """Returns a matrix's contiguous axis: the one along which steps are most often 1 or, failing that, least."""
     window = tuple(min(size, _WINDOW) for size in layout.extent)
     offsets = np.broadcast_to(layout(*np.indices(window, sparse=True)), window)
 

@@ -23,7 +23,7 @@ from cutlass_nb.layout.int_tuples import (
 
 
 class Cute(Layout):
-    """A layout that takes CuTe's coordinates: any part of its shape may be given one index, leftmost leaf fastest."""
+    """A layout with a nested shape. Any mode may be given one flat index, in which its first size runs fastest."""
 
     shape: IntTuple
 
@@ -58,9 +58,27 @@ class Cute(Layout):
 
 @dataclass(frozen=True, repr=False)
 class CuteLayout(Cute):
-    """`shape:stride`. An offset is the sum, over the leaves, of coordinate times stride.
+    """CuTe's `shape:stride`. An offset is the sum of each part of the coordinate times its stride.
 
-    Without a stride it is compact, leftmost leaf fastest. `element_bits` is a note, and plays no part in equality.
+    Call it with one flat index (the first mode runs fastest), with an index for each mode, or with a coordinate that
+    is nested as the shape is. None in place of an index keeps that mode, and gives a slice.
+
+    Parameters
+    ----------
+    shape : int or tuple
+        The size of each mode. A mode may itself be a tuple of sizes.
+    stride : int or tuple, optional
+        A stride for each size, in the same brackets. By default the layout is compact and column-major.
+    element_bits : int, optional
+        The width of an element. Like `memory` and `overhangs`, it is ignored when layouts are compared.
+
+    Examples
+    --------
+    >>> layout = cn.layout.CuteLayout((4, (2, 2)), (2, (1, 8)))
+    >>> layout(13), layout(1, 3), layout(1, (1, 1))
+    (11, 11, 11)
+    >>> print(layout(0, None))
+    ((2,2)):((1,8))
     """
 
     shape: IntTuple
@@ -129,9 +147,23 @@ class CuteLayout(Cute):
 
 
 def make_layout(shape: Any, *others: Any, stride: Any = None) -> CuteLayout:
-    """`make_layout(shape, stride)`, or `make_layout(a, b, ...)` with layouts as its modes.
+    """Returns a CuTe layout from a shape and a stride, or from other layouts as its modes.
 
-    In place of a stride, "LayoutLeft" (the default) or "LayoutRight" says which end of a compact layout is fastest.
+    Parameters
+    ----------
+    shape : int, tuple or CuteLayout
+        The shape, or the first mode.
+    *others
+        The stride, or the further modes.
+    stride : int, tuple or str, optional
+        The stride, as a keyword. "LayoutLeft" (the default) makes it compact and column-major, "LayoutRight" row-major.
+
+    Examples
+    --------
+    >>> print(cn.layout.make_layout((4, 8), "LayoutRight"))
+    (4,8):(8,1)
+    >>> print(cn.layout.make_layout(cn.layout.make_layout(4, 2), cn.layout.make_layout(3, 8)))
+    (4,3):(2,8)
     """
     parts = (shape, *others) if stride is None else (shape, *others, stride)
     if all(isinstance(part, CuteLayout) for part in parts):
@@ -142,7 +174,20 @@ def make_layout(shape: Any, *others: Any, stride: Any = None) -> CuteLayout:
 
 
 def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> CuteLayout:
-    """The compact layout whose fastest mode is that with the least `order`: (1, 0) is row-major."""
+    """Returns the layout with no gaps whose modes lie in memory in a given order.
+
+    Parameters
+    ----------
+    shape : int or tuple
+    order : tuple or str, optional
+        A number for each mode. The mode with the least has stride 1, so (1, 0) is row-major, as "LayoutRight" is.
+        The default, "LayoutLeft", is column-major.
+
+    Examples
+    --------
+    >>> print(cn.layout.make_ordered_layout((128, 64, 3), (1, 0, 2)))
+    (128,64,3):(64,1,8192)
+    """
     shape = CuteLayout(shape).shape
     count = len(leaves(shape))
     if not isinstance(order, str):
@@ -159,7 +204,7 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> Cute
 
 
 def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
-    """`index` in mixed radix, least significant digit first. The last digit takes all that is left."""
+    """Returns the digits of `index` in a mixed radix, least significant first. The last takes all that is left."""
     found = []
     for size in sizes[:-1]:
         index, digit = divmod(index, size)
@@ -186,7 +231,7 @@ def _flat_index(coordinate: Any, shape: IntTuple) -> Index:
 
 
 def _spread(order: IntTuple, shape: IntTuple) -> list[int]:
-    """An order for each leaf of the shape."""
+    """Returns a number for each size in the shape, from an order that may give one number to a whole mode."""
     if not isinstance(order, tuple):
         return [order] * len(leaves(shape))
     if not isinstance(shape, tuple) or len(order) != len(shape):
@@ -195,7 +240,7 @@ def _spread(order: IntTuple, shape: IntTuple) -> list[int]:
 
 
 def _compact(shape: IntTuple, order: Any) -> IntTuple:
-    """Strides that leave no gaps. As in CuTe, a leaf of size 1 has stride 0."""
+    """Returns strides that leave no gaps, rising with `order`. As in CuTe, a size of 1 gets stride 0."""
     sizes = leaves(shape)
     queue = sorted(range(len(sizes)), key=order.__getitem__)
     strides = {leaf: math.prod(sizes[earlier] for earlier in queue[:place]) for place, leaf in enumerate(queue)}

@@ -31,12 +31,12 @@ class FormulaLayout(Layout):
 
 
 def _edges(table: np.ndarray) -> list[np.ndarray]:
-    """The offsets along each axis, where all other coordinates are zero."""
+    """Returns the offsets along each axis, with all other coordinates at zero."""
     return [np.moveaxis(table, axis, -1)[(0,) * (table.ndim - 1)] for axis in range(table.ndim)]
 
 
 def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
-    """The only coalesced shape and stride that an axis can have: each mode lasts as long as its steps are even."""
+    """Returns the shape and stride that could give one axis its offsets: a new mode starts where the step changes."""
     shape, stride = [], []
     while len(edge) > 1:
         steps = np.diff(edge)
@@ -52,6 +52,7 @@ def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
 
 
 def fit_strides(table: np.ndarray) -> Layout | None:
+    """Returns the `shape:stride` layout that has this table of offsets, or None."""
     modes = [mode for edge in _edges(table) if (mode := _runs(edge))]
     if len(modes) < table.ndim:
         return None
@@ -61,6 +62,7 @@ def fit_strides(table: np.ndarray) -> Layout | None:
 
 
 def fit_swizzles(table: np.ndarray) -> Layout | None:
+    """Returns a candidate for this table that is one or more swizzles of a `shape:stride` layout, or None."""
     if table.min() < 0:
         return None
     swizzles = _swizzles([int(edge[1 << bit]) for edge in _edges(table) for bit in range((len(edge) - 1).bit_length())])
@@ -97,6 +99,7 @@ def _swizzles(images: list[int]) -> list[Swizzle]:
 
 
 def _obstacle(table: np.ndarray) -> str:
+    """Returns the reason why no CuTe layout has this table of offsets."""
     if table.flat[0]:
         return f"it starts at offset {table.flat[0]}, not 0"
     for axis, edge in enumerate(_edges(table)):

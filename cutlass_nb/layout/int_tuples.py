@@ -16,7 +16,7 @@ MAX_LEAVES = 256
 
 
 def int_tuple(what: str, value: Any) -> IntTuple:
-    """`value`, which may be made of lists and NumPy integers, as tuples of Python integers."""
+    """Returns `value`, which may hold lists and NumPy integers, as nested tuples of Python integers."""
     count = 0
 
     def convert(part: Any, depth: int) -> IntTuple:
@@ -35,11 +35,12 @@ def int_tuple(what: str, value: Any) -> IntTuple:
 
 
 def wrap(value: Any) -> tuple[Any, ...]:
-    """The top-level parts; an integer is its own only part."""
+    """Returns the top-level parts of a tuple, or a tuple of one part for anything else."""
     return value if isinstance(value, tuple) else (value,)
 
 
 def leaves(value: IntTuple) -> tuple[Any, ...]:
+    """Returns the integers of a nested tuple, in order, with the nesting removed."""
     return tuple(leaf for part in value for leaf in leaves(part)) if isinstance(value, tuple) else (value,)
 
 
@@ -48,12 +49,13 @@ def product(value: IntTuple) -> int:
 
 
 def nested_like(model: IntTuple, values: Iterable[Any]) -> IntTuple:
-    """`model` with each of its leaves replaced by the next of `values`."""
+    """Returns `model` with each of its integers replaced by the next of `values`."""
     supply: Iterator[Any] = iter(values)
     return tuple(nested_like(part, supply) for part in model) if isinstance(model, tuple) else next(supply)
 
 
 def congruent(a: IntTuple, b: IntTuple) -> bool:
+    """Returns whether two nested tuples have the same brackets."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(congruent, a, b))
     return not isinstance(a, tuple) and not isinstance(b, tuple)
@@ -70,11 +72,12 @@ def sliced(value: IntTuple, coordinate: Any) -> IntTuple:
 
 
 def notation(value: IntTuple) -> str:
+    """Returns a nested tuple as CuTe prints it, with `_` for None."""
     return f"({','.join(map(notation, value))})" if isinstance(value, tuple) else "_" if value is None else str(value)
 
 
 def cpp_type(value: IntTuple, template: str) -> str:
-    """The static C++ type, such as `Shape<_8, Int<72>>`. CuTe has short names for only some integers."""
+    """Returns the static C++ type, such as `Shape<_8, Int<72>>`. CuTe has short names for only some integers."""
     if isinstance(value, tuple):
         return f"{template}<{', '.join(cpp_type(part, template) for part in value)}>"
     if abs(value) >= 2**31:  # too large for Int, which holds an int

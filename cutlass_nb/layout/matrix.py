@@ -14,7 +14,21 @@ from cutlass_nb.layout.cutlass import CutlassLayout
 
 @dataclass(frozen=True)
 class RowMajor(CutlassLayout):
-    """Each row's elements are adjacent."""
+    """A matrix that is stored row after row, so that each row's elements are adjacent.
+
+    Parameters
+    ----------
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.RowMajor(extent=(2, 3), stride=4).offsets()
+    array([[0, 1, 2],
+           [4, 5, 6]])
+    """
 
     def _offset(self, row: Index, column: Index) -> Index:
         return row * self.stride[0] + column
@@ -28,7 +42,21 @@ class RowMajor(CutlassLayout):
 
 @dataclass(frozen=True)
 class ColumnMajor(CutlassLayout):
-    """Each column's elements are adjacent."""
+    """A matrix that is stored column after column, so that each column's elements are adjacent.
+
+    Parameters
+    ----------
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajor(extent=(2, 3)).offsets()
+    array([[0, 2, 4],
+           [1, 3, 5]])
+    """
 
     def _offset(self, row: Index, column: Index) -> Index:
         return column * self.stride[0] + row
@@ -42,7 +70,25 @@ class ColumnMajor(CutlassLayout):
 
 @dataclass(frozen=True)
 class RowMajorInterleaved(CutlassLayout):
-    """Rows in groups of `interleave`; within a group, each column's elements are adjacent."""
+    """A matrix that is stored in groups of rows. Within a group, each column's elements are adjacent.
+
+    Parameters
+    ----------
+    interleave : int
+        The number of rows in a group.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The distance between groups, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorInterleaved(2, extent=(4, 3)).offsets()
+    array([[ 0,  2,  4],
+           [ 1,  3,  5],
+           [ 6,  8, 10],
+           [ 7,  9, 11]])
+    """
 
     interleave: int
 
@@ -62,7 +108,24 @@ class RowMajorInterleaved(CutlassLayout):
 
 @dataclass(frozen=True)
 class ColumnMajorInterleaved(CutlassLayout):
-    """Columns in groups of `interleave`; within a group, each row's elements are adjacent."""
+    """A matrix that is stored in groups of columns. Within a group, each row's elements are adjacent.
+
+    Parameters
+    ----------
+    interleave : int
+        The number of columns in a group.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The distance between groups, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorInterleaved(2, extent=(3, 4)).offsets()
+    array([[ 0,  1,  6,  7],
+           [ 2,  3,  8,  9],
+           [ 4,  5, 10, 11]])
+    """
 
     interleave: int
 
@@ -82,7 +145,7 @@ class ColumnMajorInterleaved(CutlassLayout):
 
 @dataclass(frozen=True)
 class _BlockLinear(CutlassLayout):
-    """Each block's elements are adjacent. CUTLASS's packed stride allows a block for each line, so leaves gaps."""
+    """A matrix cut into blocks, each of which is contiguous in memory."""
 
     block_rows: int
     block_columns: int
@@ -96,7 +159,25 @@ class _BlockLinear(CutlassLayout):
 
 
 class RowMajorBlockLinear(_BlockLinear):
-    """A row-major matrix of row-major blocks."""
+    """A matrix cut into blocks. The blocks are in row-major order, and so are the elements of each.
+
+    Parameters
+    ----------
+    block_rows, block_columns : int
+        The size of a block.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The distance between rows of blocks. The default is CUTLASS's, which leaves gaps.
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorBlockLinear(2, 2, extent=(4, 4), stride=8).offsets()
+    array([[ 0,  1,  4,  5],
+           [ 2,  3,  6,  7],
+           [ 8,  9, 12, 13],
+           [10, 11, 14, 15]])
+    """
 
     def _offset(self, row: Index, column: Index) -> Index:
         block_row, row = divmod(row, self.block_rows)
@@ -111,7 +192,25 @@ class RowMajorBlockLinear(_BlockLinear):
 
 
 class ColumnMajorBlockLinear(_BlockLinear):
-    """A column-major matrix of column-major blocks."""
+    """A matrix cut into blocks. The blocks are in column-major order, and so are the elements of each.
+
+    Parameters
+    ----------
+    block_rows, block_columns : int
+        The size of a block.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The distance between columns of blocks. The default is CUTLASS's, which leaves gaps.
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorBlockLinear(2, 2, extent=(4, 4), stride=8).offsets()
+    array([[ 0,  2,  8, 10],
+           [ 1,  3,  9, 11],
+           [ 4,  6, 12, 14],
+           [ 5,  7, 13, 15]])
+    """
 
     def _offset(self, row: Index, column: Index) -> Index:
         block_row, row = divmod(row, self.block_rows)
@@ -126,7 +225,13 @@ class ColumnMajorBlockLinear(_BlockLinear):
 
 
 class Matrix(Enum):
-    """Row-major or column-major, as a value. `Matrix("kRowMajor")` and `Matrix("RowMajor")` work too."""
+    """The choice between row-major and column-major order, for `ContiguousMatrix` and `GeneralMatrix`.
+
+    Examples
+    --------
+    >>> cn.layout.Matrix("RowMajor")
+    Matrix.kRowMajor
+    """
 
     kColumnMajor = 0
     kRowMajor = 1
@@ -149,7 +254,7 @@ class Matrix(Enum):
 
 @dataclass(frozen=True)
 class _OrderedAtRunTime(CutlassLayout):
-    """A class whose arguments go to its constructor in C++, and not to a template."""
+    """A matrix whose order is, in C++, an argument of its constructor and not of a template."""
 
     layout: Matrix | str = Matrix.kColumnMajor
     interleave = 1
@@ -173,7 +278,25 @@ class _OrderedAtRunTime(CutlassLayout):
 
 
 class ContiguousMatrix(_OrderedAtRunTime):
-    """RowMajor or ColumnMajor, chosen at run time. Takes (layout) or, as in C++, (leading dimension, layout)."""
+    """A row-major or column-major matrix, whose order is chosen at run time in C++.
+
+    Parameters
+    ----------
+    *arguments
+        The order; or, as in C++, the leading dimension and then the order.
+    layout : Matrix or str, optional
+        The order, as a keyword. It is column-major by default.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.ContiguousMatrix("kRowMajor", extent=(2, 3)).offsets()
+    array([[0, 1, 2],
+           [3, 4, 5]])
+    """
 
     def __init__(
         self, *arguments: Any, layout: Matrix | str = Matrix.kColumnMajor, extent: Any = None, stride: Any = None
@@ -194,10 +317,26 @@ class ContiguousMatrix(_OrderedAtRunTime):
 
 @dataclass(frozen=True, init=False)
 class GeneralMatrix(_OrderedAtRunTime):
-    """RowMajorInterleaved or ColumnMajorInterleaved, chosen at run time.
+    """A `RowMajorInterleaved` or `ColumnMajorInterleaved` matrix, chosen at run time in C++.
 
-    Takes (layout, interleave) or, as in C++, (layout, leading dimension, interleave). Its stride is (leading dimension,
-    interleave), so the interleave may be given there instead. It is otherwise 1.
+    Parameters
+    ----------
+    layout : Matrix or str, optional
+        The order. It is column-major by default.
+    *numbers : int
+        The interleave; or, as in C++, the leading dimension and then the interleave.
+    interleave : int, optional
+        The number of rows or columns in a group, as a keyword. It is 1 by default.
+    extent : tuple of int, optional
+        The size along (row, column).
+    stride : int or tuple of int, optional
+        The leading dimension, or (leading dimension, interleave).
+
+    Examples
+    --------
+    >>> cn.layout.GeneralMatrix("kColumnMajor", 2, extent=(2, 4)).offsets()
+    array([[0, 1, 4, 5],
+           [2, 3, 6, 7]])
     """
 
     interleave: int = 1
@@ -234,7 +373,18 @@ class GeneralMatrix(_OrderedAtRunTime):
 
 
 def LayoutTranspose(layout: Any) -> Any:
-    """ColumnMajor for RowMajor and the reverse. Given a layout and not its class: the same memory, transposed."""
+    """Returns the layout of a matrix's transpose, over the same memory: column-major for row-major, and the reverse.
+
+    Parameters
+    ----------
+    layout : RowMajor or ColumnMajor
+        A layout, or one of the two classes, for which the other class is returned.
+
+    Examples
+    --------
+    >>> cn.layout.LayoutTranspose(cn.layout.RowMajor(extent=(2, 3)))
+    ColumnMajor(extent=(3, 2), stride=(3,))
+    """
     for one, other in ((RowMajor, ColumnMajor), (ColumnMajor, RowMajor)):
         if layout is one:
             return other

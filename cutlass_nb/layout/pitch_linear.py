@@ -26,7 +26,20 @@ class _Pair(NamedTuple):
 
 
 class PitchLinearCoord(_Pair):
-    """A coordinate of a pitch-linear layout: a tuple whose arithmetic is elementwise."""
+    """A position in a pitch-linear layout. It is a tuple whose arithmetic works on each part.
+
+    Parameters
+    ----------
+    contiguous : int
+        The position along the dimension whose elements are adjacent.
+    strided : int
+        The position along the other dimension.
+
+    Examples
+    --------
+    >>> cn.layout.PitchLinearCoord(8, 1) * 2 + (0, 4)
+    PitchLinearCoord(contiguous=16, strided=6)
+    """
 
     __slots__ = ()
     __add__ = __radd__ = _elementwise(operator.add)
@@ -40,7 +53,20 @@ class PitchLinearCoord(_Pair):
 
 
 class PitchLinearShape(NamedTuple):
-    """An extent of a pitch-linear layout."""
+    """The size of a pitch-linear tile.
+
+    Parameters
+    ----------
+    contiguous : int
+        The size of the dimension whose elements are adjacent.
+    strided : int
+        The size of the other dimension.
+
+    Examples
+    --------
+    >>> cn.layout.PitchLinearShape(64, 8).count
+    512
+    """
 
     contiguous: int
     strided: int
@@ -53,7 +79,22 @@ class PitchLinearShape(NamedTuple):
 
 @dataclass(frozen=True)
 class PitchLinear(CutlassLayout):
-    """Lines of adjacent elements, a stride apart, with no opinion on whether they are rows or columns."""
+    """A 2-D array whose first coordinate runs along adjacent elements, and whose second moves by the stride.
+
+    CUTLASS uses it to treat row-major and column-major matrices alike.
+
+    Parameters
+    ----------
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.PitchLinear(extent=(64, 8), stride=72)(3, 2)
+    147
+    """
 
     axes: ClassVar[tuple[str, ...]] = ("contiguous", "strided")
 
@@ -68,13 +109,13 @@ class PitchLinear(CutlassLayout):
 
 
 class AsColumnMajor:
-    """Listed before a pitch-linear base class, makes it a matrix whose lines are columns."""
+    """A mixin that reads a pitch-linear layout's (contiguous, strided) as a matrix's (row, column)."""
 
     axes: ClassVar[tuple[str, ...]] = ("row", "column")
 
 
 class AsRowMajor:
-    """Listed before a pitch-linear base class, makes it a matrix whose lines are rows."""
+    """A mixin that reads a pitch-linear layout's (contiguous, strided) as a matrix's (column, row)."""
 
     axes: ClassVar[tuple[str, ...]] = ("row", "column")
 

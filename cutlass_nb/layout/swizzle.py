@@ -19,9 +19,24 @@ GMMA_MODES = {"INTER": 0, "SW32": 1, "SW64": 2, "SW128": 3}  # how many bits eac
 
 @dataclass(frozen=True, repr=False)
 class Swizzle(Cute):
-    """`Swizzle<B, M, S>`: XORs `bits` bits of an offset into the ones `shift` places lower, above the lowest `base`.
+    """CuTe's `Swizzle<B, M, S>`: a permutation of offsets that XORs some of their higher bits into lower ones.
 
-    A negative shift XORs upwards. It can be called on any offset; as a layout, it spans one period.
+    With `Swizzle(3, 3, 3)` on rows of 64 elements, the number of each 8-element vector is XORed with the number of
+    its row, modulo 8. So a column of vectors is spread over all the banks. Compose it with a layout to apply it.
+
+    Parameters
+    ----------
+    bits : int
+        B, the number of bits that are changed.
+    base : int
+        M, the number of low bits that are left alone, so that vectors of 2^M elements stay whole.
+    shift : int, optional
+        S, how many places higher the bits that are read lie; B by default. If negative, low bits change high ones.
+
+    Examples
+    --------
+    >>> cn.layout.Swizzle(3, 3, 3)(64 * np.arange(4))
+    array([  0,  72, 144, 216])
     """
 
     bits: int
@@ -83,10 +98,27 @@ IDENTITY = Swizzle(0, 0, 0)
 
 @dataclass(frozen=True, repr=False)
 class ComposedLayout(Cute):
-    """`outer(offset + inner(coordinate))`, where `outer` is most often a swizzle.
+    """A layout whose offsets pass through a swizzle or another layout: `outer(offset + inner(coordinate))`.
 
-    With `on_bytes`, the swizzle acts on byte addresses, as CuTe's does when it is attached to a pointer. `offset` and
-    the results still count elements, of `element_bits` each, so they are where the elements really are.
+    Parameters
+    ----------
+    outer : Swizzle or Layout
+    offset : int
+        Added before `outer` is applied, in elements.
+    inner : Layout
+    element_bits : int, optional
+        The width of an element.
+    on_bytes : bool, optional
+        Whether the swizzle acts on byte addresses, as TMA's and `wgmma`'s do. It needs `element_bits`. The layout's
+        results still count elements, and are where the elements really are.
+
+    Examples
+    --------
+    >>> rows = cn.layout.CuteLayout((8, 64), (64, 1))
+    >>> cn.layout.ComposedLayout(cn.layout.Swizzle(3, 3, 3), 0, rows)(1, 0)
+    72
+    >>> cn.layout.ComposedLayout(cn.layout.Swizzle(3, 4, 3), 0, rows, element_bits=16, on_bytes=True)(1, 0)
+    72
     """
 
     outer: Layout
@@ -169,11 +201,11 @@ class ComposedLayout(Cute):
         return self._reach if isinstance(self.outer, Swizzle) else self.outer.capacity
 
     def on_elements(self) -> "ComposedLayout":
-        """The same map, written with a swizzle that acts on elements."""
+        """Returns the same layout, written with a swizzle that acts on elements and not on bytes."""
         return replace(self, outer=self._function, on_bytes=False)
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Says so if the swizzle has the numbers of Hopper's, which are meant for bytes, and would differ on bytes."""
+        """Returns a warning if a swizzle on elements has the numbers of one of Hopper's, which act on bytes."""
         swizzle, bits = self.outer, bits or self.element_bits
         if self.on_bytes or bits not in (4, 16, 32, 64, 128) or not isinstance(swizzle, Swizzle):
             return ()
@@ -225,10 +257,23 @@ def shifted(layout: Layout, offset: int) -> Any:
 
 
 def gmma_atom(major: str, mode: str | int, element: Any) -> ComposedLayout:
-    """`GMMA::Layout_{major}_{mode}_Atom<element>`: eight lines of 16 to 128 bytes, with coordinates (M or N, K).
+    """Returns `GMMA::Layout_{major}_{mode}_Atom<element>`, the smallest swizzled tile that Hopper's `wgmma` reads.
 
-    `major` is "K" or "MN"; `mode` is "INTER", "SW32", "SW64" or "SW128", or the bytes in a line; `element` is a type or
-    its width in bits.
+    It has eight runs of 16 to 128 contiguous bytes, and its coordinates are (M or N, K). `tile_to_shape` repeats it.
+
+    Parameters
+    ----------
+    major : str
+        "K" or "MN": the dimension whose elements are adjacent.
+    mode : str or int
+        "INTER" (no swizzle), "SW32", "SW64" or "SW128"; or the bytes in a run: 16, 32, 64 or 128.
+    element : dtype, str or int
+        The element type, or its width in bits.
+
+    Examples
+    --------
+    >>> print(cn.layout.gmma_atom("K", "SW128", "half"))
+    Sw<3,4,3> o smem_ptr[16b](unset) o (8,64):(64,1)
     """
     name = str(mode).upper()
     name = "INTER" if name == "16" else f"SW{name}" if name.isdigit() else name

@@ -10,7 +10,18 @@ from cutlass_nb.layout.cutlass import CutlassLayout
 
 @dataclass(frozen=True)
 class PackedVectorLayout(CutlassLayout):
-    """Adjacent elements."""
+    """A vector whose elements are adjacent.
+
+    Parameters
+    ----------
+    extent : int, optional
+        Its length.
+
+    Examples
+    --------
+    >>> cn.layout.PackedVectorLayout(extent=4).offsets()
+    array([0, 1, 2, 3])
+    """
 
     axes: ClassVar[tuple[str, ...]] = ("index",)
 
@@ -30,7 +41,7 @@ class PackedVectorLayout(CutlassLayout):
 
 
 class _Tensor4D(CutlassLayout):
-    """Images (n) of rows (h) of pixels (w) of channels (c). A name lists the axes from slowest to fastest."""
+    """A batch of images, indexed by image (n), row (h), column (w) and channel (c)."""
 
     axes: ClassVar[tuple[str, ...]] = ("n", "h", "w", "c")
 
@@ -42,7 +53,20 @@ class _Tensor4D(CutlassLayout):
 
 
 class TensorNHWC(_Tensor4D):
-    """Each pixel's channels are adjacent."""
+    """A batch of images in channels-last order: each pixel's channels are adjacent.
+
+    Parameters
+    ----------
+    extent : tuple of int, optional
+        The size along (n, h, w, c).
+    stride : tuple of 3 int, optional
+        The distances between pixels, rows and images. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.TensorNHWC(extent=(2, 3, 4, 8))(0, 0, 1, 2)
+    10
+    """
 
     def _offset(self, n: Index, h: Index, w: Index, c: Index) -> Index:
         return n * self.stride[2] + h * self.stride[1] + w * self.stride[0] + c
@@ -52,7 +76,20 @@ class TensorNHWC(_Tensor4D):
 
 
 class TensorNCHW(_Tensor4D):
-    """Each channel is a row-major image."""
+    """A batch of images in channels-first order: each channel is a row-major image of its own.
+
+    Parameters
+    ----------
+    extent : tuple of int, optional
+        The size along (n, h, w, c).
+    stride : tuple of 3 int, optional
+        The distances between rows, channels and images. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.TensorNCHW(extent=(2, 3, 4, 8))(0, 0, 1, 2)
+    25
+    """
 
     def _offset(self, n: Index, h: Index, w: Index, c: Index) -> Index:
         return n * self.stride[2] + c * self.stride[1] + h * self.stride[0] + w
@@ -72,7 +109,24 @@ class _InterleavedTensor4D(_Tensor4D):
 
 
 class TensorNCxHWx(_InterleavedTensor4D):
-    """Activations: each group of channels is an image, in which each pixel's channels are adjacent."""
+    """A convolution's activations, with channels in groups, as in cuDNN's NC/32HW32.
+
+    Each group is stored as an image of its own, in which each pixel's channels are adjacent.
+
+    Parameters
+    ----------
+    interleave : int
+        The number of channels in a group.
+    extent : tuple of int, optional
+        The size along (n, h, w, c).
+    stride : tuple of 3 int, optional
+        The distances between rows, groups and images. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.TensorNCxHWx(4, extent=(1, 2, 2, 8))(0, 0, 1, np.arange(8))
+    array([ 4,  5,  6,  7, 20, 21, 22, 23])
+    """
 
     def _offset(self, n: Index, h: Index, w: Index, c: Index) -> Index:
         group, within = divmod(c, self.interleave)
@@ -83,7 +137,25 @@ class TensorNCxHWx(_InterleavedTensor4D):
 
 
 class TensorCxRSKx(_InterleavedTensor4D):
-    """Filters, whose (k, r, s) are passed as (n, h, w): one tap's group of channels, for all filters, is adjacent."""
+    """A convolution's filters, with channels in groups, to go with `TensorNCxHWx` activations.
+
+    The filter, row and column (k, r, s) are given as (n, h, w). From slowest to fastest, memory runs through the
+    groups, the rows, the columns, the filters, and the channels of a group.
+
+    Parameters
+    ----------
+    interleave : int
+        The number of channels in a group.
+    extent : tuple of int, optional
+        The size along (n, h, w, c).
+    stride : tuple of 3 int, optional
+        The distances between columns, rows and groups. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.TensorCxRSKx(4, extent=(2, 1, 1, 8))(1, 0, 0, np.arange(8))
+    array([ 4,  5,  6,  7, 12, 13, 14, 15])
+    """
 
     def _offset(self, n: Index, h: Index, w: Index, c: Index) -> Index:
         group, within = divmod(c, self.interleave)

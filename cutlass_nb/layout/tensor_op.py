@@ -12,7 +12,7 @@ LINE_VECTORS = 8  # a line of 128 bytes crosses the 32 banks once
 
 @dataclass(frozen=True)
 class Multiplicand(PitchLinear):
-    """An operand of the tensor cores in shared memory. Whole vectors move; the elements in one keep their order."""
+    """A tensor-core operand's tile in shared memory. Vectors of elements are permuted, to avoid bank conflicts."""
 
     vector_bits: ClassVar[int] = 128  # what one thread moves at once
 
@@ -33,7 +33,29 @@ class Multiplicand(PitchLinear):
 
 @dataclass(frozen=True)
 class TensorOpMultiplicand(Multiplicand):
-    """Runs of `crosswise` elements are folded into 128-byte lines, whose vectors are XORed with the line's number."""
+    """The swizzled tile in shared memory from which `ldmatrix` reads an operand without bank conflicts.
+
+    Memory is seen as 128-byte lines, each of which crosses all 32 banks and holds eight 16-byte vectors. The position
+    of each vector in its line is XORed with the number of the line. Rows shorter than a line share one.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    crosswise : int
+        The tile's size along the contiguous dimension, in elements: from 16 to 128 bytes.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.TensorOpMultiplicand(16, 64)(0, np.arange(4))  # each row starts one vector further along
+    array([  0,  72, 144, 216])
+    >>> print(cn.layout.TensorOpMultiplicand(16, 64).to_cute())
+    Sw<3,3,3> o 0 o (64,16):(1,64)
+    """
 
     crosswise: int
 
@@ -63,21 +85,76 @@ class TensorOpMultiplicand(Multiplicand):
 
 
 class TensorOpMultiplicandCrosswise(TensorOpMultiplicand):
-    """The base layout, for an operand whose K is the contiguous dimension."""
+    """`TensorOpMultiplicand` for a K-major operand: one whose elements are adjacent along K.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    crosswise : int
+        The tile's size along the contiguous dimension, in elements: from 16 to 128 bytes.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> print(cn.layout.TensorOpMultiplicandCrosswise(16, 32).to_cute())
+    Sw<2,3,3> o 0 o (32,16):(1,32)
+    """
 
 
 class RowMajorTensorOpMultiplicandCrosswise(AsRowMajor, TensorOpMultiplicandCrosswise):
-    """Crosswise, for an M×K operand A."""
+    """`TensorOpMultiplicandCrosswise` for a row-major A (M×K), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, crosswise, extent, stride
+        As for `TensorOpMultiplicandCrosswise`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorTensorOpMultiplicandCrosswise(16, 64)(np.arange(4), 0)  # the starts of four rows
+    array([  0,  72, 144, 216])
+    """
 
 
 class ColumnMajorTensorOpMultiplicandCrosswise(AsColumnMajor, TensorOpMultiplicandCrosswise):
-    """Crosswise, for a K×N operand B."""
+    """`TensorOpMultiplicandCrosswise` for a column-major B (K×N), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, crosswise, extent, stride
+        As for `TensorOpMultiplicandCrosswise`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorTensorOpMultiplicandCrosswise(16, 64)(0, np.arange(4))  # the starts of four columns
+    array([  0,  72, 144, 216])
+    """
 
 
 class TensorOpMultiplicandCongruous(TensorOpMultiplicand):
-    """The base layout, for an operand whose K is the strided dimension.
+    """`TensorOpMultiplicand` for an operand whose elements are adjacent along M or N, which `ldmatrix.trans` reads.
 
     `ldmatrix` cannot transpose 32-bit elements, so they have a pattern of their own, which ignores `crosswise`.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    crosswise : int
+        The tile's size along the contiguous dimension, in elements: from 16 to 128 bytes.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> print(cn.layout.TensorOpMultiplicandCongruous(32, 32).to_cute())
+    Sw<2,3,2> o 0 o (32,8):(1,32)
     """
 
     def _offset(self, contiguous: Index, strided: Index) -> Index:
@@ -94,18 +171,40 @@ class TensorOpMultiplicandCongruous(TensorOpMultiplicand):
 
 
 class RowMajorTensorOpMultiplicandCongruous(AsRowMajor, TensorOpMultiplicandCongruous):
-    """Congruous, for a K×N operand B."""
+    """`TensorOpMultiplicandCongruous` for a row-major B (K×N), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, crosswise, extent, stride
+        As for `TensorOpMultiplicandCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorTensorOpMultiplicandCongruous(16, 64)(np.arange(4), 0)  # the starts of four rows
+    array([  0,  72, 144, 216])
+    """
 
 
 class ColumnMajorTensorOpMultiplicandCongruous(AsColumnMajor, TensorOpMultiplicandCongruous):
-    """Congruous, for an M×K operand A."""
+    """`TensorOpMultiplicandCongruous` for a column-major A (M×K), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, crosswise, extent, stride
+        As for `TensorOpMultiplicandCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorTensorOpMultiplicandCongruous(16, 64)(0, np.arange(4))  # the starts of four columns
+    array([  0,  72, 144, 216])
+    """
 
 
 @dataclass(frozen=True)
 class _InterleavedMultiplicand(Multiplicand):
-    """Runs of `interleaved_k` elements are folded into lines of 128, and odd lines swap their vectors in pairs.
+    """A tile for an interleaved operand. It is cut into lines of 128 elements, and odd lines swap vectors in pairs.
 
-    As in CUTLASS, the offset is that of the element's vector of 16, and depends on neither stride nor element size.
+    As in CUTLASS, an element's offset is rounded down to a multiple of 16, and ignores stride and element size.
     """
 
     interleaved_k: int
@@ -124,7 +223,26 @@ class _InterleavedMultiplicand(Multiplicand):
 
 
 class TensorOpMultiplicandColumnMajorInterleaved(_InterleavedMultiplicand):
-    """For an operand that is ColumnMajorInterleaved in global memory. Each offset is that of a vector of 16."""
+    """The tile in shared memory for an operand that is `ColumnMajorInterleaved` in global memory.
+
+    As in CUTLASS, each offset is that of the vector of 16 that holds the element, so 16 elements share it.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    interleaved_k : int
+        The interleave of the operand in global memory.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        It changes the capacity, but no offset.
+
+    Examples
+    --------
+    >>> cn.layout.TensorOpMultiplicandColumnMajorInterleaved(8, 32)(0, np.arange(8))
+    array([  0,  32,  64,  96, 144, 176, 208, 240])
+    """
 
     def _packed_stride(self, contiguous: int, strided: int) -> tuple[int, ...]:
         return (contiguous * self.interleaved_k,)
@@ -134,7 +252,26 @@ class TensorOpMultiplicandColumnMajorInterleaved(_InterleavedMultiplicand):
 
 
 class TensorOpMultiplicandRowMajorInterleaved(_InterleavedMultiplicand):
-    """For an operand that is RowMajorInterleaved in global memory. Each offset is that of a vector of 16."""
+    """The tile in shared memory for an operand that is `RowMajorInterleaved` in global memory.
+
+    As in CUTLASS, each offset is that of the vector of 16 that holds the element, so 16 elements share it.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    interleaved_k : int
+        The interleave of the operand in global memory.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        It changes the capacity, but no offset.
+
+    Examples
+    --------
+    >>> cn.layout.TensorOpMultiplicandRowMajorInterleaved(8, 32)(0, np.arange(8))
+    array([  0,  32,  64,  96, 144, 176, 208, 240])
+    """
 
     def _packed_stride(self, contiguous: int, strided: int) -> tuple[int, ...]:
         return (strided * self.interleaved_k,)

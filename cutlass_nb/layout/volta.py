@@ -9,7 +9,25 @@ from cutlass_nb.layout.tensor_op import LINE_VECTORS, Multiplicand
 
 
 class VoltaTensorOpMultiplicandCongruous(Multiplicand):
-    """For operand A. In a tile of 8×4 vectors, each pair of vectors goes to a line of its own, one to each half."""
+    """Volta's tile in shared memory for an operand A whose elements are adjacent along M.
+
+    The 16-byte vectors are permuted within groups of four 128-byte lines, so that neither the stores that fill the
+    tile nor the loads that feed `mma.m8n8k4` have bank conflicts.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.VoltaTensorOpMultiplicandCongruous(16)(8 * np.arange(8), 0)  # where one row's vectors go
+    array([  0,  32,  72, 104, 144, 176, 216, 248])
+    """
 
     def _offset(self, contiguous: Index, strided: Index) -> Index:
         vector, within = divmod(contiguous, self._vector_size)
@@ -28,7 +46,24 @@ class VoltaTensorOpMultiplicandCongruous(Multiplicand):
 
 
 class VoltaTensorOpMultiplicandBCongruous(VoltaTensorOpMultiplicandCongruous):
-    """For operand B. As for A, but each vector stays in its half, and four neighbours go to four lines."""
+    """Volta's tile in shared memory for an operand B whose elements are adjacent along N.
+
+    It permutes 16-byte vectors as `VoltaTensorOpMultiplicandCongruous` does, in the order in which B is loaded.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The leading dimension, in elements. By default there is no padding.
+
+    Examples
+    --------
+    >>> cn.layout.VoltaTensorOpMultiplicandBCongruous(16)(8 * np.arange(8), 0)  # where one row's vectors go
+    array([  0,  72, 144, 216,  32, 104, 176, 248])
+    """
 
     def _line_and_half(self, slot: Index) -> tuple[Index, Index]:
         return slot % 4, slot // 4
@@ -36,9 +71,26 @@ class VoltaTensorOpMultiplicandBCongruous(VoltaTensorOpMultiplicandCongruous):
 
 @dataclass(frozen=True)
 class VoltaTensorOpMultiplicandCrosswise(Multiplicand):
-    """Transposes 64-bit vectors: a line holds one vector of every strided index, shuffled in groups of 16.
+    """Volta's tile in shared memory for a K-major operand: one whose elements are adjacent along K.
 
-    So the stride counts vectors, and its packed value is the strided extent. `k_block` moves no element.
+    The tile is stored transposed, in 8-byte vectors: first the first vector of every row, then the second, and so on.
+    The rows are permuted in groups of 16.
+
+    Parameters
+    ----------
+    element_size : int
+        The width of an element, in bits.
+    k_block : int
+        The tile's size along K. It changes no offset.
+    extent : tuple of int, optional
+        The size along (contiguous, strided).
+    stride : int, optional
+        The number of vectors from one vector of a row to its next. By default it is the number of rows.
+
+    Examples
+    --------
+    >>> cn.layout.VoltaTensorOpMultiplicandCrosswise(16, 32)(0, np.arange(4))
+    array([ 0, 16, 32, 48])
     """
 
     vector_bits: ClassVar[int] = 64
@@ -62,24 +114,90 @@ class VoltaTensorOpMultiplicandCrosswise(Multiplicand):
 
 
 class RowMajorVoltaTensorOpMultiplicandCongruous(AsRowMajor, VoltaTensorOpMultiplicandCongruous):
-    """Volta's Congruous, as a matrix whose rows are contiguous."""
+    """`VoltaTensorOpMultiplicandCongruous` for a row-major matrix, indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, extent, stride
+        As for `VoltaTensorOpMultiplicandCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorVoltaTensorOpMultiplicandCongruous(16)(np.arange(4), 0)  # the starts of four rows
+    array([ 0,  8, 16, 24])
+    """
 
 
 class ColumnMajorVoltaTensorOpMultiplicandCongruous(AsColumnMajor, VoltaTensorOpMultiplicandCongruous):
-    """Volta's Congruous, for an M×K operand A."""
+    """`VoltaTensorOpMultiplicandCongruous` for a column-major A (M×K), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, extent, stride
+        As for `VoltaTensorOpMultiplicandCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorVoltaTensorOpMultiplicandCongruous(16)(0, np.arange(4))  # the starts of four columns
+    array([ 0,  8, 16, 24])
+    """
 
 
 class RowMajorVoltaTensorOpMultiplicandBCongruous(AsRowMajor, VoltaTensorOpMultiplicandBCongruous):
-    """Volta's BCongruous, for a K×N operand B."""
+    """`VoltaTensorOpMultiplicandBCongruous` for a row-major B (K×N), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, extent, stride
+        As for `VoltaTensorOpMultiplicandBCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorVoltaTensorOpMultiplicandBCongruous(16)(np.arange(4), 0)  # the starts of four rows
+    array([ 0,  8, 16, 24])
+    """
 
 
 class ColumnMajorVoltaTensorOpMultiplicandBCongruous(AsColumnMajor, VoltaTensorOpMultiplicandBCongruous):
-    """Volta's BCongruous, as a matrix whose columns are contiguous."""
+    """`VoltaTensorOpMultiplicandBCongruous` for a column-major matrix, indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, extent, stride
+        As for `VoltaTensorOpMultiplicandBCongruous`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorVoltaTensorOpMultiplicandBCongruous(16)(0, np.arange(4))  # the starts of four columns
+    array([ 0,  8, 16, 24])
+    """
 
 
 class RowMajorVoltaTensorOpMultiplicandCrosswise(AsRowMajor, VoltaTensorOpMultiplicandCrosswise):
-    """Volta's Crosswise, for an M×K operand A."""
+    """`VoltaTensorOpMultiplicandCrosswise` for a row-major A (M×K), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, k_block, extent, stride
+        As for `VoltaTensorOpMultiplicandCrosswise`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.RowMajorVoltaTensorOpMultiplicandCrosswise(16, 32)(np.arange(4), 0)  # the starts of four rows
+    array([ 0, 16, 32, 48])
+    """
 
 
 class ColumnMajorVoltaTensorOpMultiplicandCrosswise(AsColumnMajor, VoltaTensorOpMultiplicandCrosswise):
-    """Volta's Crosswise, for a K×N operand B."""
+    """`VoltaTensorOpMultiplicandCrosswise` for a column-major B (K×N), indexed by (row, column).
+
+    Parameters
+    ----------
+    element_size, k_block, extent, stride
+        As for `VoltaTensorOpMultiplicandCrosswise`, but the extent is (rows, columns).
+
+    Examples
+    --------
+    >>> cn.layout.ColumnMajorVoltaTensorOpMultiplicandCrosswise(16, 32)(0, np.arange(4))  # the starts of four columns
+    array([ 0, 16, 32, 48])
+    """
