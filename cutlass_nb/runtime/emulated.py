@@ -7,6 +7,7 @@ from typing import Any
 
 from cutlass_nb import emulator
 from cutlass_nb.compiler.build import Build
+from cutlass_nb.compiler.from_ptx import with_own_lines
 from cutlass_nb.emulator.machine.tensor_maps import encode_boxing
 from cutlass_nb.runtime.arguments import ArrayReference
 from cutlass_nb.runtime.launch import Launch
@@ -18,7 +19,8 @@ class Emulated:
 
     def __init__(self, build: Build) -> None:
         self._build = build
-        self._program = emulator.Program(build.ptx, build.entry, build.sources)
+        ptx, sources = (build.ptx, build.sources) if build.sources else with_own_lines(build.ptx)
+        self._program = emulator.Program(ptx, build.entry, sources)
 
     def bind(self, launch: Launch) -> Callable[[], Any]:
         """A function that performs `launch` each time that it is called."""
@@ -36,8 +38,9 @@ def _execute(method: Callable[..., Any], launch: Launch) -> Any:
         if isinstance(part, bytes):
             return part
         pointer = emulator.Pointer(*places[part.name], part.name)
-        return (pointer, encode_boxing(part.geometry)) if part.geometry else pointer
+        value = (pointer, encode_boxing(part.geometry)) if part.geometry else pointer
+        return emulator.Pointer((value,), 0, f"the tensor map of {part.name}") if part.indirect else value
 
     with staged(launch.arrays, to_gpu=False) as places:
         args = [tuple(map(encoded, parts)) for parts in launch.arguments]
-        return method(launch.grid, launch.block, args, launch.shared_mem)
+        return method(launch.grid, launch.block, args, launch.shared_mem, launch.cluster)

@@ -3,9 +3,10 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from cutlass_nb.compiler.build import Build
+from cutlass_nb.compiler.from_ptx import build_from_ptx
 from cutlass_nb.compiler.source import compile_kernel
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
@@ -19,10 +20,31 @@ Dimensions = int | Sequence[int]
 
 
 class Kernel:
-    """The `__global__` function `name` of some CUDA C++ `source`, compiled at once.
+    """A CUDA kernel that is compiled at once with NVRTC, and runs on a GPU or in the emulator.
 
-    `name` is C++, so it may have a namespace and template arguments. `options` go to NVRTC. `arch` defaults to the
-    GPU's, or sm_90a when emulated. `backend` is "gpu", "emulator", or None for $CUTLASS_NB_BACKEND or else the best.
+    Call it as a `cupy.RawKernel` is called, with a grid, a block and a tuple of arguments. Source that does not compile
+    raises `CompileError`, and a bad launch raises `LaunchError`.
+
+    Parameters
+    ----------
+    source
+        CUDA C++. It may be a whole .cu file: host code is set aside, and `log` lists it.
+    name
+        The `__global__` function, as C++ names it, with any namespace and template arguments.
+    options
+        Options for NVRTC, such as "-DTILE=32" and "-Iinclude".
+    arch
+        The architecture to compile for, such as "sm_80". By default it is the GPU's, or sm_90a in the emulator.
+    backend
+        "gpu" or "emulator". By default it is $CUTLASS_NB_BACKEND, or else a GPU if one works.
+
+    Examples
+    --------
+    >>> source = "template <class T> __global__ void scale(T* x, T by) { x[threadIdx.x] *= by; }"
+    >>> x = np.float32([1, 2, 3, 4])
+    >>> cn.Kernel(source, "scale<float>")(1, 4, (x, 2.5))
+    >>> x.tolist()
+    [2.5, 5.0, 7.5, 10.0]
     """
 
     def __init__(
@@ -33,10 +55,53 @@ class Kernel:
             raise Error("A Kernel's source, name and options must be text, as in Kernel(path.read_text(), 'scale').")
         if not re.fullmatch(r"[\w:]+( *<.*>)?", name.strip()):
             raise Error(f"{name!r} is not the name of a kernel. Use a name like 'scale' or 'demo::scale<float, 4>'.")
-        self.source = source.removeprefix("\ufeff")
-        self.name = name.strip()
-        self.options = options
+        self.source, self.name, self.options = source.removeprefix("\ufeff"), name.strip(), options
+        self._prepare(functools.partial(compile_kernel, self.source, self.name, options), arch, backend)
+
+    @classmethod
+    def from_ptx(cls, ptx: str, name: str | None = None, *, backend: str | None = None) -> Self:
+        """A kernel from PTX that nvcc, Triton or a person has written. It is called and profiled like any other.
+
+        Arguments follow the PTX's own list of parameters. A 64-bit integer takes an array, a tensor map or None as
+        well as a number. Profiles quote the source that the PTX's line information names, if that file is on disk, and
+        otherwise the PTX itself.
+
+        Parameters
+        ----------
+        ptx
+            The text of a PTX module.
+        name
+            The kernel's symbol, or its name in C++. It may be left out if the module has only one kernel.
+        backend
+            "gpu" or "emulator", as for `Kernel`.
+
+        Examples
+        --------
+        >>> kernel = cn.Kernel.from_ptx('''
+        ... .version 8.0
+        ... .target sm_80
+        ... .address_size 64
+        ... .visible .entry answer(.param .u64 out) {
+        ...   .reg .u64 address;
+        ...   ld.param.u64 address, [out];
+        ...   st.u32 [address], 42;
+        ... }''')
+        >>> x = np.zeros(1, np.int32)
+        >>> kernel(1, 1, (x,))
+        >>> x.tolist()
+        [42]
+        """
+        if not isinstance(ptx, str) or not isinstance(name, str | None):
+            raise Error("The PTX and the kernel's name must be text, as in Kernel.from_ptx(path.read_text(), 'scale').")
+        kernel = cls.__new__(cls)
+        kernel._prepare(functools.partial(build_from_ptx, ptx, name), None, backend)
+        kernel.source, kernel.name, kernel.options = ptx, name or kernel._compiled().entry, ()
+        return kernel
+
+    def _prepare(self, build: Callable[[chips.Architecture], Build], arch: str | None, backend: str | None) -> None:
+        """Builds for the current device. `build` is kept, in case a GPU of another architecture becomes current."""
         self.backend = device.choose_backend(backend)
+        self._build = build
         self._requested_arch = None if arch is None else chips.Architecture.parse(arch)
         self._builds: dict[chips.Architecture, Build] = {}
         self._loaded: dict[int, OnGpu] = {}
@@ -47,10 +112,12 @@ class Kernel:
 
     @property
     def arch(self) -> str:
-        return str(self._arch())
+        """The architecture that the kernel is built for, such as "sm_90a"."""
+        return str(self._compiled().arch)
 
     @property
     def ptx(self) -> str:
+        """The text of the PTX module that holds the kernel."""
         return self._compiled().ptx
 
     @property
@@ -58,31 +125,65 @@ class Kernel:
         """The compiler's warnings, and ptxas's report of registers, spills and shared memory."""
         return self._compiled().log
 
-    def __call__(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> None:
-        """Launches the kernel. Arrays are updated in place; in the emulator, a bad address, race or deadlock raises."""
-        self.bind(grid, block, args, shared_mem)()
+    def __call__(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        cluster: Dimensions | None = None,
+    ) -> None:
+        """Launches the kernel. In the emulator, a bad address, a race or a deadlock raises `LaunchError`.
 
-    def bind(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> Callable[[], None]:
-        """Checks and converts the arguments once, and returns a function that launches with them."""
-        launch = self._check(grid, block, args, shared_mem)
+        Parameters
+        ----------
+        grid, block
+            The blocks in the grid and the threads in a block: one to three integers each.
+        args
+            An argument for each of the kernel's parameters. Arrays are updated in place.
+        shared_mem
+            The bytes of dynamic shared memory for each block.
+        cluster
+            The blocks in a cluster, for a kernel that does not declare `__cluster_dims__`.
+        """
+        self.bind(grid, block, args, shared_mem, cluster=cluster)()
+
+    def bind(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        cluster: Dimensions | None = None,
+    ) -> Callable[[], None]:
+        """Checks and converts the arguments of a call once, and returns a function that launches with them."""
+        launch = self._check(grid, block, args, shared_mem, cluster)
         return (self._on_gpu() if self.backend == "gpu" else self._emulated).bind(launch)
 
     def profile(
-        self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0, *, trace: Dimensions = 0
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        trace: Dimensions = 0,
+        cluster: Dimensions | None = None,
     ) -> Profile:
-        """Launches the kernel in the emulator, whatever the back end, and counts its memory traffic by source line.
+        """Launches the kernel in the emulator, whatever its back end, and returns its memory traffic by source line.
 
-        `trace` is the block whose accesses are kept: its number, or its `blockIdx`.
+        Races and reads of uninitialised memory are listed in the profile instead of raised. The arguments are those of
+        a call, and `trace` is the block whose every access is recorded: its linear number, or its `blockIdx`.
         """
-        launch = self._check(grid, block, args, shared_mem)
+        launch = self._check(grid, block, args, shared_mem, cluster)
         return self._emulated.profile(launch, block_number(trace, launch.grid))
 
-    def _arch(self) -> chips.Architecture:
-        return self._requested_arch or device.current(self.backend).arch
-
     def _compiled(self) -> Build:
-        if (arch := self._arch()) not in self._builds:
-            self._builds[arch] = compile_kernel(self.source, self.name, self.options, arch)
+        """The build for the architecture that was asked for, or else for that of the current device."""
+        if (arch := self._requested_arch or device.current(self.backend).arch) not in self._builds:
+            self._builds[arch] = self._build(arch)
         return self._builds[arch]
 
     @functools.cached_property

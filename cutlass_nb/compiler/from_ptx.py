@@ -1,0 +1,88 @@
+"""Makes a `Build` of PTX that another compiler has written, such as nvcc or Triton."""
+
+import os
+import re
+from pathlib import Path
+
+from cutlass_nb import dtypes
+from cutlass_nb.compiler.build import Build, Parameter
+from cutlass_nb.errors import CompileError, LaunchError
+from cutlass_nb.hardware.chips import Architecture
+from cutlass_nb.ptx.operands import Variable
+from cutlass_nb.ptx.parser import PtxFunction, PtxModule, Statement
+
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".inl", ".cc", ".cpp", ".py")  # no other file is opened for quoting
+_OWN_NAME = "kernel.ptx"
+
+
+def build_from_ptx(ptx: str, name: str | None, device: Architecture) -> Build:
+    """The build of the kernel `name`, or of the only kernel, to run on a `device`. Raises `CompileError`.
+
+    PTX for an older architecture is built for `device`, as a driver would do; it then has that chip's limits.
+    """
+    module = PtxModule(ptx)
+    if not (target := re.search(r"^\s*\.target\s+sm_(\d+)([af]?)", ptx, re.MULTILINE)):
+        raise CompileError(
+            f"This is not PTX, since it has no .target line: {ptx[:60]!r}. Pass the text of a .ptx file."
+        )
+    arch = (
+        device if int(target[1]) <= device.capability and not target[2] else Architecture.parse(target[1] + target[2])
+    )
+    kernel = _choose(module, name)
+    try:
+        parameters = tuple(_parameter(ptx, number, each) for number, each in enumerate(kernel.parameters, start=1))
+        return Build(kernel.name, arch, ptx, None, parameters, _sources(module, kernel), "")
+    except (LaunchError, ValueError) as cause:  # no assembler has checked this text
+        raise CompileError(f"The PTX of {kernel.name} cannot be read: {cause}") from None
+
+
+def with_own_lines(ptx: str) -> tuple[str, dict[str, str]]:
+    """PTX whose line information points at its own lines, and those lines as a source. It is for PTX with no other."""
+    lines, at_start = [], False
+    for number, line in enumerate(re.sub(r"(?s)//[^\n]*|/\*.*?\*/", _line_ends, ptx).split("\n"), start=1):
+        if not re.match(r"\s*(\.(loc|file)\s|$)", line):
+            is_instruction = at_start and re.match(r"\s*(\{\s*)?([\w$]+:\s+)?(@\S+\s+)?[a-z][\w.:]*(\s|;|$)", line)
+            lines += [f".loc 1 {number} 0", line] if is_instruction else [line]
+            at_start = line.rstrip().endswith((";", "{", "}", ":"))
+    return "\n".join([*lines, f'.file 1 "{_OWN_NAME}"']), {_OWN_NAME: ptx}
+
+
+def _line_ends(comment: re.Match[str]) -> str:
+    return "\n" * comment[0].count("\n")
+
+
+def _choose(module: PtxModule, name: str | None) -> PtxFunction:
+    """The kernel whose symbol is `name`, or else the one whose mangled symbol has that C++ name."""
+    kernels = [each for each in module.functions.values() if each.is_kernel and each.defined]
+    kernels = [each for each in kernels if "cn_signature" not in each.name]  # our own probe, in a `Kernel.ptx`
+    mangled = "".join(f"{len(part)}{part}" for part in (name or "").split("::") if part)
+    found = [each for each in kernels if each.name == name] or [each for each in kernels if mangled in each.name]
+    if len(found) != 1:
+        problem = f"{len(found) or 'no'} kernels" + f" called {name}" * bool(name)
+        raise CompileError(f"The PTX has {problem}. Name one of: {', '.join(each.name for each in kernels) or 'none'}.")
+    return found[0]
+
+
+def _parameter(ptx: str, number: int, variable: Variable) -> Parameter:
+    """PTX gives an integer no reliable sign, and a pointer no mark but an optional `.ptr`."""
+    declared = re.search(rf"\.param\b([^,()]*?)\s{re.escape(variable.name)}(?![\w$])(\s*\[)?", ptx)
+    words = re.findall(r"\.(\w+)", declared[1]) if declared and not declared[2] else []
+    name, spelling = f"argument {number}", next((word for word in words if dtypes.from_ptx(word)), "")
+    if "ptr" in words:
+        return Parameter(name, "pointer", variable.size, None, True)
+    element = None if spelling.startswith("b") else dtypes.from_ptx(spelling)  # .b32 may be a float or an integer
+    may_point = None if spelling in ("u64", "s64", "b64") else False
+    return Parameter(
+        name, f".{spelling}" if spelling else f"{variable.size}-byte value", variable.size, element, may_point, True
+    )
+
+
+def _sources(module: PtxModule, kernel: PtxFunction) -> dict[str, str]:
+    """The text of the file that defines the kernel, then of the others under its folder. Empty if it is not there."""
+    first = next((each.stack[0][0] for each in kernel.body if isinstance(each, Statement) and each.stack), None)
+    main = os.path.abspath(module.files.get(str(first), ""))
+    paths = [main, *map(os.path.abspath, module.files.values())]
+    within = {path: os.path.relpath(path, os.path.dirname(main)) for path in paths}
+    own = [path for path in paths if not re.search(r"^\.\./|site-packages", within[path]) and os.path.isfile(path)]
+    texts = {path: Path(path).read_text("utf-8", "replace") for path in own if path.endswith(_SOURCE_SUFFIXES)}
+    return texts if main in texts else {}
