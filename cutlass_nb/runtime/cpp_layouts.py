@@ -82,8 +82,25 @@ def from_cpp(
 ) -> Layout:
     """The layout that a C++ type stands for: a class of `cutlass::layout`, a CuTe layout, or a struct in `source`.
 
-    The text is compiled and run, so it may also be an expression. `stride` defaults to that of `packed(extent)`.
-    A CuTe layout whose shape is known needs no `extent`.
+    The text is compiled with CUTLASS's headers and run at every coordinate, so give it only C++ that you trust.
+
+    Parameters
+    ----------
+    type_text
+        A C++ type, or an expression such as `tile_to_shape(...)`.
+    extent
+        The size of each axis. A CuTe layout with a static shape needs none.
+    stride
+        The layout's run-time strides, in elements. For a CUTLASS 2.x layout the default is that of `packed(extent)`.
+    source
+        C++ that defines any names of your own that the text uses.
+    backend
+        "gpu" or "emulator", as for `Kernel`.
+
+    Examples
+    --------
+    >>> cn.from_cpp("cutlass::layout::ColumnMajor", (2, 3)).offsets().tolist()
+    [[0, 2, 4], [1, 3, 5]]
     """
     if not isinstance(type_text, str) or not isinstance(source, str) or not type_text.strip():
         raise Error("from_cpp takes C++ as text, as in from_cpp('cutlass::layout::TensorNDHWC', (1, 2, 4, 4, 8)).")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, Boxing
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, TensorMapGeometry
 from cutlass_nb.layout.base import integers, round_up
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array
@@ -16,16 +16,30 @@ from cutlass_nb.runtime.arrays import Array
 class TensorMap:
     """Made by `tensor_map`. It refers to the array's memory, which a launch reads or writes as it is then."""
 
-    boxing: Boxing
+    boxing: TensorMapGeometry
     memory: Array = field(repr=False)
 
 
 def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
-    """The argument for a kernel's `CUtensorMap` parameter, on either back end.
+    """The argument for a kernel's `CUtensorMap` parameter, or for a pointer to one, on either back end.
 
-    `box` is the shape of one copy, in the array's own order of axes; a kernel's coordinates go the other way, last axis
-    first. `swizzle` is 0, 32, 64 or 128 bytes. Beyond the array, a load gives zeros and a store does nothing,
-    except that it writes the whole of the 16 bytes in which a row ends.
+    Beyond the array's edges, a TMA load gives zeros and a store does nothing, except that it writes the whole of the 16
+    bytes in which a row ends.
+
+    Parameters
+    ----------
+    array
+        A NumPy, CuPy or DLPack array of 1 to 5 axes. Its start and its rows must be aligned to 16 bytes.
+    box
+        The shape of one copy, in the array's own order of axes. A kernel gives its coordinates last axis first.
+    swizzle
+        The swizzle in shared memory: 32, 64 or 128 bytes, or 0 for none.
+
+    Examples
+    --------
+    >>> tiles = cn.tensor_map(np.zeros((256, 256), np.float16), box=(8, 64), swizzle=128)
+    >>> tiles.boxing.addresses()[:3, 0].tolist()  # where the first three rows of a box start in shared memory
+    [0, 144, 288]
     """
     if not arrays.is_array(array):
         raise Error(f"A tensor map describes a NumPy, CuPy or DLPack array, not a {type(array).__name__}.")
@@ -39,32 +53,31 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
         strides.append(stride if size > 1 else below)
         below = round_up(size * strides[-1], 16)
     box = integers("The box, with a size for each axis of the array,", box, array.ndim)
-    boxing = Boxing(array.shape, tuple(strides[::-1]), array.itemsize, box, swizzle or 0)
+    boxing = TensorMapGeometry(array.shape, tuple(strides[::-1]), array.itemsize, box, swizzle or 0)
     if arrays.address(array) % 16:
         raise Error("TMA needs an array that starts on a 16-byte boundary. Pass its .copy().")
     return TensorMap(boxing, arrays.span(array))
 
 
-def encode(boxing: Boxing, address: int) -> bytes:
+def encode(geometry: TensorMapGeometry, address: int) -> bytes:
     """The map as a GPU's driver encodes it."""
     from cuda.bindings import driver
 
-    element = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}[boxing.itemsize]
+    element = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}[geometry.itemsize]
+    swizzle = f"{geometry.swizzle}B" if geometry.swizzle else "NONE"
     status, encoded = driver.cuTensorMapEncodeTiled(
         getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
-        len(boxing.shape),
+        len(geometry.shape),
         address,
-        [driver.cuuint64_t(size) for size in boxing.shape[::-1]],
-        [driver.cuuint64_t(stride) for stride in boxing.strides[-2::-1] or (0,)],
-        [driver.cuuint32_t(size) for size in boxing.box[::-1]],
-        [driver.cuuint32_t(1)] * len(boxing.shape),
+        [driver.cuuint64_t(size) for size in geometry.shape[::-1]],
+        [driver.cuuint64_t(stride) for stride in geometry.strides[-2::-1] or (0,)],
+        [driver.cuuint32_t(size) for size in geometry.box[::-1]],
+        [driver.cuuint32_t(1)] * len(geometry.shape),
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(
-            driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{f'{boxing.swizzle}B' if boxing.swizzle else 'NONE'}"
-        ),
+        getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
         driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise Error(f"The driver refused the tensor map {boxing}: {status.name}.")
+        raise Error(f"The driver refused the tensor map {geometry}: {status.name}.")
     return ctypes.string_at(encoded.getPtr(), TENSOR_MAP_BYTES)
