@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,26 @@ def directory() -> Path:
 
 
 def load(key: Any) -> Any:
-    """The value that was stored under `key`, or None. Keys and values are anything that JSON can hold."""
+    """The value that was stored under `key` when its files were as they are now, or None.
+
+    Keys and values are anything that JSON can hold. The key leads to the paths that the last such value depended on,
+    and the contents of those files lead to the value.
+    """
+    return _read([key, _fingerprint(_read(key) or ())])
+
+
+def store(key: Any, value: Any, paths: Sequence[str]) -> None:
+    """Keeps `value` under `key`, for as long as none of the files at `paths` is edited, removed or created."""
+    _write(key, paths)
+    _write([key, _fingerprint(paths)], value)
+
+
+def _fingerprint(paths: Sequence[str]) -> dict[str, str]:
+    files = (os.path.abspath(path) for path in paths if os.path.isfile(path))
+    return {path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in files}
+
+
+def _read(key: Any) -> Any:
     try:
         entry = (path := _path(key)).read_bytes()
     except OSError:
@@ -45,8 +65,7 @@ def load(key: Any) -> Any:
     return json.loads(payload)
 
 
-def store(key: Any, value: Any) -> None:
-    """Keeps `value` under `key`, if the folder can be written to."""
+def _write(key: Any, value: Any) -> None:
     with contextlib.suppress(OSError):
         path, payload = _path(key), _portable(value)
         path.parent.mkdir(parents=True, exist_ok=True)

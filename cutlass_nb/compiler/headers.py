@@ -1,10 +1,8 @@
-"""The user's header files: where the compiler looks for them, and whether they have changed since it did."""
+"""The user's header files: where the compiler looks for them, and so which paths a build depends on."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 from cutlass_nb.compiler import toolkit
 from cutlass_nb.syntax import directives
@@ -47,9 +45,3 @@ def watched(files: dict[str, str], read: Sequence[str], options: Sequence[str]) 
             beside = [os.path.dirname(path)] * name.startswith('"')
             paths |= {os.path.join(folder, name[1:-1]) for folder in [*beside, *folders]}
     return sorted({*read, *paths})
-
-
-def fingerprint(paths: Iterable[str]) -> dict[str, str]:
-    """The SHA-256 of each of `paths` that exists, by absolute path."""
-    files = (os.path.abspath(path) for path in paths if os.path.isfile(path))
-    return {path: hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in files}

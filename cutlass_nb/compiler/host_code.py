@@ -121,11 +121,8 @@ class HostCode:
             return False
         if owner:  # a data member never can, since it fixes the layout of the class
             is_static = re.match(r"(?:\w+\s+)*(?:using|typedef|static|friend)\b", item.outline)
-            return (
-                bool(is_static)
-                and len(re.findall(rf"\b{name}\b", owner.code)) == 1
-                and not self._is_named_as_member(name)
-            )
+            is_used = len(re.findall(rf"\b{name}\b", owner.code)) != 1 or self._is_named_as_member(name)
+            return bool(is_static) and not is_used
         if item.specialised:  # the primary template would take its place, unless it names a type that is absent
             return any(offset < item.specialised for offset, _ in faults if not is_variable)
         outer = (each for listed in self._declarations.values() for each in listed if each.scope != item.scope)

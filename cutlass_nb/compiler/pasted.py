@@ -26,17 +26,12 @@ class PastedSource:
 
     def __init__(self, source: str, options: Sequence[str]) -> None:
         self._options = options
-        self._original = {SOURCE_NAME: source}  # the text of each file that the compiler has read, by its path
+        self.files = {SOURCE_NAME: source}  # the unrepaired text of each file that the compiler has read, by path
         self._edited: dict[str, str] = {}  # by absolute path, but for the source
         self._prelude = ""
         self._missing: list[str] = []  # headers that are left out, as in "<iostream>"
         self._set_aside: dict[str, list[Diagnostic]] = {}  # by name: the errors that host code had
         self._left_out: list[str] = []
-
-    @property
-    def files(self) -> dict[str, str]:
-        """The unrepaired text of the source and of the user's headers that it reads, by path."""
-        return self._original
 
     @property
     def note(self) -> str:
@@ -51,13 +46,13 @@ class PastedSource:
     def run(self, suffix: str = "", expressions: Sequence[str] = (), options: Sequence[str] = ()) -> NvrtcOutput:
         """Compiles the source as it stands, followed by `suffix`, and with `options` beside its own."""
         in_memory = STAND_INS | {name[1:-1]: "" for name in self._missing}
-        for path in self._original:
+        for path in self.files:
             if path != SOURCE_NAME and (whole := os.path.abspath(path)) in self._edited:
                 in_memory |= dict.fromkeys(self._spellings(path), f'#include "{whole}"') | {whole: self._edited[whole]}
-        source = self._prelude + self._edited.get(SOURCE_NAME, self._original[SOURCE_NAME]) + suffix
+        source = self._prelude + self._edited.get(SOURCE_NAME, self.files[SOURCE_NAME]) + suffix
         output = nvrtc.run(source, in_memory, [*self._options, *options], expressions)
-        for path in headers.users_own(set(output.headers) - in_memory.keys() - self._original.keys()):
-            self._original[path] = Path(path).read_bytes().decode(errors="surrogateescape")
+        for path in headers.users_own(set(output.headers) - in_memory.keys() - self.files.keys()):
+            self.files[path] = Path(path).read_bytes().decode(errors="surrogateescape")
         return output
 
     def repair(self, errors: Sequence[Diagnostic]) -> bool:
@@ -68,11 +63,7 @@ class PastedSource:
         """The error for a compilation that no repair helps. If device code needs what was set aside, it says so."""
         shown: list[Diagnostic] = []
         for each in found:
-            spelt = (
-                name
-                for name in self._set_aside
-                if re.search(rf"[\"']{re.escape(name)}[\"']|{len(name)}{re.escape(name)}", each.message)
-            )
+            spelt = (name for name in self._set_aside if _mentions(each.message, name))
             causes = [error for name in spelt for error in self._set_aside[name]] * each.is_error
             is_echo = causes and re.search("Unresolved extern function|but not defined", each.message)
             shown += causes if is_echo else [*causes, each]
@@ -81,7 +72,7 @@ class PastedSource:
     def check_headers_left_out(self) -> None:
         """Raises if a header that is left out, and is not known to serve only the host, may have set a macro."""
         unknown = [name for name in self._missing if not is_host_header(name[1:-1])]
-        own = (text for path, text in self._original.items() if "cutlass_library" not in path)
+        own = (text for path, text in self.files.items() if "cutlass_library" not in path)
         if unknown and (macro := next(_tested_macros(list(own), self._options), None)):
             raise CompileError(
                 f"Cannot open {', '.join(unknown)}, which may define {macro}: an #if tests that macro. Name the "
@@ -91,11 +82,9 @@ class PastedSource:
     def _leave_out_headers(self, errors: Sequence[Diagnostic]) -> bool:
         """The compiler stops at the first missing header, so all that are known to serve the host go at once."""
         absent = re.findall(r'cannot open source file "(.+?)"', "\n".join(each.message for each in errors))
-        folders, count = (
-            [*headers.search_path(self._options), *map(str, toolkit.cuda_include_directories())],
-            len(self._missing),
-        )
-        for path, text in self._original.items() if absent else ():
+        folders = [*headers.search_path(self._options), *map(str, toolkit.cuda_include_directories())]
+        count = len(self._missing)
+        for path, text in self.files.items() if absent else ():
             for spelt in headers.included(text, tests_too=False):
                 name = spelt[1:-1]
                 if not (is_host_header(name) or (name in absent and spelt[0] == "<")) or name in STAND_INS:
@@ -117,8 +106,8 @@ class PastedSource:
         return bool(new)
 
     def _set_aside_host_code(self, errors: Sequence[Diagnostic]) -> bool:
-        paths = [path for path in self._original if path == SOURCE_NAME or self._spellings(path)]
-        files = {_key(path): self._edited.get(_key(path), self._original[path]) for path in paths}
+        paths = [path for path in self.files if path == SOURCE_NAME or self._spellings(path)]
+        files = {_key(path): self._edited.get(_key(path), self.files[path]) for path in paths}
         host_code = HostCode(files, incomplete=bool(self._left_out))
         edits = {path: host_code.edits(path, [each for each in errors if _key(each.file) == path]) for path in files}
         if any(edit.declaration.function for listed in edits.values() for edit in listed):
@@ -145,15 +134,15 @@ class PastedSource:
     def _borrow_from_libcudacxx(self, errors: Sequence[Diagnostic]) -> bool:
         """Brings into `std` the missing names that `cuda::std` has."""
         pattern = r'"std" has no member "(\w+)"'
-        if re.search(r"\busing\s+namespace\s+std\b", only_code(self._original[SOURCE_NAME])):
+        if re.search(r"\busing\s+namespace\s+std\b", only_code(self.files[SOURCE_NAME])):
             pattern += r'|identifier "(\w+)" is undefined|error: (\w+) is not a template'
         names = {match[match.lastindex or 0] for match in re.finditer(pattern, _messages(errors))}
         return self._prepend(from_libcudacxx(sorted(names), self._options))
 
     def _spellings(self, path: str) -> set[str]:
         """The names by which a header may be included; none if one of them may also mean another header."""
-        folders = {*headers.search_path(self._options), *map(os.path.dirname, self._original)}
-        others = (each for each in self._original if os.path.abspath(each) != os.path.abspath(path))
+        folders = {*headers.search_path(self._options), *map(os.path.dirname, self.files)}
+        others = (each for each in self.files if os.path.abspath(each) != os.path.abspath(path))
         own = headers.spellings(path, folders)
         clashes = (each for each in others if os.path.basename(each) == os.path.basename(path))
         return set() if any(own & headers.spellings(each, folders) for each in clashes) else own
@@ -161,6 +150,11 @@ class PastedSource:
 
 def _key(path: str) -> str:
     return path if path in (SOURCE_NAME, "") else os.path.abspath(path)
+
+
+def _mentions(message: str, name: str) -> bool:
+    """Whether a message has a name in quotation marks, or within a mangled symbol."""
+    return any(spelling in message for spelling in (f'"{name}"', f"'{name}'", f"{len(name)}{name}"))
 
 
 def _messages(errors: Sequence[Diagnostic]) -> str:

@@ -34,10 +34,7 @@ def check_source(source: str, options: Sequence[str], arch: Architecture) -> Non
 
 
 def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], arch: Architecture) -> Any:
-    """The cache's entry for a compilation with the headers as they are on disk.
-
-    The inputs lead to the paths that the last such compilation depended on, and their contents lead to the entry.
-    """
+    """The cache's entry for a compilation with the headers as they are on disk."""
     for what, text in {"source": source, "kernel's name": name or "", "list of options": " ".join(options)}.items():
         if odd := re.search("[\0\ud800-\udfff]", text):
             line = text.count("\n", 0, odd.start()) + 1
@@ -45,7 +42,7 @@ def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], a
     # A real architecture, not compute_XX, so that ptxas checks inline PTX; and no driver cache, so that it reports.
     flags = [f"-arch={arch}", "-lineinfo", "--ptxas-options=-v", "--no-cache", "--device-int128", *options]
     key = [toolkit.package_version(), source, name, flags, STAND_INS, signature.PROBE]
-    entry = cache.load([key, headers.fingerprint(cache.load(key) or ())])
+    entry = cache.load(key)
     with contextlib.suppress(Error):  # where there is no NVRTC, any version's work will do
         entry = entry if entry and entry["nvrtc"] == nvrtc.version() else None
     if entry:
@@ -56,8 +53,7 @@ def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], a
     read = [path for path in pasted.files if path != SOURCE_NAME]
     entry = {"symbols": output.symbols, "ptx": output.ptx, "cubin": base64.b64encode(output.cubin).decode()}
     entry |= {"log": pasted.note + output.log, "headers": read, "nvrtc": nvrtc.version()}
-    cache.store(key, watched := headers.watched(pasted.files, read, flags))
-    cache.store([key, headers.fingerprint(watched)], entry)
+    cache.store(key, entry, headers.watched(pasted.files, read, flags))
     return entry
 
 

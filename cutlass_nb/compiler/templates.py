@@ -49,8 +49,6 @@ def _is_certain(error: Diagnostic, pasted: PastedSource, headers: list[str]) -> 
         return False
     outer = declarations(pasted.files[SOURCE_NAME])
     declared = [*outer, *(member for each in outer if each.is_class for member in each.members)]
-    word, texts = (
-        re.compile(rf"\b{undefined[1]}\b".encode()),
-        map(Path.read_bytes, filter(Path.is_file, map(Path, set(headers)))),
-    )
+    word = re.compile(rf"\b{undefined[1]}\b".encode())
+    texts = (path.read_bytes() for path in map(Path, set(headers)) if path.is_file())
     return undefined[1] not in (each.name for each in declared) and not any(map(word.search, texts))

@@ -14,7 +14,7 @@ from cutlass_nb.hardware import chips
 from cutlass_nb.runtime import device
 from cutlass_nb.runtime.emulated import Emulated
 from cutlass_nb.runtime.gpu import OnGpu
-from cutlass_nb.runtime.launch import Launch, block_number, checked_launch
+from cutlass_nb.runtime.launch import block_number, checked_launch
 
 Dimensions = int | Sequence[int]
 
@@ -101,9 +101,8 @@ class Kernel:
     def _prepare(self, build: Callable[[chips.Architecture], Build], arch: str | None, backend: str | None) -> None:
         """Builds for the current device. `build` is kept, in case a GPU of another architecture becomes current."""
         self.backend = device.choose_backend(backend)
-        self._build = build
+        self._build = functools.cache(build)
         self._requested_arch = None if arch is None else chips.Architecture.parse(arch)
-        self._builds: dict[chips.Architecture, Build] = {}
         self._loaded: dict[int, OnGpu] = {}
         self._compiled()
 
@@ -159,7 +158,7 @@ class Kernel:
         cluster: Dimensions | None = None,
     ) -> Callable[[], None]:
         """Checks and converts the arguments of a call once, and returns a function that launches with them."""
-        launch = self._check(grid, block, args, shared_mem, cluster)
+        launch = checked_launch(self._compiled(), self.name, grid, block, args, shared_mem, cluster)
         return (self._on_gpu() if self.backend == "gpu" else self._emulated).bind(launch)
 
     def profile(
@@ -177,14 +176,12 @@ class Kernel:
         Races and reads of uninitialised memory are listed in the profile instead of raised. The arguments are those of
         a call, and `trace` is the block whose every access is recorded: its linear number, or its `blockIdx`.
         """
-        launch = self._check(grid, block, args, shared_mem, cluster)
+        launch = checked_launch(self._compiled(), self.name, grid, block, args, shared_mem, cluster)
         return self._emulated.profile(launch, block_number(trace, launch.grid))
 
     def _compiled(self) -> Build:
         """The build for the architecture that was asked for, or else for that of the current device."""
-        if (arch := self._requested_arch or device.current(self.backend).arch) not in self._builds:
-            self._builds[arch] = self._build(arch)
-        return self._builds[arch]
+        return self._build(self._requested_arch or device.current(self.backend).arch)
 
     @functools.cached_property
     def _emulated(self) -> Emulated:
@@ -194,6 +191,3 @@ class Kernel:
         if (ordinal := device.cupy().cuda.runtime.getDevice()) not in self._loaded:
             self._loaded[ordinal] = OnGpu(self._compiled())
         return self._loaded[ordinal]
-
-    def _check(self, grid: Any, block: Any, args: Any, shared_mem: Any, cluster: Any = None) -> Launch:
-        return checked_launch(self._compiled(), self.name, grid, block, args, shared_mem, cluster)
