@@ -186,12 +186,17 @@ RUNS = {
     ],
     "15_hopper": [
         [
-            Edit("corner = (3, 8)", "corner = (-1, 4)", invitation="Change it, to `(-1, 4)`"),
+            Edit("corner = (3, 8)", "corner = (-1, 4)", invitation="Change it to `(-1, 4)`"),
             Edit("2 * out.nbytes", "out.nbytes", "never finishes"),
             Edit("(256, 384)", "(128, 128)"),
             Edit("leading=4096, stride=8 * 128", "leading=4096, stride=16 * 128", "the leading offset is unused"),
             Edit("ones[: 14 * 32]", "ones[: 2 * 32]", "16 stages to 9"),
             Edit("(16, 128), swizzle=128", "(16, 128), swizzle=0", "whole rows"),
-        ]
+        ],
+        [
+            Edit("corner = (3, 8)", "corner = (2, 5)", "TMA copies what lies in the array", "try `(2, 5)`"),
+            Edit("(256, 384)", "(64, 64)"),
+            Edit("ones[: 14 * 32]", "ones[:32]"),
+        ],
     ],
 }
