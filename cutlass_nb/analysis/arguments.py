@@ -42,7 +42,7 @@ def read_arguments(
     """
     layout = _layout(layout, dtype)
     bits = layout.element_bits if dtype is None else dtypes.width(dtype)
-    if len(listed := _listed(accesses)) > _MOST_ACCESSES:
+    if len(listed := split_accesses(accesses)) > _MOST_ACCESSES:
         raise UnknownAccess(f"Give at most {_MOST_ACCESSES} accesses.")
     if not (listed or optional):
         raise UnknownAccess('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
@@ -85,7 +85,7 @@ def _parsed(text: str, dtype: Any) -> Any:
         return parse(text, element_bits=dtype)
 
 
-def _listed(accesses: Any) -> list[Any]:
+def split_accesses(accesses: Any) -> list[Any]:
     """One access or several, as a list. Text is cut at the commas outside brackets, and between names of accesses."""
     if not isinstance(accesses, str):
         several = np.iterable(accesses) and not isinstance(accesses, np.ndarray) and not _is_tiled_layout(accesses)

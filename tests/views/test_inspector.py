@@ -1,5 +1,7 @@
 """The inspector, driven as its widget drives it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -119,7 +121,7 @@ def test_there_is_no_verdict_on_a_guess(text, boxes, box):
     assert box in shown(form)
     form.change({box: "16x64" if box == "extent" else "half"})
     assert said(form, "bad").startswith("8-way")
-    assert form.values["picture"] == "conflicts"
+    assert form.scene.title.startswith("Request")
 
 
 def test_an_extent_from_the_last_paste_is_dropped():
@@ -153,8 +155,8 @@ def test_it_asks_for_each_unknown_value():
 
 
 def test_a_block_is_listed_and_its_copies_serve_as_accesses():
-    form = pasted(TRAITS, values="kTileK=64")
-    assert form.options["pick"] == ["SmemLayoutA", "SmemLayoutAtom", "SmemLayoutC", "Store"]
+    form = pasted(TRAITS, pick="SmemLayoutA", values="kTileK=64")
+    assert form.options["pick"] == ["SmemLayoutC", "SmemLayoutA", "Store", "SmemLayoutAtom"]
     assert "using SmemLayoutA = " in said(form, "code")
     form.change({"accesses": "Store"})
     assert said(form, "bad").startswith("8-way bank conflict in load by TiledCopy")
@@ -162,6 +164,61 @@ def test_a_block_is_listed_and_its_copies_serve_as_accesses():
     assert form.scene.lead[0].kind == "good"
     form.change({"pick": "Store"})
     assert form.scene.grids[0].title.startswith("Source")
+    form.change({"pick": "SmemLayoutA"})
+    assert form.values["values"] == "kTileK=64"
+
+
+KERNEL = """
+template <int kWarps> struct Traits {
+  auto sB = Layout<Shape<_64, _64>, Stride<_64, _1>>{};
+  Tensor sC = make_tensor(make_smem_ptr<float>(buffer), Layout<Shape<_64, _64>, Stride<_64, _1>>{});
+  // Copy_Atom<SM75_U32x1_LDSM_N, half_t> atom;
+  Copy_Atom<SM75_U32x2_LDSM_N, half_t> atom;
+  auto mma = make_tiled_mma(SM80_16x8x16_F32F16F16F32_TN{}, Layout<Shape<Int<kWarps>, _1>>{});
+  auto status = launch(mma);
+};"""
+
+
+def test_accesses_may_use_the_names_of_the_block():
+    form = pasted(KERNEL, accesses="atom, make_tiled_copy_B(atom, mma)")
+    assert form.values["values"] == "kWarps="
+    assert "Fill in the values box" in said(form)
+    form.change({"values": "kWarps=4"})
+    assert said(form, "bad").startswith("8-way bank conflict in ldmatrix.x2")
+    assert "ldmatrix.x2 by TiledCopy(ldmatrix.x2, 128 threads, 8×16)" in "".join(form.scene.notes)
+    form.change({"accesses": "mma.B"})
+    assert "by B of TiledMMA" in said(form, "bad")
+    form.change({"accesses": "atom.B"})
+    assert "atom is not a tiled MMA" in said(form, "bad")
+
+
+def test_the_fix_declares_a_variable_for_a_variable_and_leaves_a_tensors_name_alone():
+    assert re.fullmatch(r"auto sB = ComposedLayout<.*>\{\};", said(pasted(KERNEL), "code"))
+    assert said(pasted(KERNEL, pick="sC"), "code").startswith("using SmemLayout = ")
+
+
+def test_it_warns_if_the_element_box_disagrees_with_the_rest_of_the_text():
+    assert "change the element box" in said(pasted(KERNEL, element="int8"), "warning")
+    assert not said(pasted(KERNEL), "warning")
+
+
+def test_a_triton_dump_opens_at_its_operand_tile_and_lends_its_aliases():
+    operand = "tensor<64x64xf16, #ttg.dot_op<{opIdx = 0, parent = #mma, kWidth = 2}>>"
+    dump = f"""#shared = {UNSWIZZLED}
+#flags = #ttg.swizzled_shared<{{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}}>
+#mma = #ttg.nvidia_mma<{{versionMajor = 2, versionMinor = 0, warpsPerCTA = [2, 2], instrShape = [16, 8]}}>
+%0 = ttg.local_alloc : () -> !ttg.memdesc<1xi64, #flags, #ttg.shared_memory>
+%1 = ttg.local_alloc : () -> !ttg.memdesc<64x64xf16, #shared, #ttg.shared_memory>
+tt.return"""
+    form = pasted(dump, accesses=operand)
+    assert "The tile is 64×64, of 16-bit" in said(form)
+    assert said(form, "bad").startswith("8-way")
+
+
+def test_a_broken_vector_is_shown_on_the_layout_itself():
+    form = pasted("(_64,_64):(_65,_1)")
+    assert "misaligns" in said(form, "bad")
+    assert form.scene.title.startswith("(64,64):(65,1)")
 
 
 @pytest.mark.parametrize(
@@ -183,7 +240,15 @@ def test_other_memories_have_no_banks(text):
 
 @pytest.mark.parametrize(
     "text",
-    [*LAYOUTS, MMA, LDMATRIX, BLOCKED, "logical_divide(24:1, 4:2)", "ArithTuple(_0,_0) o (128,64):(_1@1,_1@0)"],
+    [
+        *LAYOUTS,
+        "((4,8),(2,2)):((32,1),(16,8))",
+        MMA,
+        LDMATRIX,
+        BLOCKED,
+        "logical_divide(24:1, 4:2)",
+        "ArithTuple(_0,_0) o (128,64):(_1@1,_1@0)",
+    ],
 )
 def test_everything_has_every_picture_that_is_offered(text):
     form = pasted(text)
@@ -217,7 +282,7 @@ def test_the_command_prints_the_same_verdict_and_fix(capsys):
         (["(?,64):(64,1)"], 1, "Give --values, as in shape0=…"),
         (["(16,64):(64,1)", "--dtype", "half", "--access", "ldmatrix.x5"], 1, "In --access"),
         (["(16,64):(64,1)", "--dtype", "half", "--stage", "3"], 1, "no stage 3"),
-        ([TRAITS, "--pick", "SmemLayoutB"], 1, "It has: SmemLayoutA"),
+        ([TRAITS, "--pick", "SmemLayoutB"], 1, "It has: SmemLayoutC"),
     ],
 )
 def test_the_commands_messages_name_its_flags(arguments, status, words, capsys):

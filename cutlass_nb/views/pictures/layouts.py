@@ -10,7 +10,11 @@ from cutlass_nb.layout import CuteLayout, Layout
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.grids import arranged, times
 from cutlass_nb.views.pictures.slices import COLOURS, LayoutSlice, as_layout
-from cutlass_nb.views.scene import Scene, count
+from cutlass_nb.views.scene import MAX_CELLS, Scene, count
+
+_THREADS_NOTE = (
+    "If this maps (thread, value) to a matrix, cn.views.thread_values(layout, extent) draws it on that matrix."
+)
 
 
 def layout_scene(part: LayoutSlice, colour: str, title: str | None = None, **position: int) -> Scene:
@@ -25,17 +29,15 @@ def layout_scene(part: LayoutSlice, colour: str, title: str | None = None, **pos
         f"{layout}: {size}" if title is None else str(title),
         arranged(matrix, memory),
         part.palette(colour, matrix, replace(memory, colour=memory.colour[~memory.mask("empty")][None])),
-        part.notes() + _thread_value_offer(layout),
+        part.notes() + [_THREADS_NOTE] * may_map_threads(layout),
     )
 
 
-def _thread_value_offer(layout: Layout) -> list[str]:
-    """A note that points to `thread_values`, if the layout looks like a map from (thread, value) to an index."""
-    if not isinstance(layout, CuteLayout) or layout.rank != 2 or layout.extent[0] not in (8, 32, 128, 256):
-        return []
-    if not isinstance(layout.shape[0], tuple) or layout.capacity != layout.size:
-        return []
-    return ["If this maps (thread, value) to a matrix, cn.views.thread_values(layout, extent) draws it on that matrix."]
+def may_map_threads(layout: Any) -> bool:
+    """Whether a layout looks like a map from (thread, value) to the indices of a matrix."""
+    if not isinstance(layout, CuteLayout) or layout.rank != 2 or layout.extent[0] not in (8, 32, 64, 128, 256):
+        return False
+    return isinstance(layout.shape[0], tuple) and layout.capacity == layout.size <= MAX_CELLS and not layout.warnings
 
 
 def layout(

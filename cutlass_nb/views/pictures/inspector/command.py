@@ -16,8 +16,8 @@ def report_of(text: str, options: Namespace) -> Report:
     """Inspects `text` as the command's flags say, and prints the result. Raises `cn.Error` if there is none."""
     flags = {name: getattr(options, name) or "" for name in ("pick", "values", "extent", "stride", "modes")}
     form = Inputs(text, element=options.dtype or "", accesses=", ".join(options.access), stage=options.stage, **flags)
-    report, listed = inspect(form, command_line=True), list(entries(form))
-    if len(listed) > 1:
+    report, listed = inspect(form, command_line=True), list(entries(Inputs(text)))
+    if len(listed) > 1 and form.pick in ("", *listed):
         print(printable(f"The text has {', '.join(listed)}. This is {form.pick or listed[0]}; --pick chooses another."))
     if report.failed:
         raise Error(report.lead[0].text)

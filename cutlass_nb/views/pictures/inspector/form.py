@@ -2,18 +2,22 @@
 
 import functools
 import re
+import textwrap
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cutlass_nb import dtypes
+from cutlass_nb.analysis.arguments import split_accesses
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.notation.dialect import MissingInput
-from cutlass_nb.notation.reading import Found, default, parse_all
+from cutlass_nb.notation.reading import Found, parse_all
 
-_SHARED_TILE = re.compile(r"(?!.*(?i:atom|copy|thr))(.*(?i:smem|shared|memdesc).*|s[A-Z]\w*)")  # as people name one
-_LONGEST_LABEL = 48
+_SHARED_TILE = re.compile(r"(?!.*(?i:copy|thr))(.*(?i:smem|shared|memdesc).*|s[A-Z]\w*)")  # as people name one
+_SMALLEST_TILE = 32  # elements; anything less in shared memory is more likely an array of barriers
+_LONGEST_LABEL = 72
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Inputs:
     element : str
         The element's type or bits.
     accesses, modes : str
-        As `cn.analysis.diagnose` takes them. An access may also be the label of a tiled copy or MMA in the text.
+        As `cn.analysis.diagnose` takes them. An access may also use the names that the text declares.
     stage : int, optional
         The stage to report on. The default is the worst.
     """
@@ -57,57 +61,65 @@ class FieldError(Error):
         self.field = field
 
 
-def entries(form: Inputs, filled: bool = False) -> dict[str, Found]:
-    """The objects in the pasted text by their labels, with the one to show by default first.
+def entries(form: Inputs) -> dict[str, Found]:
+    """The objects in the pasted text by their labels, from the likeliest shared-memory tile to the unreadable ones.
 
-    Unless `filled`, the text is read alone, so that an entry's error says what it lacks.
+    The labels and their order depend on the text alone. The form's other fields only fill the objects' gaps.
     """
-    bare = _parsed(form.layout)
-    names = [each.name or " ".join(each.text.split())[:_LONGEST_LABEL] for each in bare]
-    uses, labels = Counter(names), {}
-    for index, (name, each) in enumerate(zip(names, bare, strict=True)):
-        label = name if uses[name] == 1 else f"{name} (line {each.line})"
-        labels[label if label not in labels else f"{label} {index}"] = index
-    tiles = [label for label, index in labels.items() if _is_shared_tile(label, bare[index])]
-    first = next(label for label, index in labels.items() if bare[index] is default(bare))
-    last = bare[labels[first]]
-    if tiles and first not in tiles and (last.name or not isinstance(last.value, Layout)):
-        first = tiles[0]
-    found = _parsed(form.layout, *_gap_fillers(form, with_element=True)) if filled else bare
-    return {label: found[labels[label]] for label in (first, *labels) if labels[label] < len(found)}
+    filled = {(each.line, each.text): each for each in _parsed(form.layout, *_gap_fillers(form))}
+    return {label: filled.get((each.line, each.text), each) for label, each in _labelled(form.layout).items()}
 
 
-def chosen(form: Inputs, filled: bool = False) -> Found:
+def chosen(form: Inputs) -> Found:
     """The entry that the form's `pick` names."""
-    listed = entries(form, filled)
+    listed = entries(form)
     if form.pick and form.pick not in listed:
         raise FieldError("pick", f"The text has no {form.pick!r:.80}. It has: {', '.join(listed)}.")
     return listed[form.pick] if form.pick else next(iter(listed.values()))
 
 
-def needed_values(form: Inputs) -> tuple[str, ...]:
-    """The names of the `?`s and undefined constants that the chosen entry depends on."""
-    error = chosen(form).error
-    return error.names if isinstance(error, MissingInput) and error.field == "values" else ()
+def accesses(form: Inputs) -> list[Any]:
+    """The form's accesses, for `cn.analysis.diagnose`. Those that refer to the pasted text are replaced by objects."""
+    made = []
+    for part in split_accesses(form.accesses):
+        found, operand = _referred_to(form, part)
+        if not found:
+            made.append(part)
+        elif found.error:
+            raise found.error if lack_of(found) else FieldError("accesses", str(found.error))
+        elif operand and not hasattr(found.value, "partition_C"):
+            raise FieldError("accesses", f"{found.name} is not a tiled MMA, so it has no operand {operand}.")
+        else:
+            made.append(getattr(found.value, operand.lower()) if operand else found.value)
+    return made
+
+
+def lack_of(found: Found | None) -> str:
+    """The field that must be filled in before an entry can be read: "values", "extent", "element", or else ""."""
+    return found.error.field.removesuffix("_bits") if found and isinstance(found.error, MissingInput) else ""
+
+
+def needed_values(form: Inputs) -> list[str]:
+    """The names of the `?`s and undefined constants that the chosen entry and the accesses depend on."""
+    bare = Inputs(form.layout, form.pick)
+    used: list[Any] = [chosen(bare)]
+    with suppress(FieldError):
+        used += [_referred_to(bare, part)[0] for part in split_accesses(form.accesses)]
+    return list(dict.fromkeys(name for each in used if lack_of(each) == "values" for name in each.error.names))
 
 
 def gaps(form: Inputs) -> set[str]:
-    """The fields, of "values", "extent", "stride" and "element", that the chosen entry has a use for."""
-    found, fields = chosen(form), {"values"} if needed_values(form) else set()
+    """The fields, of "values", "extent", "stride" and "element", that the form has a use for."""
     try:
-        if fields:
-            found = _parsed(form.layout, *_gap_fillers(form, with_element=False))[_parsed(form.layout).index(found)]
-        lacks = getattr(found.error, "field", None)
-        if lacks == "element_bits" or (isinstance(found.value, Layout) and not found.value.element_bits):
-            fields.add("element")
-        later = chosen(form, filled=True)
-    except (Error, IndexError):  # a field holds nonsense, so keep them all on show
-        return fields | {"extent", "stride", "element"}
-    if lacks == "extent":
-        fields |= {"extent"} if getattr(later.value, "element_bits", None) is None else {"extent", "element"}
-    if found.takes_extent or later.takes_extent or getattr(later.error, "field", None) == "extent":
-        fields |= {"extent", "stride"} if found.dialect == "cutlass2" else {"extent"}
-    return fields | ({"values"} if getattr(later.error, "field", None) == "values" else set())
+        untyped, unsized = chosen(replace(form, element="")), chosen(replace(form, extent="", stride=""))
+    except FieldError:  # a field holds nonsense, so keep them all on show
+        return {"values", "extent", "stride", "element"}
+    fields = {lack_of(untyped), lack_of(unsized), "values" * bool(needed_values(form))} - {""}
+    if isinstance(untyped.value, Layout) and not untyped.value.element_bits:
+        fields.add("element")
+    if unsized.takes_extent or "extent" in fields:
+        fields |= {"extent", "stride"} if unsized.dialect == "cutlass2" else {"extent"}
+    return fields
 
 
 def assignments(values: str) -> list[str]:
@@ -116,15 +128,55 @@ def assignments(values: str) -> list[str]:
     return [part for part in parts if part and not part.endswith("=")]
 
 
-def _is_shared_tile(label: str, found: Found) -> bool:
-    """Whether an entry is a tile in shared memory, going by its pointer or else by its name."""
-    if found.error:
-        return isinstance(found.error, MissingInput) and bool(_SHARED_TILE.fullmatch(label))
-    memory = found.value.memory if isinstance(found.value, Layout) else "none"
-    return (memory == "smem" and "atom" not in label.lower()) or (not memory and bool(_SHARED_TILE.fullmatch(label)))
+def _referred_to(form: Inputs, access: str) -> tuple[Found | None, str]:
+    """The object that an access stands for if it uses names from the pasted text, and the MMA operand that it asks for.
+
+    The access may be a label, as in "copyA" or "mma.B", or an expression, as in "make_tiled_copy_A(atom, mma)".
+    """
+    label, operand = re.fullmatch(r"\s*(.*?)(?:\.([ABCabc]))?\s*", access, re.DOTALL).groups("")  # type: ignore[union-attr]
+    if label in (listed := entries(form)):
+        return listed[label], operand
+    if rivals := [name for name, each in listed.items() if label and each.name == label]:
+        raise FieldError("accesses", f"The text declares {label} more than once. Write {' or '.join(rivals)}.")
+    if not re.match(r"[A-Za-z#][\w:.]*\s*[(<]", label):
+        return None, ""
+    block = re.sub(r"(?m)(?:^[ \t]*\}[ \t;]*(?://.*)?\n*)+\Z", "", form.layout.rstrip())  # stay inside its last scope
+    last = _parsed(f"{block}\n{label}", *_gap_fillers(form))[-1]
+    is_read = last.line > block.count("\n") + 1 and (lack_of(last) or not last.error)
+    return (last if is_read else None), operand
 
 
-def _gap_fillers(form: Inputs, with_element: bool) -> tuple[Any, ...]:
+@functools.lru_cache(maxsize=2)
+def _labelled(text: str) -> dict[str, Found]:
+    """The entries of a text that is read alone, in the order of `entries`. A name that is used twice gains its line."""
+    found, lines = _parsed(text), ["", *text.rstrip().split("\n")]
+    comments = {number for number, line in enumerate(lines) if line.lstrip().startswith(("//", "# "))}
+    live = {each.name for each in found if each.name and each.line not in comments}
+    found = [each for each in found if not (each.line in comments and each.name in live)]
+    found = [each for each in found if each.name or lack_of(each) or not each.error] or found
+    names = [each.name or textwrap.shorten(each.text, _LONGEST_LABEL, placeholder=" …") for each in found]
+    uses, labelled = Counter(names), {}
+    for index, (name, each) in enumerate(zip(names, found, strict=True)):
+        label = name if uses[name] == 1 else f"{name} (line {each.line})"
+        labelled[label if label not in labelled else f"{label} {index}"] = each
+    return dict(sorted(labelled.items(), key=lambda item: _rank(item[1], len(lines) - 1)))
+
+
+def _rank(found: Found, last_line: int) -> tuple[bool, ...]:
+    """Sorts first what the user most likely wants: a layout that ends the paste with no name, or else a tile in shared
+    memory, going by its pointer or by its name. Among tiles, those that need nothing more come first.
+    """
+    layout = found.value if isinstance(found.value, Layout) else None
+    is_asked = layout is not None and not found.name and found.line + found.text.count("\n") == last_line
+    memory, is_named = layout.memory if layout else "", bool(_SHARED_TILE.fullmatch(found.name or found.text[:20]))
+    is_tile = "atom" not in found.name.lower() and (memory == "smem" if memory else is_named)
+    is_tile &= layout.size >= _SMALLEST_TILE if layout else bool(lack_of(found))
+    if is_asked or is_tile:
+        return False, not is_asked, found.takes_extent or lack_of(found) == "values"
+    return True, bool(found.error) and not lack_of(found), not found.is_default
+
+
+def _gap_fillers(form: Inputs) -> tuple[Any, ...]:
     """The form's extent, stride, element bits and values, as `parse_all` takes them."""
     sizes = []
     for field, text in {"extent": form.extent, "stride": form.stride}.items():
@@ -132,7 +184,7 @@ def _gap_fillers(form: Inputs, with_element: bool) -> tuple[Any, ...]:
             raise FieldError(field, f"Expected whole numbers, as in 16x64, not {text!r:.80}.")
         sizes.append(tuple(map(int, re.findall(r"\d+", text[:200]))) or None)
     try:
-        bits = dtypes.width(form.element.strip()) if with_element and form.element.strip() else None
+        bits = dtypes.width(form.element.strip()) if form.element.strip() else None
     except Error as error:
         raise FieldError("element", str(error)) from None
     return *sizes, bits, ", ".join(assignments(form.values))
@@ -142,6 +194,7 @@ def _gap_fillers(form: Inputs, with_element: bool) -> tuple[Any, ...]:
 def _parsed(
     text: str, extent: Any = None, stride: Any = None, bits: int | None = None, values: str = ""
 ) -> list[Found]:
+    """`parse_all`, remembered, because every control of the form asks about the same text."""
     try:
         return parse_all(text, extent, stride, bits, values=values)
     except Error as error:  # the other arguments have been checked

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +14,12 @@ from cutlass_nb.layout.base import Layout
 from cutlass_nb.notation.dialect import MissingInput
 from cutlass_nb.notation.reading import Found, write
 from cutlass_nb.views.pictures.grids import times
-from cutlass_nb.views.pictures.inspector.form import FieldError, Inputs, chosen, entries, gaps
+from cutlass_nb.views.pictures.inspector.form import FieldError, Inputs, accesses, chosen, entries, gaps
 from cutlass_nb.views.scene import Remark
 
+LARGEST_MATRIX = 2**16  # elements; a larger layout is not searched for its matrix over F₂, as Triton would write it
+
+_SIZE_FIELDS = ("extent", "element")
 _NOTATIONS = {"cute_print": "CuTe's print", "cute_cpp": "C++", "cute_dsl": "The CuTe DSL", "triton": "Triton"}
 _FLAGS = {"element": "dtype", "accesses": "access"}  # where the command's flag is not named as the form's field is
 
@@ -33,7 +36,7 @@ class Report:
         The object that was inspected, unless it could not be read.
     diagnosis : Diagnosis, optional
         The analysis behind the verdict, if there is one.
-    notes : list of str
+    notes : tuple of str
         Details: the cost of each access, and the layout in other notations.
     failed : bool
         Whether the form has a mistake, or the text cannot be read without more from the user.
@@ -49,66 +52,80 @@ class Report:
 @functools.lru_cache(maxsize=4)
 def inspect(form: Inputs, command_line: bool = False) -> Report:
     """Reads the form, and judges its layout. Messages name the form's boxes, or on the `command_line` the flags."""
-    report = _judged(form, command_line)
-    warnings = (Remark(each, "warning") for each in getattr(report.found and report.found.value, "warnings", ()))
-    return replace(report, lead=list(dict.fromkeys([*report.lead, *warnings])))
-
-
-def _judged(form: Inputs, command_line: bool) -> Report:
-    """The report, without the layout's own warnings."""
 
     def field(name: str) -> str:
         return f"--{_FLAGS.get(name, name)}" if command_line else f"the {name} box"
 
-    def ask(name: str, reason: str, example: str) -> Remark:
+    def ask(name: str, reason: str, names: Sequence[str] = ()) -> Remark:
+        example = {"extent": "128x64", "element": "half"}.get(name) or ", ".join(f"{each}=…" for each in names)
         return Remark(f"{reason} {'Give' if command_line else 'Fill in'} {field(name)}, as in {example}.", "warning")
 
+    report = Report([])
     try:
-        found = chosen(form, filled=True)
-    except FieldError as error:
-        return Report([Remark(f"In {field(error.field)}: {error}", "bad")], failed=True)
-    if isinstance(lack := found.error, MissingInput):
-        name = lack.field.replace("element_bits", "element")
-        example = {"extent": "128x64", "element": "half"}.get(name) or ", ".join(f"{each}=…" for each in lack.names)
-        return Report([ask(name, lack.reason, example)], failed=True)
-    if found.error:
-        return Report([Remark(str(found.error), "bad")], failed=True)
+        if (found := chosen(form)).error:
+            raise found.error
+        report = Report([], found, notes=tuple(_spellings(found.value)))
+        report = _judged(form, report, found, field)
+    except _NoVerdict as lack:
+        report = replace(report, lead=[ask(lack.field, f"No verdict: {lack}")])
+    except MissingInput as lack:
+        report = replace(report, lead=[ask(lack.field.removesuffix("_bits"), lack.reason, lack.names)], failed=True)
+    except (FieldError, UnknownAccess) as error:
+        problem = f"In {field(getattr(error, 'field', 'accesses'))}: {error}"
+        report = replace(report, lead=[Remark(problem, "bad")], failed=True)
+    except Error as error:
+        failed = not report.found or bool(form.accesses.strip() or form.modes.strip() or form.stage)
+        problem = "No verdict. " * bool(report.found) + str(error)
+        report = replace(report, lead=[Remark(problem, "bad" if failed else "info")], failed=failed)
+    warnings = (Remark(each, "warning") for each in getattr(report.found and report.found.value, "warnings", ()))
+    return replace(report, lead=list(dict.fromkeys([*report.lead, *warnings])))
 
+
+class _NoVerdict(FieldError):
+    """Raised when the layout can be drawn, but a verdict would rest on a guess at one field."""
+
+
+def _judged(form: Inputs, report: Report, found: Found, field: Callable[[str], str]) -> Report:
+    """Adds the verdict on a layout to its report. `field` gives the words that name a field of the form."""
     layout = found.value
     if not isinstance(layout, Layout):
         advice = f"To count its bank conflicts, inspect a shared-memory layout with this in {field('accesses')}."
-        return Report([Remark(advice)] * _is_access(layout), found, notes=tuple(_spellings(found)))
-    report = Report([], found, notes=tuple(_spellings(found)))
+        return replace(report, lead=[Remark(advice)] * _is_access(layout))
     if found.takes_extent and not form.extent.strip():
-        reason = f"No verdict: the text gives no extent, so {times(layout.extent)} is only a guess."
-        return replace(report, lead=[ask("extent", reason, "128x64")])
-    accesses = _accesses(form)
+        raise _NoVerdict("extent", f"the text gives no extent, so {times(layout.extent)} is only a guess.")
     dtype = layout.element_bits or form.element.strip() or None
-    if not dtype and not form.accesses.strip():
-        return replace(report, lead=[ask("element", "No verdict: the text does not give the element type.", "half")])
+    given = accesses(replace(form, element=str(dtype or "")))
     try:
-        diagnosis = diagnose(layout, accesses, dtype, modes=form.modes.strip() or None, stage=form.stage)
-    except UnknownAccess as error:
-        return replace(report, lead=[Remark(f"In {field('accesses')}: {error}", "bad")], failed=True)
+        diagnosis = diagnose(layout, given, dtype, modes=form.modes.strip() or None, stage=form.stage)
     except Error as error:
-        if "dtype" in str(error):
-            return replace(report, lead=[ask("element", "No verdict: nothing gives the element type.", "half")])
-        asked = bool(form.accesses.strip() or form.modes.strip() or form.stage)
-        return replace(report, lead=[Remark(f"No verdict. {error}", "bad" if asked else "info")], failed=asked)
-
-    tile, used = diagnosis.tile, gaps(form)
-    basis = f"The tile is {times(tile.layout.extent)}" + f" (from {field('extent')})" * ("extent" in used)
-    basis += f", of {tile.bits}-bit elements" + f" (from {field('element')})" * bool("element" in used and form.element)
-    basis += f"; {tile.description}. To choose other modes, use {field('modes')}." if tile.description else "."
-    basis += f" This is stage {tile.stage}." * (form.stage is not None and tile.stages > 1)
-    if not form.accesses.strip():
-        basis += f" The accesses are assumed: put your kernel's in {field('accesses')}"
-        offered = [label for label, each in entries(form, filled=True).items() if _is_access(each.value)]
-        basis += f", such as {offered[0]}." if offered else "."
-    lead = [Remark(diagnosis.verdict, "good" if diagnosis.ok else "bad"), *_fix(diagnosis, found), Remark(basis)]
+        if not dtype and "dtype" in str(error):
+            raise _NoVerdict("element", "the text does not give the element type.") from None
+        raise
+    lead = [Remark(diagnosis.verdict, "good" if diagnosis.ok else "bad"), *_fix(diagnosis, found, form.layout)]
+    lead += [*_assumptions(form, diagnosis, field), *(Remark(note, "warning") for note in diagnosis.notes)]
     costs = [f"  {each.access}: {each.summary()}" for each in diagnosis.conflicts]
-    notes = ("The cost of each access:", *costs, *diagnosis.faults[1:], *report.notes)
-    return Report([*lead, *(Remark(note, "warning") for note in diagnosis.notes)], found, diagnosis, notes)
+    return Report(lead, found, diagnosis, ("The cost of each access:", *costs, *diagnosis.faults[1:], *report.notes))
+
+
+def _assumptions(form: Inputs, diagnosis: Diagnosis, field: Callable[[str], str]) -> Iterator[Remark]:
+    """What the verdict rests on: the tile's size, element and modes, and the accesses. It says how to change each."""
+    tile, used = diagnosis.tile, gaps(form)
+    origin = {name: f" (from {field(name)})" * bool(name in used and getattr(form, name)) for name in _SIZE_FIELDS}
+    words = f"The tile is {times(tile.layout.extent)}{origin['extent']}, of {tile.bits}-bit elements{origin['element']}"
+    words += f"; {tile.description}. To choose other modes, use {field('modes')}." if tile.description else "."
+    words += f" This is stage {tile.stage}." * (form.stage is not None and tile.stages > 1)
+    if not form.accesses.strip():
+        offered = [label for label, each in entries(form).items() if each.name and _is_access(each.value)]
+        words += f" The accesses are assumed: put your kernel's in {field('accesses')}"
+        words += f", such as {offered[0]}." if offered else "."
+    elif any(" by A of " in str(each.access) for each in diagnosis.conflicts):
+        words += " For another operand of the MMA, put .B or .C after it."
+    yield Remark(words)
+    widths = {label: getattr(each.value, "element_bits", None) for label, each in entries(Inputs(form.layout)).items()}
+    if origin["element"] and tile.bits not in widths.values() and (label := next(filter(widths.get, widths), None)):
+        yield Remark(
+            f"{label} has {widths[label]}-bit elements. If this tile does, change {field('element')}.", "warning"
+        )
 
 
 def _is_access(thing: Any) -> bool:
@@ -116,40 +133,37 @@ def _is_access(thing: Any) -> bool:
     return hasattr(type(thing), "thread_values") or hasattr(thing, "by_step")
 
 
-def _accesses(form: Inputs) -> Any:
-    """The form's accesses, with the objects themselves in place of labels of the pasted text."""
-    listed, parts = entries(form, filled=True), [part.strip() for part in form.accesses.split(",")]
-    if not any(part in listed for part in parts):
-        return form.accesses
-    return [(listed[part].value or listed[part].text) if part in listed else part for part in parts if part]
-
-
-def _fix(diagnosis: Diagnosis, found: Found) -> Iterator[Remark]:
-    """A sentence on the fix, and its code in the notation that was pasted. A print is answered in C++."""
+def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
+    """A sentence on the fix, and code that can replace the entry in the pasted `text`. A print is answered in C++."""
     if not (fix := diagnosis.fix):
         return
-    words = f"Fix: {fix.change}."
+    words, code = f"Fix: {fix.change}.", fix.cpp
     if not fix.solved:
-        words = f"Nothing tried clears every conflict. With {fix.change}, the worst is "
-        words += f"{max(each.ways for each in fix.conflicts)}-way."
-    name = found.name if found.name.isidentifier() else ""
-    code = fix.cpp
+        left = max(fix.conflicts, key=lambda each: each.ways)
+        words = f"Nothing tried clears every conflict. The best is {fix.change}, which leaves {left.access} at a "
+        words += f"{left.summary()}."
+    is_own = re.fullmatch(r"#?\w+", found.name) and not re.search(r"(?:make|allocate|get)_tensor", found.text)
+    name = found.name if is_own else ""  # a tensor's name cannot be given to its layout
     if found.dialect == "cute_cpp" and name:
-        code = code.replace("SmemLayout", name, 1)
-    if found.dialect not in ("cute_cpp", "cute_print", "cutlass2"):
+        is_type = re.search(rf"\busing\s+{name}\b|\btypedef\b[^;]*\b{name}\s*;", text)
+        code = re.sub(
+            r"using SmemLayout = (.*);", rf"using {name} = \1;" if is_type else rf"auto {name} = \1{{}};", code
+        )
+    elif found.dialect not in ("cute_cpp", "cute_print", "cutlass2"):
         try:
-            code = f"{found.name} = " * bool(re.fullmatch(r"#?\w+", found.name)) + write(fix.layout, found.dialect)
+            code = f"{name} = " * bool(name) + write(fix.layout, found.dialect)
         except Error as error:
             words += f" {error} Here it is in C++."
     yield Remark(words, "good" if fix.solved else "warning")
     yield Remark(code, "code")
 
 
-def _spellings(found: Found) -> Iterator[str]:
+def _spellings(thing: Any) -> Iterator[str]:
     """The object in each notation that can express it, as lines of a note."""
     texts: dict[str, str] = {}
     for dialect, title in _NOTATIONS.items():
-        with suppress(Error):
-            texts.setdefault(write(found.value, dialect), title)
+        if dialect != "triton" or getattr(thing, "size", 0) <= LARGEST_MATRIX:
+            with suppress(Error):
+                texts.setdefault(write(thing, dialect), title)
     for text, title in texts.items():
         yield f"{title}:\n  {text}"

@@ -20,18 +20,18 @@ from cutlass_nb.views.defaults import view_of
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.algebra import explanation_view
 from cutlass_nb.views.pictures.conflicts import conflict_scene
-from cutlass_nb.views.pictures.inspector.form import Inputs, assignments, chosen, entries, gaps, needed_values
-from cutlass_nb.views.pictures.inspector.report import Report, inspect
-from cutlass_nb.views.pictures.layouts import layout_scene
+from cutlass_nb.views.pictures.inspector.form import Inputs, assignments, entries, gaps, lack_of, needed_values
+from cutlass_nb.views.pictures.inspector.report import LARGEST_MATRIX, Report, inspect
+from cutlass_nb.views.pictures.layouts import layout_scene, may_map_threads
 from cutlass_nb.views.pictures.linear import linear
 from cutlass_nb.views.pictures.slices import COLOURS, LayoutSlice
+from cutlass_nb.views.pictures.thread_values import thread_values
 from cutlass_nb.views.scene import Remark, Scene
 
-PICTURES = ("conflicts", "fix", "layout", "steps", "matrix")
+PICTURES = ("conflicts", "fix", "layout", "threads", "steps", "matrix")
 
-_WORST = "worst"
-_PASSED_ON = ("colour", "thread")  # the controls of a picture that the inspector shows as its own
-_LARGEST_MATRIX = 2**16  # elements; a larger layout is not searched for its matrix over F₂
+_WORST, _AUTOMATIC = "worst", "automatic"
+_PASSED_ON = ("colour", "thread", "rows")  # the controls of a picture that the inspector shows as its own
 
 
 def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent: Any = None) -> Explorer:
@@ -57,7 +57,6 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
     8-way bank conflict in ldmatrix.x4: 1,024 wavefronts where 128 would do.
     Fix: Swizzle<3,3,3> on 16-bit elements (Swizzle<3,4,3> on bytes).
     """
-    shown: dict[str, Any] = {}  # the "extent" of the object that was last drawn, and its "first" picture
 
     @functools.lru_cache(maxsize=2)
     def offered(form: Inputs) -> dict[str, Callable[[], Explorer]]:
@@ -67,31 +66,17 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
         choices = offered(_form(values))
         return choices.get(values["picture"], next(iter(choices.values())))()
 
+    def picture_menu(values: Mapping[str, Any]) -> list[str]:
+        choices = list(offered(_form(values)))
+        return [_AUTOMATIC, *(choices if len(choices) > 1 else ())]
+
     def build(step: int, **values: Any) -> Scene:
         report = inspect(form := _form(values))
-        if not report.found and chosen(form).error and len(entries(form)) == 1 and not gaps(form):
+        if _is_unreadable(form):
             raise Error(report.lead[0].text)
-        shown["extent"] = report.found and getattr(report.found.value, "extent", None)
-        shown["first"] = next(iter(offered(form)))
         view = picture_of(values)
         settings = {name: values[name] for name in _PASSED_ON if values[name] in _options(view, name)}
         return under_verdict(report, view.scene(**settings | ({"step": step} if view.playable else {})))
-
-    def after_edit(values: dict[str, Any]) -> dict[str, Any]:
-        """Moves to the best picture for the new verdict, unless the user has chosen another."""
-        return {"picture": None} if values["picture"] == shown.get("first") else {}
-
-    def after_paste(values: dict[str, Any]) -> dict[str, Any]:
-        """Empties the fields that were filled in for another layout, and lists the values that this one needs."""
-        form = _form(values | {"modes": "", "stage": _WORST})
-        if chosen(form).error and not gaps(form):  # it may be half typed
-            return after_edit(values)
-        given = {part.partition("=")[0].strip(): part for part in assignments(form.values)}
-        changes = {"values": ", ".join(given.get(name, f"{name}=") for name in needed_values(form))}
-        changes |= {name: "" for name in ("extent", "stride") if name not in gaps(form)}
-        if getattr(chosen(form).value, "extent", ()) != shown.get("extent"):
-            changes |= {"modes": "", "stage": _WORST}
-        return changes | after_edit(values)
 
     def gap(name: str, value: str, hint: str) -> Control:
         return Control(None, value, hint, narrow=lambda values: None if name in gaps(_form(values)) else ())
@@ -109,12 +94,37 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
         "accesses": Control(None, "", "ldmatrix.x4.trans, or a tiled copy", narrow=_if_layout),
         "modes": Control(None, "", "0, 1", narrow=_if_modes),
         "stage": Control([], _WORST, narrow=_stages),
-        "picture": Control(PICTURES, PICTURES[0], narrow=lambda values: list(offered(_form(values)))),
+        "picture": Control([_AUTOMATIC, *PICTURES], _AUTOMATIC, narrow=picture_menu),
         "colour": replace(passed_on("colour", "vector"), options=[*COLOURS, "value", "warp", "register"]),
         "thread": passed_on("thread", 0),
+        "rows": passed_on("rows", 16),
     }
-    follow = dict.fromkeys(["values", "extent", "element", "accesses", "modes"], after_edit)
-    return Explorer(build, controls, playable=True, follow=follow | dict.fromkeys(["layout", "pick"], after_paste))
+    follow = {"layout": _after_paste, "pick": _after_paste, "accesses": _with_blanks}
+    return Explorer(build, controls, playable=True, follow=follow)
+
+
+def _is_unreadable(form: Inputs) -> bool:
+    """Whether the text is one thing that cannot be read, whatever the other boxes hold. It may be half typed."""
+    found, *others = entries(Inputs(form.layout)).values()
+    return bool(found.error) and not lack_of(found) and not others
+
+
+def _with_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Adds "name=" to the values box for each name that is needed and has no value."""
+    form = _form(values)
+    given = {part.partition("=")[0].strip(): part for part in assignments(form.values)}
+    return {"values": ", ".join(({name: f"{name}=" for name in needed_values(form)} | given).values())}
+
+
+def _after_paste(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Empties the boxes that were filled in for another layout, and lists the values that this one needs."""
+    if _is_unreadable(form := _form(values)):
+        return {}
+    wanted = {name for each in entries(Inputs(form.layout)).values() for name in getattr(each.error, "names", ())}
+    wanted |= set(needed_values(form))
+    kept = [part for part in assignments(form.values) if part.partition("=")[0].strip() in wanted]
+    changes = {"modes": "", "stage": _WORST, "step": 0} | _with_blanks({**values, "values": ", ".join(kept)})
+    return changes | {name: "" for name in ("extent", "stride") if name not in gaps(form)}
 
 
 def _type_name(dtype: Any) -> str:
@@ -125,7 +135,7 @@ def _type_name(dtype: Any) -> str:
 def _form(values: Mapping[str, Any]) -> Inputs:
     """The form that the controls' values fill in. A `pick` that the text does not have is left blank."""
     form = Inputs(**{each.name: values[each.name] for each in fields(Inputs)})
-    pick = form.pick if form.pick in entries(form) else ""
+    pick = form.pick if form.pick in entries(Inputs(form.layout)) else ""
     return replace(form, pick=pick, stage=None if values["stage"] == _WORST else form.stage)
 
 
@@ -164,19 +174,23 @@ def pictures(report: Report) -> dict[str, Callable[[], Explorer]]:
         return {"layout": lambda: Explorer(lambda: Scene("", [], Palette("", 0)))}
     thing, diagnosis = found.value, report.diagnosis
     made: dict[str, Callable[[], Explorer]] = {}
-    for name, cost in {"conflicts": diagnosis.worst, "fix": diagnosis.fixed}.items() if diagnosis else ():
-        if cost:
-            made[name] = functools.partial(
-                _requests_view, cost, "After the fix, request" if name == "fix" else "Request"
-            )
+    if diagnosis and diagnosis.worst:
+        made["conflicts"] = functools.partial(_requests_view, diagnosis.worst, "Request")
+    if diagnosis and diagnosis.fixed:
+        made["fix"] = functools.partial(_requests_view, diagnosis.fixed, "After the fix, request")
     if isinstance(thing, Layout):
-        made["layout"] = lambda: _layout_view(diagnosis.tile.layout if diagnosis else thing, thing.element_bits)
+        tile, bits = (diagnosis.tile.layout, diagnosis.tile.bits) if diagnosis else (thing, thing.element_bits)
+        made["layout"] = functools.partial(_layout_view, tile, bits)
     else:
         made["layout"] = lambda: view_of(thing)(thing)
+    if diagnosis and diagnosis.faults:  # vectors are split or misaligned, which shows in the layout's own colours
+        made = {"layout": made["layout"]} | made
+    if may_map_threads(thing):
+        made["threads"] = functools.partial(thread_values, thing)
     if call := found.call:
         with suppress(Error):
             made["steps"] = functools.partial(explanation_view, explain(call[0], *call[1]))
-    if isinstance(thing, Layout) and thing.size <= _LARGEST_MATRIX:
+    if isinstance(thing, Layout) and thing.size <= LARGEST_MATRIX:
         with suppress(Error):
             made["matrix"] = functools.partial(linear, to_linear(thing))
     return {name: functools.cache(make) for name, make in made.items()}
