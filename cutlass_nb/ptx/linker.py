@@ -91,6 +91,7 @@ class _Linker:
         self.mark(self.exit)
         if copy.peak:
             self.place(Variable(_STACK, "local", DTYPES["b8"], copy.peak, self.alignment))
+        self.globals.setdefault(_STACK, 0)  # calls with no arguments and no local variables need none
         instructions = [_resolved(site, *each) for site, each in enumerate(self.emitted)]
         return LinkedKernel(instructions, list(self.variables), self.kernel.cluster)
 

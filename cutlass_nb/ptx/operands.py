@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cutlass_nb.ptx.types import Number, number
+from cutlass_nb.ptx.constants import number
+from cutlass_nb.ptx.types import Number
 
 SINK = "_"  # as a destination, it discards the result
 
@@ -64,7 +65,7 @@ class Negated:
 Operand = Number | str | Register | Label | Variable | Address | Negated | tuple["Operand", ...]
 
 _ITEM = re.compile(r"(?:\{[^}]*\}|\[[^\]]*\]|\([^)]*\)|[^,])+")
-_NAME_AND_OFFSET = re.compile(r"((?!WARP_SZ.)[A-Za-z_$%][\w$.]*)([-+].*)?")
+_NAME_AND_OFFSET = re.compile(r"((?!WARP_SZ)[A-Za-z_$%][\w$.]*)([-+].*)?")
 
 
 def parse_operands(text: str, call: bool = False) -> tuple[Operand, ...]:

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cutlass_nb.errors import LaunchError
-from cutlass_nb.ptx.locations import CallStack, Position
+from cutlass_nb.ptx.constants import number
+from cutlass_nb.ptx.inlining import LineTable, choose_stacks
+from cutlass_nb.ptx.locations import CallStack
 from cutlass_nb.ptx.operands import Address, Operand, Variable, leaves, parse_operands
-from cutlass_nb.ptx.types import DTYPES, Number, number
+from cutlass_nb.ptx.types import DTYPES, Number
 
 
 class Statement(NamedTuple):
@@ -93,29 +95,31 @@ class PtxFunction:
     def body(self) -> list[BodyItem]:
         """Its statements, declarations, labels and braces, in order."""
         body: list[BodyItem] = []
-        stacks: dict[Position, CallStack] = {}
-        stack: CallStack = ()
-        depth = 0
+        lines, candidates, depth, previous = LineTable(), {}, 0, None
         for item in _ITEM.finditer(self._header.string, self._header.end()) if self.defined else ():
             text = item[item.lastgroup or ""]
             if (depth := depth + (text == "{") - (text == "}")) < 0:
-                return body
+                break
             if item["loc"]:
-                parts = text.partition("inlined_at")[::2]
-                here, caller = (tuple(map(int, part.split(",")[0].split())) for part in parts)
-                stack = stacks[here] = (*stacks.get(caller, ()), here)
+                lines.move(text, follows_directive=previous == "loc")
             elif not item["statement"]:
                 body.append(text)
             elif not text.startswith("."):
-                body.append(_statement(text, stack))
+                candidates[len(body)] = lines.candidates
+                body.append(_statement(text))
             elif re.match(r"\.(reg|param|shared|local|global|const)\b", text):
                 body += _declarations(text)
             elif text.startswith((".branchtargets", ".calltargets")):
                 self.tables[str(body.pop())] = _SYMBOL.findall(text)
             elif prototype := _PROTOTYPE.match(text):
                 self.prototypes[str(body.pop())] = _sizes(prototype.groups())
-        if self.defined:
+            previous = previous if item["label"] else item.lastgroup
+        if self.defined and depth >= 0:
             raise LaunchError(f"The PTX ends in the middle of {self.name}.")
+        statements = [item for item in body if isinstance(item, Statement)]
+        stacks = choose_stacks([*candidates.values()], [(each.opcode, names_in([each])) for each in statements])
+        for position, statement, stack in zip(candidates, statements, stacks, strict=True):
+            body[position] = statement._replace(stack=stack)
         return body
 
 
@@ -126,13 +130,13 @@ def names_in(items: Iterable[BodyItem]) -> list[str]:
     return list(dict.fromkeys(leaf for leaf in used if isinstance(leaf, str)))
 
 
-def _statement(text: str, stack: CallStack) -> Statement:
+def _statement(text: str) -> Statement:
     ((guard, opcode, operands),) = _STATEMENT.findall(text)
     try:
         parsed = parse_operands(operands, call=opcode.startswith("call"))
     except ValueError:
         parsed = (operands,)  # a name that nothing defines, so the instruction is refused along with its source line
-    return Statement(parse_operands(guard)[0] if guard else None, opcode, parsed, stack)
+    return Statement(parse_operands(guard)[0] if guard else None, opcode, parsed)
 
 
 def _sizes(lists: Iterable[str | None]) -> list[list[int]]:
@@ -148,12 +152,12 @@ def _declarations(text: str | None) -> list[Variable]:
         if not match or not types or re.search(r"\.v\d", match["qualifiers"]):
             raise LaunchError(f"The emulator does not support the declaration `{declaration}`.")
         dtype = DTYPES[types[0]]
-        initial = tuple(map(_initial_value, re.findall(r"[^\s,{}]+", match["initial"] or "")))
+        initial = tuple(map(_initial_value, re.findall(r"[^,{}]+", "".join((match["initial"] or "").split()))))
         aligned = re.search(r"\.align\s+(\d+)", match["qualifiers"].partition(".ptr")[0])
         alignment = int(aligned[1]) if aligned else dtype.itemsize
         for declarator in "".join(match["names"].split()).split(","):
             name, *extents = declarator.replace("]", "").split("[")
-            count = math.prod(int(extent or len(initial)) for extent in extents)
+            count = math.prod(int(number(extent)) if extent else len(initial) for extent in extents)
             variables.append(Variable(name, match["space"], dtype, count * dtype.itemsize, alignment, initial))
     return variables
 

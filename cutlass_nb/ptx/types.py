@@ -51,15 +51,6 @@ def bit_count(values: np.ndarray) -> int:
     return 8 * values.dtype.itemsize
 
 
-def number(text: str) -> Number:
-    """The value of a PTX literal. `0f` and `0d` introduce the bits of a float and of a double, in hexadecimal."""
-    if text[:2].lower() in ("0f", "0d"):
-        size = (len(text) - 2) // 2
-        return np.frombuffer(bytes.fromhex(text[2:])[::-1], f"f{size}")[0]
-    digits = text.rstrip("U")
-    return np.float64(text) if "." in text else int(digits, 8 if digits.startswith("0") and digits.isdigit() else 0)
-
-
 def constant(value: Number, dtype: np.dtype) -> np.ndarray:
     """A literal as a 1×1 array of `dtype`. Integers wrap around, and a float of the same width keeps its bits."""
     if isinstance(value, int):

@@ -62,14 +62,15 @@ def check_integers(kernel, table, bits, signed):
 def test_integer_instructions(kernel, type):
     n, signed, b = int(type[1:]), type[0] == "s", f"b{type[1:]}"
     one, two, three = (n,), (n, n), (n, n, n)
+    unless_zero = f"{{ .reg .pred p; setp.ne.{type} p, %2, 0; @p NAME.{type} %0, %1, %2; }}"
     table = {
         (f"add.{type}", n, two): lambda a, b: a + b,
         (f"sub.{type}", n, two): lambda a, b: a - b,
         (f"mul.lo.{type}", n, two): lambda a, b: a * b,
         (f"mul.hi.{type}", n, two): lambda a, b: a * b >> n,
         (f"mad.lo.{type}", n, three): lambda a, b, c: a * b + c,
-        (f"div.{type}", n, two): lambda a, b: math.trunc(Fraction(a, b)) if b else None,
-        (f"rem.{type}", n, two): lambda a, b: a - b * math.trunc(Fraction(a, b)) if b else None,
+        (unless_zero.replace("NAME", "div"), n, two): lambda a, b: math.trunc(Fraction(a, b)) if b else None,
+        (unless_zero.replace("NAME", "rem"), n, two): lambda a, b: a - b * math.trunc(Fraction(a, b)) if b else None,
         (f"min.{type}", n, two): min,
         (f"max.{type}", n, two): max,
         (f"xor.{b}", n, two): lambda a, b: a ^ b,

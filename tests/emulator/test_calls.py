@@ -201,8 +201,8 @@ def test_a_block_must_fit_the_kernel(backend):
         "for (int j = 0; j < n;) x[t] += 1;",
         "for (unsigned j = n; j >= 0; --j) x[t] += j;",
         "while (true) atomicAdd(x, 1);",
-        "for (int j = t; j < n; j + 1) { if (x[j] % 2) x[j] += 3; else x[j + 1]++; __syncthreads(); }",
-        "for (int j = 0, k = 0; j < n; ++k) for (int m = 0; m < n; ++m) x[m] += k;",
+        "for (int j = t; j < n; j + 1) { if (x[j] % 2) x[j] += 3; else x[j]++; __syncthreads(); }",
+        "for (int j = 0, k = 0; j < n; ++k) for (int m = 0; m < n; ++m) x[t] += k * m;",
     ],
 )
 def test_a_loop_whose_condition_cannot_change_is_reported_at_once(emulated, monkeypatch, loop):
@@ -239,3 +239,11 @@ def test_128_bit_integers_need_no_option(kernel):
     words = np.array([a % 2**64, a >> 64, b % 2**64, b >> 64], np.uint64)
     kernel("unsigned long long* words", "auto x = (unsigned __int128*)words; x[0] /= x[1];")(1, 1, (words,))
     assert words[:2].tolist() == [a // b, 0]
+
+
+@builds
+def test_a_function_with_no_arguments_and_no_result(emulated, options):
+    prelude = "__device__ int count; __device__ __noinline__ void f() { atomicAdd(&count, 1); }"
+    out = np.zeros(32, np.int32)
+    emulated("int* out", "f(); __syncthreads(); out[t] = count;", prelude, options)(1, 32, (out,))
+    assert (out == 32).all()

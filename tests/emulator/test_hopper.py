@@ -97,7 +97,7 @@ def test_a_profile_traces_one_block_of_a_cluster():
         ("neighbours", ("0;\n  cluster.sync();", "0; __syncthreads();"), "race.*Synchronise the cluster"),
         ("neighbours", ("(rank + 1) % 4", "rank + 1"), "cluster has only 4"),
         ("neighbours", ("next[39 - t]", "next[40 - t]"), "byte 160 of .* mine of rank 1.*out of bounds"),
-        ("neighbours", ("  const dim3 index", "out[0] = *next; const dim3 index"), "exited"),
+        ("neighbours", ("  const dim3 index", "if (*next < 0) *out = 0; const dim3 index"), "exited"),
         ("neighbours", ("(2, 2, 1) void", "(3, 1, 1) void"), "multiple of the __cluster_dims__"),
         ("neighbours", ("(2, 2, 1) void", "(4, 2, 2) void"), "at most 8 blocks"),
         ("remote_arrivals", ("arrive.release", "arrive.relaxed"), "race"),
@@ -109,6 +109,7 @@ def test_a_profile_traces_one_block_of_a_cluster():
         ("multicast", ("(rank + 1) % 4)) :", "rank + 1)) :"), "0b11000 of a cluster of 4"),
         ("wgmma_k_major", ("fence.proxy.async.shared::cta;", ""), "Missing proxy fence"),
         ("wgmma_k_major", ("__syncthreads();", ""), "race"),
+        ("wgmma_k_major", ("wgmma.fence.sync.aligned;", ""), "Missing fence"),
         ("wgmma_k_major", (" wgmma.wait_group.sync.aligned 0;", ""), "Missing wait.*accumulator"),
         ("wgmma_k_major", ("/ 16;\n", "/ 16 + 2400;\n"), "out of bounds: it has 40960 bytes"),
         ("wgmma_k_major", ("/ 16;\n", "/ 16 + threadIdx.x / 64;\n"), "another descriptor"),
@@ -135,3 +136,18 @@ def test_a_mistake_is_named(name, edits, message):
 def test_a_bad_request_to_tma_is_named(name, replaced, message):
     with pytest.raises(cn.LaunchError, match=message):
         launch(case(name), **replaced)
+
+
+def test_a_remote_address_needs_an_instruction_for_the_cluster():
+    source = """__global__ void __cluster_dims__(2) k(int* x) {
+      __shared__ int s;
+      s = 1;
+      asm volatile("{ .reg .b32 a; barrier.cluster.arrive; barrier.cluster.wait; mapa.shared::cluster.u32 a, %1, 0;"
+                   "ld.shared.b32 %0, [a]; barrier.cluster.arrive; barrier.cluster.wait; }"
+                   : "=r"(x[blockIdx.x]) : "r"((unsigned)__cvta_generic_to_shared(&s)) : "memory");
+    }"""
+    x = np.zeros(2, np.int32)
+    with pytest.raises(cn.LaunchError, match="an address in another block's shared memory"):
+        cn.Kernel(source, "k", backend="emulator")(2, 1, (x,))
+    cn.Kernel(source.replace("ld.shared", "ld.shared::cluster"), "k", backend="emulator")(2, 1, (x,))
+    assert x.all()

@@ -22,7 +22,7 @@ def launch(method, blocks=3):
         "out[i] = s[0]; __syncwarp();\nif (t == 0) s[0] = 1;",
         "if (t == 1) s[0] = 1;\nif (t == 2) ((volatile int*)s)[0] = blockIdx.x + 1;",
         "if (i == 130) s[5] = 1;\nout[i] = s[t];",
-        "if (t == 1) ((char*)s)[13] = 1;\nif (t == 2) ((int4*)out)[blockIdx.x] = *(int4*)s;",
+        "if (t == 1) ((char*)s)[13] = 1;\nif (t == 2) { int4 v = *(int4*)s; out[i] = v.x + v.y + v.z + v.w; }",
         "if (t < 32) { out[i] = s[0]; if (t == 0 || t == 31) {\n__syncwarp(0x80000001); if (t == 0) s[0] = 1; } }",
         "atomicAdd(s, 1);\nout[i] = s[0];",
         'if (t < 32) { s[t] = i; asm volatile("bar.sync 1, 32;" ::: "memory"); }\nout[i] = s[t % 32];',
@@ -150,36 +150,6 @@ def test_threads_may_leave_before_a_barrier(emulated, leave):
     assert launch(emulated("int* out", body).profile).findings == ()
 
 
-LAST_BLOCK_SUMS = """__shared__ bool last; out[1 + i] = 1;
-__threadfence(); __syncthreads();
-if (t == 0) last = atomicAdd(out, 1) == gridDim.x - 1;
-__syncthreads();
-if (last && t == 0) for (int j = 1; j < 64 * gridDim.x; ++j) out[1] += out[1 + j];"""
-
-
-def test_blocks_may_hand_over_data_with_a_fence_and_an_atomic(emulated):
-    out = np.zeros(193, np.int32)
-    emulated("int* out", LAST_BLOCK_SUMS)(3, 64, (out,))
-    assert out[1] == 192
-
-
-def test_a_fence_does_not_cover_other_threads_stores(emulated):
-    kernel = emulated(
-        "int* out", LAST_BLOCK_SUMS.replace("__threadfence(); __syncthreads();", "if (!t) __threadfence();")
-    )
-    with pytest.raises(cn.LaunchError, match=r"Global-memory race at kernel.cu:6: .* byte 8 of .*kernel.cu:2"):
-        kernel(3, 64, (np.zeros(193, np.int32),))
-
-
-def test_a_lock_in_global_memory_is_not_flagged(emulated):
-    body = """if (t % 32) return;
-        while (atomicCAS(out, 0, 1)) {}
-        __threadfence(); ++out[1]; __threadfence(); atomicExch(out, 0);"""
-    out = np.zeros(2, np.int32)
-    emulated("int* out", body)(5, 64, (out,))
-    assert out.tolist() == [0, 10]
-
-
 @pytest.mark.parametrize("reads", [1, 40, 200])
 def test_a_read_is_remembered_through_later_reads_and_writes_elsewhere(emulated, reads):
     body = f"""__shared__ int s[3][64]; s[0][t] = s[1][t] = t; __syncthreads();
@@ -232,14 +202,22 @@ def test_cooperative_groups_reduce_over_several_warps(emulated):
     assert out.tolist() == [sum(range(64))] * 64 + [sum(range(64, 128))] * 64
 
 
-@pytest.mark.parametrize("body", ["++*out;", "out[t / 2] -= i;", "if (t == 0) ((float*)out)[1] += 0.5f * i;"])
-def test_a_sum_in_global_memory_that_needs_an_atomic(emulated, body):
-    kernel = emulated("int* out", body)
-    with pytest.raises(cn.LaunchError, match=r"race at kernel.cu:2: .* both add to byte [04] of .*atomicAdd"):
+@pytest.mark.parametrize(
+    ("prelude", "leave", "options"),
+    [
+        ("#define BAIL return\n", "BAIL;", ()),
+        ("#define LEAVE return\n#define BAIL(why) do { LEAVE; } while (0)\n", "BAIL(0);", ()),
+        ("", "bail;", ("-Dbail=return",)),
+        ("", 'asm volatile("exit;");', ()),
+    ],
+)
+def test_a_thread_may_store_and_then_leave_by_any_name(emulated, prelude, leave, options):
+    body = f"""if (t >= 40) {{ out[i] = -1; {leave} }}
+        __shared__ int s[40]; s[t] = t; __syncthreads(); out[i] = s[39 - t];"""
+    assert launch(emulated("int* out", body, prelude, options).profile).findings == ()
+
+
+def test_a_macro_that_does_not_return_is_no_excuse(emulated):
+    kernel = emulated("int* out", "if (t < 32) { SYNC; }\nout[i] = t;", "#define SYNC __syncthreads()\n")
+    with pytest.raises(cn.LaunchError, match="divergent barrier"):
         launch(kernel)
-    assert [(finding.kind, finding.line) for finding in launch(kernel.profile).findings] == [("race", 2)]
-
-
-@pytest.mark.parametrize("body", ["out[i] += t;", "*out = i;", "*out |= 1;", "*out += blockIdx.y;"])
-def test_stores_to_global_memory_that_lose_no_sum(emulated, body):
-    assert launch(emulated("int* out", body).profile).findings == ()

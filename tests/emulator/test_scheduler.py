@@ -34,7 +34,7 @@ def test_indices_in_three_dimensions(kernel):
 def test_lanes_meet_again_after_a_loop_and_a_branch(emulated):
     out = ints(2, 64)
     body = """
-        for (int j = 0; j < t; ++j) { if (out[j] == 7) continue; out[64 + t] += j; }
+        for (int j = 0; j < t; ++j) { if (out[64 + t] == 7) continue; out[64 + t] += j; }
         if (t % 3) out[64 + t] = 1;
         out[t] = __activemask();
     """

@@ -1,11 +1,11 @@
-"""Finds uses of a `wgmma` accumulator before the `wgmma.wait_group` that makes it valid."""
+"""Finds uses of an accumulator before the `wgmma.wait_group` that makes it valid, and a missing fence."""
 
 import numpy as np
 
 from cutlass_nb.emulator.checks.findings import Check
 from cutlass_nb.emulator.checks.ordering import Ordering
 from cutlass_nb.emulator.machine.batch import Batch
-from cutlass_nb.emulator.machine.lanes import compact, first
+from cutlass_nb.emulator.machine.lanes import NONE, compact, first
 from cutlass_nb.ptx.instruction import union
 from cutlass_nb.ptx.locations import Location
 
@@ -19,12 +19,19 @@ class AccumulatorCheck(Check):
         super().__init__(batch)
         self._ordering = batch.observer(Ordering)
         self._in_flight: dict[int, tuple[Location, np.ndarray]] = {}  # by set of registers: where and when issued
+        self._fenced = NONE  # the lanes that have run a `wgmma.fence`
         self._registers = 0  # the union of those sets
 
     def executed(self) -> None:
         batch, instruction = self.batch, self.batch.instruction
         if instruction.name == "wgmma":
-            if instruction.writes:
+            if instruction.has("fence"):
+                self._fenced = compact(self._fenced | batch.active)
+            elif instruction.writes:
+                if (unfenced := batch.active & ~self._fenced).any():
+                    who = batch.describe(first(unfenced))
+                    advice = "A wgmma.fence must come before the first, and after any other write to its registers."
+                    self.report("undefined", f"Missing fence at {instruction.location}: {who} runs wgmma. {advice}")
                 _, before = self._in_flight.get(instruction.writes, (None, 0))
                 times = compact(np.where(batch.active, self._ordering.clocks.now, before))
                 self._in_flight[instruction.writes] = instruction.location, times

@@ -43,6 +43,7 @@ class Clocks:
         self._rows = np.zeros((1, threads), np.int64)
         self.fenced = np.zeros((1, self.width), np.int32)  # what fences have released
         self.proxied = np.zeros((1, threads), np.int64)  # a proxy fence follows each thread's accesses up to this time
+        self.reads_proxied = self.proxied  # the same for loads alone, for which `wgmma.wait_group` serves too
 
     def wgmma_agent(self, leader: Thread) -> Thread:
         """The agent that runs the `wgmma` of the warpgroup whose first thread is `leader`."""
@@ -79,7 +80,7 @@ class Clocks:
     @property
     def blocks(self) -> int:
         """How many rows it takes to tell the blocks apart: 1 for as long as all have synchronised alike."""
-        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.proxied))
+        return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.reads_proxied))
 
     def sync_blocks(self, blocks: np.ndarray) -> None:
         """A `__syncthreads` in `blocks`, a column: everything so far in each happens before everything to come."""
@@ -123,6 +124,12 @@ class Clocks:
         known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
         known = compact(np.maximum(self.proxied, known))
         self.proxied = spread(known, (len(known), self.threads))
+        self.reads_proxied = np.maximum(self.reads_proxied, self.proxied)
+
+    def finish_reads(self, mask: np.ndarray) -> None:
+        """The lanes in `mask` have finished their loads, so TMA may overwrite what they read with no proxy fence."""
+        known = compact(np.where(mask, self.tick(), self.reads_proxied))
+        self.reads_proxied = spread(known, (len(known), self.threads))
 
     def acquire_from_outside(self, mask: np.ndarray) -> None:
         """Notes that the lanes in `mask` have read a flag, and so may have synchronised with another block."""

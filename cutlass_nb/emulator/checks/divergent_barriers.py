@@ -6,7 +6,8 @@ the same PTX. So the PTX tells at which branch a lane turned away from the barri
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from cutlass_nb.emulator.machine.memory import Fault
 from cutlass_nb.errors import LaunchError
 from cutlass_nb.ptx.flow import BasicBlock
 from cutlass_nb.ptx.locations import Location
+from cutlass_nb.syntax import directives, only_code
+
+_DEFINE = re.compile(r"define\s+(\w+)(?:\([^)]*\))?(.*)", re.DOTALL)
+_RETURN = r"\breturn\b\s*(?:;|$|\(void\)|[\w:]+(?:<.*>)?\(.*\)\s*;)|\bgoto\b"
+_BARE_STATEMENT = r"(?:[A-Za-z_]\w*\s*;|[A-Z][A-Z\d_]+\s*\()"  # `BAIL;` or `CHECK(`
+_KEYWORDS = ("break", "continue")
+_EXIT = re.compile(r'"\s*exit\s*;[^"\n]*"')  # in inline PTX
 
 
 class DivergentBarrierCheck(Check):
@@ -69,15 +77,36 @@ class DivergentBarrierCheck(Check):
 
 
 def _may_return(fork: Location, barrier: Location, sources: Mapping[str, str]) -> bool:
-    """Whether there is a `return;` in the statement at `fork`, or between that and the barrier."""
-    if fork.file not in sources:
-        return True
-    lines = re.sub(r"//.*", "", sources[fork.file]).split("\n")[fork.line - 1 :]
-    least, depth = barrier.line - fork.line + 1 if barrier.file == fork.file else 0, 0
-    for count, line in enumerate(lines, 1):
-        if re.search(r"\breturn\s*;", line):
+    """Whether the source may leave the function in the statement at `fork`, or between that and the barrier.
+
+    The branch may be in a header that the line calls, so the lines that it was inlined from count too.
+    """
+    texts = {PurePath(path).name: _EXIT.sub("return;", text) for path, text in sources.items()}
+    leaves = _way_out(texts.values())
+    for place in (fork, *fork.inlined):
+        if place.file not in texts or not place.line:
             return True
-        depth += line.count("{") - line.count("}")
-        if count >= least and depth <= 0 and line.rstrip().endswith((";", "}")):
-            break
+        ends = [each.line for each in (barrier, *barrier.inlined) if each.file == place.file]
+        least, depth = max(ends, default=0) - place.line + 1, 0
+        for count, line in enumerate(only_code(texts[place.file]).split("\n")[place.line - 1 :], 1):
+            if leaves.search(line):
+                return True
+            depth += line.count("{") - line.count("}")
+            if count >= least and depth <= 0 and line.rstrip().endswith((";", "}")):
+                break
     return False
+
+
+def _way_out(sources: Iterable[str]) -> re.Pattern[str]:
+    """A pattern for a statement that may end a thread: `return`, `goto`, or a macro that may be one.
+
+    That is a macro whose definition has one, or whose definition is elsewhere, as when it comes from `-D`.
+    """
+    macros = dict(found.groups() for text in sources for each in directives(text) if (found := _DEFINE.match(each)))
+    harmless = set(macros)
+    while True:
+        unknown = rf"(?:^|[;{{}})]|\belse)\s*(?!(?:{'|'.join([*harmless, *_KEYWORDS])})\b){_BARE_STATEMENT}"
+        pattern = re.compile("|".join([_RETURN, unknown, *(rf"\b{name}\b" for name in macros.keys() - harmless)]))
+        if not (leaving := {name for name in harmless if pattern.search(f"{macros[name]};")}):
+            return pattern
+        harmless -= leaving

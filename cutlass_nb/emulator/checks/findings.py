@@ -7,7 +7,7 @@ from cutlass_nb.emulator.machine.batch import BatchObserver, LaunchState
 from cutlass_nb.errors import LaunchError
 from cutlass_nb.ptx.locations import Location
 
-FindingKind = Literal["race", "missing wait", "uninitialised"]
+FindingKind = Literal["race", "missing wait", "uninitialised", "undefined"]
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Finding:
 
     Attributes
     ----------
-    kind : "race", "missing wait" or "uninitialised".
+    kind : "race", "missing wait", "uninitialised" or "undefined".
     file, line : Where it happened. For two accesses that conflict, that is the later one.
     message : What happened, in which threads, and how to fix it, followed by the source lines concerned.
     """

@@ -1,95 +1,181 @@
-"""Finds races between blocks that hand data to each other through global memory.
+"""Finds races in global memory: two threads touch the same bytes, one of them writes, and nothing orders the two.
 
-It runs only in kernels that have a fence or a release. Each word remembers its last plain write and its last plain
-read. Another block may follow a write only if the writer's block has since released it, and may follow either only if
-the thread comes after some later acquire in its own block. Every chain of happens-before has those two links, so what
-is reported is a real race.
+Within a block, accesses are ordered by the vector clocks, as in shared memory. Threads may also hand data over through
+a flag, in any block: the first access must then be followed by a fence in its block, and the second must follow a read
+of some flag. Every chain of happens-before between blocks has those two links, so what is reported is a real race.
 """
+
+import functools
 
 import numpy as np
 
 from cutlass_nb.emulator.checks.findings import Check
+from cutlass_nb.emulator.checks.global_shadow import STRONG, THREAD, TIME_SHIFT, Footprint, GlobalShadow, TimedAccess
+from cutlass_nb.emulator.checks.idioms import Idioms
 from cutlass_nb.emulator.checks.ordering import Ordering
-from cutlass_nb.emulator.machine.batch import Batch, Executable, LaunchState
-from cutlass_nb.emulator.machine.lanes import spread
-from cutlass_nb.emulator.machine.memory import MemoryAccess, Region
+from cutlass_nb.emulator.machine.batch import Batch, LaunchState
+from cutlass_nb.emulator.machine.lanes import ZERO, spread
+from cutlass_nb.emulator.machine.memory import MemoryAccess, sparse_zeros
+from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.ptx.flow import BasicBlock
 
-_WORD_BYTES = 4
+_BETWEEN_BLOCKS = (
+    "Blocks run in any order: use an atomic, or two launches. To hand data over, one block must synchronise its "
+    "threads, then fence and raise a flag; the other must see the flag, then synchronise its threads."
+)
 
 
-def _fences_between_blocks(kernel: Executable) -> bool:
-    others = (each for each in kernel.instructions if not each.has("cta", "cluster", "proxy", "mbarrier"))
-    ordered = (each for each in others if each.name in ("fence", "membar") or each.has("acquire", "release", "acq_rel"))
-    return any(each.name not in ("mbarrier", "barrier") for each in ordered)
+class _LaunchHistory:
+    """What the check keeps from one batch to the next: each array's shadow, and what device-wide fences released."""
 
-
-class _History:
     def __init__(self, launch: LaunchState) -> None:
         self.now = 1  # kept in step with the clocks of every batch
-        self.released = np.zeros((launch.clusters, launch.threads), np.int32)  # each thread's accesses before this time
-        self.shadows: dict[Region, np.ndarray] = {}  # [write or read, word, (time, block, thread, site)]
+        self.shadow = functools.cache(GlobalShadow)  # by region
+        clusters = launch.clusters * launch.kernel.analysis(Idioms).fences
+        self.released = sparse_zeros(clusters * launch.threads, np.int32).reshape(clusters, launch.threads)
 
 
 class GlobalRaceCheck(Check):
+    """Checks each access against the shadow of its array. Two threads that store the same value do not race."""
+
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self._clocks = batch.observer(Ordering).clocks
-        self._possible = batch.launch.clusters > 1 and batch.kernel.analysis(_fences_between_blocks)
+        self._clocks, self._idioms = batch.observer(Ordering).clocks, batch.kernel.analysis(Idioms)
+        self._history, self._first = batch.launch.state(_LaunchHistory), int(batch.cluster_ids[0, 0])
+        self._last_flag_read = ZERO  # its time, by any thread of each block
+        self._last_collective = ZERO  # when each lane last ran a shuffle, a vote or another `.sync` instruction
+
+    def entered(self, block: BasicBlock, lanes: np.ndarray) -> None:
+        if block.instructions and "sync" in block.instructions[0].modifiers:
+            self._last_collective = np.where(lanes, self._tick(), self._last_collective)
 
     def fenced(self) -> None:
-        if self._possible:
-            batch, released = self.batch, self.batch.launch.state(_History).released
-            blocks, clock = batch.cluster_ids[:, 0], self._clocks.fenced[:, : batch.threads]
-            known = np.maximum(clock, self._clocks.floor) * batch.active.any(axis=1, keepdims=True)
-            released[blocks] = np.maximum(released[blocks], known)
+        batch, clocks = self.batch, self._clocks
+        if self._idioms.fences and not batch.instruction.has("cta", "cluster"):
+            known = np.maximum(clocks.fenced[:, : batch.threads], clocks.floor)
+            released = self._history.released[self._first : self._first + batch.shape[0]]
+            np.maximum(released, known * batch.active.any(axis=1, keepdims=True), out=released)
 
     def loading(self, access: MemoryAccess) -> None:
-        if self._possible and access.region.space == "global":
-            if access.strong or self.batch.instruction.polls:
-                self._keep_time()
-                self._clocks.acquire_from_outside(self.batch.active)
-            else:
-                self._check(access, None)
+        if access.region.space == "global" and access.region.writable and access.op != "atomic":
+            shadow, timed = self._history.shadow(access.region), self._timed(access)
+            if not shadow.defer(timed):
+                footprint = shadow.flatten(timed)
+                self._check(footprint, None, shadow.lookup("writes", footprint.cells), "writes")
+                shadow.record_reads(footprint)
+        if access.op != "atomic":
+            self._note_flag_read(access)
 
     def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:
-        if self._possible and access.region.space == "global" and not access.strong:
-            self._check(access, values)
+        if access.region.space == "global":
+            shadow = self._history.shadow(access.region)
+            footprint = shadow.flatten(self._timed(access))
+            for table, verb in (("reads", "reads"), ("other reads", "reads"), ("writes", "writes")):
+                self._check(footprint, values, shadow.lookup(table, footprint.cells), verb)
+            latest = shadow.record("writes", footprint.cells, footprint.records)
+            if not access.strong and np.count_nonzero(latest != footprint.records):
+                self._check(footprint, values, latest, "writes")
+        self._note_flag_read(access)
 
-    def _check(self, access: MemoryAccess, values: np.ndarray | None) -> None:
-        """Checks a store of `values`, or a load, by its first word. Narrower accesses are left out."""
-        batch, history, region = self.batch, self.batch.launch.state(_History), access.region
-        if access.width < _WORD_BYTES or not region.writable:
+    def _tick(self) -> int:
+        """A time that is later than all so far, in every batch."""
+        self._history.now = self._clocks.now = max(self._history.now, self._clocks.now) + 1
+        return self._clocks.now
+
+    def _timed(self, access: MemoryAccess) -> TimedAccess:
+        batch, instruction = self.batch, self.batch.instruction
+        uncached = instruction.name != "cp" and instruction.has("cg", "cv", "wt")  # older code's way to pass flags
+        strong = access.strong or uncached or instruction.site in self._idioms.peeks
+        stamp = self._tick() << TIME_SHIFT | strong * STRONG | self._first * batch.threads
+        return TimedAccess(access, batch.shape, stamp, instruction.site)
+
+    def _note_flag_read(self, access: MemoryAccess) -> None:
+        if self.batch.instruction.site in self._idioms.flag_reads and access.op != "mbarrier":
+            self._last_flag_read = np.where(access.mask.any(axis=1, keepdims=True), self._tick(), self._last_flag_read)
+            if self._idioms.fences and access.region.space == "global":
+                self._clocks.acquire_from_outside(access.mask)
+
+    def _check(self, footprint: Footprint, values: np.ndarray | None, earlier: np.ndarray | None, verb: str) -> None:
+        """Reports the first race between an access, which may store `values`, and its cells' `earlier` records."""
+        if earlier is None:
             return
-        if region not in history.shadows:
-            history.shadows[region] = np.zeros((2, region.stride // _WORD_BYTES, 4), np.int32)
-        writes, reads = history.shadows[region]
-        block, thread = np.nonzero(spread(access.mask, batch.shape))
-        word = spread(access.offsets, batch.shape)[block, thread] // _WORD_BYTES
-        now, own = self._keep_time(), batch.cluster_ids[block, 0]
-        for verb, records in ({"writes": writes} if values is None else {"writes": writes, "reads": reads}).items():
-            time, other_block, other_thread, site = records[word].T
-            if not (racing := (time > 0) & (other_block != own)).any():
-                continue
-            ordered = time < self._clocks.last_acquire(block, thread)
-            if verb == "writes":
-                ordered &= time < history.released[other_block, other_thread]
-            if values is not None:  # a store that changes nothing harms nobody
-                same = np.ascontiguousarray(values).view(np.uint8) == access.load().view(np.uint8)
-                ordered |= spread(same.all(axis=2), batch.shape)[block, thread]
-            for i in np.flatnonzero(racing & ~ordered)[:1].tolist():
-                there = batch.kernel.instructions[site[i]].location
-                message = (
-                    f"Global-memory race at {batch.instruction.location}: {batch.describe((block[i], int(thread[i])))} "
-                    f"{'reads' if values is None else 'writes'} {region.describe(int(word[i]) * _WORD_BYTES)}, which "
-                    f"{batch.launch.describe(int(other_block[i]), int(other_thread[i]))} {verb} at {there}, and "
-                    "nothing orders the two. One block must synchronise its threads, then fence and raise a flag; the "
-                    "other must see the flag, then synchronise its threads."
-                )
-                self.report("race", message, there)
-        record = np.stack(np.broadcast_arrays(now, own, thread, batch.instruction.site), axis=1)
-        (reads if values is None else writes)[word] = record
+        by_others = ((earlier ^ footprint.records) & THREAD != 0) & (earlier > 0)
+        suspects = np.flatnonzero(by_others & (earlier & footprint.records & STRONG == 0))
+        if len(suspects):
+            suspects = suspects[~self._ordered(footprint.lanes[suspects], earlier[suspects], verb)]
+        if not len(suspects):
+            return
+        lost = np.zeros(len(suspects), bool)
+        harmful = ~lost
+        if values is not None:
+            harmful, lost = self._judge_store(footprint, values, suspects, earlier[suspects], verb)
+        for i in np.flatnonzero(harmful)[:1]:
+            self._report(footprint, suspects[i], int(earlier[suspects[i]]), verb, bool(lost[i]))
 
-    def _keep_time(self) -> int:
-        history = self.batch.launch.state(_History)
-        history.now = self._clocks.now = max(history.now, self._clocks.now)
-        return history.now
+    def _ordered(self, lanes: np.ndarray, earlier: np.ndarray, verb: str) -> np.ndarray:
+        """Whether each earlier record happens before what a lane of this batch, given by its flat index, does now."""
+        clocks, threads = self._clocks, self.batch.threads
+        (block, thread), (other_block, other) = np.divmod(lanes, threads), np.divmod(earlier & THREAD, threads)
+        time, same_block = earlier >> TIME_SHIFT, other_block == self._first + block
+        ordered = same_block & (time < clocks.floor[block % len(clocks.floor), 0])
+        if ordered.all():
+            return ordered
+        ordered |= same_block & clocks.knows(block, thread, other, time)
+        if verb == "reads":  # a collective is no fence, but loads before it are over before the warp's later stores
+            met = spread(self._last_collective, self.batch.shape)
+            same_warp = same_block & (thread // WARP_SIZE == other // WARP_SIZE)
+            ordered |= same_warp & (time < np.minimum(met[block, thread], met[block, other]))
+        # A flag's own accesses need no fence: the block that finds that it is the last may reset the counter.
+        ordered |= (earlier & STRONG != 0) & (time < self._last_flag_read[block % len(self._last_flag_read), 0])
+        if self._idioms.fences:
+            within = time < clocks.fenced[block % len(clocks.fenced), other]
+            between = (verb == "reads") | (time < self._history.released[other_block, other])
+            ordered |= np.where(same_block, within, between) & (time < clocks.last_acquire(block, thread))
+        return ordered
+
+    def _judge_store(
+        self, footprint: Footprint, values: np.ndarray, suspects: np.ndarray, earlier: np.ndarray, verb: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Which of a store's unordered conflicts do harm, and which of them are lost updates.
+
+        An update is lost if the earlier reader of a cell stores to it now too, as in `++bins[b]`.
+        """
+        batch, access, lanes = self.batch, footprint.access, footprint.lanes[suspects]
+        other = (earlier & THREAD) - self._first * batch.threads
+        partner = other.clip(0, batch.shape[0] * batch.threads - 1)
+        offsets = spread(np.where(access.mask, access.offsets, -1), batch.shape).ravel()
+        together = (partner == other) & (offsets[partner] == offsets[lanes])  # both lanes make this store
+
+        new = footprint.cell_bytes(values, lanes, suspects)
+        changes = np.any(new != footprint.cell_bytes(access.load(), lanes, suspects), axis=1)
+        if verb == "writes":
+            simultaneous = earlier >> TIME_SHIFT == self._clocks.now
+            disagree = np.any(new != footprint.cell_bytes(values, partner, suspects), axis=1)
+            return np.where(simultaneous, disagree, changes), np.zeros_like(together)
+        lost = together & changes & (batch.instruction.site in self._idioms.updates)
+        same_block = other // batch.threads == lanes // batch.threads
+        return np.where(together, lost, changes | same_block), lost
+
+    def _report(self, footprint: Footprint, i: int, earlier: int, verb: str, lost: bool) -> None:
+        batch, launch, instruction = self.batch, self.batch.launch, self.batch.instruction
+        region, lane = footprint.access.region, divmod(int(footprint.lanes[i]), batch.threads)
+        cluster, thread = divmod(earlier & THREAD, batch.threads)
+        there = batch.kernel.instructions[self._history.shadow(region).sites[earlier >> TIME_SHIFT]].location
+        who, other = batch.describe(lane), launch.describe(cluster, thread)
+        place = region.describe(int(footprint.cells[i]) * footprint.cell_width)
+        if lost:
+            problem = (
+                f"and {other} both {self._idioms.updates[instruction.site]} {place}, so one of the updates is lost. "
+                "Use an atomic, such as atomicAdd, or give each thread an element of its own."
+            )
+        else:
+            advice = self._idioms.synchronisation_advice(same_warp=thread // WARP_SIZE == lane[1] // WARP_SIZE)
+            if cluster != self._first + lane[0]:
+                advice = _BETWEEN_BLOCKS
+            elif thread // launch.block_lanes != lane[1] // launch.block_lanes:
+                advice = "Synchronise the cluster between them."
+            if earlier >> TIME_SHIFT == self._clocks.now:
+                advice = "Either value may win. Give each thread an element of its own, or use an atomic."
+            deed = "reads" if instruction.name in ("ld", "ldu", "cp") or instruction.has("load") else "writes"
+            problem = f"{deed} {place}, which {other} {verb} at {there}, and nothing orders the two. {advice}"
+        self.report("race", f"Global-memory race at {instruction.location}: {who} {problem}", there)

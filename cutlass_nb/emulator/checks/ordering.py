@@ -7,8 +7,9 @@ import numpy as np
 from cutlass_nb.emulator.checks.clocks import Clocks
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Batch, BatchObserver
-from cutlass_nb.emulator.machine.lanes import WARPGROUP, ZERO, compact, value_at
+from cutlass_nb.emulator.machine.lanes import WARPGROUP, ZERO, by_warp, compact, value_at
 from cutlass_nb.emulator.machine.observer import MOST_GROUPS, AsyncAccess, Channel, Queue
+from cutlass_nb.hardware import WARP_SIZE
 
 
 class CommitGroups:
@@ -63,6 +64,7 @@ class Ordering(BatchObserver):
         }
         self.exited = [ZERO] * batch.cluster.size  # for each block of a cluster, the clock of its threads that have
         self._arrived: defaultdict[Channel, np.ndarray] = defaultdict(lambda: ZERO)  # the clock of all arrivals
+        self._converged = ZERO  # when each lane last ran a `.sync.aligned` instruction with its whole warp
         self._published = self._arrived.copy()  # the clock of the arrivals in phases that have ended
 
     def agent(self, access: AsyncAccess) -> int:
@@ -74,6 +76,10 @@ class Ordering(BatchObserver):
 
     def arriving(self, channel: Channel, lanes: np.ndarray, releases: bool) -> None:
         clock = self.clocks.release(lanes) if releases else self.clocks.fenced
+        if releases and channel.kind == "mbarrier" and self._converged is not ZERO:
+            # One lane may arrive for its whole warp, which has finished all that it did before it last converged.
+            warps = by_warp(self._converged * lanes, self.batch.threads).max(axis=2).repeat(WARP_SIZE, axis=1)
+            clock = np.maximum(clock, np.pad(warps, ((0, 0), (0, self.clocks.width - self.batch.threads))))
         self._arrived[channel] = np.maximum(self._arrived[channel], clock)
 
     def arriving_later(self, channel: Channel, lanes: np.ndarray, queue: Queue) -> None:
@@ -105,6 +111,10 @@ class Ordering(BatchObserver):
     def warps_synchronised(self, lanes: np.ndarray, members: np.ndarray) -> None:
         self.clocks.sync_warps(lanes, members)
 
+    def warps_converged(self) -> None:
+        if self.batch.kernel.uses("mbarrier"):
+            self._converged = np.where(self.batch.active, self.clocks.tick(), self._converged).astype(np.int32)
+
     def fenced(self) -> None:
         self.clocks.fence(self.batch.active)
 
@@ -121,3 +131,6 @@ class Ordering(BatchObserver):
 
     def waited(self, queue: Queue, in_flight: int) -> None:
         self.groups[queue].wait(self.batch.active, in_flight)
+        if queue == "wgmma":  # the warp waits as one, and the end of a wgmma implies a proxy fence
+            self.clocks.sync_warps(self.batch.active, np.full((1, 1), 0xFFFFFFFF, np.uint32))
+            self.clocks.finish_reads(self.batch.active)

@@ -130,15 +130,17 @@ class SharedShadow:
             self._read(self._touch_async(barrier, 8, site, access.thread | _STRONG, "reads"), strong=True)
             touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "writes")
             self._check(touch, self._overwrite(touch), "writes")
+            for reads in self._shadow[1:] if not self.hazards else ():
+                records = reads.ravel()[touch.cell]
+                self._check_proxy(touch, records * (records & _STRONG == 0), "reads", self._clocks.reads_proxied)
             return
         touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "reads")
         self._read(touch, strong=False)
-        self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes")
+        self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes", self._clocks.proxied)
 
-    def _check_proxy(self, touch: _Touch, earlier: np.ndarray, verb: str) -> None:
+    def _check_proxy(self, touch: _Touch, earlier: np.ndarray, verb: str, proxied: np.ndarray) -> None:
         """Finds ordinary accesses among `earlier` that no proxy fence separates from an asynchronous one."""
         if len(plain := np.flatnonzero((earlier > 0) & (earlier < _COPY))):
-            proxied = self._clocks.proxied
             fenced = proxied[touch.block[plain] % len(proxied), earlier[plain] & _THREAD]
             if len(unfenced := plain[earlier[plain] >> _TIME_SHIFT >= fenced]):
                 self.hazards.append(self._conflict(touch, unfenced[0], earlier, verb)._replace(unfenced=True))

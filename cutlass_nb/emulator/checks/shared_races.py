@@ -3,6 +3,7 @@
 import numpy as np
 
 from cutlass_nb.emulator.checks.findings import Check, FindingKind
+from cutlass_nb.emulator.checks.idioms import Idioms
 from cutlass_nb.emulator.checks.ordering import Ordering
 from cutlass_nb.emulator.checks.shadow import Hazard, SharedShadow
 from cutlass_nb.emulator.machine.batch import Batch
@@ -10,6 +11,7 @@ from cutlass_nb.emulator.machine.lanes import value_at
 from cutlass_nb.emulator.machine.memory import MemoryAccess
 from cutlass_nb.emulator.machine.observer import AsyncAccess
 from cutlass_nb.emulator.machine.placement import LIBRARY_SCRATCH
+from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.instruction import Instruction
 
 
@@ -18,12 +20,13 @@ class SharedRaceCheck(Check):
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
-        self._ordering = batch.observer(Ordering)
+        self._ordering, self._idioms = batch.observer(Ordering), batch.kernel.analysis(Idioms)
         self.shadow = SharedShadow(batch.shared.size, self._ordering.clocks)
 
     def loading(self, access: MemoryAccess) -> None:
         if access.region.space == "shared":
-            self.shadow.read(access, self.batch.instruction.site, access.strong)
+            site = self.batch.instruction.site
+            self.shadow.read(access, site, access.strong or site in self._idioms.peeks)
             self._report_hazards()
 
     def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:
@@ -61,10 +64,15 @@ class SharedRaceCheck(Check):
             return "missing wait", "Missing wait", f"the bulk copy {doing}. {advice}"
         who = launch.describe(cluster, thread)
         if hazard.unfenced:
-            advice = "TMA and wgmma see a store only after a fence.proxy.async. Put one after it, before the barrier."
-            return "race", "Missing proxy fence", f"{who} writes at {other.location}. {advice}"
+            rule = (
+                "TMA and wgmma see a store only after"
+                if hazard.verb == "reads"
+                else "TMA may overtake an access without"
+            )
+            advice = f"{rule} a fence.proxy.async. Put one after it, before the barrier."
+            return "race", "Missing proxy fence", f"{who} {hazard.other_verb} at {other.location}. {advice}"
         if agent < batch.threads:
-            advice = "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
+            advice = self._idioms.synchronisation_advice(same_warp=thread // WARP_SIZE == hazard.lane[1] // WARP_SIZE)
             if thread // launch.block_lanes != hazard.lane[1] // launch.block_lanes:
                 advice = "Synchronise the cluster between them."
             problem = f"{who} {hazard.other_verb} at {other.location}, and nothing orders the two. {advice}"
@@ -82,10 +90,11 @@ class SharedRaceCheck(Check):
     def _wait_for_copy(self, hazard: Hazard, thread: int) -> str:
         """Advice on how to wait for the `cp.async` that `thread` issued, with the count to give `wait_group`."""
         issuer, copies = (hazard.lane[0], thread), self._ordering.groups["cp.async"]
+        barrier = "barrier that both threads reach" if self._idioms.specialised else "__syncthreads()"
         if hazard.other_time < value_at(copies.waited, issuer):
-            return "That thread has waited for it, but no barrier follows the wait. Put a __syncthreads() after it."
+            return f"That thread has waited for it, but no barrier follows the wait. Put a {barrier} after it."
         groups = copies.newer_than(issuer, hazard.other_time)
         wait = f"cp.async.wait_group {groups - 1}" if groups else "cp.async.commit_group and cp.async.wait_group 0"
-        barrier = "" if issuer == hazard.lane else ", and then a __syncthreads()"
+        then = "" if issuer == hazard.lane else f", and then a {barrier}"
         otherwise = " Or wait for the mbarrier that the copy arrives at." if self.batch.mbarriers else ""
-        return f"That thread must first run {wait}{barrier}.{otherwise}"
+        return f"That thread must first run {wait}{then}.{otherwise}"

@@ -13,7 +13,7 @@ from cutlass_nb.ptx.flow import BasicBlock
 from cutlass_nb.ptx.instruction import members, registers_in
 from cutlass_nb.ptx.operands import Register
 
-_ARITHMETIC = ("mov", "cvt", "add", "sub", "mul", "mad", "fma", "neg", "abs", "setp")
+_ARITHMETIC = ("mov", "cvt", "add", "sub", "mul", "mad", "fma", "neg", "abs", "setp", "not")
 _OUTPUTS = ("st.global", "atom.global", "red.global")
 
 
@@ -29,6 +29,10 @@ class Taint(BatchObserver):
         if access.region.space == "shared" and self.batch.instruction.name == "ld":
             unwritten = self.batch.observer(SharedRaceCheck).shadow.unwritten(access)
             self._fresh = unwritten if unwritten.any() else NONE
+
+    def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
+        if self.batch.instruction.name != "shfl":  # reductions add up such values in lanes that they then ignore
+            self._fresh = lanes
 
     def executed(self) -> None:
         instruction, fresh, self._fresh = self.batch.instruction, self._fresh, NONE

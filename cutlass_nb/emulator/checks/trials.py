@@ -52,8 +52,13 @@ def _differs(launch: LaunchState, filling: bytes) -> bool:
         dispatch(trial)
     except LaunchError:
         return True
-    pairs = zip(launch.memory.regions.values(), trial.memory.regions.values(), strict=True)
-    return trial.printed != launch.printed or any((one.data != other.data)[:, : one.size].any() for one, other in pairs)
+    return trial.printed != launch.printed or _stores(trial) != _stores(launch)
+
+
+def _stores(launch: LaunchState) -> list[tuple[int, slice, bytes, bytes]]:
+    """Everything that a launch has stored to global memory, in a form that can be compared."""
+    pages = ((slot, *each) for slot, region in launch.memory.regions.items() for each in region.stores())
+    return [(slot, page, values[mask].tobytes(), mask.tobytes()) for slot, page, values, mask in pages]
 
 
 def _suspects(findings: Findings) -> str:

@@ -1,4 +1,4 @@
-"""Notes results that PTX leaves undefined, such as that of a shuffle from a lane which takes no part."""
+"""Notes results that PTX leaves undefined, such as a division by zero or a shuffle from an absent lane."""
 
 import numpy as np
 
@@ -11,4 +11,7 @@ class UndefinedValueCheck(Check):
 
     def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
         here, who = self.batch.instruction.location, self.batch.describe(first(lanes))
-        self.suspect("uninitialised", f"{title} at {here}: {who} {deed}.")
+        self.suspect(
+            "uninitialised" if self.batch.instruction.name == "shfl" else "undefined",
+            f"{title} at {here}: {who} {deed}.",
+        )

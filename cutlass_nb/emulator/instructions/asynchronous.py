@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, value_at
-from cutlass_nb.emulator.machine.mbarriers import LARGEST_COUNT, Mbarrier
+from cutlass_nb.emulator.machine.mbarriers import LARGEST_COUNT, Mbarrier, require_count
 from cutlass_nb.emulator.machine.memory import Fault
 from cutlass_nb.emulator.machine.observer import Queue
 from cutlass_nb.ptx.operands import Negated, Operand, Register
@@ -19,10 +19,10 @@ _WORD = DTYPES["b32"]
 _PHASE_SHIFT = 32  # an arrival's token has the phase above the pending count
 
 
-@decodes(*(f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk", "wgmma") for step in ("commit", "wait")))
+@decodes(*(f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk") for step in ("commit", "wait")))
 def _group(form: Form) -> Action:
-    queue: Queue = "wgmma" if form.name == "wgmma" else "bulk" if form.instruction.has("bulk") else "cp.async"
-    form.ignore("read", "sync", "aligned")
+    queue: Queue = "bulk" if form.instruction.has("bulk") else "cp.async"
+    form.flag("read")
     if form.instruction.has("commit_group"):
         return lambda batch: batch.notify.committed(queue)
     in_flight = form.groups_in_flight()
@@ -118,6 +118,7 @@ def _mbarrier(form: Form) -> Action:
             elif kind == "inval":
                 barrier.invalidate(lanes)
             else:
+                require_count(lanes, counts(batch), "a byte count", least=0)
                 barrier.expect_bytes(lanes, counts(batch) if kind == "expect_tx" else -counts(batch))
         batch.made_progress()
 
@@ -129,7 +130,7 @@ def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
 
     Its result, a token for `test_wait`, holds the phase and the pending count before the arrival.
     """
-    form.flag("noComplete")
+    may_complete = not form.flag("noComplete")
     expects = form.flag("expect_tx")
     result, pointer, amount = (*form.operands, 1)[:3]
     write, find = form.destination(result, "u64"), _finder(form, pointer)
@@ -141,9 +142,13 @@ def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
             token = barrier.phase.astype(np.int64) << _PHASE_SHIFT | barrier.pending
             tokens = token if lanes is batch.active else np.where(lanes, token, tokens)
             if expects:
+                require_count(lanes, byte_counts(batch), "a byte count", least=0)
                 barrier.expect_bytes(lanes, byte_counts(batch))
             batch.notify.arriving(barrier.channel, lanes, ordered)
+            require_count(lanes, counts(batch), "an arrival count", least=1)
             barrier.arrive(lanes, counts(batch), drop)
+            if not may_complete and (ended := lanes & (barrier.phase != token >> _PHASE_SHIFT)).any():
+                raise Fault(ended, "completes the phase of an mbarrier with a .noComplete arrival, which must not")
         write(batch, tokens)
         batch.made_progress()
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
-from cutlass_nb.emulator.machine.clusters import RANK_SHIFT
+from cutlass_nb.emulator.machine.clusters import RANK_MASK, RANK_SHIFT
 from cutlass_nb.emulator.machine.memory import SLOT_BITS, Region, slot_base
 from cutlass_nb.emulator.machine.requests import VECTOR, AsyncRequest, requests
 from cutlass_nb.emulator.machine.tensor_maps import decode_boxing
@@ -30,13 +30,16 @@ class _GlobalElements(NamedTuple):
     positions: np.ndarray
     inside: np.ndarray
 
+    def _memory(self) -> np.ndarray:
+        return self.region.fetch(self.positions * self.dtype.itemsize).view(self.dtype)
+
     def load(self) -> np.ndarray:
-        return (self.region.data.view(self.dtype).take(self.positions, mode="clip") * self.inside).view(VECTOR)
+        return (self._memory().take(self.positions, mode="clip") * self.inside).view(VECTOR)
 
     def store(self, request: AsyncRequest, vectors: np.ndarray) -> None:
         self.region.begin_write(request.lanes)
         self.region.mark_stored(self.positions[self.inside], self.dtype.itemsize)
-        self.region.data.view(self.dtype).put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
+        self._memory().put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
 
 
 # Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
@@ -114,7 +117,7 @@ def _between_blocks(form: Form) -> Action:
 
 def _in_block(address: int, rank: int) -> int:
     """The address of the same place in the shared memory of the block of that rank, as `mapa` gives."""
-    return address % (1 << RANK_SHIFT) | rank + 1 << RANK_SHIFT
+    return address & ~RANK_MASK | rank + 1 << RANK_SHIFT
 
 
 def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np.ndarray, array: str) -> None:
@@ -212,7 +215,7 @@ def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, Boxin
     """Reads the tensor map at a generic address: its array's region, the array's offset there, and its geometry."""
     holder, (offset,) = _global(request, np.array([address]), TENSOR_MAP_BYTES, ("param", "const", "global"))
     request.require(offset % 64 == 0, "uses a misaligned tensor map: its address must be a multiple of 64")
-    encoded = holder.data[0, offset : offset + TENSOR_MAP_BYTES]
+    encoded = holder.fetch(offset + np.arange(TENSOR_MAP_BYTES))[0, offset : offset + TENSOR_MAP_BYTES]
     boxing = decode_boxing(encoded[8:].tobytes())
     request.require(boxing, f"finds no tensor map at {holder.describe(offset)}. Pass one made by cn.tensor_map")
     assert boxing

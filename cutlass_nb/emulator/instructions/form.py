@@ -7,7 +7,7 @@ nothing is ever ignored in silence.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,14 @@ class Unsupported(Exception):
     """Raised by a decoder to refuse a form of its instruction."""
 
 
+class Domain(NamedTuple):
+    """The operands for which a result is undefined: a test for them, and the title and deed of the finding."""
+
+    excludes: Function
+    title: str
+    deed: str
+
+
 def decodes(*prefixes: str, types: Collection[str] = ()) -> Callable[[Decoder], Decoder]:
     """Registers a decoder for the opcodes that start with any of `prefixes`, such as "add" or "cp.async.bulk".
 
@@ -53,6 +61,22 @@ def elementwise(name: str, types: Collection[str], signature: str, function: Fun
     `signature` gives the type of the result and then of each source, with T for the instruction's own: "u32 T".
     """
     decodes(name, types=types)(lambda form: form.apply(function, *signature.replace("T", form.type()).split()))
+
+
+def partial_function(name: str, types: Collection[str], signature: str, function: Function, domain: Domain) -> None:
+    """Like `elementwise`, for an instruction whose result PTX leaves undefined for some operands."""
+
+    @decodes(name, types=types)
+    def decode(form: "Form") -> Action:
+        result, *sources = signature.replace("T", form.type()).split()
+        write, reads = form.destination(form.operands[0], result), list(map(form.source, form.operands[1:], sources))
+
+        def run(batch: Batch) -> None:
+            operands = [read(batch) for read in reads]
+            values, outside = function(*operands), batch.active & domain.excludes(*operands)
+            write(batch, batch.undefined(values, outside, domain.title, domain.deed) if outside.any() else values)
+
+        return run
 
 
 def no_effect(prefix: str, *modifiers: str) -> None:

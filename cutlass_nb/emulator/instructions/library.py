@@ -76,6 +76,7 @@ def _string(batch: Batch, address: int, lanes: np.ndarray) -> str:
     for access in batch.accesses(None, np.full((1, 1), address), lanes, DTYPES["u8"], 1):
         start = value_at(access.index, first(lanes))
         length = min(_LONGEST_STRING, access.region.size - value_at(access.offsets, first(lanes)))
+        access.region.fetch(access.offsets + length)
     return access.elements[start : start + length].tobytes().partition(b"\0")[0].decode("latin-1")
 
 

@@ -66,5 +66,4 @@ SPECIAL_REGISTERS: dict[object, Reader] = {
     **{f"%envreg{i}": _constant(0) for i in range(32)},  # so cooperative groups see that the grid cannot synchronise
     **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _read_clock),
     **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], lambda batch: _read_clock(batch) >> 32),
-    "WARP_SZ": _constant(WARP_SIZE),
 }

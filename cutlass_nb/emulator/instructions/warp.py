@@ -18,14 +18,38 @@ def whole_warp(batch: Batch) -> np.ndarray:
     return _assembled(batch, np.uint32(0xFFFFFFFF))
 
 
+def warp_wide(form: Form) -> None:
+    """Claims `.sync.aligned`, and makes lanes wait for their whole warp. The action must `require_every_lane`."""
+    form.choice("sync")
+    form.choice("aligned")
+    form.gate = whole_warp
+
+
+def require_every_lane(batch: Batch) -> None:
+    """Faults if a warp runs the instruction with fewer than 32 lanes, as when some have exited."""
+    if batch.active.shape[1] > 1:
+        incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
+        if incomplete.any():
+            raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
+    batch.notify.warps_converged()
+
+
 def member_mask(form: Form, operand: Operand) -> Reader:
-    """A reader of the operand that names the lanes taking part. It faults if a lane is not in its own mask."""
+    """A reader of the member mask of a collective. It faults if a lane is not in its own, or if they disagree."""
     read = form.source(operand, "b32")
 
     def members(batch: Batch) -> np.ndarray:
         masks = read(batch)
         if (masks != 0xFFFFFFFF).any() and (strays := batch.active & (masks >> lane_ids(batch) & 1 == 0)).any():
             raise Fault(strays, f"is not in its own member mask, {value_at(masks, first(strays)):#010x}")
+        if masks.shape[1] > 1 and (lanes := batch.active & ~batch.barriers.parked).any():
+            others = masks & ballot(lanes, batch.threads) & ~agreeing(masks, batch.threads)
+            if (wrong := lanes & (others != 0)).any():
+                block, thread = first(wrong)
+                lane = value_at(others, (block, thread)).bit_length() - 1
+                own, theirs = (value_at(masks, (block, each)) for each in (thread, thread - thread % WARP_SIZE + lane))
+                deed = f"names lane {lane} in its member mask, {own:#010x}, but that lane gives {theirs:#010x}"
+                raise Fault(wrong, f"{deed}. All the lanes in a mask must give the same mask")
         return masks
 
     return members

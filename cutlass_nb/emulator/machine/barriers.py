@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutlass_nb.emulator.machine.clusters import Cluster
-from cutlass_nb.emulator.machine.lanes import NONE, ZERO, ballot, by_warp, compact, spread
+from cutlass_nb.emulator.machine.lanes import NONE, ZERO, agreeing, ballot, by_warp, compact, first, spread, value_at
+from cutlass_nb.emulator.machine.memory import Fault
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 from cutlass_nb.hardware import WARP_SIZE
 
@@ -39,6 +40,8 @@ class Barriers:
     def arrive(self, number: int, mask: np.ndarray, expected: np.ndarray, votes: np.ndarray, wait: bool) -> None:
         """The lanes in `mask` arrive at a barrier for `expected` threads. They stop there only if they `wait`."""
         barrier = self._open.setdefault(number, _Barrier(NONE, NONE, NONE, ZERO))
+        if expected.any() or barrier.expected.any():
+            self._check_count(barrier, mask, expected)
         barrier.arrived = barrier.arrived | mask
         barrier.true_votes = barrier.true_votes | mask & votes
         if expected.any() or self._cluster.size > 1:
@@ -73,7 +76,10 @@ class Barriers:
         self._members = compact(np.where(mask, members, self._members))
         self._at_syncwarp = self._at_syncwarp | mask
         self.parked = self.parked | mask
-        absent = ballot(live & ~self._at_syncwarp, self._threads)
+        present = ballot(self._at_syncwarp, self._threads)
+        if self._members.shape[1] > 1:  # a lane that waits with another mask is in another `__syncwarp`
+            present = present & agreeing(self._members, self._threads)
+        absent = ballot(live, self._threads) & ~present
         leaving = compact(self._at_syncwarp & (self._members & absent == 0))
         if leaving.any():
             self._notify.warps_synchronised(leaving, self._members)
@@ -94,6 +100,18 @@ class Barriers:
         """The lanes that wait at a barrier for their whole block, as at `__syncthreads`, with no thread count."""
         barrier = self._open.get(number)
         return barrier.waiting & (barrier.expected == 0) if barrier else NONE
+
+    def _check_count(self, barrier: _Barrier, mask: np.ndarray, expected: np.ndarray) -> None:
+        """Faults unless a thread count is whole warps, and the same as that of the lanes which came before."""
+        if (wrong := mask & ((expected < 0) | (expected % WARP_SIZE != 0))).any():
+            count = value_at(expected, first(wrong))
+            raise Fault(wrong, f"gives a barrier a thread count of {count}, but it must be a multiple of 32")
+        everyone = self._threads // self._cluster.size
+        own, theirs = (np.where(each == 0, everyone, each) for each in (expected, barrier.expected))
+        theirs = np.where(barrier.arrived.any(axis=1, keepdims=True), theirs, (own * mask).max(axis=1, keepdims=True))
+        if (wrong := mask & (own != theirs)).any():
+            counts = [value_at(each, first(wrong)) for each in (own, theirs)]
+            raise Fault(wrong, "gives a barrier a thread count of {}, where other threads give it {}".format(*counts))
 
     def _complete(self, barrier: _Barrier, live: np.ndarray) -> np.ndarray:
         """The blocks in which a barrier has all the arrivals that it expects, as a column."""

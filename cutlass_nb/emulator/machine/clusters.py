@@ -7,10 +7,11 @@ race checks can treat it as one large block.
 import numpy as np
 
 from cutlass_nb.emulator.machine.lanes import ALL, ZERO, compact, first, value_at
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.memory import Fault, require_converted
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 
 RANK_SHIFT = 24  # above this bit, a shared address has 0 for the thread's own block, or else 1 + the rank of a block
+RANK_MASK = 31 << RANK_SHIFT
 EXIT_ADVICE = "Synchronise the cluster before any of its blocks ends"
 
 
@@ -37,6 +38,7 @@ class Cluster:
             return addresses - (mapped << RANK_SHIFT) if mapped.any() else addresses
         ranks, within = np.where(mapped, named - 1, self.ranks), addresses - (named * mapped << RANK_SHIFT)
         if (outside := mask & ((within < 0) | (within >= self.stride))).any():
+            require_converted(within, outside, "shared")
             byte = value_at(within, first(outside))
             raise Fault(outside, f"accesses byte {byte} of shared memory, which is out of bounds")
         for rank in range(self.size) if mapped.any() else ():

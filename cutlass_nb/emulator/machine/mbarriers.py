@@ -9,6 +9,13 @@ from cutlass_nb.emulator.machine.observer import Channel, Observer
 LARGEST_COUNT = 2**20 - 1
 
 
+def require_count(mask: np.ndarray, counts: np.ndarray, what: str, least: int) -> None:
+    """Faults unless the count of each lane in `mask` is at least `least`, and fits an mbarrier's 20 bits."""
+    if (wrong := mask & ((counts < least) | (counts > LARGEST_COUNT))).any():
+        count = value_at(counts, first(wrong))
+        raise Fault(wrong, f"gives an mbarrier {what} of {count}, but it must be {least} to {LARGEST_COUNT:,}")
+
+
 class Mbarrier:
     """The mbarrier at one offset of shared memory, in every block of a batch. Its counts are columns, by block.
 
@@ -22,9 +29,7 @@ class Mbarrier:
         self.expected = self.pending = self.pending_bytes = self.phase = ZERO
 
     def initialise(self, mask: np.ndarray, counts: np.ndarray) -> None:
-        if (wrong := mask & ((counts < 1) | (counts > LARGEST_COUNT))).any():
-            count = value_at(counts, first(wrong))
-            raise Fault(wrong, f"gives an mbarrier a count of {count}, but it must be 1 to {LARGEST_COUNT:,}")
+        require_count(mask, counts, "a count", least=1)
         blocks = mask.any(axis=1, keepdims=True)
         self.valid = compact(self.valid | blocks)
         self.expected = compact(np.where(blocks, (counts * mask).max(axis=1, keepdims=True), self.expected))
@@ -37,6 +42,7 @@ class Mbarrier:
     def expect_bytes(self, mask: np.ndarray, counts: np.ndarray) -> None:
         """Adds each lane's count to the bytes that are pending. Negative counts are bytes that have been delivered."""
         self.pending_bytes = compact(self.pending_bytes + self._total(mask, counts))
+        require_count(mask, self.pending_bytes, "a total pending byte count", least=-LARGEST_COUNT)
         self._advance()
 
     def arrive(self, mask: np.ndarray, counts: np.ndarray, drop: bool = False) -> None:

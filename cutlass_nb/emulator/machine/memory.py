@@ -6,7 +6,8 @@ another array, and it still shows which array it strayed from.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+import mmap
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,12 +18,23 @@ from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.types import WIDEST_ACCESS
 
 SLOT_BITS = 40
+_SKEW = 1 << 29  # sets apart the low 32 bits of each space's generic addresses, so that truncating one is no conversion
+_PAGE_BYTES = 1 << 14
+_LARGE = 1 << 22  # bytes
 POISON = 0xCD  # fills memory that nothing has written
 
 
 def slot_base(slot: int) -> int:
     """The generic address of the first byte of the region in a slot."""
-    return (slot << SLOT_BITS) + (1 << SLOT_BITS - 1)
+    return (slot << SLOT_BITS) + (1 << SLOT_BITS - 1) + min(slot, 4) * _SKEW
+
+
+def sparse_zeros(count: int, dtype: type) -> np.ndarray:
+    """An array of zeros which, if it is large, takes memory only for the pages that are then written."""
+    size = count * np.dtype(dtype).itemsize
+    return (
+        np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype) if size > _LARGE else np.zeros(count, dtype)
+    )
 
 
 # Addresses in these spaces count from a window into the generic space. Global and constant addresses are generic.
@@ -65,6 +77,9 @@ class Region:
 
     Shared and local memory have one copy for each block or thread, and `owners` gives each lane the number of its copy.
     `data` is indexed [copy, byte].
+
+    A caller's array is read in place until the first store, and from then on through a private copy. A large one is
+    copied a page at a time, as pages are touched.
     """
 
     def __init__(self, name: str, space: str, contents: np.ndarray, owners: np.ndarray | None = None) -> None:
@@ -72,11 +87,14 @@ class Region:
         self._contents, self.writable = contents, owners is not None or contents.flags.writeable
         self.stored: np.ndarray | None = None  # for global memory, a mask of the bytes that have been stored to
         self.stride = round_up(self.size, WIDEST_ACCESS)
-        if owners is None and self.stride == self.size:
-            self.data = contents[None]  # copied at the first store
-        else:
-            self.data = np.empty((1 if owners is None else owners.size, self.stride), np.uint8)
+        self._missing = np.zeros(0, int)  # the pages of the caller's array that have yet to be copied to `data`
+        if owners is not None:
+            self.data = np.empty((owners.size, self.stride), np.uint8)
             self.data[:, : self.size] = contents
+        elif self.stride == self.size:
+            self.data = contents[None]
+        else:
+            self._detach()
         self.variables: Sequence[Allocation] = ()  # if there are any, an access must lie within one
 
     def begin_write(self, lanes: np.ndarray) -> None:
@@ -84,17 +102,47 @@ class Region:
         if not self.writable:
             raise Fault(lanes, f"writes to {self.name}, which is read-only")
         if self.owners is None and self.stored is None:
-            self.data, self.stored = self.data.copy(), np.zeros(self.stride, bool)
+            self._detach()
+            self.stored = sparse_zeros(self.stride, bool)
+
+    def fetch(self, offsets: np.ndarray) -> np.ndarray:
+        """Returns `data`, having made sure that it has the pages which hold some byte offsets."""
+        if len(self._missing):
+            needed = np.zeros(self.stride // _PAGE_BYTES + 1, bool)
+            needed.put(offsets // _PAGE_BYTES, True, mode="clip")
+            for page in self._pages(self._missing[needed[self._missing]]):
+                self.data[0, page] = self._contents[page]
+            self._missing = self._missing[~needed[self._missing]]
+        return self.data
 
     def mark_stored(self, index: np.ndarray, width: int) -> None:
         """Records stores of `width` bytes at the byte offsets `index * width`."""
         if self.stored is not None:
             self.stored.view(f"V{width}")[index] = np.void(b"\1" * width)
 
+    def stores(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Each page that was stored to, with its bytes and a mask of those that were stored."""
+        if self.stored is None:
+            return
+        for page in self._pages(np.setdiff1d(np.arange(-(-self.size // _PAGE_BYTES)), self._missing)):
+            if self.stored[page].any():
+                yield page, self.data[0, page], self.stored[page]
+
     def commit(self) -> None:
         """Copies the bytes that were stored to into the array that the region was made from."""
-        if self.stored is not None:
-            np.copyto(self._contents, self.data[0, : self.size], where=self.stored[: self.size])
+        for page, values, mask in self.stores():
+            np.copyto(self._contents[page], values, where=mask.all() or mask)
+
+    def _detach(self) -> None:
+        """Gives the region its own copy of the caller's array."""
+        self.data = sparse_zeros(self.stride, np.uint8)[None]
+        if self.size > _LARGE:
+            self._missing = np.arange(-(-self.size // _PAGE_BYTES))
+        else:
+            self.data[0, : self.size] = self._contents
+
+    def _pages(self, numbers: Iterable[int]) -> Iterator[slice]:
+        return (slice(number * _PAGE_BYTES, min(self.size, (number + 1) * _PAGE_BYTES)) for number in numbers)
 
     def variable_at(self, offset: int) -> Allocation:
         """The variable that holds the byte at `offset`, or else the nearest one."""
@@ -140,7 +188,7 @@ class MemoryAccess:
     @property
     def elements(self) -> np.ndarray:
         """The whole region, viewed as rows of `count` elements."""
-        return self.region.data.view(self.dtype).reshape(-1, self.count)
+        return self.region.fetch(self.offsets).view(self.dtype).reshape(-1, self.count)
 
     @functools.cached_property
     def index(self) -> np.ndarray:
@@ -186,6 +234,7 @@ class MemoryAccess:
             for variable in region.variables or [region.variable_at(0)]:
                 outside = outside & ((offsets < variable.start) | (offsets > variable.start + variable.size - reach))
             if outside.any():
+                require_converted(offsets, outside, region.space)
                 variable = region.variable_at(value_at(offsets, first(outside)))
                 raise self._fault(outside, f"out of bounds: it has {variable.size} bytes{variable.advice}")
         if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
@@ -194,6 +243,17 @@ class MemoryAccess:
     def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
         offset = value_at(self.offsets, first(lanes))
         return Fault(lanes, f"accesses {self.width} bytes at {self.region.describe(offset)}, which is {problem}")
+
+
+def require_converted(addresses: np.ndarray, mask: np.ndarray, space: str) -> None:
+    """Faults if a lane's address in shared or local memory is far too large to be one, as a generic pointer is."""
+    if space in ("shared", "local") and (wrong := mask & (abs(addresses) > _SKEW - (1 << 24))).any():
+        raise Fault(
+            wrong,
+            f"uses {value_at(addresses, first(wrong)) % 2**64:#x} as an address in {space} memory, which is far out of "
+            f"bounds. If it is a generic pointer, it must point into {space} memory, and be converted with "
+            f"__cvta_generic_to_{space} rather than cast",
+        )
 
 
 def locate(
@@ -206,6 +266,11 @@ def locate(
     for slot, lanes in split_by_value(addresses >> SLOT_BITS, mask):
         region = regions.get(slot)
         if region is None or (space and region.space in WINDOWS):
-            cause = "through a null pointer" if slot == 0 else "out of bounds of every array that the kernel was given"
-            raise Fault(lanes, f"accesses address {value_at(addresses, first(lanes)) % 2**64:#x}, {cause}")
+            address = value_at(addresses, first(lanes)) % 2**64
+            cause = "out of bounds of every array that the kernel was given"
+            if region:
+                cause = f"which is in {region.name}, with an instruction for {space} memory"
+            elif slot == 0:
+                cause = "through a null pointer" + ", or a shared or 32-bit address used as a pointer" * bool(address)
+            raise Fault(lanes, f"accesses address {address:#x}, {cause}")
         yield region, addresses - slot_base(slot), lanes

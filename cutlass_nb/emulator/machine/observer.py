@@ -88,6 +88,9 @@ class Observer:
     def warps_synchronised(self, lanes: np.ndarray, members: np.ndarray) -> None:
         """Each of some lanes has met the lanes of its warp that its member mask names."""
 
+    def warps_converged(self) -> None:
+        """Whole warps have run an instruction such as `mma.sync.aligned`, which waits for all their lanes."""
+
     def mbarrier_used(self, offset: int, lanes: np.ndarray) -> None:
         """Lanes, or a copy that they issued, have finished any operation on the mbarrier at `offset`."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cutlass_nb.emulator.machine.batch import Batch
 from cutlass_nb.emulator.machine.lanes import compact, spread
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.memory import Fault, require_converted
 from cutlass_nb.emulator.machine.observer import AsyncAccess, TransferKind
 from cutlass_nb.hardware.tensor_maps import VECTOR_BYTES
 
@@ -38,6 +38,7 @@ class AsyncRequest(NamedTuple):
 
     def resolve(self, address: int) -> int:
         """Turns a shared address into an offset in the cluster's memory."""
+        require_converted(np.full((1, 1), address), self.lanes, "shared")
         offsets = self.batch.cluster.resolve(np.full((1, 1), address), self.lanes, self.batch.live)
         return int(self.values(offsets)[0])
 

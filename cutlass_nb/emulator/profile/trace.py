@@ -1,7 +1,7 @@
 """The trace: a bounded record of the requests that warps made to shared and global memory, address by address."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
@@ -76,6 +76,9 @@ class Trace(Sequence[WarpAccess]):
     def __getitem__(self, index: slice) -> "Trace": ...
     def __getitem__(self, index: int | slice) -> "WarpAccess | Trace":
         return Trace(self._accesses[index], self.complete) if isinstance(index, slice) else self._accesses[index]
+
+    def __iter__(self) -> Iterator[WarpAccess]:
+        return iter(self._accesses)
 
     def __len__(self) -> int:
         return len(self._accesses)
@@ -167,7 +170,7 @@ def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int])
 def _values(requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> Any:
     """For each of some warps, the bytes that it moves as [lane, byte], or None for a store that ptxas reshapes."""
     if requests.op.startswith(("load", "ld")):
-        memory = _of_block(requests.access.region.data, row)
+        memory = _of_block(requests.access.region.fetch(addresses), row)
         values = memory.take(addresses[..., None] + np.arange(requests.width), mode="clip")
     elif requests.stored is not None and requests.width == requests.access.width:
         stored = np.ascontiguousarray(_of_block(requests.stored, row)).view(np.uint8)

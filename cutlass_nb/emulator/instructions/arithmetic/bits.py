@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise
+from cutlass_nb.emulator.instructions.form import Domain, Form, Function, decodes, elementwise, partial_function
 from cutlass_nb.emulator.machine.batch import Action
 from cutlass_nb.ptx.types import BITS, INTEGERS, bit_count, raw
 
@@ -171,4 +171,5 @@ elementwise("clz", BITS, "u32 T", lambda a: bit_count(a) - _bit_length(a))
 elementwise("brev", BITS, "T T", _reverse)
 elementwise("bfe", INTEGERS, "T T u32 u32", _extract)
 elementwise("bfi", BITS, "T T T u32 u32", _insert)
-elementwise("fns", ("b32",), "T T T s32", _find_nth_bit)
+_BASES = Domain(lambda mask, base, n: base > 31, "Undefined fns", "searches from a bit above 31, and uses the result")
+partial_function("fns", ("b32",), "T T T s32", _find_nth_bit, _BASES)

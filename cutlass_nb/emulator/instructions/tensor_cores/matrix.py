@@ -12,9 +12,9 @@ from cutlass_nb.emulator.instructions.arithmetic.rounding import MODES, fma
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, as_vector, decodes
 from cutlass_nb.emulator.instructions.special import lane_ids
 from cutlass_nb.emulator.instructions.tensor_cores.products import MmaOperand, Product
-from cutlass_nb.emulator.instructions.warp import whole_warp
+from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
-from cutlass_nb.emulator.machine.lanes import ballot, compact, spread
+from cutlass_nb.emulator.machine.lanes import compact, spread
 from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.operands import Operand, elements
@@ -52,21 +52,6 @@ UNPACK: dict[str, Unpack] = {
     "f32": lambda registers: registers.view(np.float32),
     "f64": _widened(np.float64, np.float64),
 }
-
-
-def warp_wide(form: Form) -> None:
-    """Claims `.sync.aligned`, and makes lanes wait for their whole warp."""
-    form.choice("sync")
-    form.choice("aligned")
-    form.gate = whole_warp
-
-
-def require_every_lane(batch: Batch) -> None:
-    """Faults if a warp runs the instruction with fewer than 32 lanes, as when some have exited."""
-    if batch.active.shape[1] > 1:
-        incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
-        if incomplete.any():
-            raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
 
 
 def reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
@@ -243,6 +228,7 @@ def _load_matrices(form: Form) -> Action:
         rows = spread(batch.load(access), (*batch.shape, 4))
         words = matrices.transpose(rows.reshape(len(rows), -1, 4, WARP_SIZE)[:, :, : matrices.count])
         write(batch, list(words.transpose(2, 0, 1, 3).reshape(-1, *batch.shape)))
+        batch.notify.warps_converged()  # no lane has its fragment before the whole warp's rows are read
 
     return run
 

@@ -8,6 +8,7 @@ import numpy as np
 from cutlass_nb import hardware
 from cutlass_nb.emulator.instructions.form import Form, decodes, no_effect
 from cutlass_nb.emulator.instructions.tensor_cores.matrix import UNPACK, accumulate
+from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.lanes import WARPGROUP, compact, spread
 from cutlass_nb.emulator.machine.memory import Fault
@@ -17,6 +18,22 @@ from cutlass_nb.ptx.operands import Operand, elements
 from cutlass_nb.ptx.types import DTYPES
 
 _MatrixReader = Callable[[AsyncRequest, int], np.ndarray]  # from a descriptor to [block, row, k]
+
+
+@decodes("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group")
+def _order(form: Form) -> Action:
+    warp_wide(form)
+    in_flight = form.groups_in_flight() if form.instruction.has("wait_group") else None
+    commits = form.instruction.has("commit_group")
+
+    def run(batch: Batch) -> None:
+        require_every_lane(batch)
+        if commits:
+            batch.notify.committed("wgmma")
+        elif in_flight is not None:
+            batch.notify.waited("wgmma", in_flight)
+
+    return run
 
 
 def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
@@ -116,5 +133,4 @@ def _vectors(descriptor: int, rows: int, k_major: bool) -> tuple[np.ndarray, np.
     return offsets, readers
 
 
-no_effect("wgmma.fence.sync.aligned")
 no_effect("setmaxnreg", "inc", "dec", "sync", "aligned", "u32")  # registers are unlimited here

@@ -10,16 +10,11 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, decodes
-from cutlass_nb.emulator.instructions.tensor_cores.matrix import (
-    multiply_accumulate,
-    register_type,
-    reorder,
-    require_every_lane,
-    warp_wide,
-)
+from cutlass_nb.emulator.instructions.tensor_cores.matrix import multiply_accumulate, register_type, reorder
+from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
-from cutlass_nb.emulator.machine.lanes import spread
-from cutlass_nb.emulator.machine.memory import MemoryAccess
+from cutlass_nb.emulator.machine.lanes import agreeing, compact, spread
+from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.hardware.fragments import tiled
 from cutlass_nb.ptx.operands import Operand, elements
@@ -78,6 +73,7 @@ class _WmmaTile:
         held = _fragment(operand, shape, type)[..., :: 1 if (order == "row") != (operand == "b") else -1]
         lines, length = held.max(axis=(0, 1)) + 1
         self._stride = form.source(form.operands[2] if len(form.operands) > 2 else int(length), "s32")
+        self._alignment = min(16, int(length) * bits // 8)
         moved = held = held[:, :: self._packing] // (1, self._packing)
 
         # 16-bit values travel along rows of memory, and are transposed if need be by ldmatrix or movmatrix.
@@ -96,6 +92,14 @@ class _WmmaTile:
         """Yields each access, after the slice of a lane's values that it moves."""
         require_every_lane(batch)
         base, stride = self._address(batch), self._stride(batch).astype(np.int64) // self._packing
+        for name, values in (("pointer", compact(base)), ("stride", compact(stride))):
+            if values.shape[1] > 1 and (wrong := batch.active & (agreeing(values, batch.threads) != 0xFFFFFFFF)).any():
+                raise Fault(wrong, f"gives wmma another {name} than other lanes of its warp do. All must give the same")
+        if (wrong := batch.active & ((base | stride * self.dtype.itemsize) % self._alignment != 0)).any():
+            deed = (
+                f"gives wmma a misaligned matrix: its pointer and stride must be multiples of {self._alignment} bytes"
+            )
+            raise Fault(wrong, deed)
         for i, starts in enumerate(self._starts):
             line, place = np.tile(starts, (batch.threads // WARP_SIZE, 1)).T
             addresses = base + (line * stride + place) * self.dtype.itemsize

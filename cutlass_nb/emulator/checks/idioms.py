@@ -1,0 +1,77 @@
+"""Recognises, in a kernel's instructions, patterns that change what counts as a race or how to mend one."""
+
+from cutlass_nb.emulator.machine.batch import Executable
+from cutlass_nb.ptx.instruction import Instruction, union
+from cutlass_nb.ptx.operands import Address, Operand, Register, elements
+
+_COPIES = ("mov", "cvt", "cvta")
+_CONDITIONAL_ATOMICS = ("cas", "min", "max", "or", "and", "exch")
+
+
+class Idioms:
+    """What the race checks need to know about a kernel. Sets and dictionaries are keyed by site.
+
+    Attributes
+    ----------
+    peeks : Plain loads of a word that an atomic then updates, as at the start of an `atomicCAS` loop or in
+        `if (x > *p) atomicMax(p, x)`. A stale value does no harm there, so they do not race with atomics.
+    flag_reads : Atomics and volatile loads whose result is used, through which a thread may hear from another.
+    updates : For each store that may not be repeated safely, "add to" if its value is a sum, or else "update".
+    specialised : Whether warps may have different roles, so that a `__syncthreads()` could hang the kernel.
+    fences : Whether it has any fence, acquire or release, other than those of barriers.
+    """
+
+    def __init__(self, kernel: Executable) -> None:
+        self.peeks: set[int] = set()
+        self.updates: dict[int, str] = {}
+        self._makers: dict[Operand, Instruction] = {}  # the latest instruction to assign each register
+        loads: dict[object, list[int]] = {}  # by address
+        for each in kernel.instructions:
+            if each.name == "ld" and not each.has("param", "local"):
+                loads.setdefault(self._address(each.operands[1]), []).append(each.site)
+            elif each.name in ("atom", "red") and each.has(*_CONDITIONAL_ATOMICS):
+                base, offset = self._address(each.operands[each.name == "atom"])
+                # Under -G an atomic is a function of its own, whose address could be that of any load before it.
+                is_argument = base in self._makers and self._makers[base].opcode.startswith("ld.local")
+                self.peeks.update(*(loads.values() if is_argument else [loads.get((base, offset), [])]))
+            elif each.name == "st":
+                maker = self._makers.get(self._origin(elements(each.operands[1])[0]))
+                if maker and maker.name not in ("or", "and", "min", "max") and not maker.has("param"):
+                    self.updates[each.site] = "add to" if maker.name in ("add", "sub", "mad", "fma") else "update"
+            if each.writes:
+                self._makers.update(dict.fromkeys(elements(each.operands[0]), each))
+
+        read = union(each.reads for each in kernel.instructions)
+        self.flag_reads = {each.site for each in kernel.instructions if each.polls and each.writes & read}
+        barriers = (each for each in kernel.instructions if each.name in ("bar", "barrier") and not each.has("red"))
+        self.specialised = kernel.uses("mbarrier", "setmaxnreg") or any(len(each.operands) > 1 for each in barriers)
+        others = (each for each in kernel.instructions if each.name not in ("mbarrier", "barrier"))
+        self.fences = any(
+            each.has("acquire", "release", "acq_rel") or each.name == "membar" or each.has("sc")
+            for each in others
+            if not each.has("mbarrier_init")
+        )
+
+    def _origin(self, operand: Operand) -> Operand:
+        """The operand that a register is a copy of, following moves and conversions back for a few steps."""
+        for _ in range(16):
+            if isinstance(operand, Register) and (maker := self._makers.get(operand)) and maker.name in _COPIES:
+                operand = elements(maker.operands[1])[0]
+        return operand
+
+    def _address(self, operand: Operand) -> tuple[Operand, int]:
+        assert isinstance(operand, Address)
+        return self._origin(operand.base), operand.offset
+
+    def synchronisation_advice(self, same_warp: bool) -> str:
+        """A sentence on how to order two threads of a block, which is safe to follow in this kernel."""
+        if not self.specialised:
+            return "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
+        return (
+            "Put a __syncwarp() between them."
+            if same_warp
+            else (
+                "Put a barrier between them that both warps reach, such as an mbarrier or a named barrier. If one lane "
+                "arrives for its warp, put a __syncwarp() before the arrival."
+            )
+        )

@@ -1,0 +1,67 @@
+"""Works out which chain of inlined calls each statement came from.
+
+A `.loc` directive names only its own position and that of its immediate caller. The compiler spells out a whole chain
+the first time, but not when it returns to it later. So if two lines call `outer`, which calls `inner`, a later
+statement of `inner` could belong to either line. The registers that it shares with other statements usually tell;
+where they do not, the calls are taken to repeat in their first order, as they do in an unrolled loop.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from cutlass_nb.ptx.locations import CallStack, Position
+
+_MOST_CANDIDATES = 32  # the latest are kept; only deep template libraries have more
+
+
+class LineTable:
+    """Follows the `.loc` directives of one function. `candidates` has the stacks that the next statement may have."""
+
+    def __init__(self) -> None:
+        self.candidates: Sequence[CallStack] = [()]
+        self._stacks: defaultdict[Position, dict[CallStack, None]] = defaultdict(dict)  # all so far, by last position
+
+    def move(self, directive: str, follows_directive: bool) -> None:
+        """Takes the text after `.loc`. Straight after its caller's directive, it continues that one's chain."""
+        here, caller = (tuple(map(int, part.split(",")[0].split())) for part in directive.partition("inlined_at")[::2])
+        continues = follows_directive and self.candidates[0][-1:] == (caller,)
+        callers = self.candidates if continues else [*self._stacks[caller]][-_MOST_CANDIDATES:] or [()]
+        self.candidates = [(*each, here) for each in callers]
+        self._stacks[here].update(dict.fromkeys(self.candidates))
+
+
+def choose_stacks(
+    candidates: Sequence[Sequence[CallStack]], statements: Sequence[tuple[str, list[str]]]
+) -> list[CallStack]:
+    """One stack for each statement of a function, given its candidates, and its opcode and register names."""
+    users: defaultdict[str, set[CallStack]] = defaultdict(set)  # each prefix of the stacks that use a register
+
+    def note(stack: CallStack, used: Iterable[str]) -> None:
+        for name in used:
+            users[name].update(stack[:length] for length in range(1, len(stack) + 1))
+
+    for stacks, (_, used) in zip(candidates, statements, strict=True):
+        if len(stacks) == 1:
+            note(stacks[0], used)
+
+    chosen: list[CallStack] = []
+    history: defaultdict[object, list[CallStack]] = defaultdict(list)  # the choices for statements that look alike
+    for stacks, (opcode, used) in zip(candidates, statements, strict=True):
+        earlier, best = history[stacks[0][-2:], opcode], stacks
+        if len(stacks) > 1:
+            scores = [sum(each[:i] in users[name] for name in used for i in range(1, len(each))) for each in stacks]
+            best = [each for each, score in zip(stacks, scores, strict=True) if score == max(scores)]
+            if len(best) == 1:
+                note(best[0], used)
+        chosen.append(best[0] if len(best) == 1 else _next_in_turn(best, earlier))
+        earlier.append(chosen[-1])
+    return chosen
+
+
+def _next_in_turn(stacks: Sequence[CallStack], earlier: Sequence[CallStack]) -> CallStack:
+    """Continues a round robin among `stacks`, in which each gets as many statements in a row as the first one did."""
+    runs = [len(list(run)) for _, run in itertools.groupby(earlier)]
+    if not earlier or earlier[-1] not in stacks:
+        return stacks[-1]
+    return stacks[(stacks.index(earlier[-1]) + (runs[-1] >= runs[0])) % len(stacks)]

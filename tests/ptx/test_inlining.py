@@ -1,0 +1,32 @@
+"""Requests are charged to the line that made them, through any depth of inlined calls."""
+
+import numpy as np
+import pytest
+
+import cutlass_nb as cn
+
+HEADER = """
+__device__ inline float inner(const float* p, int i) { return p[i]; }
+__device__ inline float outer(const float* p, int i) { return inner(p, i) * 2; }
+__device__ inline float outermost(const float* p, int i) { return outer(p, i) + 1; }
+"""
+SOURCE = """#include "calls.h"
+__global__ void k(const float* x, float* y, int n) {
+  float sum = 0;
+  LOOP {
+    sum += CALL(x + 1024 * j, threadIdx.x);
+    sum *= CALL(x + 1024 * j, 8 * threadIdx.x + 32);
+    sum -= CALL(x + 1024 * j, 2 * threadIdx.x + 512);
+  }
+  y[threadIdx.x] = sum;
+}"""
+
+
+@pytest.mark.parametrize("call", ["outer", "outermost"])
+@pytest.mark.parametrize("loop", ["for (int j = 0; j < 7; ++j)", "for (int j = 0; j < n; ++j)"])
+def test_lines_that_call_one_function_keep_their_own_requests(tmp_path, call, loop):
+    (tmp_path / "calls.h").write_text(HEADER)
+    kernel = cn.Kernel(SOURCE.replace("CALL", call).replace("LOOP", loop), "k", f"-I{tmp_path}", backend="emulator")
+    profile = kernel.profile(1, 32, (np.zeros(7168, np.float32), np.zeros(32, np.float32), 7))
+    counts = {line.line: (line.requests, line.global_sectors) for line in profile.lines}
+    assert counts == {5: (7, 7 * 4), 6: (7, 7 * 32), 7: (7, 7 * 8), 9: (1, 4)}
