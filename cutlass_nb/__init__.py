@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from cutlass_nb.emulator import Profile
     from cutlass_nb.errors import CompileError, Error, LaunchError
     from cutlass_nb.hardware import wavefronts
-    from cutlass_nb.kernels.frontend import Plan, gemm, plan
+    from cutlass_nb.kernels.frontend import gemm, plan
     from cutlass_nb.kernels.packed import Packed, pack
+    from cutlass_nb.kernels.plans import Plan
     from cutlass_nb.notation.reading import parse, parse_all
     from cutlass_nb.runtime.cpp_layouts import from_cpp
     from cutlass_nb.runtime.kernel import Kernel

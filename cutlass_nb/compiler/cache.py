@@ -41,7 +41,7 @@ def load(key: Any) -> Any:
     return _read([key, _fingerprint(_read(key) or ())])
 
 
-def store(key: Any, value: Any, paths: Sequence[str]) -> None:
+def store(key: Any, value: Any, paths: Sequence[str] = ()) -> None:
     """Keeps `value` under `key`, for as long as none of the files at `paths` is edited, removed or created."""
     _write(key, paths)
     _write([key, _fingerprint(paths)], value)

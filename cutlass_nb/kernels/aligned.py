@@ -1,5 +1,6 @@
 """The storage of row-major and column-major operands: rows or columns that can be read in aligned 16-byte vectors."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array, Kind
 
 VECTOR_BYTES = 16
+CACHE_LINE_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -17,13 +19,17 @@ class AlignedMatrix:
     """A matrix, or a batch of them, whose rows (columns, if `column_major`) are whole, aligned 16-byte vectors.
 
     A row that falls short of a whole vector is padded with zeros, so kernels check bounds once for each vector.
+    Scales and the bias are read one element at a time; for those, `vector_bytes` is the size of an element.
     """
 
     shape: tuple[int, ...]
     dtype: np.dtype
     column_major: bool
+    vector_bytes: int = VECTOR_BYTES
 
     def __str__(self) -> str:
+        if self.vector_bytes < VECTOR_BYTES:
+            return f"contiguous {self.dtype}"
         return f"{self.dtype} in {'columns' if self.column_major else 'rows'} of whole, aligned 16-byte vectors"
 
     def view(self, matrix: Packed | Array) -> Array | None:
@@ -33,16 +39,23 @@ class AlignedMatrix:
             return None
         rows = self.rows(array)
         length, steps = rows.shape[-1] * rows.itemsize, strides(rows)
-        aligned = not any(each % VECTOR_BYTES for each in (arrays.address(rows), length, *steps))
+        aligned = not any(each % self.vector_bytes for each in (arrays.address(rows), length, *steps))
         apart = min(steps) >= 0 and steps[0] >= length
-        return array if aligned and apart and rows.strides[-1] == rows.itemsize else None
+        contiguous = rows.strides[-1] == rows.itemsize or rows.shape[-1] == 1
+        return array if aligned and apart and contiguous else None
+
+    @property
+    def padding(self) -> int:
+        """The elements that fill up the last vector of each row."""
+        return -self.shape[-1 - self.column_major] % (self.vector_bytes // self.dtype.itemsize)
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Array:
-        """A new matrix that is stored this way. Its padding is zero even if its elements are not `zeroed`."""
+        """A new matrix that is stored this way. Long rows start on cache lines, which TMA reads fastest."""
         *batch, count, length = (*self.shape[:-2], *self.shape[:-3:-1]) if self.column_major else self.shape
-        padded = round_up(length, VECTOR_BYTES // self.dtype.itemsize)
-        make = kind.module.zeros if zeroed or padded > length else kind.module.empty
-        return self.rows(make((*batch, count, padded), self.dtype)[..., :length])
+        size = (length + self.padding) * self.dtype.itemsize
+        leading = round_up(size, CACHE_LINE_BYTES) if size > 4 * CACHE_LINE_BYTES else size
+        memory = (kind.module.zeros if zeroed else kind.module.empty)((*batch, count, leading), np.uint8)
+        return self.rows(memory.view(self.dtype)[..., :length])
 
     def rows(self, matrix: Array) -> Array:
         """`matrix`, transposed if it is column-major, so that its last axis is the contiguous one."""
@@ -60,6 +73,17 @@ def is_column_major(matrix: Packed | Array | None, otherwise: bool) -> bool:
     if 1 in array.shape[-2:]:
         return array.shape[-1] == 1
     return abs(array.strides[-2]) < abs(array.strides[-1])
+
+
+def row_alignment(matrix: Packed | Array | int) -> int:
+    """The power of two, from 16 to 128, that divides the leading dimension in bytes with which a kernel gets a matrix.
+
+    `matrix` may be that leading dimension itself. One that is no multiple of 16 gives 128, as its copy would.
+    """
+    if not isinstance(matrix, int):
+        array = as_array(matrix)
+        matrix = 0 if array is None else max(map(abs, array.strides[-2:]))
+    return math.gcd(matrix, CACHE_LINE_BYTES) if matrix % VECTOR_BYTES == 0 else CACHE_LINE_BYTES
 
 
 def strides(rows: Array) -> tuple[int, int]:

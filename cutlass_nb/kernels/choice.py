@@ -68,11 +68,14 @@ def _remedy(element: np.dtype) -> str:
 def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
     """The families that `kernel=None` tries, in order.
 
-    Interleaved operands go first to the kernels that need not repack them. In the emulator, Hopper's kernels are left
-    out, since a profile counts nothing of what TMA and wgmma move.
+    Interleaved operands go first to the kernels that need not repack them. In the emulator, Hopper's kernels come
+    last, since a profile counts nothing of what TMA and wgmma move.
     """
-    found = [each for each in families().values() if each.priority and (backend == "gpu" or not each._hopper_only)]
-    return sorted(found, key=lambda family: problem.interleaved and not family._interleaved)
+
+    def drawbacks(family: type[Configuration]) -> tuple[bool, bool]:
+        return backend == "emulator" and family._hopper_only, problem.interleaved and not family._interleaved
+
+    return sorted((family for family in families().values() if family.priority), key=drawbacks)
 
 
 def _family(name: object) -> type[Configuration]:

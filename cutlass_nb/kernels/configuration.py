@@ -18,8 +18,8 @@ from cutlass_nb.errors import Error
 from cutlass_nb.hardware import chips
 from cutlass_nb.kernels import aligned
 from cutlass_nb.kernels.packed import CHUNK_BITS, Format
-from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout.base import ceil_div, integers, round_up
+from cutlass_nb.kernels.problem import FP8, Problem
+from cutlass_nb.layout.base import ceil_div, integers
 from cutlass_nb.layout.matrix import ColumnMajorInterleaved, RowMajorInterleaved
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array, Kind
@@ -30,10 +30,10 @@ from cutlass_nb.tiling.threadblock_swizzles import GemmIdentityThreadblockSwizzl
 CUDA_DIRECTORY = Path(__file__).parent / "cuda"
 USUAL_SWIZZLE = GemmIdentityThreadblockSwizzle(8)
 
-_FLOAT_OUTPUTS = (dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32)
-_INTEGER_OUTPUTS = (dtypes.INT32, dtypes.INT8, dtypes.FLOAT32)
-_CPP_TYPES = {"bool": "u32", "int4": "i4", "int8": "i8", "int32": "int"}
-_CPP_TYPES |= {"float16": "half", "bfloat16": "nv_bfloat16", "float32": "float"}
+_OPERANDS = ("A", "B", "C", "D", "scale_a", "scale_b", "bias")
+_FLOATS = (dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.FLOAT32)
+_CPP_TYPES = {"bool": "u32", "int4": "i4", "int8": "i8", "int32": "int", "float16": "half", "bfloat16": "nv_bfloat16"}
+_CPP_TYPES |= {"float32": "float", "float8_e4m3fn": "__nv_fp8_e4m3", "float8_e5m2": "__nv_fp8_e5m2"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Call:
     threads: int
     args: tuple[Any, ...]
     shared_bytes: int
+    counters: Array | None  # among `args`, for blocks that share a tile: zero before and after a launch
 
 
 class Storage(Protocol):
@@ -175,8 +176,13 @@ class Configuration(ABC):
 
     @classmethod
     def default(cls, problem: Problem, device: Device) -> Self:
-        """The configuration of this family that suits a problem best."""
-        return cls()
+        """The configuration of this family that is expected to be fastest for a problem."""
+        return cls.candidates(problem, device)[0]
+
+    @classmethod
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
+        """The configurations that are worth timing for a problem, with the most promising first."""
+        return [cls()]
 
     @classmethod
     def runs_on(cls, arch: chips.Architecture) -> bool:
@@ -190,7 +196,7 @@ class Configuration(ABC):
             remedy = "Leave kernel out" if problem.element == dtypes.INT8 else "Convert A and B to int8"
             raise Error(f"{self.name} multiplies one matrix at a time. {remedy}, or loop over the batch.")
         if not self.runs_on(arch := device.arch):
-            has_no_kernel = problem.element == dtypes.BFLOAT16 and arch.capability < 80
+            has_no_kernel = problem.element in FP8 or (problem.element == dtypes.BFLOAT16 and arch.capability < 80)
             remedy = "Convert A and B to float32." if has_no_kernel else "Leave kernel out."
             needed = "a Hopper GPU" if self._hopper_only else f"sm_{self.oldest} or later"
             raise Error(f"{self.name} needs {needed}, not {arch}. {remedy}")
@@ -208,11 +214,14 @@ class Configuration(ABC):
         inputs = (self.element,) if self._interleaved else self.elements
         if problem.element not in inputs:
             raise Error(f"This {self.name} kernel multiplies {_either(inputs)}, but A and B hold {problem.element}.")
-        outputs = _INTEGER_OUTPUTS + (dtypes.INT4,) * self._interleaved if problem.is_integral else _FLOAT_OUTPUTS
-        for name, element in {"C": problem.element_c, "D": problem.element_d}.items():
-            if element is not None and element not in outputs:
-                remedy = "Convert it with .astype()." if name == "C" else "Choose one as out_dtype."
-                raise Error(f"{name} cannot be {element}: {self.name} takes {', '.join(map(str, outputs))}. {remedy}")
+        integers = (dtypes.INT32, dtypes.INT8, *[dtypes.INT4] * self._interleaved) * problem.is_integral
+        outputs = (*integers, *_FLOATS, *FP8 * (problem.element in FP8))
+        operands = {"C": problem.element_c, "D": problem.element_d, "bias": problem.element_bias}
+        for name, element in operands.items():
+            taken = (*integers[:1], *_FLOATS) if name == "bias" else outputs
+            if element is not None and element not in taken:
+                remedy = "Choose one as out_dtype." if name == "D" else "Convert it with .astype()."
+                raise Error(f"{name} cannot be {element}: {self.name} takes {', '.join(map(str, taken))}. {remedy}")
 
     # What the kernel needs.
 
@@ -236,13 +245,24 @@ class Configuration(ABC):
         """The dynamic shared memory of a block, for a problem whose D is row-major."""
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
-        """How the kernel needs operand "A", "B", "C" or "D" stored."""
+        """How the kernel needs operand "A", "B", "C", "D", "scale_a", "scale_b" or "bias" stored."""
+        if operand in _OPERANDS[4:]:
+            element, covers = problem.element_of(operand), getattr(problem, operand)
+            vector_bytes = aligned.VECTOR_BYTES if covers == "block" else element.itemsize  # TMA fetches block scales
+            return aligned.AlignedMatrix(shape, element, covers in ("row", "block"), vector_bytes)
         if self._interleaved:
             layout = (RowMajorInterleaved if operand == "B" else ColumnMajorInterleaved)(self.interleave, extent=shape)
             return Format.of((shape[0], shape[1]), problem.element_of(operand), layout)
         a_k_major, b_k_major = self._k_major(problem)
-        column_major = {"A": not a_k_major, "B": b_k_major}.get(operand, "D" in problem.column_major)
+        column_major = {"A": not a_k_major, "B": b_k_major}.get(operand, problem.is_transposed)
         return aligned.AlignedMatrix(shape, problem.element_of(operand), column_major)
+
+    def _vector_cache_bytes(self, problem: Problem) -> int:
+        """The shared memory of cuda/vector_cache.cuh, for the families that use it: 0 with no scale or bias to keep."""
+        lengths = {"row": self.threadblock.m, "column": self.threadblock.n}
+        covers = {name: getattr(problem, name) for name in _OPERANDS[4:]}
+        sizes = (lengths.get(each, 1) * problem.element_of(name).itemsize for name, each in covers.items())
+        return sum(max(size, aligned.VECTOR_BYTES) for size in sizes) if set(covers.values()) - {None, "block"} else 0
 
     def _needs_k_major(self, problem: Problem) -> bool:
         """Whether A must be row-major and B column-major. If not, the kernel is compiled for the orders they have."""
@@ -270,7 +290,12 @@ class Configuration(ABC):
         sizes = (problem.m, problem.n, problem.k)
         whole = (self.threadblock.m, self.threadblock.n, self.threadblock.k * self.split_k_slices)
         return {
-            **{f"ELEMENT{name}": _CPP_TYPES[problem.element_of(name[-1:] or "A").name] for name in ("", "_C", "_D")},
+            "ELEMENT": _CPP_TYPES[problem.element.name],
+            **{
+                f"ELEMENT_{name.upper()}": _CPP_TYPES[problem.element_of(name).name] for name in ("B", "C", "D", "bias")
+            },
+            **{name.upper(): _enumerator("Per", getattr(problem, name), "kAbsent") for name in _OPERANDS[4:]},
+            "ACTIVATION": _enumerator("", problem.activation, "kIdentity"),
             **dict(zip(("A_IS_K_MAJOR", "B_IS_K_MAJOR"), self._k_major(problem), strict=True)),
             **{f"TILE_{axis}": size for axis, size in zip("MNK", self.threadblock, strict=True)},
             **{f"WARP_{axis}": size for axis, size in zip("MNK", self.warp, strict=True)},
@@ -291,38 +316,46 @@ class Configuration(ABC):
         """The kernel, compiled for a problem's types and orders. Compilations are cached in memory and on disk."""
         macros = self.macros(problem).items()
         options = tuple(f"-D{name}={int(value) if isinstance(value, bool) else value}" for name, value in macros)
-        return _compile(self.name, options, arch, backend)
+        return compile_source(self.name, f"{self.name}_gemm", options, arch, backend)
 
     # Launching.
 
-    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any) -> Call:
-        """The launch, on operands that are stored as `storage` asks. `c` is None if beta is zero."""
-        a, b, c, d = (
+    def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any, **fused: Any) -> Call:
+        """The launch, on operands that are stored as `storage` asks.
+
+        `c` is None if beta is zero. `fused` has those of `scale_a`, `scale_b` and `bias` that the problem has.
+        """
+        a, b, c, d, scale_a, scale_b, bias = (
             None if matrix is None else self.storage(name, matrix.shape, problem).rows(matrix)
-            for name, matrix in zip("ABCD", (a, b, c, d), strict=True)
+            for name, matrix in zip(_OPERANDS, (a, b, c, d, *map(fused.get, _OPERANDS[4:])), strict=True)
         )
-        oriented = self._oriented(problem)
-        matrices = (a, b, c, d) if oriented is problem else (b, a, c, d)
+        if (oriented := self._oriented(problem)) is not problem:
+            a, b, scale_a, scale_b = b, a, scale_b, scale_a
         grid, log_tile = self._grid(oriented, device)
-        arguments = self._arguments(oriented, matrices, log_tile, math.prod(grid))
-        return Call(grid, self.threads, arguments, self.shared_bytes(oriented))
+        slots, counters = self._workspace(oriented, math.prod(grid))
+        module, slot = arrays.module_of(d), self.threadblock.m * self.threadblock.n
+        workspace = (module.empty(slots * slot, np.int32), module.zeros(counters, np.int32)) if slots else (None, None)
+        arguments = self._arguments(oriented, (a, b, c, d, scale_a, scale_b, bias), log_tile, workspace)
+        return Call(grid, self.threads, arguments, self.shared_bytes(oriented), workspace[1])
 
     def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
         """The grid to launch, and the threadblock swizzle's `log_tile`."""
         schedule = self.swizzle.schedule((problem.m, problem.n, problem.k), self.threadblock)
         return (*schedule.grid[:2], self.split_k_slices * problem.count), schedule.log_tile
 
-    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], log_tile: int, blocks: int) -> tuple[Any, ...]:
-        """The kernel's arguments: pointers to A, B, C and D, the C++ struct Problem, and the workspace."""
-        pointers = [None if each is None else arrays.span(each, aligned.VECTOR_BYTES) for each in matrices]
-        strides = [(0, 0) if m is None else [step // m.itemsize for step in aligned.strides(m)] for m in matrices]
-        steps = [step for pair in strides for step in pair[: 1 if self._interleaved else 2]]
-        sizes = (problem.m, round_up(problem.n, self.interleave), ceil_div(problem.k, self.interleave), log_tile)
+    def _arguments(
+        self, problem: Problem, matrices: tuple[Array, ...], log_tile: int, workspace: Any
+    ) -> tuple[Any, ...]:
+        """The kernel's arguments: pointers to A, B, C, D, the scales and the bias; the struct Problem;
+        the workspace.
+        """
+        pointers, strides = [], []
+        for place, rows in enumerate(matrices):
+            pointers.append(None if rows is None else arrays.span(rows, aligned.VECTOR_BYTES if place < 4 else 1))
+            strides += [0, 0] if rows is None else [step // rows.itemsize for step in aligned.strides(rows)]
         code, scalar = ("i", int) if problem.is_exact else ("f", float)
-        packed = struct.pack(f"{len(steps)}q4i2{code}", *steps, *sizes, scalar(problem.alpha), scalar(problem.beta))
-        slots, counters = self._workspace(problem, blocks)
-        module, slot = arrays.module_of(matrices[-1]), self.threadblock.m * self.threadblock.n
-        workspace = (module.empty(slots * slot, np.int32), module.zeros(counters, np.int32)) if slots else (None, None)
+        sizes = (problem.m, problem.n, problem.k, log_tile)
+        packed = struct.pack(f"14q4i2{code}", *strides, *sizes, scalar(problem.alpha), scalar(problem.beta))
         return (*pointers, packed, *workspace)
 
     def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
@@ -335,7 +368,13 @@ def _either(elements: tuple[np.dtype, ...]) -> str:
     return " or ".join(map(str, elements))
 
 
-@functools.lru_cache(maxsize=256)
-def _compile(name: str, options: tuple[str, ...], arch: chips.Architecture, backend: str) -> Kernel:
+def _enumerator(prefix: str, word: str | None, otherwise: str) -> str:
+    """The C++ name for a word such as "gelu_tanh", which is kGeluTanh."""
+    return f"k{prefix}{word.title().replace('_', '')}" if word else otherwise
+
+
+@functools.lru_cache(maxsize=1024)
+def compile_source(name: str, entry: str, options: tuple[str, ...], arch: chips.Architecture, backend: str) -> Kernel:
+    """The function `entry` of cuda/<name>.cu."""
     source = (CUDA_DIRECTORY / f"{name}.cu").read_text(encoding="utf-8")
-    return Kernel(source, f"{name}_gemm", (f"-I{CUDA_DIRECTORY}", *options), str(arch), backend)
+    return Kernel(source, entry, (f"-I{CUDA_DIRECTORY}", *options), str(arch), backend)

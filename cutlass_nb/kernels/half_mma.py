@@ -44,7 +44,7 @@ class Halves(NamedTuple):
         return f"{halves[0]}_{halves[0][-2:]}" if halves[0] == halves[1] else halves[0][:-3]
 
 
-class Instruction(NamedTuple):
+class HalfInstruction(NamedTuple):
     opcode: str
     target: Halves
     sources: tuple[Halves, ...]
@@ -139,7 +139,7 @@ class HalfMma:
         return held
 
     @cached_property
-    def instructions(self) -> tuple[Instruction, ...]:
+    def instructions(self) -> tuple[HalfInstruction, ...]:
         """The instructions that compute D, in CUTLASS's order. T is a scratch register."""
         return tuple({"inner": self._inner, "scalar": self._scalar}.get(self.form, self._outer)())
 
@@ -155,7 +155,7 @@ class HalfMma:
     def _halves(self, name: str, *elements: tuple[int, int]) -> Halves:
         return Halves(name, tuple(self._places[name][element] for element in elements))
 
-    def _outer(self) -> Iterator[Instruction]:
+    def _outer(self) -> Iterator[HalfInstruction]:
         """The outer and diagonal forms: for each k, one HFMA2 adds a product to both accumulators in each register of
         D.
         """
@@ -163,29 +163,31 @@ class HalfMma:
         pairs.sort(key=lambda pair: pair[0][::-1] if self.layout_c == ROW_MAJOR else pair[0])
         for k, ((m0, n0), (m1, n1)) in product(range(self.shape.k), pairs):
             d = self._halves("D", (m0, n0), (m1, n1))
-            yield Instruction("HFMA2", d, (self._halves("A", (m0, k), (m1, k)), self._halves("B", (k, n0), (k, n1)), d))
+            yield HalfInstruction(
+                "HFMA2", d, (self._halves("A", (m0, k), (m1, k)), self._halves("B", (k, n0), (k, n1)), d)
+            )
 
-    def _inner(self) -> Iterator[Instruction]:
+    def _inner(self) -> Iterator[HalfInstruction]:
         """For each element of D, T's low half sums the even k and its high half the odd. Then the two are added."""
         t = Halves("T", (0, 1))
         for n, m in product(range(self.shape.n), range(self.shape.m)):
             d = self._halves("D", (m, n))
-            yield Instruction("MOV", t, (d,))
+            yield HalfInstruction("MOV", t, (d,))
             for k in range(0, self.shape.k, 2):
                 a, b = self._halves("A", (m, k), (m, k + 1)), self._halves("B", (k, n), (k + 1, n))
-                yield Instruction("HFMA2", t, (a, b, t))
-            yield Instruction("HADD", d, (Halves("T", (0,)), Halves("T", (1,))))
+                yield HalfInstruction("HFMA2", t, (a, b, t))
+            yield HalfInstruction("HADD", d, (Halves("T", (0,)), Halves("T", (1,))))
 
-    def _scalar(self) -> Iterator[Instruction]:
+    def _scalar(self) -> Iterator[HalfInstruction]:
         """One product at a time, down one column and up the next."""
         t = Halves("T", (0,))
         for k, n, i in product(*map(range, self.shape[::-1])):
             m = self.shape.m - 1 - i if n % 2 else i
             a, b, d = self._halves("A", (m, k)), self._halves("B", (k, n)), self._halves("D", (m, n))
             if self.fused:
-                yield Instruction("HFMA", d, (a, b, d))
+                yield HalfInstruction("HFMA", d, (a, b, d))
             else:
-                yield from (Instruction("HMUL", t, (a, b)), Instruction("HADD", d, (t, d)))
+                yield from (HalfInstruction("HMUL", t, (a, b)), HalfInstruction("HADD", d, (t, d)))
 
     def __call__(self, a: Any, b: Any, c: Any = None) -> np.ndarray:
         """Runs the instructions, on matrices that are first rounded to float16. Leading axes are further threads."""

@@ -10,12 +10,8 @@ from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.arrays import Array
 
 
-def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
-    """`value` as a 2-D NumPy or CuPy array of numbers, or a 3-D one if `batched`. An array's memory is shared, not
-    copied.
-
-    `name` is what error messages call it.
-    """
+def as_array_of_numbers(value: Any, name: str) -> Array:
+    """`value` as a NumPy or CuPy array. An array's memory is shared, not copied. `name` is for error messages."""
     if isinstance(value, np.ma.MaskedArray):
         raise Error(f"{name} is a masked array, and a kernel knows no masks. Pass its .filled(0).")
     try:
@@ -24,10 +20,16 @@ def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
         raise Error(f"{name} is not a matrix: {cause}") from None
     if matrix.dtype.kind in "OSUMm" or matrix.dtype.names:
         raise Error(f"{name} must be an array of numbers, not {type(value).__name__} of {matrix.dtype}.")
+    arrays.require_current_device(matrix, name)
+    return matrix
+
+
+def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
+    """`value` as an array of numbers that has two dimensions or, if `batched`, two or three."""
+    matrix = as_array_of_numbers(value, name)
     if matrix.ndim not in (2, 2 + batched):
         batch = ", or three for a batch" * batched
         raise Error(f"{name} must be a matrix, but its shape is {matrix.shape}. Reshape it to two dimensions{batch}.")
-    arrays.require_current_device(matrix, name)
     return matrix
 
 

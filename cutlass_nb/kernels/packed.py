@@ -1,6 +1,7 @@
 """`pack` and `Packed`: matrices stored in a CUTLASS layout, and copies to and from them."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from cutlass_nb.tiling.packing import pack_bits, unpack_bits
 CHUNK_BITS = 256  # the interleaved kernels take K in chunks of 32 bytes
 VECTOR_BITS = 128
 _SLACK = 128  # items allocated past a buffer's end, since TMA reads whole rows of 128 bytes
+_SPARSE_ITEMS = 2**32  # the most that a buffer may take if less than 1/64 of it is the matrix
 _GROUPS_OF_COLUMNS = (ColumnMajor, ColumnMajorInterleaved)
 _GROUPS_OF_ROWS = (RowMajor, RowMajorInterleaved)
 
@@ -74,8 +76,16 @@ class Format:
     def allocate(self, kind: Kind, zeroed: bool = True) -> "Packed":
         """A new matrix in this format. Unless it is `zeroed`, its padding is undefined until it is written."""
         capacity, bits = self.layout.capacity, dtypes.bits(self.dtype)
-        length, dtype = (ceil_div(capacity * bits, 8), np.uint8) if bits < 8 else (capacity, self.dtype)
-        memory = (kind.module.zeros if zeroed else kind.module.empty)(length + _SLACK, dtype)
+        length, dtype = (ceil_div(capacity * bits, 8), np.dtype("u1")) if bits < 8 else (capacity, self.dtype)
+        if length > max(_SPARSE_ITEMS, 64 * math.prod(self.shape)):
+            raise Error(
+                f"{self.layout} spreads this {self.shape[0]}×{self.shape[1]} matrix over {capacity:,} elements, "
+                "nearly all of them padding. Choose a smaller stride."
+            )
+        try:
+            memory = arrays.new(kind.module, (length + _SLACK,), dtype, zeroed)
+        except MemoryError:
+            raise Error(f"There is not enough memory for {capacity:,} elements of {self}.") from None
         return Packed(memory[:length], self, kind)
 
     def rows(self, matrix: "Packed") -> Array:
@@ -149,9 +159,10 @@ class Packed:
 
     def unpack(self) -> Any:
         """The matrix as an ordinary array of the library that it came from. Outside NumPy, int4 comes back as int8."""
-        matrix = self._kind.module.empty(self.shape, self._kind.holder(self.dtype))
-        copy(self, matrix)
-        return self._kind.wrap(matrix)
+        with self._kind.framework.active():
+            matrix, present = self._kind.empty(self.shape, self.dtype)
+            copy(self, matrix)
+            return present()
 
     def _elements(self) -> Array:
         """The buffer with one array item for each element: itself or, for 4-bit and 1-bit elements, a widened copy."""
@@ -176,30 +187,36 @@ class Packed:
     def _write(self, matrix: Array) -> None:
         """Stores `matrix`, an array on the same device, in the buffer."""
         module, elements = self._kind.module, self._elements()
-        matrix = matrix.astype(elements.dtype, copy=False)
+        matrix, bits = map(arrays.as_unsigned, (matrix.astype(elements.dtype, copy=False), elements))
         if self._format.is_grouped:
-            cells, padded_shape, transposed = self._cells(elements)
+            cells, padded_shape, transposed = self._cells(bits)
             padded = matrix = matrix.T if transposed else matrix
             if matrix.shape != padded_shape:
                 padded = module.zeros(padded_shape, matrix.dtype)
                 padded[: matrix.shape[0], : matrix.shape[1]] = matrix
             arrays.assign(cells, padded.reshape(cells.shape))
         else:
-            elements[module.asarray(self.layout.offsets())] = matrix
+            bits[module.asarray(self.layout.offsets())] = matrix
         if elements is not self.buffer:
             self.buffer[...] = pack_bits(elements, dtypes.bits(self.dtype))
 
     def _read(self, matrix: Array) -> None:
         """Copies the elements out into `matrix`, an array on the same device."""
+        elements = self._elements()
+        if elements.dtype == matrix.dtype:
+            elements, matrix = map(arrays.as_unsigned, (elements, matrix))
         if not self._format.is_grouped:
-            matrix[...] = self._elements()[self._kind.module.asarray(self.layout.offsets())]
+            matrix[...] = elements[self._kind.module.asarray(self.layout.offsets())]
             return
-        cells, padded_shape, transposed = self._cells(self._elements())
+        cells, padded_shape, transposed = self._cells(elements)
         matrix = matrix.T if transposed else matrix
         if matrix.shape == padded_shape:
             arrays.assign(matrix.reshape(cells.shape), cells)  # splitting axes never copies
         else:
             matrix[...] = cells.reshape(padded_shape)[: matrix.shape[0], : matrix.shape[1]]
+
+
+Matrix = Packed | Array
 
 
 def _in_source_order(stored: Array, interleave: int) -> Array:
@@ -239,7 +256,7 @@ def reorder_column(columns: int, interleave: int) -> np.ndarray:
     return np.argsort(_in_source_order(np.arange(columns), interleave).ravel())
 
 
-def copy(source: Packed | Array, target: Packed | Array) -> None:
+def copy(source: Matrix, target: Matrix) -> None:
     """Copies a matrix between any two storages, on the host or a GPU.
 
     If either is on a GPU, it does the rearranging.
@@ -252,9 +269,8 @@ def copy(source: Packed | Array, target: Packed | Array) -> None:
     near = _moved(target, on_gpu)
     source = _moved(source, on_gpu)
     if isinstance(source, Packed):
-        matrix = (
-            Kind(on_gpu).module.empty(source.shape, dtypes.widened(source.dtype)) if isinstance(near, Packed) else near
-        )
+        module, widened = Kind(on_gpu).module, dtypes.widened(source.dtype)
+        matrix = arrays.new(module, source.shape, widened) if isinstance(near, Packed) else near
         source._read(matrix)
         source = matrix
     if isinstance(near, Packed):
@@ -263,7 +279,7 @@ def copy(source: Packed | Array, target: Packed | Array) -> None:
         memory_of(target)[...] = arrays.move(memory_of(near), to_gpu=False)
 
 
-def as_array(matrix: Packed | Array) -> Array | None:
+def as_array(matrix: Matrix) -> Array | None:
     """`matrix` as a strided array over the same memory, or None if strides cannot express its packing."""
     if not isinstance(matrix, Packed):
         return matrix
@@ -274,12 +290,12 @@ def as_array(matrix: Packed | Array) -> Array | None:
     return matrix.buffer.reshape(count, *matrix.layout.stride)[:, :length].transpose((0, 1)[::order])
 
 
-def memory_of(matrix: Packed | Array) -> Array:
+def memory_of(matrix: Matrix) -> Array:
     """The array that holds a matrix's elements: its buffer if it is packed, else itself."""
     return matrix.buffer if isinstance(matrix, Packed) else matrix
 
 
-def _moved(matrix: Packed | Array, to_gpu: bool) -> Packed | Array:
+def _moved(matrix: Matrix, to_gpu: bool) -> Matrix:
     if arrays.on_gpu(memory_of(matrix)) == to_gpu:
         return matrix
     if isinstance(matrix, Packed):
@@ -310,8 +326,9 @@ def pack(matrix: Any, layout: Layout | str, dtype: Any = None, reorder: bool | N
     kind = matrix._kind if isinstance(matrix, Packed) else Kind.of(matrix)
     source = matrix if isinstance(matrix, Packed) else as_matrix(matrix, "The matrix")
     element = dtypes.resolve(source.dtype if dtype is None else dtype)
-    packed = Format.of(source.shape, element, layout, reorder).allocate(kind)
-    if element != source.dtype:
-        require_values_fit(arrays.view(source.unpack()) if isinstance(source, Packed) else source, element)
-    copy(source, packed)
+    with kind.framework.active():
+        packed = Format.of(source.shape, element, layout, reorder).allocate(kind)
+        if element != source.dtype:
+            require_values_fit(arrays.view(source.unpack()) if isinstance(source, Packed) else source, element)
+        copy(source, packed)
     return packed

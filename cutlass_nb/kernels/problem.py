@@ -1,5 +1,6 @@
-"""What a GEMM is asked to compute, apart from the values."""
+"""What a GEMM is asked to compute: its sizes, types, storage orders and epilogue, without the values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,89 +8,146 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.aligned import is_column_major
+from cutlass_nb.kernels.aligned import CACHE_LINE_BYTES, is_column_major, row_alignment
+from cutlass_nb.layout.base import ceil_div
 
 MAX_DIMENSION = 2**31 - 2**12  # kernels index rows and columns with int, and round them up to whole tiles
+SCALE_BLOCK = 128  # the elements along K, and the columns of B, that share a block scale
+FP8 = (dtypes.E4M3, dtypes.E5M2)
+ACTIVATIONS = ("relu", "gelu", "gelu_tanh", "silu")
+
+_TRANSPOSED = {"row": "column", "column": "row"}
 
 
 @dataclass(frozen=True)
 class Problem:
-    """D (m×n) = alpha * A (m×k) @ B (k×n) + beta * C."""
+    """D = activation(alpha * (scale_a * A) @ (scale_b * B) + beta * C + bias), where A is m×k and B is k×n."""
 
     m: int
     n: int
     k: int
-    element: np.dtype  # of A and B
+    element: np.dtype  # of A, and of B unless `element_b` is given
     element_c: np.dtype | None  # None if beta is zero
     element_d: np.dtype
     alpha: float
     beta: float
-    batch: int | None = None  # how many such products, if any operand has three dimensions
+    batch: int | None = None  # how many such products there are, if any operand has three dimensions
     column_major: frozenset[str] = frozenset("B")  # which of "A", "B" and "D" are
     interleaved: bool = False  # whether any of them is
+    alignments: tuple[int, int, int] = (CACHE_LINE_BYTES,) * 3  # of the rows of A, B and D, in bytes
+    element_b: np.dtype | None = None  # the two fp8 types may be mixed
+    # What one value of each covers: the "tensor", a "row" or a "column" of D, or a "block". None if it is absent.
+    scale_a: str | None = None
+    scale_b: str | None = None
+    bias: str | None = None
+    element_bias: np.dtype | None = None
+    activation: str | None = None
 
     @classmethod
-    def of(cls, a: Any, b: Any, c: Any, out: Any, alpha: Any, beta: Any, out_dtype: Any) -> "Problem":
-        """Checks that the operands, each anything with a shape and a dtype, fit together."""
-        (m, k), (rows, n) = a.shape[-2:], b.shape[-2:]
-        if rows != k:
-            hint = "; did you mean b.T?" if n == k else "; did you mean a.T?" if rows == m else "."
-            raise Error(f"B has {rows} rows but A has {k} columns. gemm(a, b) takes A as M×K and B as K×N{hint}")
-        if max(m, n, k) > MAX_DIMENSION:
-            raise Error(f"The problem is {m}×{n}×{k}, and no dimension may exceed {MAX_DIMENSION:,}. Split it.")
-        counts = {matrix.shape[0] for matrix in (a, b, c) if matrix is not None and len(matrix.shape) == 3}
-        if len(counts - {1}) > 1:
-            raise Error(f"The operands are batches of {sorted(counts)} matrices. Make them alike, or 1 to share one.")
-        batch = next(iter(counts - {1} or counts), None)
-        shape = (m, n) if batch is None else (batch, m, n)
-        for name, given, wanted in [("C", c, (m, n)), ("out", out, shape)]:
-            if given is not None and given.shape[-2 if name == "C" else 0 :] != wanted:
-                raise Error(f"{name} has shape {given.shape}, but A @ B has shape {shape}. Make them the same.")
+    def of(
+        cls, operands: Mapping[str, Any], alpha: Any, beta: Any, factor: float | None, out_dtype: Any, activation: Any
+    ) -> "Problem":
+        """The problem that a user's arguments pose, or an Error if they do not fit together.
 
-        element = dtypes.resolve(a.dtype)
-        if dtypes.resolve(b.dtype) != element:
-            raise Error(
-                f"A holds {a.dtype} but B holds {b.dtype}. Convert one with .astype(), or with cn.pack(dtype=)."
-            )
-        usual = dtypes.INT32 if _is_integral(element) else element
-        default = usual if out is None else out.dtype
+        `operands` has matrices under the names "A" and "B" and, if given, "C", "D", "scale_a", "scale_b" and "bias".
+        `factor` stands for scales that were given as numbers, and becomes part of alpha.
+        """
+        a, b, c, out, bias = map(operands.get, ("A", "B", "C", "D", "bias"))
+        m, n, k, batch = _sizes(operands)
+        element, element_b = dtypes.resolve(operands["A"].dtype), dtypes.resolve(operands["B"].dtype)
+        if element_b != element and not (element in FP8 and element_b in FP8):
+            raise Error(f"A holds {element} but B holds {element_b}. Convert one with .astype(), or cn.pack(dtype=).")
+        alpha, beta = scalar("alpha", alpha), scalar("beta", int(c is not None) if beta is None else beta)
+        alpha = alpha if factor is None else scalar("alpha times the scales", alpha * factor)
+        if c is None and beta != 0:
+            raise Error(f"beta is {beta:g}, but there is no C to scale. Pass c, or leave beta out.")
+
+        blocks = ceil_div(k, SCALE_BLOCK)
+        shapes = {
+            "scale_a": {"tensor": (1, 1), "row": (m, 1), "block": (m, blocks)},
+            "scale_b": {"tensor": (1, 1), "column": (1, n), "block": (blocks, ceil_div(n, SCALE_BLOCK))},
+        }
+        scale_a, scale_b = (_granularity(name, operands.get(name), shapes[name], element) for name in shapes)
+        if bias is not None and (bias.shape[-2:] != (1, n) or bias.ndim > 3):
+            given = bias.shape[bias.shape[0] == 1 and len(bias.shape) == 2 :]
+            raise Error(f"bias has shape {given}, but needs one value for each column of D: ({n},) or (1, {n}).")
+        element_bias = None if bias is None else dtypes.resolve(bias.dtype)
+        activation = _activation(activation)
+
+        scaled = scale_a or scale_b or factor is not None
+        whole = not scaled and activation in (None, "relu") and (bias is None or bias.dtype.kind == "i")
+        usual = (dtypes.INT32 if whole else dtypes.FLOAT32) if _is_integral(element) else element
+        default = out.dtype if out is not None else dtypes.BFLOAT16 if element in FP8 else usual
         element_d = dtypes.resolve(default if out_dtype is None else out_dtype)
         if out is not None and dtypes.resolve(out.dtype) != element_d:
             raise Error(f"out holds {out.dtype} but out_dtype is {element_d}. Leave out_dtype out, or make them agree.")
 
-        alpha, beta = _scale("alpha", alpha), _scale("beta", int(c is not None) if beta is None else beta)
-        if c is None and beta != 0:
-            raise Error(f"beta is {beta:g}, but there is no C to scale. Pass c, or leave beta out.")
-        element_c = dtypes.resolve(c.dtype) if beta != 0 else None
         stored = {"A": a, "B": b, "D": out}
-        column_major = frozenset(name for name, matrix in stored.items() if is_column_major(matrix, name == "B"))
-        interleaved = any(hasattr(getattr(matrix, "layout", None), "interleave") for matrix in stored.values())
-        return cls(m, n, k, element, element_c, element_d, alpha, beta, batch, column_major, interleaved)
+        return cls(
+            *(m, n, k, element, dtypes.resolve(operands["C"].dtype) if beta else None, element_d, alpha, beta, batch),
+            column_major=frozenset(name for name, matrix in stored.items() if is_column_major(matrix, name == "B")),
+            interleaved=any(hasattr(getattr(each, "layout", None), "interleave") for each in stored.values()),
+            alignments=(
+                row_alignment(a),
+                row_alignment(b),
+                row_alignment(n * element_d.itemsize if out is None else out),
+            ),
+            element_b=None if element_b == element else element_b,
+            scale_a=scale_a,
+            scale_b=scale_b,
+            bias=None if bias is None else "column",
+            element_bias=element_bias,
+            activation=activation,
+        )
 
     def __str__(self) -> str:
         return ("" if self.batch is None else f"{self.batch} of ") + f"{self.m}×{self.n}×{self.k}"
 
     @property
     def count(self) -> int:
+        """The number of products: the size of the batch, or 1."""
         return 1 if self.batch is None else self.batch
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of D."""
+        """The shape of D."""
         return (self.m, self.n) if self.batch is None else (self.batch, self.m, self.n)
 
+    @property
+    def is_block_scaled(self) -> bool:
+        """Whether a scale varies along K, so that the main loop must apply it and not the epilogue."""
+        return "block" in (self.scale_a, self.scale_b)
+
+    @property
+    def is_transposed(self) -> bool:
+        """Whether kernels compute Dᵀ = Bᵀ @ Aᵀ, as they do to write a column-major D by rows.
+
+        Block scales rule that out, because A's blocks and B's have different shapes.
+        """
+        return "D" in self.column_major and not self.is_block_scaled
+
     def with_row_major_d(self) -> "Problem":
-        """Itself, or else the same memory read as Dᵀ = Bᵀ @ Aᵀ."""
-        if "D" not in self.column_major:
+        """The problem of Dᵀ over the same memory if it `is_transposed`, and otherwise the problem itself."""
+        if not self.is_transposed:
             return self
-        flipped = {new for old, new in ("AB", "BA") if old not in self.column_major}
-        return replace(self, m=self.n, n=self.m, column_major=frozenset(flipped))
+        return replace(
+            self,
+            m=self.n,
+            n=self.m,
+            column_major=frozenset(new for old, new in ("AB", "BA") if old not in self.column_major),
+            alignments=(self.alignments[1], self.alignments[0], self.alignments[2]),
+            element=self.element_of("B"),
+            element_b=self.element,
+            scale_a=_TRANSPOSED.get(self.scale_b or "", self.scale_b),
+            scale_b=_TRANSPOSED.get(self.scale_a or "", self.scale_a),
+            bias=self.bias and "row",
+        )
 
     def element_of(self, operand: str) -> np.dtype:
-        """The type of "A", "B", "C" or "D". A C that is never read counts as D's type."""
-        if operand in ("A", "B"):
-            return self.element
-        return self.element_c if operand == "C" and self.element_c is not None else self.element_d
+        """The type of an operand, by its name. A C or a bias that is absent gets a harmless stand-in."""
+        given = {"A": self.element, "B": self.element_b, "C": self.element_c, "bias": self.element_bias}.get(operand)
+        otherwise = {"B": self.element, "C": self.element_d, "D": self.element_d, "bias": dtypes.INT32}
+        return otherwise.get(operand, dtypes.FLOAT32) if given is None else given
 
     @property
     def is_integral(self) -> bool:
@@ -98,18 +156,60 @@ class Problem:
 
     @property
     def is_exact(self) -> bool:
-        """Whether everything is an integer, so that scaling need not round."""
-        integers = all(_is_integral(self.element_of(operand)) for operand in "ACD")
-        scales = (self.alpha, self.beta)
-        return integers and all(x.is_integer() and abs(x) < 2**31 for x in scales)
+        """Whether the epilogue involves only integers, so that it need not round."""
+        integers = all(_is_integral(self.element_of(operand)) for operand in ("A", "C", "D", "bias"))
+        whole = all(x.is_integer() and abs(x) < 2**31 for x in (self.alpha, self.beta))
+        return integers and whole and not (self.scale_a or self.scale_b) and self.activation in (None, "relu")
 
 
-def _is_integral(element: np.dtype) -> bool:
-    return dtypes.is_integer(element) or element == dtypes.BIT
-
-
-def _scale(name: str, value: Any) -> float:
+def scalar(name: str, value: Any) -> float:
+    """`value`, a Python or NumPy number or an array with no axes, as a float that float32 can hold."""
     number = value.item() if getattr(value, "shape", None) == () else value
     if not isinstance(number, int | float) or not abs(number) <= float(np.finfo(np.float32).max):
         raise Error(f"{name} must be one finite real number within the range of float32, not {value!r}.")
     return float(number) + 0.0  # -0.0 becomes 0.0
+
+
+def _sizes(operands: Mapping[str, Any]) -> tuple[int, int, int, int | None]:
+    """M, N, K and the size of the batch, once A, B, C and D are seen to agree on them."""
+    (m, k), (rows, n) = operands["A"].shape[-2:], operands["B"].shape[-2:]
+    if rows != k:
+        hint = "; did you mean b.T?" if n == k else "; did you mean a.T?" if rows == m else "."
+        raise Error(f"B has {rows} rows but A has {k} columns. gemm(a, b) takes A as M×K and B as K×N{hint}")
+    if max(m, n, k) > MAX_DIMENSION:
+        raise Error(f"The problem is {m}×{n}×{k}, and no dimension may exceed {MAX_DIMENSION:,}. Split it.")
+    counts = {each.shape[0] for name, each in operands.items() if name != "D" and len(each.shape) == 3}
+    if len(counts - {1}) > 1:
+        raise Error(f"The operands are batches of {sorted(counts)} matrices. Make them alike, or 1 to share one.")
+    batch = next(iter(counts - {1} or counts), None)
+    shape = (m, n) if batch is None else (batch, m, n)
+    for name, given, wanted in [("C", operands.get("C"), (m, n)), ("out", operands.get("D"), shape)]:
+        if given is not None and given.shape[-2 if name == "C" else 0 :] != wanted:
+            raise Error(f"{name} has shape {given.shape}, but A @ B has shape {shape}. Make them the same.")
+    return m, n, k, batch
+
+
+def _granularity(name: str, scale: Any, shapes: dict[str, tuple[int, int]], element: np.dtype) -> str | None:
+    """Which of `shapes` a scale has, by its key. Where two are equal they mean the same, and the first is cheaper."""
+    if scale is None:
+        return None
+    found = next((key for key, shape in shapes.items() if shape == scale.shape[-2:] and scale.ndim <= 3), None)
+    if found is None:
+        right = [f"{shape} for {'the whole' if key == 'tensor' else 'each'} {key}" for key, shape in shapes.items()]
+        raise Error(f"{name} has shape {scale.shape}. It must be {right[0]}, {right[1]}, or {right[2]} of 128 along K.")
+    if dtypes.resolve(scale.dtype) != dtypes.FLOAT32:
+        raise Error(f"{name} holds {scale.dtype}, but scales are float32. Convert it with .astype().")
+    if found == "block" and element not in FP8:
+        raise Error(f"{name} has a scale for each block of K, which only fp8 operands take, and A holds {element}.")
+    return found
+
+
+def _activation(name: Any) -> str | None:
+    chosen = name.strip().lower() if isinstance(name, str) else name
+    if chosen is not None and not (isinstance(chosen, str) and chosen in ACTIVATIONS):
+        raise Error(f"activation is {name!r}. Use one of {', '.join(map(repr, ACTIVATIONS))}, or leave it out.")
+    return chosen
+
+
+def _is_integral(element: np.dtype) -> bool:
+    return dtypes.is_integer(element) or element == dtypes.BIT

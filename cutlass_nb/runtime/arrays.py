@@ -1,6 +1,7 @@
-"""NumPy, CuPy and DLPack arrays, seen as NumPy arrays on the host and CuPy arrays on a GPU."""
+"""The arrays of any library, seen as NumPy arrays on the host and as CuPy arrays on a GPU, over the same memory."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -9,23 +10,31 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.runtime import device
+from cutlass_nb.runtime import device, dlpack, frameworks
 
 Array = Any  # a numpy.ndarray or a cupy.ndarray
 
-_DLPACK_HOST = (1, 3)  # ordinary and pinned memory
-
 
 def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__")
+    """Whether `value` is an array whose memory can be shared: NumPy's, or one with DLPack or the CUDA
+    array interface.
+    """
+    return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
 def on_gpu(value: object) -> bool:
+    """Whether `value` is a CuPy array. It does not import CuPy to find out."""
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(value, cupy.ndarray)
 
 
+def is_foreign(value: object) -> bool:
+    """Whether `value` is an array of a library whose stream is unknown: any but NumPy, CuPy and PyTorch."""
+    return is_array(value) and not (isinstance(value, np.ndarray) or on_gpu(value) or frameworks.is_tensor(value))
+
+
 def module_of(array: Array) -> ModuleType:
+    """The module `cupy` or `numpy`, whichever the array belongs to."""
     return device.cupy() if on_gpu(array) else np
 
 
@@ -36,10 +45,18 @@ def view(value: Any) -> Array:
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     try:
-        module = np if value.__dlpack_device__()[0] in _DLPACK_HOST else device.cupy()
-        return module.from_dlpack(value)
+        if frameworks.is_tensor(value) and (value := frameworks.detached(value)).is_cuda:
+            return frameworks.view_of_tensor(value)
+        if not hasattr(value, "__dlpack__"):
+            return device.cupy().asarray(value)  # by __cuda_array_interface__, waiting for the stream that it names
+        return dlpack.share(value, np if dlpack.is_on_host(value) else device.cupy())
     except (BufferError, RuntimeError, TypeError) as cause:
         raise Error(f"Cannot share the memory of a {type(value).__name__}: {cause}") from cause
+
+
+def new(module: ModuleType, shape: tuple[int, ...], dtype: np.dtype, zeroed: bool = False) -> Array:
+    """A new NumPy or CuPy array. One-byte types are views of uint8, because CuPy cannot allocate fp8."""
+    return (module.zeros if zeroed else module.empty)(shape, np.uint8 if dtype.itemsize == 1 else dtype).view(dtype)
 
 
 def move(array: Array, to_gpu: bool) -> Array:
@@ -52,8 +69,8 @@ def move(array: Array, to_gpu: bool) -> Array:
 
 
 def as_unsigned(array: Array) -> Array:
-    """bfloat16 as its bits, which any array library can copy; another array as it is."""
-    return array.view(np.uint16) if array.dtype == dtypes.BFLOAT16 else array
+    """An array of bfloat16 or fp8 viewed as unsigned integers, which CuPy can copy; any other array as it is."""
+    return array.view(f"u{array.itemsize}") if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 
 def assign(target: Array, source: Array) -> None:
@@ -70,13 +87,27 @@ def assign(target: Array, source: Array) -> None:
     target[...] = source
 
 
+def byte_range(array: Array) -> range:
+    """The addresses from an array's lowest byte to its highest, whatever the signs of its strides."""
+    if not array.size:
+        return range(0)
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return range(address(array) + below, address(array) + above + array.itemsize)
+
+
 def overlap(first: Array, second: Array) -> bool:
-    return on_gpu(first) == on_gpu(second) and bool(module_of(first).may_share_memory(first, second))
+    """Whether two arrays may share memory. It compares addresses, since CuPy's own test sees only its own views."""
+    one, other = byte_range(first), byte_range(second)
+    return on_gpu(first) == on_gpu(second) and max(one.start, other.start) < min(one.stop, other.stop)
 
 
 @dataclass(frozen=True)
 class Kind:
-    """Where a user's array lives, and the library that it belongs to if that is neither NumPy nor CuPy."""
+    """The kind of array that a user gave, so that results can be of the same kind.
+
+    That is whether it lives on a GPU, and its library's module if that is neither NumPy nor CuPy.
+    """
 
     on_gpu: bool
     library: Any = None
@@ -85,35 +116,62 @@ class Kind:
     def of(cls, value: Any) -> "Kind":
         if isinstance(value, np.ndarray) or on_gpu(value) or not is_array(value):
             return cls(on_gpu(value))
+        if frameworks.is_tensor(value):
+            return cls(value.is_cuda, sys.modules["torch"])
+        if not hasattr(value, "__dlpack__"):
+            return cls(on_gpu=True)
         has_namespace = hasattr(value, "__array_namespace__")
         library = (
             value.__array_namespace__() if has_namespace else sys.modules.get(type(value).__module__.split(".")[0])
         )
-        return cls(
-            value.__dlpack_device__()[0] not in _DLPACK_HOST, library if hasattr(library, "from_dlpack") else None
-        )
+        return cls(not dlpack.is_on_host(value), library if hasattr(library, "from_dlpack") else None)
 
     @property
     def module(self) -> ModuleType:
         return device.cupy() if self.on_gpu else np
 
     def holder(self, dtype: np.dtype) -> np.dtype:
-        """The dtype in which this kind of array holds `dtype`: only NumPy has 4-bit integers."""
+        """The dtype in which this kind of array holds `dtype`. Only NumPy has 4-bit integers; others widen them to
+        bytes.
+        """
         return dtypes.widened(dtype) if self.on_gpu or self.library else dtype
 
+    @property
+    def may_be_immutable(self) -> bool:
+        """Whether its library may assume, as JAX does, that the contents of an array never change."""
+        return self.library not in (None, sys.modules.get("torch"))
+
+    @property
+    def framework(self) -> frameworks.Framework:
+        """Whose stream and allocator work on such an array should use."""
+        return frameworks.PYTORCH if self.on_gpu and self.library and not self.may_be_immutable else frameworks.CUPY
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Array, Callable[[], Any]]:
+        """A new, uninitialised NumPy or CuPy array, and a function that gives it as this kind once it is filled."""
+        if self.framework is frameworks.PYTORCH:
+            tensor = self.framework.allocator(shape, self.holder(dtype))()
+            return view(tensor), lambda: tensor
+        array = new(self.module, shape, self.holder(dtype))
+        return array, lambda: self.wrap(array)
+
     def wrap(self, array: Array) -> Any:
-        """An array that already lives in the right place, as this kind, over the same memory."""
-        return self.library.from_dlpack(array) if self.library else array
+        """An array that already lives on the right device, as this kind of array, over the same memory."""
+        try:
+            return self.library.from_dlpack(dlpack.exportable(array)) if self.library else array
+        except (BufferError, RuntimeError, TypeError) as cause:
+            name = self.library.__name__
+            raise Error(f"{name} cannot take a result of {array.dtype}: {cause} Choose another type.") from cause
 
 
 def address(array: Array) -> int:
+    """The address of an array's first element, on the host or on its GPU."""
     return int(array.data.ptr if on_gpu(array) else array.ctypes.data)
 
 
 def span(array: Array, multiple: int = 1) -> Array:
-    """The memory from an array's first element to its last, as a flat array. No stride may be negative.
+    """The memory from an array's first element to its last, gaps included, as a flat array. No stride may be negative.
 
-    It runs on to a whole `multiple` of bytes, so the caller must know that the memory does.
+    Its length is rounded up to a `multiple` of bytes, so the caller must know that the memory reaches that far.
     """
     reach = array.itemsize + sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
     length = (reach + -reach % multiple) // array.itemsize if array.size else 0
@@ -121,20 +179,28 @@ def span(array: Array, multiple: int = 1) -> Array:
 
 
 def strided(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
-    """Another view of the memory that starts where `array` does."""
+    """A view with any shape and strides (in bytes) of the memory that starts where `array` does."""
     if not all(shape):
-        return module_of(array).empty(shape, array.dtype)
+        return new(module_of(array), shape, array.dtype)
     bits = array.view(f"u{array.itemsize}")
     return module_of(array).lib.stride_tricks.as_strided(bits, shape, strides).view(array.dtype)
 
 
-def is_writable(array: Array) -> bool:
-    return on_gpu(array) or bool(array.flags.writeable)
+def is_writable(value: Any) -> bool:
+    """Whether an array of any library allows its memory to be written. Ask the user's array: a CuPy view forgets."""
+    if isinstance(value, np.ndarray):
+        return bool(value.flags.writeable)
+    if on_gpu(value) or frameworks.is_tensor(value):
+        return True
+    if interface := getattr(value, "__cuda_array_interface__", None):
+        return not interface["data"][1]
+    return not dlpack.is_read_only(value)
 
 
 def require_current_device(array: Array, name: str) -> None:
+    """Raises if the array is on another GPU than the current one, where a kernel could not read it."""
     if on_gpu(array) and array.size and array.device.id != (current := device.cupy().cuda.Device().id):
         raise Error(
-            f"{name} is on GPU {array.device.id}, but CuPy's current device is {current}. "
+            f"{name} is on GPU {array.device.id}, but the current device is {current}. "
             f"Make the call inside `with cupy.cuda.Device({array.device.id}):`."
         )

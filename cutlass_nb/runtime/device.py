@@ -1,10 +1,9 @@
-"""Finds a GPU, and chooses between it and the emulator."""
+"""Finds out whether there is a usable GPU, describes it, and chooses between it and the emulator."""
 
 import ctypes
 import functools
 import os
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -18,7 +17,9 @@ _NO_DEVICE = (34, 100)  # cuInit's results for a stub library and for a machine 
 
 @dataclass(frozen=True)
 class Device:
-    """What a kernel needs to know of the chip that it will run on."""
+    """What the choice and launch of a kernel need to know of a chip: its architecture and its number of
+    multiprocessors.
+    """
 
     arch: Architecture
     multiprocessors: int
@@ -29,12 +30,14 @@ EMULATED = Device(HOPPER, multiprocessors=132)
 
 @dataclass(frozen=True)
 class _Obstacle:
+    """Why no GPU can be used, as a clause for a message, and whether the machine has one at all."""
+
     reason: str
     gpu_present: bool = True
 
 
 def choose_backend(backend: str | None) -> str:
-    """`backend` if given, else $CUTLASS_NB_BACKEND, else a working GPU, else the emulator."""
+    """ "gpu" or "emulator": `backend` if it is given, else $CUTLASS_NB_BACKEND, else the GPU if one works."""
     origin = "CUTLASS_NB_BACKEND" if backend is None else "backend"
     asked = os.environ.get(origin) or None if backend is None else backend
     chosen = None if asked is None else str(asked).strip().lower()
@@ -57,25 +60,12 @@ def gpu_obstacle() -> str | None:
 
 
 def current(backend: str) -> Device:
-    """CuPy's current device, or the chip that the emulator stands for."""
+    """The current CUDA device for the GPU back end; for the emulator, the H100 that it stands for."""
     return _describe(cupy().cuda.runtime.getDevice()) if backend == "gpu" else EMULATED
 
 
-def stay_on_current(work: Callable[[], None]) -> Callable[[], None]:
-    """`work`, made to run on the device that is current now, whichever is current when it is called."""
-    cuda = cupy().cuda
-    ordinal = cuda.runtime.getDevice()
-
-    def run() -> None:
-        if cuda.runtime.getDevice() == ordinal:
-            return work()
-        with cuda.Device(ordinal):
-            return work()
-
-    return run
-
-
 def cupy() -> ModuleType:
+    """The module `cupy`, imported on first use. If it is missing, the Error says how to install it."""
     try:
         import cupy
     except ImportError as cause:
@@ -107,7 +97,7 @@ def _find_obstacle() -> _Obstacle | None:
         return _Obstacle(f"the NVIDIA driver did not start (CUDA error {status}); see what nvidia-smi says")
     try:
         current("gpu")
-        cupy().empty(1)
+        cupy().cuda.Device().use()  # which fails if no context can be made there
     except (Error, RuntimeError, MemoryError) as cause:
         return _Obstacle(f"the GPU cannot be used: {str(cause).rstrip('.')}")
     return None

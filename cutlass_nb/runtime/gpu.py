@@ -1,16 +1,18 @@
-"""The GPU back end: CuPy loads the cubin and supplies the device, the stream and the memory."""
+"""The GPU back end: loads a build with CuPy, and launches it through the driver on its arrays' framework's stream."""
 
 import ctypes
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cutlass_nb.compiler.build import Build
 from cutlass_nb.errors import LaunchError
-from cutlass_nb.runtime import arrays, device
-from cutlass_nb.runtime.arguments import Argument, ArrayReference
+from cutlass_nb.layout.base import round_up
+from cutlass_nb.runtime import arrays, device, frameworks
+from cutlass_nb.runtime.arguments import ArrayReference
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
 from cutlass_nb.runtime.tensor_map import encode
@@ -22,6 +24,7 @@ class OnGpu:
     def __init__(self, build: Build) -> None:
         self._cuda = cuda = device.cupy().cuda
         self._ordinal = cuda.runtime.getDevice()
+        cuda.runtime.setDevice(self._ordinal)  # a new thread has no context until it says so
         arch, gpu = build.arch, device.current("gpu").arch
         native = arch.capability == gpu.capability
         if not native and (arch.suffix or arch.capability > gpu.capability):
@@ -36,76 +39,114 @@ class OnGpu:
         self._starts_early = "griddepcontrol.wait" in build.entry_ptx
 
     def bind(self, launch: Launch) -> Callable[[], None]:
+        """A function that makes the launch. If any array is on the host, it copies those both ways and waits."""
         for name, array in launch.arrays.items():
             arrays.require_current_device(array, name)
         if on_host := {name: array for name, array in launch.arrays.items() if not arrays.on_gpu(array)}:
             return functools.partial(self._run_from_host, launch, on_host)
-        return self._launcher(launch, launch.arrays)
+        return GpuLaunch(self, launch, launch.arrays)
 
     def _run_from_host(self, launch: Launch, on_host: dict[str, np.ndarray]) -> None:
-        with self._cuda.Device(self._ordinal), staged(on_host, to_gpu=True) as places:
+        framework = frameworks.of(launch.arrays.values())
+        with self._cuda.Device(self._ordinal), framework.active(), staged(on_host, to_gpu=True) as places:
             copies = {name: buffer[offset:] for name, (buffer, offset) in places.items()}
-            run = self._launcher(launch, launch.arrays | copies)  # owns memory that the kernel reads until it ends
+            run = GpuLaunch(self, launch, launch.arrays | copies)  # owns memory that the kernel reads until it ends
             run()
             try:
                 self._cuda.get_current_stream().synchronize()
             except self._cuda.runtime.CUDARuntimeError as cause:
                 raise _failure(cause) from cause
 
-    def _launcher(self, launch: Launch, on_gpu: dict[str, Any]) -> Callable[[], None]:
-        """All that can be prepared is prepared here, so that a launch costs little more than the driver's call."""
+
+class GpuLaunch:
+    """A launch on GPU arrays, prepared so far that making it costs little more than the driver's own call.
+
+    Calling it launches on the current stream of the arrays' framework. `arrays` keeps their memory alive.
+    """
+
+    def __init__(self, kernel: OnGpu, launch: Launch, arrays_by_name: dict[str, Any]) -> None:
         from cuda.bindings import driver
 
-        cuda, function = self._cuda, driver.CUfunction(self._function.ptr)
-        parameters = _ParameterBlock(launch.arguments, on_gpu)
+        self._driver, self._runtime, self._kernel = driver, kernel._cuda.runtime, kernel
+        self._runtime.setDevice(kernel._ordinal)  # encoding a tensor map needs a context too
+        self._function = driver.CUfunction(kernel._function.ptr)
+        self._framework = frameworks.of(arrays_by_name.values())
+        self._configuration = functools.lru_cache(maxsize=64)(
+            functools.partial(_configuration, replace(launch, arguments=()), kernel._starts_early)
+        )
+        self.arrays = list(arrays_by_name.values())
 
-        @functools.lru_cache(maxsize=16)
-        def configuration(stream: int) -> Any:
-            early = driver.CUlaunchAttribute()
-            early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
-            early.value.programmaticStreamSerializationAllowed = 1
-            cluster = driver.CUlaunchAttribute()
-            cluster.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            size = cluster.value.clusterDim
-            size.x, size.y, size.z = launch.cluster or (1, 1, 1)
-            attributes = [early] * self._starts_early + [cluster] * (launch.cluster not in (None, (1, 1, 1)))
-            config = driver.CUlaunchConfig()
-            config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
-            config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
-            config.sharedMemBytes, config.hStream = launch.shared_mem, stream
-            config.attrs, config.numAttrs = attributes or [early], len(attributes)
-            return config
+        # The driver takes an array of pointers to the arguments' bytes. Tensor maps must be aligned to 64.
+        block, starts, places = bytearray(), [], []
+        for argument in launch.arguments:
+            block += bytes(-len(block) % 64)
+            starts.append(len(block))
+            for part in argument:
+                if isinstance(part, ArrayReference):
+                    address = arrays.address(arrays_by_name[part.name])
+                    places.append((len(block), address, bool(part.geometry)))
+                    part = self._encoded(part, address)
+                block += part
+        self._memory = ctypes.create_string_buffer(len(block) + 64)
+        base = round_up(ctypes.addressof(self._memory), 64)
+        ctypes.memmove(base, bytes(block), len(block))
+        self._pointers = (ctypes.c_void_p * len(starts))(*(base + start for start in starts))
+        self._parameters = ctypes.addressof(self._pointers)
+        self._places = [(base + offset, address, is_map) for offset, address, is_map in places]
 
-        def run_here() -> None:
-            cuda.runtime.setDevice(self._ordinal)  # a new thread has no context until it says so
-            config = configuration(cuda.get_current_stream().ptr)
-            (status,) = driver.cuLaunchKernelEx(config, function, parameters.address, 0)
-            if status != driver.CUresult.CUDA_SUCCESS:
-                raise _failure(status.name)
+    def _encoded(self, reference: ArrayReference, address: int) -> bytes:
+        if reference.geometry and not reference.indirect:
+            return encode(reference.geometry, address)
+        if reference.geometry:
+            self.arrays.append(arrays.move(np.frombuffer(encode(reference.geometry, address), np.uint8), to_gpu=True))
+            address = arrays.address(self.arrays[-1])
+        return address.to_bytes(8, "little")
 
-        return device.stay_on_current(run_here)
+    def __call__(self) -> None:
+        self.on(self._framework.stream(self._kernel._ordinal))
+
+    def on(self, stream: int) -> None:
+        """Makes the launch on the stream with this handle, whichever device is current."""
+        current, ordinal = self._runtime.getDevice(), self._kernel._ordinal
+        self._runtime.setDevice(ordinal)
+        (status,) = self._driver.cuLaunchKernelEx(self._configuration(stream), self._function, self._parameters, 0)
+        if current != ordinal:
+            self._runtime.setDevice(current)
+        if status != self._driver.CUresult.CUDA_SUCCESS:
+            raise _failure(status.name)
+
+    def setters(self, address: int) -> list[Callable[[int], object]]:
+        """For each pointer or tensor map that was made to hold `address`, a function that gives it another address.
+
+        That turns the launch to another array, which must have the same shape, strides and alignment.
+        """
+        return [
+            functools.partial(self._driver.cuTensorMapReplaceAddress, self._driver.CUtensorMap(place))
+            if is_map
+            else functools.partial(setattr, ctypes.c_uint64.from_address(place), "value")
+            for place, held, is_map in self._places
+            if held == address
+        ]
 
 
-class _ParameterBlock:
-    """Arguments as the driver takes them: an array of pointers to their bytes."""
+def _configuration(launch: Launch, starts_early: bool, stream: int) -> Any:
+    """The driver's description of a launch's sizes, attributes and stream."""
+    from cuda.bindings import driver
 
-    def __init__(self, arguments: tuple[Argument, ...], on_gpu: dict[str, Any]) -> None:
-        self._arrays = list(on_gpu.values())  # keeps them alive
-
-        def encoded(part: bytes | ArrayReference) -> bytes:
-            if isinstance(part, bytes):
-                return part
-            address = arrays.address(on_gpu[part.name])
-            if part.geometry and not part.indirect:
-                return encode(part.geometry, address)
-            if part.geometry:
-                self._arrays.append(arrays.move(np.frombuffer(encode(part.geometry, address), np.uint8), to_gpu=True))
-                address = arrays.address(self._arrays[-1])
-            return address.to_bytes(8, "little")
-
-        self._values = [ctypes.create_string_buffer(b"".join(map(encoded, argument))) for argument in arguments]
-        self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
-        self.address = ctypes.addressof(self._pointers)
+    early = driver.CUlaunchAttribute()
+    early.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    early.value.programmaticStreamSerializationAllowed = 1
+    cluster = driver.CUlaunchAttribute()
+    cluster.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    size = cluster.value.clusterDim
+    size.x, size.y, size.z = launch.cluster or (1, 1, 1)
+    attributes = [early] * starts_early + [cluster] * (launch.cluster not in (None, (1, 1, 1)))
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+    config.sharedMemBytes, config.hStream = launch.shared_mem, stream
+    config.attrs, config.numAttrs = attributes or [early], len(attributes)
+    return config
 
 
 def _failure(cause: object) -> LaunchError:

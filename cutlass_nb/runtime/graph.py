@@ -1,4 +1,4 @@
-"""Replays a sequence of GPU work at the host cost of one launch."""
+"""Replays a sequence of CuPy operations and launches as a CUDA graph, at the host cost of one launch."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from cutlass_nb.runtime import device
 
 
 class Replay:
-    """Calls `work` the first time. From the second on, launches a CUDA graph of what `work` puts on the GPU."""
+    """A callable that does what `work` does. From the second call on, it launches a CUDA graph captured from `work`."""
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = work

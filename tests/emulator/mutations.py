@@ -23,8 +23,8 @@ def replace_source(monkeypatch, folder, file, text):
     shutil.copytree(configuration.CUDA_DIRECTORY, folder, dirs_exist_ok=True)
     (folder / file).write_text(text)
 
-    def compile_mutant(name, options, arch, backend):
+    def compile_mutant(name, entry, options, arch, backend):
         source = (folder / f"{name}.cu").read_text()
-        return cn.Kernel(source, f"{name}_gemm", (f"-I{folder}", *options), str(arch), backend)
+        return cn.Kernel(source, entry, (f"-I{folder}", *options), str(arch), backend)
 
-    monkeypatch.setattr(configuration, "_compile", compile_mutant)
+    monkeypatch.setattr(configuration, "compile_source", compile_mutant)

@@ -27,11 +27,11 @@ KERNELS = {
 SYNCHRONISATION = re.compile(
     r"__syncwarp\(\);|(wgmma_wait|wait_for_copies|wait_for_stores)<.*>\(\);|(wgmma_commit|publish_to_async)\(\);"
     r"|shared\.ring\.(wait_until_\w+|release|leave)\(.*\);|[\w.\[\]]*full[\w.\[\]]*\.arrive\w*\(.*\);"
-    r"|written\.(wait|pass_to)\(1\);"
 )
 # What docs/emulator.md says is not checked, and a __syncwarp() that only brings a warp together.
 UNCHECKED = {("wgmma.cu", "publish_to_async();"), ("wgmma.cu", "__syncwarp();")}
 UNCHECKED |= {("staged_epilogue.cuh", "wait_for_stores<0>();"), ("stream_k.cuh", "__syncwarp();  // all have seen")}
+UNCHECKED |= {("stream_k.cuh", "__syncwarp();  // all see what")}  # reached only if a second piece finishes first
 
 
 def mutants():

@@ -1,8 +1,10 @@
+import dataclasses
 import functools
 
 import pytest
 
 import cutlass_nb as cn
+from cutlass_nb.runtime import device
 
 
 @pytest.fixture(
@@ -16,6 +18,13 @@ import cutlass_nb as cn
 def where(request):
     """Each int8 kernel, on each back end that runs it."""
     return dict(zip(("kernel", "backend"), request.param, strict=True))
+
+
+@pytest.fixture
+def four_multiprocessors(monkeypatch):
+    """So that a persistent block gets several tiles of a small problem."""
+    current = device.current
+    monkeypatch.setattr(device, "current", lambda backend: dataclasses.replace(current(backend), multiprocessors=4))
 
 
 @pytest.fixture

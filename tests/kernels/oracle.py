@@ -70,6 +70,7 @@ def check_rounding(kernel, dtype, m, n, k, backend="emulator", out_dtype=None):
     # A product meets at most k roundings in the sum and three in the scaling. Tensor cores may truncate, so each counts
     # a whole unit in the last place. D is then rounded to nearest.
     sums, result = ml_dtypes.finfo(plan.kernel.element_accumulator), ml_dtypes.finfo(d.dtype)
-    before = ((1 + float(sums.eps)) ** (k + 3) - 1) * magnitude + k * float(sums.smallest_subnormal)
+    eps = 2**-13 if np.dtype(dtype).itemsize == 1 else float(sums.eps)  # the fp8 tensor cores keep 14 bits
+    before = ((1 + eps) ** (k + 3) - 1) * magnitude + k * float(sums.smallest_subnormal)
     bound = before + (abs(exact) + before) * float(result.eps) / 2 + float(result.smallest_subnormal)
     assert (abs(d.astype(np.float64) - exact) <= bound).all()

@@ -33,3 +33,11 @@ def test_compiles_without_spills_or_warnings(kernel, arch, epilogue):
     assert "0 bytes stack frame, 0 bytes spill stores" in log.partition("_gemm' for")[2][:200]
     assert "warning" not in log
     assert "Performance Loss" not in log
+
+
+@pytest.mark.parametrize("kernel", [default("int8", "sm_90a"), InterleavedSm90(element="int4")], ids=["int8", "int4"])
+def test_a_kernel_that_starts_early_makes_no_non_coherent_load(kernel):
+    problem = Problem(1, 1, 1, kernel.element, *EPILOGUES["scaled int8"])
+    ptx = kernel.compile(problem, "emulator", Architecture.parse("sm_90a")).ptx
+    assert "griddepcontrol.wait" in ptx
+    assert "ld.global.nc" not in ptx

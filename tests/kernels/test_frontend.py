@@ -1,5 +1,9 @@
 """What `gemm` and `plan` accept, choose and refuse."""
 
+import ctypes
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -8,7 +12,7 @@ from cutlass_nb.hardware.chips import Architecture
 from cutlass_nb.kernels import choice
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime.device import Device
-from tests.kernels.oracle import assert_same, expected, operands
+from tests.kernels.oracle import assert_same, expected, operands, small_integers
 
 A, B = operands(8, 100, 96)
 HUGE = np.broadcast_to(np.int8(1), (100_000, 100_000))
@@ -23,7 +27,7 @@ HUGE = np.broadcast_to(np.int8(1), (100_000, 100_000))
         ((A, [[1], [1, 2]]), {}, "B is not a matrix"),
         ((np.ma.masked_equal(A, 0), B), {}, "masked"),
         ((A, B, A), {}, r"C has shape \(8, 96\), but A @ B has shape \(8, 100\)"),
-        ((A.astype(complex), B.astype(complex)), {}, "complex128.*only .*int8, int4.*astype"),
+        ((A.astype(complex), B.astype(complex)), {}, "complex128.*only .*int8, .*int4.*astype"),
         ((A.astype(np.uint8), B), {}, "A holds uint8 but B holds int8"),
         ((A, B, np.zeros((8, 100))), {}, "C cannot be float64"),
         ((A, B), {"out_dtype": "int16"}, "D cannot be int16"),
@@ -36,7 +40,7 @@ HUGE = np.broadcast_to(np.int8(1), (100_000, 100_000))
         ((A, B), {"out": np.broadcast_to(np.int32(0), (8, 100))}, "can be written"),
         ((A, B), {"out": np.zeros((8, 100), np.int32), "out_layout": "RowMajor"}, "only one of the two"),
         ((A, B), {"kernel": "interleave"}, "Did you mean 'interleaved'"),
-        ((A[None], B), {"kernel": "interleaved"}, "one matrix at a time"),
+        ((np.stack([A, A]), np.stack([B, B])), {"kernel": "interleaved"}, "one matrix at a time"),
         ((A, B), {"kernel": cn.kernels.DefaultGemm("int4")}, "multiplies int4, but A and B hold int8"),
         ((A, B, np.zeros((8, 100), np.int32)), {"kernel": cn.kernels.DefaultGemm(is_beta_zero=True)}, "never reads C"),
         ((A, B), {"backend": "cuda"}, "'gpu' or 'emulator'"),
@@ -110,6 +114,72 @@ def test_dlpack_arrays_come_back_as_their_own_kind(backend):
     d = cn.gemm(Foreign(A), Foreign(B), backend=backend)
     assert_same(d.array, expected(A, B))
     assert_same(cn.pack(Foreign(A), "ColumnMajor").unpack().array, A)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+def test_dlpack_carries_the_types_that_numpy_cannot_export(dtype):
+    a = small_integers((8, 32), dtype, 1)
+    foreign = cn.pack(Foreign(a.astype(np.float32)), "RowMajor", dtype).unpack()
+    d = cn.gemm(foreign, a.T, out_dtype="bfloat16", backend="emulator")
+    capsule = d.__dlpack__()
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    assert ctypes.string_at(tensor + 20, 2) == bytes([4, 16])  # kDLBfloat, in dlpack.h
+    assert_same(cn.pack(d, "RowMajor").buffer.reshape(8, 8), (a.astype(float) @ a.T.astype(float)).astype("bfloat16"))
+
+
+def test_a_library_that_lacks_the_results_type_gets_an_error():
+    class Strict(Foreign):
+        from_dlpack = classmethod(lambda cls, array: cls(np.from_dlpack(array)))
+
+    with pytest.raises(cn.Error, match="cannot take a result of bfloat16"):
+        cn.gemm(Strict(A), B, out_dtype="bfloat16", backend="emulator")
+
+
+def test_a_result_of_another_library_survives_the_next_run(backend):
+    a = A.copy()
+    plan = cn.plan(Foreign(a), B, backend=backend)
+    first = plan.run()
+    a[...] = 0
+    assert not plan.run().array.any()
+    assert_same(first.array, expected(A, B))
+
+
+def test_a_read_only_out_of_another_library_is_refused():
+    with pytest.raises(cn.Error, match="can be written"):
+        cn.gemm(A, B, out=Foreign(np.frombuffer(bytes(3200), np.int32).reshape(8, 100)))
+
+
+def test_threads_that_fill_two_halves_of_d_keep_both(backend):
+    a, b = small_integers((128, 64), "float32", 1), small_integers((64, 128), "float32", 2)
+    d = np.zeros((128, 128), np.float32)
+    plans = [cn.plan(a, b[:, half], out=d[:, half], backend=backend) for half in (slice(64), slice(64, 128))]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(cn.Plan.run, plans))
+    assert_same(d, a @ b)
+
+
+def test_a_small_slice_of_a_large_array_costs_little_memory():
+    def peak(columns):
+        whole, a = np.zeros((16, columns), np.float32), np.ones((16, 16), np.float32)
+        tracemalloc.start()
+        cn.gemm(whole[:, 16:32], a, a, out=whole[:, :16], backend="emulator")
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert whole.sum() == 256
+        return most
+
+    _, small, large = map(peak, (32, 32, 2**20))  # the first compiles, and the last is 64 MiB
+    assert large < small + 2**22
+
+
+@pytest.mark.parametrize("tokens", [1, 5])
+def test_a_batch_that_shares_b_is_one_gemm(tokens, backend):
+    a, b, c = (small_integers(shape, "float16", 1) for shape in [(6, tokens, 32), (32, 16), (6, tokens, 16)])
+    scale = np.arange(6 * tokens, dtype=np.float32).reshape(6, tokens, 1)
+    plan = cn.plan(a, np.broadcast_to(b, (6, 32, 16)), c, scale_a=scale, backend=backend)
+    assert repr(plan).startswith(f"Plan({6 * tokens}×16×32")
+    assert_same(plan.run(), (scale * (a @ b) + c).astype(np.float16))
 
 
 def test_numpy_scalars_are_numbers():

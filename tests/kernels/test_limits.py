@@ -43,7 +43,7 @@ def test_parameters_take_other_spellings():
 @pytest.mark.parametrize("name", cn.kernels.names())
 @pytest.mark.parametrize(("batch", "side", "k"), [((), 4096, 4096), ((), 1, 2**24), ((60_000,), 256, 256)])
 def test_too_much_is_refused_before_it_runs(name, batch, side, k):
-    with pytest.raises(cn.Error, match=r"too large to emulate|one matrix at a time"):
+    with pytest.raises(cn.Error, match="too large to emulate"):
         cn.plan(ones(name, *batch, side, k), ones(name, k, side), kernel=name, backend="emulator")
 
 

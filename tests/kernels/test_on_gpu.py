@@ -94,3 +94,15 @@ def test_gpu_arrays_can_be_emulated_and_profiled(cupy):
     out = cupy.zeros((40, 50), np.int32)
     assert cn.plan(*on_gpu, out=out, kernel="interleaved").profile().shared_wavefronts > 0
     assert_same(out.get(), expected(a, b))
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn"])
+@pytest.mark.parametrize("layout", [None, "ColumnMajorInterleaved<4>", "((5,2),10):((1,50),5)"])
+def test_cupy_holds_narrow_floats_as_operands_and_results(cupy, dtype, layout):
+    x = np.eye(10, dtype=dtype)[::-1].copy()
+    a = cupy.asarray(x.view(f"u{x.itemsize}")).view(dtype)
+    for _ in range(2):  # by the slow path, then by the fast one
+        d = cn.gemm(cn.pack(a, layout) if layout else a, a, out_dtype=dtype, out_layout=layout)
+        d = d.unpack() if layout else d
+        assert_same(d.view(f"u{x.itemsize}").get().view(dtype), np.eye(10, dtype=dtype))

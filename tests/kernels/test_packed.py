@@ -50,6 +50,10 @@ def test_a_swizzled_layout_packs_too():
         ([[np.nan]], {"dtype": "int8"}, "not whole numbers"),
         ([[np.inf]], {"dtype": "int8"}, "inf"),
         ([[1]], {"reorder": True}, "Only a B in RowMajorInterleaved"),
+        *(
+            ([[1, 2]] * 2, {"layout": layout}, "nearly all of them padding")
+            for layout in (cn.layout.RowMajor(extent=(2, 2), stride=10**11), f"(2,2):(1,{10**11})")
+        ),
         ([[1]], {"layout": 32}, "not the layout of a matrix"),
         ([[1, 2]] * 2, {"layout": cn.layout.RowMajor(extent=(2, 2), stride=1)}, "no place of its own"),
         ([[1, 2]], {"layout": cn.layout.RowMajor(extent=(2, 2), stride=5)}, r"extent \(1, 2\)"),

@@ -56,21 +56,10 @@ def test_the_top_rung_has_no_conflicts_and_its_loads_cost_half(kernel, orders):
     assert {(load.width, load.cost) for load in profile.accesses.where(space="shared", op="load")} == {(16, 2)}
 
 
-@pytest.mark.parametrize(
-    ("size", "batch", "tile"),
-    [
-        (512, None, (32, 32)),
-        (1024, None, (64, 128)),
-        (1536, None, (64, 64)),
-        (2560, None, (64, 128)),
-        (4096, None, (128, 256)),
-        (512, 64, (128, 256)),  # as many tiles as 4096³ has
-    ],
-)
-def test_the_default_tile_is_the_one_that_was_fastest_on_an_h100(size, batch, tile):
+def test_every_tile_that_it_chooses_among_is_right(backend):
     float32 = np.dtype(np.float32)
-    problem = Problem(size, size, size, float32, None, float32, 1.0, 0.0, batch)
-    assert Sgemm.default(problem, Device(HOPPER, 132)).tile[:2] == tile
+    for kernel in Sgemm.candidates(Problem(70, 90, 20, float32, None, float32, 1.0, 0.0), Device(HOPPER, 132)):
+        check_exact(kernel, "float32", 70, 90, 20, backend=backend)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -19,13 +17,6 @@ def backend(request):
     return request.param
 
 
-@pytest.fixture
-def four_multiprocessors(monkeypatch):
-    """So that a persistent block gets several tiles of a small problem."""
-    current = device.current
-    monkeypatch.setattr(device, "current", lambda backend: dataclasses.replace(current(backend), multiprocessors=4))
-
-
 @pytest.mark.usefixtures("four_multiprocessors")
 @pytest.mark.parametrize("step", STEPS)
 def test_each_step_of_the_lesson(step, backend):
@@ -37,6 +28,8 @@ def test_each_step_of_the_lesson(step, backend):
     ("options", "dtype", "orders"),
     [
         ({"threadblock": (256, 128, 64), "cluster": (1, 2)}, "float16", "crr"),
+        ({"threadblock": (192, 192, 64)}, "bfloat16", "crr"),
+        ({"threadblock": (256, 160, 64), "cluster": (1, 2)}, "bfloat16", "rrr"),
         ({"threadblock": (128, 96, 64), "cluster": (2, 2), "stages": 2}, "float16", "crr"),
         ({"threadblock": (64, 32, 128), "cluster": (1, 4)}, "int8", "rcr"),
         ({"threadblock": (128, 160, 128), "split_k_slices": 4}, "int8", "rcc"),
@@ -79,7 +72,7 @@ def test_stream_k_runs_again_on_a_batch(backend):
     plan = cn.plan(a, b.transpose(0, 2, 1), out_dtype="float32", kernel=kernel, backend=backend)
     for _ in range(2):
         assert_same(plan.run(), a.astype(np.float32) @ b.astype(np.float32).transpose(0, 2, 1))
-        assert not plan._call.args[6].any()  # the counters
+        assert not plan._call.counters.any()  # the counters
         a *= -1
 
 
@@ -129,9 +122,9 @@ def test_the_default_builds_cleanly(shape):
 @pytest.mark.parametrize(
     ("options", "rule"),
     [
-        ({"threadblock": (192, 128, 64)}, "64 or 128 rows"),
+        ({"threadblock": (320, 128, 64)}, "64 rows each"),
         ({"threadblock": (128, 100, 64)}, "multiple of 32"),
-        ({"threadblock": (256, 256, 64)}, "128 accumulators"),
+        ({"threadblock": (256, 256, 64)}, "192 accumulators"),
         ({"stages": 1}, "2 to 32 stages"),
         ({"tma": False}, "multicasts"),
         ({"cluster": (3, 1)}, "1, 2 or 4"),

@@ -59,8 +59,8 @@ template <int kSize, int kWarpSpan> struct Operand {
 };
 
 extern "C" __global__ __launch_bounds__(kThreads) void b1_gemm(
-    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ __align__(128) Vector<Element> stages[][(TILE_M + TILE_N) * kVectors];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -93,7 +93,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void b1_gemm(
   if (!sum_slices<kThreads, int>(accum, problem, work, {partial_sums, counters})) return;
 
   // Of each 8x8 result, a thread holds two adjacent columns.
-  const Epilogue epilogue(problem, work, c, d);
+  const Epilogue epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias});
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)
     #pragma unroll

@@ -1,4 +1,4 @@
-// D = clamp(alpha * accumulators + beta * C), written straight from registers to an interleaved D.
+// The epilogue for an interleaved D: it applies `Scaling`, clamps to D's type, and stores straight from registers.
 //
 // A tensor core leaves each thread two adjacent columns out of every eight. B's columns were reordered beforehand so
 // that the pairs that a thread holds within one interleaved group are really one run of adjacent columns of D. That
@@ -10,14 +10,15 @@
 constexpr int kRun = kInterleave / 4;  // four threads share a row of a group
 constexpr int kTilesPerGroup = kInterleave / 8;
 
-// A run of signed integers `kBits` wide, or of floats, as it lies in memory.
-template <int kBits, bool kFloat, int kBytes = kRun * kBits / 8>
+// A thread's adjacent elements of C or D, as they lie in memory.
+template <class T, int kBits = bits_of<T>, int kBytes = kRun * kBits / 8>
 struct alignas(kBytes < kVectorBytes ? kBytes : kVectorBytes) Run {
   static constexpr int kPerWord = 32 / kBits;
+  static constexpr bool kFloat = kBits == 16 || is_same<T, float>;
   u32 words[kRun / kPerWord];
 
   __device__ auto operator[](int i) const {
-    if constexpr (kFloat) return __uint_as_float(words[i]);
+    if constexpr (kFloat) return float(reinterpret_cast<const T*>(words)[i]);
     else return int(words[i / kPerWord] << (32 - kBits * (i % kPerWord + 1))) >> (32 - kBits);
   }
 
@@ -38,35 +39,40 @@ struct alignas(kBytes < kVectorBytes ? kBytes : kVectorBytes) Run {
   __device__ void fill(const float (&values)[kRun]) {
     int rounded[kRun];  // to nearest, ties to even
     #pragma unroll
-    for (int i = 0; i < kRun; ++i) rounded[i] = kFloat ? __float_as_int(values[i]) : __float2int_rn(values[i]);
-    fill(rounded);
+    for (int i = 0; i < kRun; ++i)
+      if constexpr (kFloat) reinterpret_cast<T*>(words)[i] = T(values[i]);
+      else rounded[i] = __float2int_rn(values[i]);
+    if constexpr (!kFloat) fill(rounded);
   }
 };
 
-using RunOfC = Run<bits_of<ELEMENT_C>, is_same<ELEMENT_C, float>>;
-using RunOfD = Run<bits_of<ELEMENT_D>, is_same<ELEMENT_D, float>>;
+using RunOfC = Run<ElementC>;
+using RunOfD = Run<ElementD>;
 
-// Finishes a thread's runs in one row of a warp's tile. `accumulator(t, i)` is the i-th of its two accumulators in the
-// row's t-th tile of eight columns. Only loads and stores are guarded against the edge of D: with no branches, the
-// arithmetic of the runs overlaps.
+// Finishes a thread's runs in one row of a warp's tile, which starts `place` (column, row) into the block's tile at
+// `corner`. `accumulator(t, i)` is the i-th of its two accumulators in the row's t-th tile of eight columns. Only loads
+// and stores are guarded against the edge of D: with no branches, the arithmetic of the runs overlaps.
 template <int kColumns, class Accumulator>
-__device__ void store_row(const Problem& problem, const u8* c, u8* d, u32 row, u32 first_column,
+__device__ void store_row(const Scaling& scaling, const u8* c, u8* d, int3 corner, uint2 place,
                           Accumulator accumulator) {
+  const Problem& problem = scaling.problem;
+  const u32 row = corner.y + place.y, first_column = corner.x + place.x;
   const i64 run = i64(row) * 4 + lane_id() % 4;
   const int first_group = first_column / kInterleave;
-  const int groups_inside = row < problem.m ? problem.n / kInterleave - first_group : 0;
+  const int groups_inside = row < problem.m ? padded_n(problem) / kInterleave - first_group : 0;
   const bool reads_c = !BETA_IS_ZERO && problem.beta != 0;
-  c += first_group * problem.stride_c + run * sizeof(RunOfC);
-  d += first_group * problem.stride_d + run * sizeof(RunOfD);
+  c += first_group * problem.c.ld + run * sizeof(RunOfC);
+  d += first_group * problem.d.ld + run * sizeof(RunOfD);
 
   #pragma unroll
-  for (int g = 0; g < kColumns / kInterleave; ++g, c += problem.stride_c, d += problem.stride_d) {
+  for (int g = 0; g < kColumns / kInterleave; ++g, c += problem.c.ld, d += problem.d.ld) {
     const RunOfC source = reads_c && g < groups_inside ? *reinterpret_cast<const RunOfC*>(c) : RunOfC{};
     SCALAR results[kRun];
     #pragma unroll
     for (int i = 0; i < kRun; ++i) {
-      const SCALAR sum = accumulator(g * kTilesPerGroup + i / 2, i % 2);
-      results[i] = reads_c ? combine(problem.alpha, sum, problem.beta, SCALAR(source[i])) : combine(problem.alpha, sum);
+      const SCALAR accum = accumulator(g * kTilesPerGroup + i / 2, i % 2);
+      results[i] = scaling(place.y, place.x + g * kInterleave + lane_id() % 4 * kRun + i, accum, reads_c,
+                           SCALAR(source[i]));
     }
     RunOfD output;
     output.fill(results);

@@ -47,7 +47,8 @@ template <class T, int kCount> __device__ void pin(T (&registers)[kCount]) {
 }
 
 // On Hopper and later, a kernel that calls this may be started while the one before it is still running, which hides
-// the launch. It returns when that kernel's writes are visible, so it must come before any use of global memory.
+// the launch. It returns when that kernel's writes are visible, so it must come before any use of global memory. Such a
+// kernel must not use __ldg either, which promises that nothing writes the data during the kernel's whole life.
 __device__ inline void follow_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -1,9 +1,8 @@
-// D = alpha * accumulators + beta * C, for a few adjacent columns at a time.
+// The epilogue for a row-major D: it loads C, applies `Scaling`, narrows and stores, a few adjacent columns at a time.
 #pragma once
-#include "gemm.cuh"
 #include "scaling.cuh"
 
-// Rounds to nearest, ties to even. Integers saturate.
+// Rounds to nearest, ties to even. Integers and fp8 saturate.
 template <class To, class From> __device__ To narrow(From value) {
   if constexpr (is_same<To, int> && is_same<From, float>) return __float2int_rn(value);
   else if constexpr (is_same<To, i8>) return max(-128, min(narrow<int>(value), 127));
@@ -28,12 +27,14 @@ template <class To, int kCount, class From> __device__ Vector<To, kCount> narrow
 
 struct Epilogue {
   const Problem& problem;
+  Scaling scaling;
   const ElementC* c;
   ElementD* d;
   int rows, columns;  // from the tile's corner to the edges of D
 
-  __device__ Epilogue(const Problem& problem, const Work& work, const ElementC* c, ElementD* d)
-      : problem(problem), c(c + work.batch * problem.c.batch + work.row * problem.c.ld + work.column),
+  __device__ Epilogue(const Problem& problem, const Work& work, const ElementC* c, ElementD* d, Scaling scaling)
+      : problem(problem), scaling(scaling),
+        c(c + work.batch * problem.c.batch + work.row * problem.c.ld + work.column),
         d(d + work.batch * problem.d.batch + work.row * problem.d.ld + work.column),
         rows(problem.m - work.row), columns(problem.n - work.column) {}
 
@@ -48,8 +49,7 @@ struct Epilogue {
     SCALAR scaled[kCount];
     #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      scaled[i] = BETA_IS_ZERO ? combine(problem.alpha, SCALAR(accum[i]))
-                               : combine(problem.alpha, SCALAR(accum[i]), problem.beta, SCALAR(source[i]));
+      scaled[i] = scaling(row, column + i, SCALAR(accum[i]), !BETA_IS_ZERO, SCALAR(source[i]));
     return narrow<ElementD, kCount>(scaled);
   }
 

@@ -118,8 +118,8 @@ struct Stage {
 };
 
 extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
-    const half* a_matrix, const half* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const half* a_matrix, const half* b_matrix, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ Stage stages[];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -160,7 +160,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
   if (!sum_slices<kThreads, Accumulator>(accum, problem, work, {partial_sums, counters})) return;
 
   // Each run of columns is stored as a vector.
-  const Epilogue epilogue(problem, work, c, d);
+  const Epilogue epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias});
   #pragma unroll
   for (int m = 0; m < kThreadM; ++m)
     #pragma unroll

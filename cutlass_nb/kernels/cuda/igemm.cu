@@ -69,8 +69,8 @@ __device__ inline void add_products(int (&accum)[kThreadN], const Words& row, co
 }
 
 extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
-    const i8* a_matrix, const i8* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const i8* a_matrix, const i8* b_matrix, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ Shared shared[];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -122,5 +122,6 @@ extern "C" __global__ __launch_bounds__(kThreads, 1) void igemm_gemm(
   }
 
   if (sum_slices<kThreads, int>(accum, problem, work, {partial_sums, counters}))
-    retile_and_store(accum, shared->exchange, Epilogue(problem, work, c, d));
+    retile_and_store(accum, shared->exchange,
+                     Epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias}));
 }

@@ -51,7 +51,7 @@ template <int kRows> struct TileCopy {
       #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass)
         if (chunk < chunks_left && pass * kPassRows < rows_left)
-          held[chunk][pass] = __ldg(reinterpret_cast<const uint4*>(source) + pass * kThreads);
+          held[chunk][pass] = reinterpret_cast<const uint4*>(source)[pass * kThreads];
   }
 
   // Zeros in either operand are enough to cancel a chunk that lies past the end of K. The first never does.
@@ -139,7 +139,8 @@ __device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semap
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
-    const u8* a, const u8* b, const u8* c, u8* d, const Problem problem, int2* partial_sums, int* semaphores) {
+    const u8* a, const u8* b, const u8* c, u8* d, const float* scale_a, const float* scale_b, const ElementBias* bias,
+    const Problem problem, int2* partial_sums, int* semaphores) {
   extern __shared__ __align__(128) u8 shared[];
   u8* const shared_a = shared;
   u8* const shared_b = shared + TILE_M * kRowBytes;
@@ -150,16 +151,16 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
   if (column >= problem.n) return;
 
   // Find its slice of K, and this warp's part of the tile.
-  const int slice_chunks =
-      SERIAL ? ceil_div(problem.chunks, gridDim.z * kTileChunks) * kTileChunks : problem.chunks;
+  const int chunks = chunks_of(problem);
+  const int slice_chunks = SERIAL ? ceil_div(chunks, gridDim.z * kTileChunks) * kTileChunks : chunks;
   const int first_chunk = blockIdx.z * slice_chunks;
-  int chunks_left = min(slice_chunks, problem.chunks - first_chunk);
+  int chunks_left = min(slice_chunks, chunks - first_chunk);
   const u32 warp = threadIdx.x / kWarpSize;
   const u32 warp_row = warp % kWarpsM * WARP_M, warp_column = warp / kWarpsM % kWarpsN * WARP_N;
   const u32 partition = warp / (kWarpsM * kWarpsN) % kPartitionsK;
 
-  TileCopy<TILE_M> next_a(a, problem.stride_a, problem.m, row, first_chunk);
-  TileCopy<TILE_N> next_b(b, problem.stride_b, problem.n, column, first_chunk);
+  TileCopy<TILE_M> next_a(a, problem.a.ld, problem.m, row, first_chunk);
+  TileCopy<TILE_N> next_b(b, problem.b.ld, padded_n(problem), column, first_chunk);
   Fragments<kMmasM> fragments_a(shared_a, warp_row, partition * kSteps / 2);
   Fragments<kMmasN> fragments_b(shared_b, warp_column, partition * kSteps / 2);
   Accumulators accumulators = {};
@@ -219,8 +220,10 @@ extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
   }
   if (partition != 0 || blockIdx.z != gridDim.z - 1) return;
 
+  const int3 corner{column, row, 0};
+  const Scaling scaling(problem, corner, scale_a, scale_b, bias);
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)
-    store_row<WARP_N>(problem, c, d, row + warp_row + 8 * m + lane_id() / 4, column + warp_column,
+    store_row<WARP_N>(scaling, c, d, corner, {warp_column, warp_row + 8 * m + lane_id() / 4},
                       [&](int n, int i) { return accumulators[m][n][i]; });
 }

@@ -9,6 +9,7 @@
 #include "clamp_epilogue.cuh"
 #include "persistent.cuh"
 #include "tma.cuh"
+#include "vector_cache.cuh"
 #include "wgmma.cuh"
 
 constexpr int kConsumers = 2, kTileM = 64 * kConsumers;
@@ -22,12 +23,13 @@ struct Shared {
     u8 b[kStageChunks][TILE_N][kChunkBytes];
   } stages[STAGES];
   Ring<CLUSTER> ring;
+  VectorCache vectors;
 };
 
 // Calls `visit(row, column, piece)` for each of this block's tiles. A cluster takes tiles one above the other.
 template <class Visit> __device__ void for_each_corner(const Problem& problem, Visit visit) {
   const TileOrder<CLUSTER, 1> order(ceil_div(problem.m, kTileM), ceil_div(problem.n, TILE_N), 1, problem.log_tile);
-  for_each_piece<CLUSTER, false>(order.size(), ceil_div(problem.chunks, kChunksPerStep), [&](const Piece& piece) {
+  for_each_piece<CLUSTER, false>(order.size(), ceil_div(chunks_of(problem), kChunksPerStep), [&](const Piece& piece) {
     const uint3 tile = order[piece.tile];
     visit(tile.x * kTileM, tile.y * TILE_N, piece);
   });
@@ -67,7 +69,7 @@ template <int kRows> struct Widener {
       for (int pass = 0; pass < kPasses; ++pass) {
         const bool inside = i < chunks_left && pass * kPassRows + int(threadIdx.x / 2) < rows_left;
         const uint4* source = reinterpret_cast<const uint4*>(chunk + i * stride) + pass * kWarpgroupSize + threadIdx.x;
-        held[i][pass] = inside ? __ldg(source) : uint4{};
+        held[i][pass] = inside ? *source : uint4{};
       }
   }
 
@@ -94,12 +96,12 @@ __device__ void produce(Shared& shared, const Problem& problem, const u8* a, con
   Cursor at;
   for_each_corner(problem, [&](u32 row, u32 column, const Piece&) {
     #pragma unroll 1
-    for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
-      const int chunks_left = problem.chunks - first;
-      next_a.load(a + first * problem.stride_a + i64(row) * kChunkBytes, problem.stride_a, chunks_left,
+    for (int first = 0; first < chunks_of(problem); first += kChunksPerStep, at.advance()) {
+      const int chunks_left = chunks_of(problem) - first;
+      next_a.load(a + first * problem.a.ld + i64(row) * kChunkBytes, problem.a.ld, chunks_left,
                   problem.m - row);
-      next_b.load(b + first * problem.stride_b + i64(column) * kChunkBytes, problem.stride_b, chunks_left,
-                  problem.n - column);
+      next_b.load(b + first * problem.b.ld + i64(column) * kChunkBytes, problem.b.ld, chunks_left,
+                  padded_n(problem) - column);
       shared.ring.wait_until_empty(at);
       next_a.store(shared.stages[at.stage].a);
       next_b.store(shared.stages[at.stage].b);
@@ -111,7 +113,7 @@ __device__ void produce(Shared& shared, const Problem& problem, const u8* a, con
 
 // Row 8t + i of shared memory holds row 8t + (i ^ t % 4) of the operand. A thread has columns 2q and 2q + 1 of each
 // eight, so the low bit of that XOR swaps its pair, and the high bit gives it the pair of its neighbour.
-__device__ void store_tile(const Problem& problem, const u8* c, u8* d, u32 row, u32 column,
+__device__ void store_tile(const Scaling& scaling, const u8* c, u8* d, int3 corner, u32 first_row,
                            int (&accumulators)[TILE_N / 2]) {
   #pragma unroll
   for (int i = 0; i < TILE_N / 2; ++i)
@@ -121,19 +123,24 @@ __device__ void store_tile(const Problem& problem, const u8* c, u8* d, u32 row, 
   #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const u32 eighth = threadIdx.x % kWarpgroupSize / kWarpSize * 2 + half;
-    store_row<TILE_N>(problem, c, d, row + 8 * eighth + (lane_id() / 4 ^ eighth % 4), column,
+    store_row<TILE_N>(scaling, c, d, corner, {0, first_row + 8 * eighth + (lane_id() / 4 ^ eighth % 4)},
                       [&](int t, int i) { return accumulators[4 * t + 2 * half + (i ^ t % 2)]; });
   }
 }
 
-__device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8* d, int first_row) {
+__device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8* d, const float* scale_a,
+                        const float* scale_b, const ElementBias* bias, int first_row) {
   const Descriptor<kChunkBytes> a(shared.stages[0].a[0][first_row]), b(shared.stages[0].b);
   int accumulators[TILE_N / 2] = {};
   Cursor at;
   for_each_corner(problem, [&](u32 row, u32 column, const Piece&) {
+    const int3 corner = make_int3(column, row, 0);
+    ScalingInFlight<kConsumers * kWarpgroupSize> fetched{{problem, corner, scale_a, scale_b, bias},
+                                                         int(threadIdx.x) - kWarpgroupSize};
+
     // One stage's batch of wgmma is always in flight; the stage before it can be handed back.
     #pragma unroll 1
-    for (int first = 0; first < problem.chunks; first += kChunksPerStep, at.advance()) {
+    for (int first = 0; first < chunks_of(problem); first += kChunksPerStep, at.advance()) {
       const u32 stage = at.stage * sizeof(Shared::Stage);
       shared.ring.wait_until_full(at);
       wgmma_begin();
@@ -146,9 +153,9 @@ __device__ void consume(Shared& shared, const Problem& problem, const u8* c, u8*
       if (first > 0) shared.ring.release(at.previous_stage());
     }
     wgmma_wait<0>();
-    if (problem.chunks > 0) shared.ring.release(at.previous_stage());
+    if (chunks_of(problem) > 0) shared.ring.release(at.previous_stage());
     pin(accumulators);
-    store_tile(problem, c, d, row + first_row, column, accumulators);
+    store_tile(fetched.land(shared.vectors), c, d, corner, first_row, accumulators);
   });
 }
 
@@ -157,6 +164,7 @@ using Source = conditional<kWidens, const u8*, TensorMap>;
 
 extern "C" __global__ __launch_bounds__((1 + kConsumers) * kWarpgroupSize, 1) __cluster_dims__(CLUSTER, 1, 1)
 void interleaved_sm90_gemm(const __grid_constant__ Source a, const __grid_constant__ Source b, const u8* c, u8* d,
+                           const float* scale_a, const float* scale_b, const ElementBias* bias,
                            const __grid_constant__ Problem problem) {
   extern __shared__ __align__(1024) Shared storage[];
   Shared& shared = storage[0];
@@ -169,7 +177,7 @@ void interleaved_sm90_gemm(const __grid_constant__ Source a, const __grid_consta
     if (threadIdx.x < kProducers) produce(shared, problem, a, b);
   } else {
     grow_registers<kWidens ? 200 : 232>();
-    consume(shared, problem, c, d, (warpgroup - 1) * 64);
+    consume(shared, problem, c, d, scale_a, scale_b, bias, (warpgroup - 1) * 64);
   }
   shared.ring.leave();
 }

@@ -93,8 +93,8 @@ __device__ void finish_rows(const Epilogue& epilogue, Rows& rows, int row, int c
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
-    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ __align__(128) u8 shared[];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -156,7 +156,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void mma_gemm(
 
   // The stages are free now, so each warp takes a piece of them to finish its rows in, sixteen at a time.
   __syncthreads();
-  const Epilogue epilogue(problem, work, c, d);
+  const Epilogue epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias});
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)
     finish_rows(epilogue, reinterpret_cast<Rows*>(shared)[warp], warp_row + 16 * m, warp_column, accum[m]);

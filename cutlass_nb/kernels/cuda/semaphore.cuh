@@ -4,11 +4,15 @@
 struct Semaphore {
   int* counter;
 
-  // Returns once the counter shows `turn`. What earlier blocks wrote before they passed it on is then visible.
-  __device__ void wait(int turn) const {
+  // What other blocks wrote before they gave the counter this value is visible from now on.
+  __device__ int value() const {
     int seen;
-    do asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
-    while (seen != turn);
+    asm volatile("ld.acquire.gpu.global.b32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+    return seen;
+  }
+
+  __device__ void wait(int turn) const {
+    while (value() != turn) {}
   }
 
   __device__ void pass_to(int turn) const {

@@ -212,8 +212,8 @@ __device__ inline void multiply_double_buffered(Accumulators& accum, OperandA a,
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void sgemm_gemm(
-    const float* a_values, const float* b_values, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const float* a_values, const float* b_values, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ Stage stages[];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -240,7 +240,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void sgemm_gemm(
   }
   if (!sum_slices<kThreads, float>(accum, problem, work, {partial_sums, counters})) return;
 
-  const Epilogue epilogue(problem, work, c, d);
+  const Epilogue epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias});
   #pragma unroll
   for (int m = 0; m < kThreadM; ++m)
     #pragma unroll

@@ -49,6 +49,7 @@ __device__ bool sum_slices(Accumulator (&accum)[kCount], const Problem& problem,
 
   if constexpr (SERIAL) {
     // The slices take turns at one running total. Only this part is serial: they all multiplied at the same time.
+    // A slice waits for blocks of lower index, so like CUTLASS's this relies on the GPU starting those first.
     const int next = (work.slice + 1) % SLICES;
     if (thread == 0) Semaphore{counter}.wait(work.slice);
     sync(false);
@@ -63,8 +64,9 @@ __device__ bool sum_slices(Accumulator (&accum)[kCount], const Problem& problem,
     slot(work.slice).write(accum);
     sync(false);
     if (!sync(thread == 0 && Semaphore{counter}.arrive_last_of(SLICES))) return false;
-    slot(0).read(accum, false);
-    for (int i = 1; i < SLICES; ++i) slot(i).read(accum, true);
+    if constexpr (SLICES == 2) slot(1 - work.slice).read(accum, true);  // two give the same sum in either order
+    else slot(0).read(accum, false);
+    for (int i = 1; SLICES > 2 && i < SLICES; ++i) slot(i).read(accum, true);
     return true;
   }
 }

@@ -14,9 +14,10 @@ __device__ inline void stmatrix(u32 row_address, const u32* from) {
                :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
 }
 
-template <int kBoxes> struct StagedEpilogue {
+// Each warp has `kBoxes` boxes of shared memory, and registers for the results of `kMostHeld` more.
+template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   static constexpr int kWidth = BOX_WIDTH, kColumns = kWidth / sizeof(ElementD), kParts = TILE_N / kColumns;
-  static constexpr int kHeld = sizeof(ElementD) == 1 ? 0 : kParts - kBoxes < 2 ? kParts - kBoxes : 2;
+  static constexpr int kHeld = sizeof(ElementD) == 1 ? 0 : kParts - kBoxes < kMostHeld ? kParts - kBoxes : kMostHeld;
   using Boxes = u8[kBoxes][16 * kWidth];
 
   // A thread's share of a box. Of each 16x8, it has a pair of columns in the upper half and one in the lower.
@@ -26,6 +27,7 @@ template <int kBoxes> struct StagedEpilogue {
 
   Boxes& boxes;  // this warp's, used in turn
   const TensorMap& map;
+  const Eviction eviction;
   u32 next = 0;
   Share held[kHeld ? kHeld : 1];
   int3 corner;  // of the warp's rows in D: column, row, batch
@@ -80,7 +82,7 @@ template <int kBoxes> struct StagedEpilogue {
 
     publish_to_async();
     __syncwarp();
-    if (lane_id() == 0) map.store(box, corner.x + part * kColumns, corner.y, corner.z, D_IS_LARGE ? kFirst : kInTurn);
+    if (lane_id() == 0) map.store(box, corner.x + part * kColumns, corner.y, corner.z, eviction);
   }
 
   // Shared memory must outlive the last store's reading of it.

@@ -3,7 +3,7 @@
 #include "pipeline.cuh"
 
 // How soon the L2 cache may drop what a copy touches.
-enum Eviction : u64 { kInTurn = 0x1000000000000000, kFirst = 0x12f0000000000000 };
+enum Eviction : u64 { kEvictNormal = 0x1000000000000000, kEvictFirst = 0x12f0000000000000 };
 
 // Made on the host. It holds the array's address, shape and strides, the box's shape, and the swizzle.
 struct alignas(64) TensorMap {
@@ -15,7 +15,7 @@ struct alignas(64) TensorMap {
   // `kMulticast`, that happens at the same places in each block of the cluster that has a bit in `blocks`.
   template <bool kMulticast = false>
   __device__ void load(void* to, Mbarrier& barrier, int x, int y, int z, short blocks = 0,
-                       Eviction eviction = kInTurn) const {
+                       Eviction eviction = kEvictNormal) const {
 #define LOAD(multicast, mask)                                                                                       \
   asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes" multicast              \
                ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5]" mask ", %7;" :: "r"(shared_address(to)), "l"(this), \

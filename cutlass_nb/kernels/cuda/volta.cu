@@ -89,8 +89,8 @@ template <bool kIsA, int kSize, int kWarpSpan, bool kKMajor> struct Operand {
 };
 
 extern "C" __global__ __launch_bounds__(kThreads) void volta_gemm(
-    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const Problem problem,
-    void* partial_sums, int* counters) {
+    const Element* a_matrix, const Element* b_matrix, const ElementC* c, ElementD* d, const float* scale_a,
+    const float* scale_b, const ElementBias* bias, const Problem problem, void* partial_sums, int* counters) {
   extern __shared__ __align__(128) Element stages[][(TILE_M + TILE_N) * TILE_K];
   const Work work = Work::of_block(problem);
   if (work.is_idle(problem)) return;
@@ -124,7 +124,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void volta_gemm(
 
   // A lane's eight accumulators are four pairs of adjacent columns: in two of its own quad's rows, for both quads'
   // columns.
-  const Epilogue epilogue(problem, work, c, d);
+  const Epilogue epilogue(problem, work, c, d, {problem, work.corner(), scale_a, scale_b, bias});
   const u32 row = a.quad_start + (lane_id() & 1), column = (b.quad_start & ~16) + (lane_id() & 2);
   #pragma unroll
   for (int m = 0; m < kMmasM; ++m)

@@ -1,4 +1,4 @@
-// fp16, bf16 and int8 on Hopper.
+// fp16, bf16, fp8 and int8 on Hopper.
 //
 // wgmma reads its operands straight from shared memory, so no thread ever holds them. All that is left is to keep the
 // tensor cores from waiting, and each of the options in capitals removes one cause of that:
@@ -10,11 +10,15 @@
 //   BOXES        D leaves through shared memory and TMA
 //   STREAM_K     the tiles of the last waves are cut along K, so that all blocks finish together
 // With fewer blocks than tiles, the fetching for one tile also overlaps the epilogue of the one before.
+//
+// The fp8 tensor cores keep only about 14 bits of what they accumulate. With PROMOTES they start each stage afresh, and
+// the threads add the result to true float32 accumulators. That is also the place to apply scales that vary along K.
 #include "persistent.cuh"
 #include "split_k.cuh"
 #include "staged_epilogue.cuh"
 #include "stream_k.cuh"
 #include "tile_reader.cuh"
+#include "vector_cache.cuh"
 
 using Accumulator = ACCUMULATOR;
 constexpr int kConsumerThreads = TILE_M / WARP_M * kWarpgroupSize, kConsumerWarps = kConsumerThreads / kWarpSize;
@@ -22,6 +26,8 @@ constexpr int kThreads = kConsumerThreads + SPECIALISED * kWarpgroupSize;
 constexpr int kCopiers = TMA ? 1 : SPECIALISED ? kWarpgroupSize : kThreads;  // the first so many threads
 constexpr int kBlocks = CLUSTER_M * CLUSTER_N;
 constexpr int kMmas = WARP_M / 64, kStepBytes = 32, kSteps = TILE_K * sizeof(Element) / kStepBytes;
+constexpr bool kScalesA = SCALE_A == kPerBlock, kScalesB = SCALE_B == kPerBlock;  // in the main loop
+static_assert(!BLOCK_SCALED || (PROMOTES && TMA && TILE_K == 128), "a stage must be one block of K");
 
 // A tile of A or B in shared memory: its rows, cut into panels as wide as the swizzle. `kSharers` blocks need it.
 template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
@@ -39,7 +45,7 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
 
   // Each of the sharers fetches its share of the rows, for all of them.
   __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers,
-                       Eviction eviction = kInTurn) {
+                       Eviction eviction = kEvictNormal) {
     const int share = sharer * (kRows / kSharers), row = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
     #pragma unroll
     for (int p = 0; p < kPanels; ++p)
@@ -61,22 +67,34 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
 using TileA = Tile<ROWS_A, A_IS_K_MAJOR, WIDTH_A, CLUSTER_N>;
 using TileB = Tile<TILE_N, B_IS_K_MAJOR, WIDTH_B, CLUSTER_M>;
 
+// A stage's block scales: one for each row of A and, since TMA moves at least 16 bytes, those of four stages of B.
+struct alignas(128) BlockScales {
+  float a[TILE_M], b[4];
+};
+
+using Staged = StagedEpilogue<BOXES, HELD_BOXES>;
+
 struct Shared {
   struct Stage {
     TileA a;
     TileB b;
   } stages[STAGES];
 #if BOXES
-  StagedEpilogue<BOXES>::Boxes boxes[kConsumerWarps];
+  Staged::Boxes boxes[kConsumerWarps];
+#endif
+#if BLOCK_SCALED
+  BlockScales scales[STAGES];
 #endif
   Ring<kBlocks> ring;
+  VectorCache vectors;  // which has no memory behind it if there is no scale or bias
 };
 
 struct Producer {
   Shared& shared;
   const Problem& problem;
   const Element *a, *b;
-  const TensorMap &map_a, &map_b;
+  const TensorMap &map_a, &map_b, &map_scale_a, &map_scale_b;
+  const Eviction eviction_b;
   Cursor at;
 
   // Fills the next stage with the tiles that are `k` into this slice of K.
@@ -89,10 +107,16 @@ struct Producer {
     // A cluster's blocks are numbered down its columns. Those in a row share A, and those in a column share B.
     const u32 m = blockIdx.x % CLUSTER_M, n = blockIdx.x % kBlocks / CLUSTER_M;
     constexpr u32 kColumn = (1 << CLUSTER_M) - 1, kRow = ((1 << kBlocks) - 1) / kColumn;
-    full.arrive_expecting(sizeof stage);
+    full.arrive_expecting(sizeof stage + kScalesA * sizeof(BlockScales::a) + kScalesB * sizeof(BlockScales::b));
     stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m);
     stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M,
-                 B_PASSES_THROUGH ? kFirst : kInTurn);
+                 eviction_b);
+#if BLOCK_SCALED
+    BlockScales& scales = shared.scales[at.stage];
+    const u32 block = work.first_k / u32(TILE_K), column = work.column / 128u;
+    if (kScalesA) map_scale_a.load(scales.a, full, work.row, block, problem.scale_a.batch ? work.batch : 0);
+    if (kScalesB) map_scale_b.load(scales.b, full, block / 4 * 4, column, problem.scale_b.batch ? work.batch : 0);
+#endif
 #else
     stage.a.copy(a, problem.a, work, work.row, problem.m);
     stage.b.copy(b, problem.b, work, work.column, problem.n);
@@ -110,48 +134,87 @@ struct Consumer {
   const u32 first_row;  // of this warpgroup, in the tile
   Cursor at;
   Accumulator accum[kMmas][TILE_N / 2] = {};
+  Accumulator products[TILE_N / 2] = {};  // of one stage, if it PROMOTES
 
-  // Starts a batch of wgmma on the stage at hand: its steps from `kFirst` up to `kEnd`.
-  template <int kFirst, int kEnd> __device__ void multiply(bool accumulate) {
+  // Starts one wgmma, for this warpgroup's i-th 64 rows and the current stage's `step`-th 32 bytes of K.
+  __device__ void start(Accumulator (&d)[TILE_N / 2], int i, int step, bool accumulate) const {
     const TileA::Where a(&shared.stages[0].a);
     const TileB::Where b(&shared.stages[0].b);
     const u32 stage = at.stage * sizeof(Shared::Stage);
+    wgmma<Element, ElementB, A_IS_K_MAJOR, B_IS_K_MAJOR>(d, a.plus(stage + TileA::offset(first_row + 64 * i, step)),
+                                                         b.plus(stage + TileB::offset(0, step)), accumulate);
+  }
+
+  // Starts a batch of wgmma on the current stage: its steps from `kFirst` up to `kEnd`.
+  template <int kFirst, int kEnd> __device__ void multiply(bool accumulate) {
     wgmma_begin();
     #pragma unroll
     for (int step = kFirst; step < kEnd; ++step)
       #pragma unroll
-      for (int i = 0; i < kMmas; ++i)
-        wgmma<Element, A_IS_K_MAJOR, B_IS_K_MAJOR>(accum[i], a.plus(stage + TileA::offset(first_row + 64 * i, step)),
-                                                   b.plus(stage + TileB::offset(0, step)), accumulate || step > 0);
+      for (int i = 0; i < kMmas; ++i) start(accum[i], i, step, accumulate || step > 0);
     wgmma_commit();
   }
 
+  // Multiplies the current stage, which is K's `block`-th, hands it back, and adds its scaled products to the
+  // accumulators. While one consumer does the adding, another keeps the tensor cores busy.
+  __device__ void multiply_and_promote(u32 block) {
+    #pragma unroll
+    for (int i = 0; i < kMmas; ++i) {
+      wgmma_begin();
+      #pragma unroll
+      for (int step = 0; step < kSteps; ++step) start(products, i, step, step > 0);
+      wgmma_commit();
+
+      float scales[2] = {1, 1};  // for this thread's two rows
+#if BLOCK_SCALED
+      const u32 row = first_row + 64 * i + threadIdx.x % kWarpgroupSize / kWarpSize * 16 + lane_id() / 4;
+      for (int half = 0; half < 2; ++half) {
+        if constexpr (kScalesA) scales[half] *= shared.scales[at.stage].a[row + 8 * half];
+        if constexpr (kScalesB) scales[half] *= shared.scales[at.stage].b[block % 4];
+      }
+      __syncwarp();  // every lane has read its scales before one of them releases the stage
+#endif
+      wgmma_wait<0>();
+      if (i == kMmas - 1) shared.ring.release(at.stage);
+      pin(products);
+      #pragma unroll
+      for (int j = 0; j < TILE_N / 2; ++j) accum[i][j] += scales[j / 2 % 2] * products[j];
+      pin(accum[i]);
+    }
+  }
+
   // Calls `meanwhile` once the tensor cores have been busy for a few stages, if there are so many.
-  template <class Meanwhile> __device__ void multiply_tile(const Work& work, Producer& producer, Meanwhile meanwhile) {
-    if (SLICES > 1 && work.k == 0) memset(accum, 0, sizeof accum);
+  template <class Meanwhile>
+  __device__ void multiply_tile(const Work& work, const Piece& piece, Producer& producer, Meanwhile meanwhile) {
+    if (PROMOTES || (SLICES > 1 && work.k == 0)) memset(accum, 0, sizeof accum);
     #pragma unroll 1
     for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
-      if constexpr (SPECIALISED) {
-        // The stage before is handed back once the tensor cores have enough of this one in hand. With a second
-        // consumer to keep them busy, one step is enough.
-        constexpr int kLead = kConsumerThreads > kWarpgroupSize ? 1 : kSteps;
-        shared.ring.wait_until_full(at);
-        multiply<0, kLead>(k > 0);
-        wgmma_wait<1>();
-        if (k > 0) shared.ring.release(at.previous_stage());
-        if constexpr (kLead < kSteps) multiply<kLead, kSteps>(true);
-        if (k == 8 * TILE_K) meanwhile();
-      } else {
+      if constexpr (!SPECIALISED) {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
         for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
           if (threadIdx.x < kCopiers) producer.fill(work, fetched);
         __syncwarp();
-        shared.ring.wait_until_full(at);
+      }
+      shared.ring.wait_until_full(at);
+      if constexpr (PROMOTES) {
+        const u32 i = u32(k) / TILE_K, step = SPECIALISED ? piece.step(i, ceil_div(u32(work.k), TILE_K)) : i;
+        multiply_and_promote(u32(work.first_k) / TILE_K + step);
+      } else if constexpr (SPECIALISED) {
+        // The stage before is handed back once the tensor cores have enough of this one in hand. With a second
+        // consumer to keep them busy, one step is enough.
+        constexpr int kLead = kConsumerThreads > kWarpgroupSize ? 1 : kSteps;
+        multiply<0, kLead>(k > 0);
+        wgmma_wait<1>();
+        if (k > 0) shared.ring.release(at.previous_stage());
+        if constexpr (kLead < kSteps) multiply<kLead, kSteps>(true);
+      } else {
         multiply<0, kSteps>(k > 0);
         wgmma_wait<0>();
         shared.ring.release(at.stage);
       }
+      if (SPECIALISED && k == 8 * TILE_K) meanwhile();
     }
+    if constexpr (PROMOTES) return;
     wgmma_wait<0>();
     if (SPECIALISED && work.k > 0) shared.ring.release(at.previous_stage());
     #pragma unroll
@@ -183,17 +246,20 @@ extern "C" __global__ __launch_bounds__(kThreads, 1)
 #if CLUSTER_M * CLUSTER_N > 1
 __cluster_dims__(kBlocks, 1, 1)
 #endif
-void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD* d,
-                const __grid_constant__ Problem problem, void* partial_sums, int* counters, int batches,
+void wgmma_gemm(const Element* a, const ElementB* b, const ElementC* c, ElementD* d, const float* scale_a,
+                const float* scale_b, const ElementBias* bias, const __grid_constant__ Problem problem,
+                void* partial_sums, int* counters, int batches, bool evicts_b, bool evicts_d,
                 const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
-                const __grid_constant__ TensorMap map_d) {
+                const __grid_constant__ TensorMap map_d, const __grid_constant__ TensorMap map_scale_a,
+                const __grid_constant__ TensorMap map_scale_b) {
   extern __shared__ __align__(1024) Shared storage[];
   Shared& shared = storage[0];
   if (TMA && threadIdx.x == kWarpSize && problem.k > 0) map_a.prefetch(), map_b.prefetch();
   shared.ring.init(kCopiers, kConsumerWarps);
   follow_previous_kernel();
 
-  Producer producer{shared, problem, a, b, map_a, map_b};
+  Producer producer{shared, problem, a, reinterpret_cast<const Element*>(b), map_a, map_b, map_scale_a, map_scale_b,
+                    evicts_b ? kEvictFirst : kEvictNormal};
   constexpr bool kTradesRegisters = SPECIALISED && TMA && kThreads > 256;
 
   // Consumer warps are counted from 0.
@@ -205,25 +271,27 @@ void wgmma_gemm(const Element* a, const Element* b, const ElementC* c, ElementD*
         producer.fill(work, piece.step(i, k_tiles) * TILE_K);
     });
   } else {
-    if constexpr (kTradesRegisters) grow_registers<232>();
+    if constexpr (kTradesRegisters) grow_registers<CONSUMER_REGISTERS>();
     const u32 thread = threadIdx.x - SPECIALISED * kWarpgroupSize, k_tiles = ceil_div(problem.k, TILE_K);
     const Workspace workspace{partial_sums, counters};
     Consumer consumer{shared, u32(warp) / 4 * WARP_M};
 #if BOXES
-    StagedEpilogue<BOXES> staged{shared.boxes[warp], map_d};
+    Staged staged{shared.boxes[warp], map_d, evicts_d ? kEvictFirst : kEvictNormal};
     const auto meanwhile = [&] { staged.flush(); };
 #else
     const auto meanwhile = [] {};
 #endif
     for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
-      consumer.multiply_tile(work, producer, meanwhile);
+      ScalingInFlight<kConsumerThreads> fetched{{problem, work.corner(), scale_a, scale_b, bias}, int(thread)};
+      consumer.multiply_tile(work, piece, producer, meanwhile);
+      const Scaling scaling = fetched.land(shared.vectors);
       if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
       auto& accum = reinterpret_cast<Accumulator(&)[kMmas * TILE_N / 2]>(consumer.accum);
       if (!sum_slices<kConsumerThreads>(accum, problem, work, workspace, thread, sync_consumers)) return;
       if (STREAM_K && !join_pieces<kBlocks, kConsumerWarps>(accum, piece, k_tiles, workspace, warp)) return;
 
       // Of each instruction's 64 rows, a warp holds 16.
-      const Epilogue epilogue(problem, work, c, d);
+      const Epilogue epilogue(problem, work, c, d, scaling);
       #pragma unroll
       for (int i = 0; i < kMmas; ++i) {
         const int row = consumer.first_row + 64 * i + warp % 4 * 16;

@@ -1,6 +1,6 @@
 // Hopper's warpgroup MMA: four warps start a product whose operands stay in shared memory, and wait for it later.
 #pragma once
-#include "common.cuh"
+#include "gemm.cuh"
 
 constexpr int kWarpgroupSize = 4 * kWarpSize;
 
@@ -50,16 +50,15 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
                : "+l"(a), "+l"(b), "+r"(accumulate), OPERANDS_##n)
 
 // d (64 x TILE_N) = a (64 x 32 bytes) times b (32 bytes x TILE_N), plus d if `accumulate`. This one is for int8.
-template <class = i8, bool = true, bool = true>
+template <class = i8, class = i8, bool = true, bool = true>
 __device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
 #define OPERAND "+r"
   WGMMA(TILE_N, "k32.s32.s8.s8", "");
 #undef OPERAND
 }
 
-// And this one for fp16 and bf16, which it can also read transposed.
-struct __half;
-template <class Input, bool kAKMajor, bool kBKMajor>
+// And this one for floats. Those of 16 bits it can also read transposed.
+template <class A, class B, bool kAKMajor, bool kBKMajor>
 __device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
 #define OPERAND "+f"
 #define IN_ANY_ORDER(k_and_types)                                                     \
@@ -67,8 +66,13 @@ __device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
   else if constexpr (kAKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 1");            \
   else if constexpr (kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 0");            \
   else WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 1")
-  if constexpr (is_same<Input, __half>) { IN_ANY_ORDER("k16.f32.f16.f16"); }
-  else { IN_ANY_ORDER("k16.f32.bf16.bf16"); }
+#define WITH_ANY_FP8(k_and_types)                                                         \
+  if constexpr (is_same<B, __nv_fp8_e4m3>) WGMMA(TILE_N, k_and_types ".e4m3", ", 1, 1");  \
+  else WGMMA(TILE_N, k_and_types ".e5m2", ", 1, 1")
+  if constexpr (is_same<A, half>) { IN_ANY_ORDER("k16.f32.f16.f16"); }
+  else if constexpr (is_same<A, nv_bfloat16>) { IN_ANY_ORDER("k16.f32.bf16.bf16"); }
+  else if constexpr (is_same<A, __nv_fp8_e4m3>) { WITH_ANY_FP8("k32.f32.e4m3"); }
+  else { WITH_ANY_FP8("k32.f32.e5m2"); }
 #undef OPERAND
 }
 

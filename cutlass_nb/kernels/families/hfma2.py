@@ -62,7 +62,7 @@ class Hgemm(TileParameters, Configuration):
         self._require_registers(self._per_register)
 
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
         """The largest square tile that leaves few multiprocessors idle. 256×256 is only for problems that it divides,
         because bounds checks would make it spill registers.
         """
@@ -70,7 +70,7 @@ class Hgemm(TileParameters, Configuration):
         for side in (128, 64) if ragged else (256, 128, 64):
             if problem.count * ceil_div(problem.m, side) * ceil_div(problem.n, side) >= 0.85 * device.multiprocessors:
                 break
-        return cls(threadblock=(side, side, 16))
+        return [cls(threadblock=(side, side, 16))]
 
     def _needs_k_major(self, problem: Problem) -> bool:
         return self.form == "inner"

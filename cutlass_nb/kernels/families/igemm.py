@@ -67,5 +67,5 @@ class Igemm(TileParameters, Configuration):
         return max(_STAGES * stage, self.epilogue().shared_bytes)
 
     def _macros(self, problem: Problem) -> dict[str, object]:
-        access = self.epilogue(problem.element_d).elements_per_access
+        access = self.epilogue("int8" if problem.element_d == dtypes.INT8 else "int32").elements_per_access
         return {"SKEW": self.skew, "ACCESS": access, "SHARED_BYTES": self.shared_bytes(problem)}

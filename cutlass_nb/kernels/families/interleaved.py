@@ -21,7 +21,7 @@ _STAGES = 2
 
 
 @dataclass(frozen=True)
-class Mma:
+class ThreadblockMma:
     """The main loop's sizes, layouts and instruction.
 
     The shared-memory layouts span both stages, side by side along K.
@@ -49,7 +49,7 @@ class Epilogue:
 class GemmKernel:
     """The whole kernel: the main loop, then the epilogue, which reuses its shared memory."""
 
-    mma: Mma
+    mma: ThreadblockMma
     epilogue: Epilogue
     threads: int
     shared_storage_bytes: int
@@ -146,10 +146,10 @@ class DefaultGemm(Configuration):
         return GemmShape(*(whole // part for whole, part in zip(self.threadblock, self.warp, strict=True)))
 
     @property
-    def mma(self) -> Mma:
+    def mma(self) -> ThreadblockMma:
         (m, n, k), bits = self.threadblock, dtypes.bits(self.element)
         overflow = ".satfinite" if self.saturate else ""
-        return Mma(
+        return ThreadblockMma(
             shape=self.threadblock,
             warp_count=self.warp_count,
             stages=_STAGES,
@@ -173,13 +173,13 @@ class DefaultGemm(Configuration):
     # What `plan` needs.
 
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
         """The usual tile.
 
         From Blackwell on, the 8×8 instruction takes more registers, so warps get 32 rows and not 64.
         """
         usual = cls(problem.element, is_beta_zero=problem.beta == 0)
-        return replace(usual, warp=(32, *usual.warp[1:])) if device.arch.capability >= 100 else usual
+        return [replace(usual, warp=(32, *usual.warp[1:])) if device.arch.capability >= 100 else usual]
 
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         super().check(problem, backend, device)

@@ -64,16 +64,14 @@ class InterleavedSm90(Configuration):
             raise Error(f"tile_n must be one of {_WIDTHS} and cluster 1 or, for int8, 2; not {tile_n} and {cluster}.")
 
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        """The tile width that finishes first, if a tile's time is proportional to the bytes of A and B
-        that it reads.
-        """
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
+        """Every tile width, ranked as if a tile's time were proportional to the bytes of A and B that it reads."""
 
         def time(kernel: Self) -> int:
             return ceil_div(kernel._tiles(problem), device.multiprocessors) * (_TILE_M + kernel.tile_n)
 
         cluster = 2 if problem.m > _TILE_M and problem.element == dtypes.INT8 else 1
-        return min((cls(width, cluster, problem.element) for width in _WIDTHS), key=time)
+        return sorted((cls(width, cluster, problem.element) for width in _WIDTHS), key=time)
 
     @property
     def stages(self) -> int:
@@ -88,7 +86,7 @@ class InterleavedSm90(Configuration):
         return round_up(ceil_div(problem.m, _TILE_M), self.cluster) * ceil_div(problem.n, self.tile_n)
 
     def shared_bytes(self, problem: Problem) -> int:
-        return self.stages * self._stage_bytes
+        return self.stages * self._stage_bytes + self._vector_cache_bytes(problem)
 
     def _macros(self, problem: Problem) -> dict[str, object]:
         return {"STAGES": self.stages, "CLUSTER": self.cluster, "RAGGED": True}
@@ -96,7 +94,7 @@ class InterleavedSm90(Configuration):
     def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
         return (persistent_blocks(self._tiles(problem), self.cluster, device), 1, 1), _LOG_BAND
 
-    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: int) -> tuple[Any, ...]:
+    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
         """For int8, tensor maps take the place of the pointers to A and B."""
         a, b, *rest = super()._arguments(problem, matrices, *others)[:-2]
         if self.element == dtypes.INT8:

@@ -52,14 +52,13 @@ class MmaGemm(TileParameters, Configuration):
         self._require_registers()
 
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        """The 128×256 tile if it fits in shared memory and fills the chip, since it needs less L2 bandwidth; otherwise
-        128×128.
-        """
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
+        """First the 128×256 tile, which needs least L2 bandwidth, if it fits and fills the chip; then smaller ones."""
         wide, problem = cls(threadblock=(128, 256, 64)), problem.with_row_major_d()
         tiles = problem.count * (problem.m // 128) * (problem.n // 256)
         fits = wide.shared_bytes(problem) <= device.arch.shared_bytes
-        return wide if fits and tiles >= device.multiprocessors else cls()
+        smaller = [cls(), *(cls(threadblock=(m, 64, 64), warp=(m // 2, 32, 64)) for m in (128, 64))]
+        return [wide] * (fits and tiles >= device.multiprocessors) + smaller
 
     def shared_bytes(self, problem: Problem) -> int:
         """The stages, or the 16 rows of D for each warp that the epilogue later puts in their place if those are

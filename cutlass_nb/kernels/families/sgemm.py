@@ -32,17 +32,17 @@ _RUNGS = {
 }
 
 
-class _Tile(NamedTuple):
+class _TileChoice(NamedTuple):
     threadblock: tuple[int, int, int]
     warp: tuple[int, int, int]
     speed: float  # relative to the fastest tile's, on an H100
 
 
 _TILES = (
-    _Tile((32, 32, 16), (16, 32, 16), 0.5),
-    _Tile((64, 64, 16), (32, 32, 16), 0.84),
-    _Tile((64, 128, 8), (32, 64, 8), 0.93),
-    _Tile((128, 256, 8), (64, 64, 8), 1),
+    _TileChoice((32, 32, 16), (16, 32, 16), 0.5),
+    _TileChoice((64, 64, 16), (32, 32, 16), 0.84),
+    _TileChoice((64, 128, 8), (32, 64, 8), 0.93),
+    _TileChoice((128, 256, 8), (64, 64, 8), 1),
 )
 
 
@@ -103,19 +103,19 @@ class Sgemm(TileParameters, Configuration):
         self._require_registers()
 
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        """The tile with which the busiest multiprocessor finishes first. Small tiles are less efficient, but spread the
-        work more evenly.
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
+        """Four tiles, ranked by when the busiest multiprocessor finishes.
+
+        Small ones are slower, but share more evenly.
         """
         problem = problem.with_row_major_d()
 
-        def duration(tile: _Tile) -> float:
+        def duration(tile: _TileChoice) -> float:
             m, n, _ = tile.threadblock
             tiles = problem.count * ceil_div(problem.m, m) * ceil_div(problem.n, n)
             return ceil_div(tiles, device.multiprocessors) * m * n / tile.speed
 
-        best = min(_TILES, key=duration)
-        return cls(threadblock=best.threadblock, warp=best.warp)
+        return [cls(threadblock=tile.threadblock, warp=tile.warp) for tile in sorted(_TILES, key=duration)]
 
     def shared_bytes(self, problem: Problem) -> int:
         m, n, k = self.threadblock

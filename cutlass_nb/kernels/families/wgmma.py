@@ -1,40 +1,91 @@
-"""The configuration of cuda/wgmma.cu."""
+"""The family `wgmma`: the configuration of cuda/wgmma.cu."""
 
 import functools
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.chips import HOPPER
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES
-from cutlass_nb.kernels import aligned
+from cutlass_nb.kernels import aligned, cost_model
 from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.persistent import Rasterisation, persistent_blocks, rasterisation, resident_blocks
-from cutlass_nb.kernels.problem import Problem
+from cutlass_nb.kernels.problem import FP8, SCALE_BLOCK, Problem
 from cutlass_nb.layout.base import ceil_div, integers, round_up
 from cutlass_nb.runtime.arrays import Array
 from cutlass_nb.runtime.device import Device
 from cutlass_nb.runtime.tensor_map import TensorMap, tensor_map
 from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
-_WARPGROUP, _WARP_ROWS, _MOST_STAGES, _CLUSTER_STEPS = 128, 16, 16, 20
-_STAYS_IN_L2 = 2**25  # bytes; a matrix of more would only push the others out
-_STREAM_K_CYCLES = 26_000  # it breaks even on an H100 when it saves each block so many
+_WARPGROUP, _WARP_ROWS, _MOST_STAGES = 128, 16, 16
+_STAYS_IN_L2 = 2**25  # bytes; a larger matrix would only push the others out
+_SPARE_REGISTERS = 40  # what a consumer thread needs besides its accumulators
+
+# What `candidates` chooses among: tiles with clusters, then with K split into slices, and with stream-K.
+_WIDTHS = {
+    64: (32, 64, 96, 128, 160, 192, 256),
+    128: range(64, 257, 32),
+    192: range(64, 193, 32),
+    256: range(64, 193, 32),
+}
+_CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
+_SPLIT_TILES = ((64, 64), (64, 128), (128, 64), (128, 128), (128, 192), (192, 128), (128, 256), (256, 128))
+_STREAMED_TILES = ((128, 128), (128, 192), (128, 256), (192, 192), (256, 128), (256, 192))
+
+
+class _SharedMemory(NamedTuple):
+    stages: int
+    boxes: int  # of D, for each consumer warp
+    total_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class WgmmaGemm(TileParameters, Configuration):
-    """fp16, bf16 and int8 on Hopper's `wgmma`. `warp` is the shape of a warpgroup's part of the tile.
+    """The fp16, bf16, fp8 and int8 kernel for Hopper's `wgmma`, fed by TMA.
 
-    The options are explained at the top of the source, and `steps` turns them on one at a time. `stages=None` is as
-    many as shared memory holds.
+    Every optimisation in it is a parameter, and `steps` turns them on one at a time.
+
+    Parameters
+    ----------
+    threadblock, warp : (m, n, k), optional
+        The tile of a block, and the part of it that one consumer warpgroup takes. M is 64, 128, 192 or 256, and N a
+        multiple of 32.
+    swizzle, split_k_slices, split_k_serial : optional
+        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+    tma : bool
+        Whether TMA loads the tiles. If not, the threads copy them with `cp.async`.
+    swizzle_bytes : {128, 64, 32, 0}
+        The width of the swizzle in shared memory.
+    stages : int, optional
+        The depth of the pipeline. By default, as many stages as shared memory holds.
+    specialised : bool
+        Whether a producer warpgroup does all the loading.
+    persistent : bool
+        Whether to launch one wave of blocks, each of which works through several tiles.
+    cluster : (m, n)
+        The blocks in a cluster, down and across. Those in a column share B by multicast, and those in a row share A.
+    tma_store : bool
+        Whether D leaves through shared memory and TMA, and not straight from registers.
+    stream_k : bool
+        Whether to cut the last tiles along K, so that all blocks finish together.
+    fast_accumulation : bool
+        For fp8, whether to leave all accumulation to the tensor cores, which keep only about 14 bits. By default their
+        result is added to a float32 accumulator after every stage, which takes registers for both.
+
+    Examples
+    --------
+    >>> a = np.ones((8, 16), "float16")
+    >>> int(cn.gemm(a, a.T, kernel=cn.kernels.WgmmaGemm(threadblock=(64, 64, 64), cluster=(1, 1)))[0, 0])
+    16
     """
 
     name = "wgmma"
-    elements = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.INT8)
+    elements = (dtypes.BFLOAT16, dtypes.FLOAT16, dtypes.INT8, *FP8)
     oldest = 90
     priority = 80
     _hopper_only = True
@@ -48,10 +99,11 @@ class WgmmaGemm(TileParameters, Configuration):
     cluster: tuple[int, ...] = (2, 1)
     tma_store: bool = True
     stream_k: bool = False
+    fast_accumulation: bool = False
 
     @classmethod
     def steps(cls) -> dict[str, Self]:
-        """From bare `wgmma` to the full kernel, for 16-bit elements. Each adds one option to the one before."""
+        """A ladder of configurations from bare `wgmma` to the full kernel, by the name of the option that each adds."""
         options: dict[str, tuple[str, Any, Any]] = {
             "swizzle": ("swizzle_bytes", 0, 128),
             "TMA": ("tma", False, True),
@@ -67,70 +119,82 @@ class WgmmaGemm(TileParameters, Configuration):
             ladder[f"+ {label}"] = kernel = replace(kernel, **{name: on})
         return ladder
 
+    # The choice of a configuration.
+
     @classmethod
-    def default(cls, problem: Problem, device: Device) -> Self:
-        """The tile and the split of K whose `_estimate` is least."""
+    def candidates(cls, problem: Problem, device: Device) -> list[Self]:
+        """All the usual configurations that can run the problem, ranked by the cost model."""
         problem = problem.with_row_major_d()
-        k = 128 // problem.element.itemsize
+        kernels, properties = cls._usual(problem, device)
+        return [kernels[each] for each in np.argsort(cost_model.cycles(properties, problem, device), kind="stable")]
 
-        def cluster(m: int, n: int, slices: int) -> tuple[int, int]:
-            """Pairs of blocks share B, or A if it is larger and all tiles run at once. A short K cannot repay that."""
-            at_once = ceil_div(problem.m, m) * ceil_div(problem.n, n) <= device.multiprocessors
-            if problem.k < _CLUSTER_STEPS * k * slices:
-                return (1, 1)
-            return (1, 2) if problem.m > problem.n > n and at_once else (2, 1) if problem.m > m else (1, 1)
+    @classmethod
+    def _usual(cls, problem: Problem, device: Device) -> tuple[list[Self], cost_model.Candidates]:
+        """The configurations that can run the problem, and their properties. Of its sizes, only a skinny M matters."""
+        sizeless = {"m": min(round_up(problem.m, 16), 64), "n": 0, "k": 0, "batch": None, "alignments": ()}
+        return _usual(cls, replace(problem, alpha=1.0, beta=0.0, **sizeless), device)  # type: ignore[arg-type]
 
-        # A third of the multiprocessors can draw all that memory delivers, so only fewer tiles than that are split.
-        is_narrow = 3 * problem.count * ceil_div(problem.m, 64) * ceil_div(problem.n, 64) < device.multiprocessors
-        choices = itertools.product((128, 64), (256, 192, 128, 96, 64), (1, 2, 4, 8, 16) if is_narrow else (1,))
-        kernels = (_member(cls, (m, n, k), cluster(m, n, slices), slices) for m, n, slices in choices)
-        streaming = _member(cls, (128, 256, k), cluster(128, 256, 1), 1, stream_k=True)
-        return min([*kernels, streaming], key=lambda kernel: kernel._estimate(problem, device))
+    def _properties(self, problem: Problem, device: Device) -> tuple[int, ...]:
+        """This configuration's entry in each array of `cost_model.Candidates`."""
+        memory, widths = self._shared_memory(problem), self._widths(problem)
+        return (
+            *(*self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k),
+            *(resident_blocks(math.prod(self.cluster), device), self._consumers, self._promotes(problem)),
+            *(self._rows_of_a(problem), widths[0] < 128, widths[1] < 128, memory.stages, memory.boxes),
+        )
 
-    def _estimate(self, problem: Problem, device: Device) -> float:
-        """Clock cycles. Shared memory sets the pace: it moves a line of 128 bytes in each."""
-        (m, n, k), slices = self.threadblock, self.split_k_slices
-        step = max(256, m + n + m // 64 * (64 + n))  # every row is written once, and each wgmma reads its own
-        finish = m * n / 16 + (slices > 1) * (7000 + slices * m * n / 4)
-        waves = self._tiles(problem) / resident_blocks(math.prod(self.cluster), device)
-        tile = ceil_div(problem.k, k * slices) * step + finish
-        return max(waves, 1) * tile + _STREAM_K_CYCLES if self.stream_k else math.ceil(waves) * tile
+    # The rules.
 
     def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
-        return (max(64, tile.m // 2), tile.n, tile.k)
+        return (128 if tile.m == 256 else 64, tile.n, tile.k)
 
     def _check_sizes(self) -> None:
         (m, n, k), warp = self.threadblock, self.warp
-        self._require(
-            warp.m in (64, 128) and m in (warp.m, 2 * warp.m), "one or two warpgroups take 64 or 128 rows each"
-        )
+        fits = (warp.m, m) in ((64, 64), (64, 128), (64, 192), (128, 128), (128, 256))
+        self._require(fits, "up to three warpgroups take 64 rows each, or up to two take 128")
         self._require(n == warp.n and n in range(32, 257, 32), "they take the whole width, a multiple of 32 up to 256")
-        self._require(k in (32, 64, 128, 256), "K must be 32, 64, 128 or 256")
-        self._require(warp.k == k, "a warpgroup must take the threadblock's whole K")
+        self._require(k == warp.k and k in (32, 64, 128, 256), "they take the whole K, which is 32, 64, 128 or 256")
 
     def _check_rules(self) -> None:
+        require, (m, n, _) = self._require, self.threadblock
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
-        self._require(self.warp.m * self.warp.n <= 128 * _WARPGROUP, "a thread holds at most 128 accumulators")
-        self._require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
-        self._require(
+        require(
+            self._free_registers(promotes=False) >= 0, f"a thread holds at most {self._accumulator_room} accumulators"
+        )
+        require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
+        require(
             self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
         )
-        self._require(math.prod(self.cluster) in (1, 2, 4), "a cluster has 1, 2 or 4 blocks")
-        self._require(
-            self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)"
-        )
-        self._require(self.tma or self.threadblock.n.bit_count() == 1, "without TMA, N must be a power of two")
-        self._require(
+        require(math.prod(self.cluster) in (1, 2, 4), "a cluster has 1, 2 or 4 blocks")
+        require(self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)")
+        require(self.tma or m.bit_count() == n.bit_count() == 1, "without TMA, M and N must be powers of two")
+        require(
             not self.stream_k or (self.persistent and self.split_k_slices == 1),
             "stream_k cuts K itself, among persistent blocks, so it needs persistent=True and split_k_slices=1",
         )
 
     def check(self, problem: Problem, backend: str, device: Device) -> None:
         super().check(problem, backend, device)
-        if self.threadblock.k * problem.element.itemsize > 256:
-            raise Error(
-                f"A threadblock's K may be at most 256 bytes, and {self.threadblock.k} {problem.element} are more."
-            )
+        if obstacle := self._obstacle(problem):
+            raise Error(f"Threadblock {self.threadblock} cannot run this {problem.element} problem: {obstacle}.")
+
+    def _obstacle(self, problem: Problem) -> str | None:
+        """Why this configuration cannot run a problem of these types and scales, or None if it can."""
+        _, n, k = self.threadblock
+        if k * problem.element.itemsize > 256:
+            return "its K may be at most 256 bytes"
+        if problem.is_block_scaled and (self.fast_accumulation or not self.tma or k != SCALE_BLOCK):
+            return f"block scales need a K of {SCALE_BLOCK}, tma=True and fast_accumulation=False"
+        if problem.scale_b == "block" and SCALE_BLOCK % n:
+            return f"its columns must lie within one block of B's scales, so N must divide {SCALE_BLOCK}"
+        if self._free_registers(self._promotes(problem)) < 0:
+            return "promoting to float32 takes too many registers. Choose a smaller N, or fast_accumulation=True"
+        return None
+
+    def _needs_k_major(self, problem: Problem) -> bool:
+        return problem.element.itemsize == 1  # wgmma transposes only 16-bit elements
+
+    # Threads and registers.
 
     @property
     def _consumers(self) -> int:
@@ -140,68 +204,77 @@ class WgmmaGemm(TileParameters, Configuration):
     def threads(self) -> int:
         return _WARPGROUP * (self._consumers + bool(self.specialised))
 
-    def _needs_k_major(self, problem: Problem) -> bool:
-        return problem.element == dtypes.INT8  # wgmma transposes only 16-bit elements
+    @property
+    def _accumulator_room(self) -> int:
+        """The registers that a consumer thread has for accumulators, once the producer has handed over its own."""
+        return (152 if self._consumers == 3 else 232) - _SPARE_REGISTERS
+
+    def _promotes(self, problem: Problem) -> bool:
+        return problem.element in FP8 and not self.fast_accumulation
+
+    def _free_registers(self, promotes: bool) -> int:
+        """How much of that room is left. Promotion takes a second set of accumulators for 64 rows."""
+        return self._accumulator_room - (self.warp.m + 64 * promotes) * self.warp.n // _WARPGROUP
 
     # Shared memory.
 
     def _widths(self, problem: Problem) -> list[int]:
-        """The bytes in a line of a panel of A, of B, and of a box of D."""
+        """The bytes in a row of shared memory's panels of A and of B, and in a row of a box of D."""
         m, n, k = self.threadblock
         lengths = [k if k_major else size for size, k_major in zip((m, n), self._k_major(problem), strict=True)]
         operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
         return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
 
     def _rows_of_a(self, problem: Problem) -> int:
-        """How many a stage holds. TMA is slow to fill rows with zeros, so a skinny A has no more than it needs."""
+        """The rows of A in a stage. TMA is slow to fill rows with zeros, so a skinny A gets no more than it needs."""
         m, n, k = self.threadblock
         has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # B follows it, and stages stay aligned
         is_skinny = has_room and self.tma and self._k_major(problem)[0] and self.cluster[1] == 1
         return min(m, round_up(max(problem.m, 1), 16)) if is_skinny else m
 
-    def _plan_memory(self, problem: Problem) -> tuple[int, int, int]:
-        """The stages, each warp's boxes of D, and the bytes of it all. Two boxes come first, then stages, then more."""
-        _, n, k = self.threadblock
+    def _shared_memory(self, problem: Problem) -> _SharedMemory:
+        """Divides shared memory up: two boxes of D for each warp come first, then stages, then further boxes."""
+        m, n, k = self.threadblock
         width = self._widths(problem)[2]
         stage = (self._rows_of_a(problem) + n) * k * problem.element.itemsize + 16  # with its two mbarriers
         box, wanted = 4 * self._consumers * _WARP_ROWS * width, self.tma_store * n * problem.element_d.itemsize // width
-        room = HOPPER.shared_bytes
-        if not self.stages and 8 * stage + min(wanted, 2) * box <= room // 2 - 1024:
-            room = room // 2 - 1024  # so that a block of the next launch can start beside this one
-        stages = self.stages or max(2, min(_MOST_STAGES, (room - min(wanted, 2) * box) // stage))
+        stage += problem.is_block_scaled * (4 * m + 128)
+        vectors = self._vector_cache_bytes(problem)
+        room = HOPPER.shared_bytes - vectors
+        if not self.stages and 8 * stage + min(wanted, 2) * box <= room // 2 - 1024 - vectors:
+            room = room // 2 - 1024 - vectors  # so that a block of the next launch can start beside this one
+        with_two, with_one = ((room - min(wanted, boxes) * box) // stage for boxes in (2, 1))
+        stages = self.stages or max(2, min(_MOST_STAGES, with_two), min(4, with_one))  # a fourth stage is worth a box
         boxes = min(wanted, max(1, (room - stages * stage) // box))
-        return stages, boxes, stages * stage + boxes * box
+        return _SharedMemory(stages, boxes, stages * stage + boxes * box + vectors)
 
     def shared_bytes(self, problem: Problem) -> int:
-        return self._plan_memory(problem)[2]
-
-    def _b_passes_through(self, problem: Problem) -> bool:
-        """Whether each part of B is read once, and there is too much of it to stay in the L2 cache."""
-        is_large = problem.k * problem.n * problem.element.itemsize >= _STAYS_IN_L2
-        return is_large and problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
+        return self._shared_memory(problem).total_bytes
 
     def _macros(self, problem: Problem) -> dict[str, object]:
-        stages, boxes, _ = self._plan_memory(problem)
+        memory, widths, promotes = self._shared_memory(problem), self._widths(problem), self._promotes(problem)
         return {
-            **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), self._widths(problem), strict=True)),
+            **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), widths, strict=True)),
             **dict(zip(("CLUSTER_M", "CLUSTER_N"), self.cluster, strict=True)),
-            "ACCUMULATOR": "int" if problem.element == dtypes.INT8 else "float",
+            "ACCUMULATOR": "int" if problem.is_integral else "float",
             "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "STREAM_K": self.stream_k,
+            "PROMOTES": promotes,
+            "BLOCK_SCALED": problem.is_block_scaled,
             "ROWS_A": self._rows_of_a(problem),
             "BANDS_OF_ROWS": self._order.bands_of_rows,
-            "B_PASSES_THROUGH": self._b_passes_through(problem),
-            "D_IS_LARGE": math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2,
-            "STAGES": stages,
-            "BOXES": boxes,
+            "STAGES": memory.stages,
+            "BOXES": memory.boxes,
+            "HELD_BOXES": min(2, self._free_registers(promotes) // (widths[2] // 8)),
+            "CONSUMER_REGISTERS": self._accumulator_room + _SPARE_REGISTERS,
         }
 
     # The launch.
 
     def _tiles(self, problem: Problem) -> int:
-        """Counting each slice of K, and those that only fill up a cluster."""
+        """The tiles that blocks visit: one for each slice of K, including those beyond D that fill up a cluster."""
         sheet = map(round_up, map(ceil_div, (problem.m, problem.n), self.threadblock), self.cluster)
         return problem.count * self.split_k_slices * math.prod(sheet)
 
@@ -220,29 +293,59 @@ class WgmmaGemm(TileParameters, Configuration):
         return (blocks, 1, 1), self._order.log_width
 
     def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
-        """Stream-K needs a tile of partial sums for each block, and a counter for each of its consumer warps."""
-        return (blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
+        """Stream-K needs two tiles of partial sums for each block, and a counter for each of its consumer warps."""
+        return (2 * blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
 
-    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: int) -> tuple[Any, ...]:
-        """The usual ones, then the size of the batch, and tensor maps for A, B and D."""
-        a, b, _, d = matrices
-        (_, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
+    def _evictions(self, problem: Problem) -> tuple[bool, bool]:
+        """Whether B, and D, should leave the L2 cache first: they are too large to stay, and nothing reads
+        them again.
+        """
+        b_is_large = problem.k * problem.n * problem.element.itemsize >= _STAYS_IN_L2
+        b_is_read_once = problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
+        return b_is_large and b_is_read_once, math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2
+
+    def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
+        """The usual ones, then the size of the batch, the evictions, and tensor maps for A, B, D and block scales."""
+        a, b, _, d, scale_a, scale_b, _ = matrices
+        (m, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
         maps = [
             _map(a if self.tma else None, (self._rows_of_a(problem) if a_k_major else k) // self.cluster[1], widths[0]),
             _map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
             _map(d if self.tma_store else None, _WARP_ROWS, widths[2]),
+            _map(scale_a if problem.scale_a == "block" else None, 1, 4 * m),
+            _map(scale_b if problem.scale_b == "block" else None, 1, 16),
         ]
-        return (*super()._arguments(problem, matrices, *others), problem.count, *maps)
+        return (*super()._arguments(problem, matrices, *others), problem.count, *self._evictions(problem), *maps)
 
 
 @functools.cache
-def _member(family: Any, threadblock: tuple[int, ...], cluster: tuple[int, ...], slices: int, **options: bool) -> Any:
-    return family(threadblock=threadblock, cluster=cluster, split_k_slices=slices, **options)
+def _members(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
+    """The usual configurations, with tiles that are `k` deep."""
+    tiles = [(m, n) for m, widths in _WIDTHS.items() for n in widths]
+    choices = [
+        *itertools.product(tiles, _CLUSTERS, [1], [False]),
+        *itertools.product(_SPLIT_TILES, _CLUSTERS[:4], (2, 3, 4), [False]),
+        *itertools.product(_SPLIT_TILES[:3], _CLUSTERS[:1], (8, 16), [False]),
+        *itertools.product(_STREAMED_TILES, _CLUSTERS[1:3], [1], [True]),
+    ]
+    return [
+        family(threadblock=(*tile, k), cluster=cluster, split_k_slices=slices, stream_k=stream_k)
+        for tile, cluster, slices, stream_k in choices
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def _usual(family: Any, problem: Problem, device: Device) -> tuple[list[Any], cost_model.Candidates]:
+    kernels = [each for each in _members(family, 128 // problem.element.itemsize) if not each._obstacle(problem)]
+    return kernels, cost_model.Candidates(*np.array([each._properties(problem, device) for each in kernels]).T)
 
 
 def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
-    """Boxes of `height` lines of `width` bytes. A matrix that the whole batch shares is a batch of one."""
+    """The tensor map for boxes of `height` rows of `width` bytes, or a blank one if there is no matrix.
+
+    Rows of 32, 64 or 128 bytes are swizzled. A matrix that the whole batch shares is a batch of one.
+    """
     if matrix is None or not matrix.size:
         return bytes(TENSOR_MAP_BYTES)
     batch = matrix[None] if matrix.ndim == 2 else matrix if aligned.strides(matrix)[1] else matrix[:1]
-    return tensor_map(batch, (1, height, width // matrix.itemsize), width if width > 16 else 0)
+    return tensor_map(batch, (1, height, width // matrix.itemsize), width if width in (32, 64, 128) else 0)

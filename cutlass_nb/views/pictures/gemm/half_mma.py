@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfMma, Instruction
+from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfInstruction, HalfMma
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer, accepted
 from cutlass_nb.views.scene import Axis, Grid, Scene
@@ -90,7 +90,7 @@ def _scene(mma: HalfMma, step: int) -> Scene:
     return Scene(title, [matrices, *([files] if together else ([grid] for grid in files))], _PALETTE, notes, steps)
 
 
-def _uses(instruction: Instruction, name: str, size: int) -> np.ndarray:
+def _uses(instruction: HalfInstruction, name: str, size: int) -> np.ndarray:
     """For each of the `size` halves in the registers of operand `name`, which half of the packed instruction uses it:
     `_LOW`, `_HIGH`, `_BOTH` or `_UNUSED`.
     """
@@ -106,7 +106,7 @@ def _marks(uses: np.ndarray, written: bool) -> dict[str, Any]:
     return {"colour": uses, "faded": uses == _UNUSED, "marked": (uses != _UNUSED) & written}
 
 
-def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
+def _fragment(mma: HalfMma, name: str, now: HalfInstruction) -> tuple[Grid, Grid]:
     """Two grids of operand `name`, as a matrix and as a row of registers, coloured by how instruction `now` uses it."""
     held, (down, across) = mma.fragments[name], _AXES[name]
     uses, shape, written = _uses(now, name, len(held)), held.max(axis=0) + 1, now.target.fragment == name
@@ -143,7 +143,7 @@ def _fragment(mma: HalfMma, name: str, now: Instruction) -> tuple[Grid, Grid]:
     return matrix, registers
 
 
-def _meaning(mma: HalfMma, instruction: Instruction) -> str:
+def _meaning(mma: HalfMma, instruction: HalfInstruction) -> str:
     """What an instruction computes in terms of matrix elements, such as "D[0,0] += A[0,0] × B[0,0] and ..."."""
 
     def element(name: str, place: int) -> str:

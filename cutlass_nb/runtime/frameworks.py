@@ -1,0 +1,179 @@
+"""Whose stream and allocator GPU work uses: PyTorch's if any array involved is one of its tensors, and else CuPy's.
+
+Using the framework's own stream orders our kernels among its work, and lets it capture them in a CUDA graph. Using its
+allocator ties the life of each temporary buffer to that stream or graph.
+"""
+
+import contextlib
+import functools
+import math
+import sys
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from cutlass_nb import dtypes
+from cutlass_nb.errors import Error
+from cutlass_nb.runtime import device
+
+
+class Framework:
+    """CuPy's streams and memory. They also serve the arrays of libraries that have no current stream, such as JAX."""
+
+    def __init__(self) -> None:
+        self._captured: list[object] = []
+
+    def stream(self, ordinal: int) -> int:
+        """The handle of the current stream on a device."""
+        return device.cupy().cuda.get_current_stream(ordinal).ptr
+
+    def is_capturing(self) -> bool:
+        """Whether the current stream is being captured into a CUDA graph."""
+        return _is_capturing(device.cupy().cuda.get_current_stream())
+
+    def synchronise(self) -> None:
+        """Waits for the work on the current stream, unless that is only being captured."""
+        if not self.is_capturing():
+            with self.active():
+                device.cupy().cuda.get_current_stream().synchronize()
+
+    def active(self) -> contextlib.AbstractContextManager[None]:
+        """A context in which CuPy's own operations use this framework's stream and allocator."""
+        return contextlib.nullcontext()
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], Any]:
+        """A function that makes an uninitialised array of this framework on the device that is current now."""
+        cupy, size = device.cupy(), math.prod(shape) * dtype.itemsize
+        return lambda: cupy.ndarray(shape, dtype, cupy.cuda.alloc(size))  # cupy.empty refuses fp8
+
+    def address(self, array: Any) -> int:
+        """The address of the first element of one of this framework's arrays."""
+        return array.data.ptr
+
+    def describe(self, array: Any) -> Hashable:
+        """All that a launch depends on in one of this framework's arrays, but its address; None if it is
+        not strided.
+        """
+        return array.shape, array.strides, array.dtype, array.data.device_id
+
+    def keep_for_graph(self, temporaries: object) -> None:
+        """If a graph is being captured, keeps `temporaries` for good. CuPy's pool would lend their memory out again."""
+        if self.is_capturing():
+            self._captured.append(temporaries)
+
+    def keep_for_stream(self, owner: object, buffers: list[Any]) -> None:
+        """Keeps `buffers`, which were allocated on another stream, from being reused too early once `owner` is gone.
+
+        They stay allocated until the stream that is current now has finished the work queued on it by then.
+        """
+
+        def wait(stream: Any, _buffers: list[Any]) -> None:
+            if not _is_capturing(stream):
+                stream.synchronize()
+
+        weakref.finalize(owner, wait, device.cupy().cuda.get_current_stream(), buffers).atexit = False
+
+
+class _PyTorch(Framework):
+    def stream(self, ordinal: int) -> int:
+        return sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream
+
+    def is_capturing(self) -> bool:
+        return sys.modules["torch"].cuda.is_current_stream_capturing()
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        torch, cuda = sys.modules["torch"], device.cupy().cuda
+
+        def allocate(size: int) -> Any:
+            return view_of_tensor(torch.empty(size, dtype=torch.uint8, device="cuda")).data
+
+        with cuda.Stream.from_external(_StreamOf(torch.cuda.current_stream())), cuda.using_allocator(allocate):
+            yield
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], Any]:
+        torch = sys.modules["torch"]
+        place = torch.device("cuda", torch.cuda.current_device())
+        return functools.partial(torch.empty, shape, dtype=getattr(torch, dtype.name), device=place)
+
+    def address(self, array: Any) -> int:
+        return array.data_ptr()
+
+    def describe(self, array: Any) -> Hashable:
+        if array.layout is not sys.modules["torch"].strided or array.is_nested:
+            return None
+        return array.shape, array.stride(), array.dtype, array.get_device(), array.is_neg(), _needs_gradient(array)
+
+    def keep_for_graph(self, temporaries: object) -> None:
+        """PyTorch gives each graph a pool of its own, so there is nothing to do."""
+
+    def keep_for_stream(self, owner: object, buffers: list[Any]) -> None:
+        for buffer in buffers:
+            if of([buffer]) is self:
+                buffer.data.mem.tensor.record_stream(sys.modules["torch"].cuda.current_stream())
+
+
+class _StreamOf:
+    """A PyTorch stream, in the protocol by which CuPy adopts one. Only recent versions of PyTorch have it built in."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._stream.cuda_stream
+
+
+CUPY, PYTORCH = Framework(), _PyTorch()
+
+
+def of(arrays: Iterable[Any]) -> Framework:
+    """The framework for work on some NumPy and CuPy arrays: PyTorch if any is a view of a CUDA tensor's memory."""
+    memories = (getattr(array.data, "mem", None) for array in arrays if not isinstance(array, np.ndarray))
+    return PYTORCH if any(hasattr(memory, "tensor") for memory in memories) else CUPY
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a PyTorch tensor. It does not import PyTorch to find out."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def detached(tensor: Any) -> Any:
+    """A tensor without its autograd history.
+
+    Raises if autograd expects a gradient, or if its memory is not its value.
+    """
+    if _needs_gradient(tensor):
+        raise Error(
+            "A tensor requires a gradient, which a kernel cannot give it. "
+            "Make the call under torch.no_grad(), or pass tensor.detach()."
+        )
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
+        raise Error("A tensor is sparse or nested. Pass an ordinary dense one.")
+    if tensor.is_neg() or tensor.is_conj():
+        raise Error("A tensor is a lazily negated or conjugated view. Pass its .clone().")
+    return tensor.detach()
+
+
+def view_of_tensor(tensor: Any) -> Any:
+    """A CuPy array over a CUDA tensor's memory. Unlike DLPack, it synchronises nothing, and `of` can recognise it."""
+    cupy, dtype = device.cupy(), dtypes.resolve(tensor.dtype)
+    memory = _tensor_memory()(tensor.data_ptr(), tensor.nbytes, tensor, tensor.get_device())
+    memory.tensor = tensor
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    return cupy.ndarray(tuple(tensor.shape), dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
+
+
+@functools.cache
+def _tensor_memory() -> type:
+    """CuPy's class for memory that it does not own, subclassed so that an instance can name its `tensor`."""
+    return type("TensorMemory", (device.cupy().cuda.UnownedMemory,), {})
+
+
+def _needs_gradient(tensor: Any) -> bool:
+    return tensor.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def _is_capturing(stream: Any) -> bool:
+    return bool(stream.ptr) and stream.is_capturing()  # the default stream cannot be captured, or even asked
