@@ -42,7 +42,7 @@ class Contender(ABC):
     note: str = ""
     capabilities: range = range(75, 1000)  # of the GPUs that can run it; 90 is compute capability 9.0
     orders: str = "rcr"  # a letter each for A, B and D: r is row-major, c column-major; or INTERLEAVED
-    out_dtype: str | None = None  # None means the operands' type
+    out_dtype: str | None = None  # None means the problem's `result_dtype`
     accumulator: str = "float32"  # the accumulators' type, for float operands
     xor: bool = False  # for 1-bit operands: multiply with XOR, not AND
 
@@ -67,7 +67,7 @@ class Contender(ABC):
                 operands.require_close(variant.read(), expected, trial.is_exact, self.accumulator)
 
     def output_type(self, problem: Workload) -> str:
-        return self.out_dtype or problem.dtype
+        return self.out_dtype or problem.result_dtype
 
     def alpha(self, problem: Workload) -> float:
         return problem.alpha(self.output_type(problem))

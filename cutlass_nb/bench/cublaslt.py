@@ -4,7 +4,7 @@ tried.
 
 import ctypes
 from collections.abc import Iterator
-from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_float, c_int, c_int8, c_int64, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -13,16 +13,20 @@ import numpy as np
 
 from cutlass_nb.bench.contender import Contender, Variant
 from cutlass_nb.bench.operands import DenseMatrix, Operands
+from cutlass_nb.bench.workload import E4M3, SCALES
 from cutlass_nb.errors import Error
 
 _WORKSPACE_BYTES = 128 << 20
 _MAX_ALGORITHMS = 16
 
 # Enumerators of library_types.h, cublas_api.h and cublasLt.h.
-_DATA_TYPES = {"float32": 0, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}
+_DATA_TYPES = {"float32": 0, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14, E4M3: 28}
 _COMPUTE_32F, _COMPUTE_32I = 68, 72
 _OPERATIONS = {"r": 0, "c": 1}  # N and T
 _DESC_TRANSA, _DESC_TRANSB = 3, 4
+_DESC_EPILOGUE, _DESC_BIAS_POINTER, _DESC_FAST_ACCUM, _EPILOGUE_GELU_BIAS = 7, 8, 25, 36
+_DESC_SCALE_POINTERS, _DESC_SCALE_MODES = (17, 18), (31, 32)  # for its A and its B
+_SCALE_MODES = {"tensor": (0, 0), "row": (3, 3), "block": (5, 4)}  # scalars; outer vectors; 128×128 and 1×128
 _PREF_MAX_WORKSPACE_BYTES = 1
 
 
@@ -41,6 +45,7 @@ class CublasLt(Contender):
     """`cublasLtMatmul` into a row-major D. float32 operands are multiplied in true float32, not TF32."""
 
     algorithms: int = _MAX_ALGORITHMS  # how many of its heuristic's choices to try
+    fast_accumulation: bool = False  # for fp8
 
     def variants(self, operands: Operands) -> Iterator[Variant]:
         problem, cupy = operands.problem, operands.xp
@@ -57,6 +62,8 @@ class CublasLt(Contender):
         matmul = _create("MatmulDesc", _COMPUTE_32F if problem.is_float else _COMPUTE_32I, _DATA_TYPES[scale_dtype])
         _set("MatmulDesc", matmul, _DESC_TRANSA, c_int(_OPERATIONS[b.order]))
         _set("MatmulDesc", matmul, _DESC_TRANSB, c_int(_OPERATIONS[a.order]))
+        _set("MatmulDesc", matmul, _DESC_FAST_ACCUM, c_int8(self.fast_accumulation))
+        _set_epilogue(matmul, operands)
 
         handle, workspace = _handle(), cupy.empty(_WORKSPACE_BYTES, np.uint8)
         output = _address(d.storage), d_layout
@@ -66,6 +73,19 @@ class CublasLt(Contender):
         for rank, result in enumerate(choices[: self.algorithms], start=1):
             run = partial(_call, "Matmul", handle, matmul, *inputs, *output, byref(result), *resources)
             yield Variant(f"heuristic's choice {rank}", run, d.storage, d.read, inputs=(a, b, workspace))
+
+
+def _set_epilogue(matmul: c_void_p, operands: Operands) -> None:
+    """Gives cuBLASLt the problem's bias and GELU, or its scales. Its A is our B."""
+    set_attribute = partial(_set, "MatmulDesc", matmul)
+    if "bias" in operands.fused:
+        set_attribute(_DESC_EPILOGUE, c_int(_EPILOGUE_GELU_BIAS))
+        set_attribute(_DESC_BIAS_POINTER, _address(operands.fused["bias"]))
+    elif operands.fused:
+        modes = _SCALE_MODES[SCALES[operands.problem.epilogue][0]]
+        for side, name in enumerate(("scale_b", "scale_a")):
+            set_attribute(_DESC_SCALE_MODES[side], c_int(modes[side]))
+            set_attribute(_DESC_SCALE_POINTERS[side], _address(operands.fused[name]))
 
 
 def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_HeuristicResult]:
@@ -95,7 +115,7 @@ def _create(kind: str, *arguments: object) -> c_void_p:
     return created
 
 
-def _set(kind: str, target: c_void_p, attribute: int, value: c_int | c_uint64) -> None:
+def _set(kind: str, target: c_void_p, attribute: int, value: Any) -> None:
     _call(f"{kind}SetAttribute", target, attribute, byref(value), c_size_t(ctypes.sizeof(value)))
 
 

@@ -15,6 +15,7 @@ from cutlass_nb.bench import timing
 from cutlass_nb.bench.comparison import compare
 from cutlass_nb.bench.contender import Builds, Contender
 from cutlass_nb.bench.cutlass import Cutlass
+from cutlass_nb.bench.cutlass_hopper import CutlassHopper
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.results import ClockName, Comparison, Measurement, Recording
 from cutlass_nb.bench.suites import Suite
@@ -22,9 +23,10 @@ from cutlass_nb.bench.worker import Crash, Worker
 from cutlass_nb.bench.workload import Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.runtime import device as devices
+from cutlass_nb.runtime import stopwatch
 from cutlass_nb.runtime.device import Device, cupy
 
-_CLOCKS = {"device": timing.device_microseconds, "host": timing.host_microseconds}
+_CLOCKS = {"device": stopwatch.device_microseconds, "host": timing.host_microseconds}
 _PACKAGES = ["cutlass-nb", "nvidia-cutlass", "nvidia-cublas", "nvidia-cuda-nvrtc"]
 
 Announce = Callable[[str], object]
@@ -68,7 +70,7 @@ def builds(suites: Sequence[Suite], target: Device) -> Builds:
     """Returns every distinct compilation that the suites need. CUTLASS's take longest, so they come first."""
     entrants = [(each, problem) for suite in suites for problem, contenders in suite.matchups for each in contenders]
     jobs: Builds = {}
-    for contender, problem in sorted(entrants, key=lambda entrant: not isinstance(entrant[0], Cutlass)):
+    for contender, problem in sorted(entrants, key=lambda entrant: not isinstance(entrant[0], Cutlass | CutlassHopper)):
         with contextlib.suppress(Exception):  # reported when that contender is checked
             jobs |= contender.builds(problem, target)
     return jobs
@@ -102,7 +104,7 @@ def _warm_up(announce: Announce, ordinal: int, types: set[str]) -> None:
     compiling.
     """
     cupy().cuda.Device(ordinal).use()
-    timing.device_microseconds(lambda: None, 1)
+    stopwatch.device_microseconds(lambda: None, 1)
     for dtype in types:
         operands = Operands(Workload(dtype, 256, 256, 256), cupy())
         if dtype != "int4":

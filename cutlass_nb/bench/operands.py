@@ -1,23 +1,25 @@
 """Creates the benchmark's input matrices, and checks a kernel's result against their product.
 
-bfloat16 matrices are stored as uint16, so that CuPy needs no bfloat16 arithmetic.
+bfloat16 and fp8 matrices are stored as unsigned integers, so that CuPy needs no arithmetic on those types.
 """
 
 import math
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from cutlass_nb import dtypes
-from cutlass_nb.bench.workload import Workload
+from cutlass_nb.bench.workload import BIAS_AND_GELU, E4M3, SCALES, Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.packed import Packed, pack
-from cutlass_nb.runtime.arrays import Array
+from cutlass_nb.runtime.arrays import Array, as_unsigned, module_of
 
-_SPARSE_TERMS = 256  # nonzero products in a dot product: totals stay near ±16, which even bfloat16 holds exactly
+_SPARSE_TERMS = 128  # nonzero products in a dot product: totals stay near ±11, which even bfloat16 holds exactly
+_STORED_AS = {"bfloat16": "uint16", E4M3: "uint8"}
+_E4M3_VALUES = np.arange(256, dtype=np.uint8).view(dtypes.E4M3).astype(np.float32)
 _TERM = 1 / 3  # the standard deviation of a product of two numbers that are uniform in (-1, 1)
 
 
@@ -68,11 +70,33 @@ class Operands:
         self.problem, self.xp = problem, xp
         self.backend = "emulator" if xp is np else "gpu"
         a, b = _noise(xp, (problem.m, problem.k), seed=1), _noise(xp, (problem.k, problem.n), seed=2)
+        self.fused = self._fused()
         self._trials = [self._trial(self._uniform(a), self._uniform(b), is_exact=not problem.is_float)]
         if problem.is_float:
-            self._trials.insert(0, self._trial(self._sparse(a), self._sparse(b), is_exact=True))
+            self._trials.insert(0, self._trial(self._sparse(a), self._sparse(b), is_exact="bias" not in self.fused))
         self._loaded = self._trials[-1]
         self._matrices: dict[tuple[str, str], DenseMatrix] = {}
+
+    def _fused(self) -> dict[str, Any]:
+        """The arguments of `cn.plan` for the problem's epilogue.
+
+        Scales are 1/2 or 1, and column-major as for cuBLASLt.
+        """
+        (_, m, n, k, _, epilogue), xp = astuple(self.problem), self.xp
+        if epilogue == BIAS_AND_GELU:
+            bias = _encoded(_noise(xp, (1, n), seed=3).astype(np.float32) * np.float32(2**-28), self.problem.dtype)
+            return {"bias": bias.view(dtypes.resolve(self.problem.dtype)), "activation": "gelu_tanh"}
+        if not epilogue:
+            return {}
+        shapes = {"tensor": [(1, 1)] * 2, "row": [(m, 1), (1, n)], "block": [(m, k // 128), (k // 128, n // 128)]}
+        halved = (_noise(xp, shape[::-1], seed=3).T < 0 for shape in shapes[SCALES[epilogue][0]])
+        scale_a, scale_b = (xp.asfortranarray(1 - each.astype(np.float32) / 2) for each in halved)
+        return {"scale_a": scale_a, "scale_b": scale_b}
+
+    @property
+    def tensor_scale(self) -> float:
+        """The product of the two scales, if each covers a whole tensor, and 1 if there are none."""
+        return math.prod(self.fused[name].item() for name in ("scale_a", "scale_b") if name in self.fused)
 
     def _uniform(self, noise: Array) -> Array:
         if self.problem.is_float:
@@ -87,7 +111,10 @@ class Operands:
         return self.xp.sign(noise).astype(np.float32) * (abs(noise) < edge).astype(np.float32)
 
     def _trial(self, a: Array, b: Array, is_exact: bool) -> CheckInput:
-        product = a.astype(np.float64) @ b.astype(np.float64)
+        product = _scaled(a, self.fused.get("scale_a")) @ _scaled(b, self.fused.get("scale_b"))
+        if "bias" in self.fused:
+            x = product + _decoded(as_unsigned(self.fused["bias"]))
+            product = x * (1 + self.xp.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
         return CheckInput(a, b, product.astype(np.float32 if self.problem.is_float else np.int32), is_exact)
 
     def plain(self, orders: str) -> tuple[DenseMatrix, DenseMatrix]:
@@ -106,7 +133,7 @@ class Operands:
         return self._allocate((self.problem.m, self.problem.n), dtype, order)
 
     def _allocate(self, shape: tuple[int, int], dtype: str, order: str) -> DenseMatrix:
-        storage = self.xp.empty(shape[::-1] if order == "c" else shape, "uint16" if dtype == "bfloat16" else dtype)
+        storage = self.xp.empty(shape[::-1] if order == "c" else shape, _STORED_AS.get(dtype, dtype))
         return DenseMatrix(storage, dtype, order)
 
     def interleaved(self) -> tuple[Packed, Packed, Packed]:
@@ -164,7 +191,7 @@ class Operands:
         random walk.
         """
         output, partial = (
-            float(ml_dtypes.finfo(dtypes.resolve(name)).eps) for name in (self.problem.dtype, accumulator)
+            float(ml_dtypes.finfo(dtypes.resolve(name)).eps) for name in (self.problem.result_dtype, accumulator)
         )
         floor = _TERM * (4 * output * math.sqrt(self.problem.k) + 8 * partial * self.problem.k)
         return abs(expected) * np.float32(output) + np.float32(floor)
@@ -179,11 +206,26 @@ def _noise(xp: Any, shape: tuple[int, int], seed: int) -> Array:
     return bits.view(np.int32).reshape(shape)
 
 
+def _scaled(matrix: Array, scale: Array | None) -> Array:
+    """Returns a matrix in float64, times a scale whose values each cover an equal part of it."""
+    if scale is None:
+        return matrix.astype(np.float64)
+    (rows, columns), (down, across) = matrix.shape, scale.shape
+    parts = matrix.astype(np.float64).reshape(down, rows // down, across, columns // across)
+    return (parts * scale[:, None, :, None]).reshape(rows, columns)
+
+
 def _encoded(values: Array, dtype: str) -> Array:
     if dtype == "bfloat16":
         return (values.view(np.uint32) >> np.uint32(16)).astype(np.uint16)
+    if dtype == E4M3:  # rounded toward zero, as bfloat16 is
+        xp = module_of(values)
+        codes = xp.searchsorted(xp.asarray(_E4M3_VALUES[:127]), abs(values), side="right") - 1
+        return (codes + 128 * (values < 0)).astype(np.uint8)
     return values.astype(dtype, copy=False)
 
 
 def _decoded(array: Array) -> Array:
+    if array.dtype == np.uint8:
+        return module_of(array).asarray(_E4M3_VALUES)[array]
     return (array.astype(np.uint32) << np.uint32(16)).view(np.float32) if array.dtype == np.uint16 else array

@@ -1,14 +1,14 @@
 """Our own kernels as contenders in the benchmark, called through `cn.plan` as a user would call them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from cutlass_nb import dtypes, kernels
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.workload import Workload
+from cutlass_nb.bench.workload import BIAS_AND_GELU, SCALES, Workload
 from cutlass_nb.kernels.choice import choose
 from cutlass_nb.kernels.configuration import Configuration
 from cutlass_nb.kernels.frontend import plan
@@ -51,7 +51,7 @@ class Ours(Contender):
             if problem.dtype == "bool":  # or every run would pack the bits again
                 a, b = pack(a, "RowMajor"), pack(b, "ColumnMajor")
             d = operands.output(self.output_type(problem), self.orders[2])
-            prepared, output, read = prepare(a, b, out=d.array), d.storage, d.read
+            prepared, output, read = prepare(a, b, out=d.array, **operands.fused), d.storage, d.read
         label = "×".join(map(str, prepared.kernel.tile)) + " tile" + ", with copies" * bool(prepared.notes)
         yield Variant(label, prepared.run, output, read)
 
@@ -60,6 +60,10 @@ class Ours(Contender):
         by_columns = frozenset(name for name, order in zip("ABD", orders, strict=True) if order == "c")
         element, output = map(dtypes.resolve, (problem.dtype, self.output_type(problem)))
         gemm = Gemm(problem.m, problem.n, problem.k, element, None, output, self.alpha(problem), 0.0, None, by_columns)
+        if problem.epilogue == BIAS_AND_GELU:
+            gemm = replace(gemm, bias="column", element_bias=element, activation="gelu_tanh")
+        elif problem.epilogue:
+            gemm = replace(gemm, scale_a=SCALES[problem.epilogue][0], scale_b=SCALES[problem.epilogue][1])
         kernel = choose(self._kernel(), gemm, "gpu", device)
         return {(kernel.name, str(kernel.macros(gemm))): partial(kernel.compile, gemm, "emulator", device.arch)}
 

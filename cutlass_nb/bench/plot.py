@@ -5,11 +5,13 @@ import io
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
 
 from cutlass_nb.bench.results import Comparison, Recording, rounded
 
-_OURS, _PEER = "#0072B2", "#999999"
-_HEADLINES = ("sgemm", "hfma2", "igemm", "mma", "int8", "wgmma", "layers_bf16", "layers_int8")
+_OURS, _PEER = "#2b86c5", "#999999"
+_INK = "#777d85"  # legible on a light page and on a dark one
+_HEADLINES = ("sgemm", "hfma2", "igemm", "mma", "int8", "wgmma", "fp8", "gelu", "layers_bf16", "layers_int8")
 
 
 class _Chart(Figure):
@@ -17,9 +19,9 @@ class _Chart(Figure):
 
     def __init__(self, title: str, bars: int) -> None:
         super().__init__(
-            figsize=(8, 1.1 + 0.3 * bars), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08), facecolor="white"
+            figsize=(8, 1.1 + 0.3 * bars), layout=ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.08), facecolor="none"
         )
-        self.suptitle(title)
+        self.suptitle(title, color=_INK)
 
     def __repr__(self) -> str:
         return f"<Figure: {self.get_suptitle()}>"
@@ -32,7 +34,9 @@ class _Chart(Figure):
 
 def missing(name: str) -> Figure:
     chart = _Chart(f"There is no recording of {name} yet", 0)
-    chart.text(0.5, 0.35, f"With a GPU, cn.bench.measure({name!r}) times your own.", horizontalalignment="center")
+    chart.text(
+        0.5, 0.35, f"With a GPU, cn.bench.measure({name!r}) times your own.", horizontalalignment="center", color=_INK
+    )
     return chart
 
 
@@ -79,8 +83,7 @@ def _ratios(title: str, bars: list[tuple[str, float | None]], meaning: str) -> F
     axes = chart.subplots()
     for place, (_, ratio) in enumerate(bars):
         if ratio:
-            (label,) = axes.bar_label(axes.barh(place, ratio, color=_OURS), fmt="%.2f×", padding=4)
-            label.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 1})
+            axes.bar_label(axes.barh(place, ratio, color=_OURS), fmt="%.2f×", padding=14 if ratio < 1 else 4)
         else:
             axes.text(0, place, " failed", verticalalignment="center")
     axes.axvline(1, color=_PEER, linewidth=1)
@@ -94,7 +97,9 @@ def _draw(axes: Axes, table: Comparison) -> None:
     for place, row in enumerate(table.rows):
         if row.median and row.slowest and row.fastest:
             low, median, high = sorted(map(value, (row.median, row.slowest, row.fastest)))
-            bar = axes.barh(place, median, xerr=[[median - low], [high - median]], color=_OURS if row.ours else _PEER)
+            bar = axes.barh(
+                place, median, xerr=[[median - low], [high - median]], ecolor=_INK, color=_OURS if row.ours else _PEER
+            )
             axes.bar_label(bar, [rounded(median)], padding=4)
         else:
             axes.text(0, place, f" failed: {(row.error or '')[:60]}", va="center", parse_math=False, clip_on=True)
@@ -108,3 +113,8 @@ def _name_bars(axes: Axes, names: list[str]) -> None:
     axes.margins(x=0.15)
     axes.set_xlim(left=0)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(_INK)
+    axes.set_facecolor("none")
+    axes.tick_params(colors=_INK)
+    for text in axes.findobj(Text):
+        text.set_color(_INK)

@@ -9,9 +9,10 @@ from cutlass_nb.bench.bare import BareLaunch
 from cutlass_nb.bench.contender import INTERLEAVED, Contender
 from cutlass_nb.bench.cublaslt import CublasLt
 from cutlass_nb.bench.cutlass import Cutlass, Shape
+from cutlass_nb.bench.cutlass_hopper import CutlassHopper, KernelSchedule
 from cutlass_nb.bench.ours import Ours, configured
 from cutlass_nb.bench.results import ClockName
-from cutlass_nb.bench.workload import Workload
+from cutlass_nb.bench.workload import BIAS_AND_GELU, E4M3, SCALES, Workload
 from cutlass_nb.errors import Error
 from cutlass_nb.kernels.families.sgemm import Sgemm
 from cutlass_nb.kernels.families.wgmma import WgmmaGemm
@@ -46,7 +47,7 @@ class Suite:
         matchups: dict[Workload, Matchup] = {}
         for problem, contenders in self.matchups:
             square = problem.m == problem.n == problem.k and not problem.name and self.clock == "device"
-            for each in [Workload(problem.dtype, size, size, size) for size in sizes] if square else [problem]:
+            for each in [replace(problem, m=size, n=size, k=size) for size in sizes] if square else [problem]:
                 matchups[each] = Matchup(each, contenders)
         return replace(self, matchups=list(matchups.values()))
 
@@ -75,8 +76,8 @@ def select(suites: Iterable[Suite], capability: int, names: Collection[str] | No
     return selected
 
 
-def _square(dtype: str, *contenders: Contender, sizes: Iterable[int] = (4096,)) -> list[Matchup]:
-    return [Matchup(Workload(dtype, size, size, size), contenders) for size in sizes]
+def _square(dtype: str, *contenders: Contender, sizes: Iterable[int] = (4096,), epilogue: str = "") -> list[Matchup]:
+    return [Matchup(Workload(dtype, size, size, size, epilogue=epilogue), contenders) for size in sizes]
 
 
 def _tiles(k: int, count: int = 3) -> tuple[tuple[Shape, Shape], ...]:
@@ -115,6 +116,30 @@ _SM61 = Cutlass(
     instruction=(1, 1, 4),
     tiles=(((128, 128, 32), (32, 64, 32)), ((256, 128, 32), (64, 64, 32))),
 )
+
+_SM90 = CutlassHopper(
+    name="cutlass_sm90",
+    schedules=(KernelSchedule("Cooperative", (128, 256), (2, 1)), KernelSchedule("Pingpong", (64, 256), (2, 1))),
+)
+_SM90_PROMOTING = replace(
+    _SM90, schedules=(KernelSchedule("Cooperative", (128, 128), (2, 1)), KernelSchedule("Pingpong", (64, 128), (2, 1)))
+)
+
+# fp8 with every product left to the tensor cores. Their accumulators are about as precise as fp16's.
+_FAST: dict[str, Any] = {"accumulator": "float16", "capabilities": _HOPPER}
+_FAST_FP8 = (
+    CublasLt(name="cublaslt", fast_accumulation=True, **_FAST),
+    Ours(name="wgmma", kernel=WgmmaGemm(threadblock=(128, 256, 128), fast_accumulation=True), **_FAST),
+    replace(_SM90, fast_accumulation=True, **_FAST),
+)
+_FP8 = (replace(_CUBLASLT, capabilities=_HOPPER), _WGMMA, _SM90_PROMOTING)
+
+
+def _fp8(contenders: tuple[Contender, ...], epilogues: Iterable[str]) -> list[Matchup]:
+    """CUTLASS, the last of the contenders, is built only for tensor scales, which it takes as alpha."""
+    entrants = {each: contenders if SCALES[each][0] == "tensor" else contenders[:-1] for each in epilogues}
+    return [one for each, some in entrants.items() for one in _square(E4M3, *some, sizes=(4096, 8192), epilogue=each)]
+
 
 # (m, n, k), where m counts tokens or pixels. The convolutions are for 32 images, as im2col lays them out.
 _LLAMA = {"QKV": (6144, 4096), "up": (14336, 4096), "down": (4096, 14336)}
@@ -190,9 +215,12 @@ _MATCHUPS = {
         matchup
         for dtype in ("bfloat16", "float16")
         for matchup in _square(
-            dtype, _CUBLASLT, CublasLt(name="cublaslt_first", algorithms=1), _WGMMA, sizes=(4096, 8192)
+            dtype, _CUBLASLT, CublasLt(name="cublaslt_first", algorithms=1), _SM90, _WGMMA, sizes=(4096, 8192)
         )
     ],
+    "fp8": _fp8(_FP8, SCALES),
+    "fp8_fast": _fp8(_FAST_FP8, ["tensor scales", "row scales"]),
+    "gelu": _square("bfloat16", _CUBLASLT, _WGMMA, sizes=(4096, 8192), epilogue=BIAS_AND_GELU),
     "wgmma_steps": _square(
         "bfloat16", _MMA, *(replace(_WGMMA, name=label, kernel=step) for label, step in WgmmaGemm.steps().items())
     ),

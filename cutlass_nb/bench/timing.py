@@ -2,10 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 Launch = Callable[[], object]
 Clock = Callable[[Launch, int], float]  # times a burst of that many launches; returns microseconds per launch
@@ -24,11 +21,6 @@ METHOD = {
     "clocks": {"device": "CUDA events, behind a spinning kernel", "host": "time.perf_counter"},
     "unit": "microseconds per launch",
 }
-
-_SPIN = """extern "C" __global__ void spin(long long cycles) {
-  for (const long long start = clock64(); clock64() - start < cycles;) {}
-}"""
-_SPIN_CYCLES = 100_000  # for each launch to be queued: about 50 µs
 
 
 class Pace(NamedTuple):
@@ -72,36 +64,6 @@ def alternate(
                 time.sleep(paces[turn].rest_seconds)
                 samples[turn].append(clock(launches[turn], paces[turn].burst))
     return samples
-
-
-def device_microseconds(launch: Launch, burst: int) -> float:
-    """Returns the GPU time of one launch, measured with CUDA events around a burst of them.
-
-    A spinning kernel holds the GPU until the whole burst is queued, so that the host's speed plays no part.
-    """
-    from cupy import cuda
-
-    for slack in (1, 4, 16):
-        start, end = cuda.Event(), cuda.Event()
-        _spin()((1,), (1,), (np.int64(slack * (burst + 4) * _SPIN_CYCLES),))
-        if burst > 1:
-            launch()  # untimed, to warm the caches
-        start.record()
-        for _ in range(burst):
-            launch()
-        end.record()
-        overtaken = start.done
-        end.synchronize()
-        if not overtaken:
-            break
-    return cuda.get_elapsed_time(start, end) * 1e3 / burst
-
-
-@cache
-def _spin() -> Any:
-    import cupy
-
-    return cupy.RawKernel(_SPIN, "spin")
 
 
 def host_microseconds(launch: Launch, burst: int) -> float:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 _BITS = {"int8": 8, "int4": 4}
 
+E4M3 = "float8_e4m3fn"
+BIAS_AND_GELU = "bias and GELU"  # in its tanh form, the only one that cuBLASLt has
+SCALES = {"tensor scales": ("tensor", "tensor"), "row scales": ("row", "column"), "block scales": ("block", "block")}
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -17,9 +21,10 @@ class Workload:
     n: int
     k: int
     name: str = ""
+    epilogue: str = ""  # a key of SCALES, or BIAS_AND_GELU
 
     def __str__(self) -> str:
-        return f"{self.dtype}, {self.shape}"
+        return f"{self.dtype}, {self.shape}" + f", {self.epilogue}" * bool(self.epilogue)
 
     @property
     def shape(self) -> str:
@@ -30,6 +35,11 @@ class Workload:
         operations.
         """
         return 2 * self.m * self.n * self.k / microseconds / 1e6
+
+    @property
+    def result_dtype(self) -> str:
+        """The usual type of D: that of the operands, or bfloat16 for fp8."""
+        return "bfloat16" if self.dtype == E4M3 else self.dtype
 
     @property
     def is_float(self) -> bool:

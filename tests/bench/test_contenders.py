@@ -68,8 +68,8 @@ def test_ours_run_what_was_compiled_beforehand_and_copy_nothing(name, dtype, ord
         Ours(name=name, orders=orders, out_dtype="int32" if dtype == "bool" else None),
         Operands(Workload(dtype, 128, 256, 128), np),
     )
-    compiled, real = [], configuration._compile
-    monkeypatch.setattr(configuration, "_compile", lambda *key: compiled.append(key) or real(*key))
+    compiled, real = [], configuration.compile_source
+    monkeypatch.setattr(configuration, "compile_source", lambda *key: compiled.append(key) or real(*key))
     (build,) = ours.builds(operands.problem, EMULATED).values()
     build()
     (variant,) = ours.variants(operands)
