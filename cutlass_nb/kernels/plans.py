@@ -174,7 +174,9 @@ class Plan:
                 continue
             wanted: Any = self.kernel.storage(name, source.shape, self._problem)
             padding = 0 if name == "D" else wanted.padding
-            by_kernel.append(repacking.Transfer(wanted.rows(as_array(source)), wanted.rows(as_array(target)), padding))
+            by_kernel.append(
+                repacking.StridedCopy(wanted.rows(as_array(source)), wanted.rows(as_array(target)), padding)
+            )
         return [*steps, *repacking.launches(by_kernel, self.backend)]
 
 

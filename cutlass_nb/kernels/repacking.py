@@ -15,7 +15,7 @@ _TILE, _THREADS = 64, 256
 _JOB = struct.Struct("6q4i")
 
 
-class Transfer(NamedTuple):
+class StridedCopy(NamedTuple):
     """Two arrays of one shape and type, and how many elements after each row of the target are to be set to zero."""
 
     source: Array
@@ -29,7 +29,7 @@ def is_repackable(array: Array) -> bool:
     return array.size > 0 and all(step >= 0 and step % array.itemsize == 0 for step in steps)
 
 
-def launches(copies: Sequence[Transfer], backend: str) -> Iterator[Callable[[], None]]:
+def launches(copies: Sequence[StridedCopy], backend: str) -> Iterator[Callable[[], None]]:
     """The launches that make the copies. Each makes one, or two whose elements have the same size."""
     for itemsize in dict.fromkeys(each.source.itemsize for each in copies):
         element = f"-DELEMENT=unsigned { ({1: 'char', 2: 'short', 4: 'int'}[itemsize]) }"
@@ -40,7 +40,7 @@ def launches(copies: Sequence[Transfer], backend: str) -> Iterator[Callable[[], 
             yield kernel.bind(blocks + more, _THREADS, (*first, *second))
 
 
-def _job(copy: Transfer) -> tuple[int, tuple[Any, ...]]:
+def _job(copy: StridedCopy) -> tuple[int, tuple[Any, ...]]:
     """The number of blocks that a copy takes, and its three arguments to the kernel."""
     source, target, padding = copy
     if not padding and target.strides[-2] < target.strides[-1]:

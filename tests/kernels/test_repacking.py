@@ -19,8 +19,8 @@ def test_it_copies_transposes_and_pads_and_touches_nothing_else(dtype, backend):
     for source, place, padding in jobs:
         wanted[place] = source
         wanted[(*place[:-1], slice(place[-1].stop, place[-1].stop + padding))] = 0
-    copies = [repacking.Transfer(source, canvases[place], padding) for source, place, padding in jobs]
-    copies.append(repacking.Transfer(values[0, :9, :66], canvases[2, 0, :66, :9].T))
+    copies = [repacking.StridedCopy(source, canvases[place], padding) for source, place, padding in jobs]
+    copies.append(repacking.StridedCopy(values[0, :9, :66], canvases[2, 0, :66, :9].T))
     wanted[2, 0, :66, :9] = values[0, :9, :66].T
     for launch in repacking.launches(copies, backend):
         launch()
