@@ -8,10 +8,11 @@ from typing import Any
 from cutlass_nb import emulator
 from cutlass_nb.compiler.build import Build
 from cutlass_nb.compiler.from_ptx import with_own_lines
-from cutlass_nb.emulator.machine.tensor_maps import encode_boxing
+from cutlass_nb.emulator.machine.tensor_maps import encode_tensor_map
 from cutlass_nb.runtime.arguments import ArrayReference
 from cutlass_nb.runtime.launch import Launch
 from cutlass_nb.runtime.staging import staged
+from cutlass_nb.runtime.tensor_map import driver_fields
 
 
 class Emulated:
@@ -37,8 +38,9 @@ def _execute(method: Callable[..., Any], launch: Launch) -> Any:
     def encoded(part: bytes | ArrayReference) -> Any:
         if isinstance(part, bytes):
             return part
-        pointer = emulator.Pointer(*places[part.name], part.name)
-        value = (pointer, encode_boxing(part.geometry)) if part.geometry else pointer
+        value: Any = emulator.Pointer(*places[part.name], part.name)
+        if part.geometry:
+            value = value, encode_tensor_map(*driver_fields(part.geometry, part.array.dtype), part.geometry.swizzle)
         return emulator.Pointer((value,), 0, f"the tensor map of {part.name}") if part.indirect else value
 
     with staged(launch.arrays, to_gpu=False) as places:

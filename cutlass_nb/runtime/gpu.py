@@ -95,10 +95,11 @@ class GpuLaunch:
         self._places = [(base + offset, address, is_map) for offset, address, is_map in places]
 
     def _encoded(self, reference: ArrayReference, address: int) -> bytes:
-        if reference.geometry and not reference.indirect:
-            return encode(reference.geometry, address)
         if reference.geometry:
-            self.arrays.append(arrays.move(np.frombuffer(encode(reference.geometry, address), np.uint8), to_gpu=True))
+            tensor_map = encode(reference.geometry, reference.array.dtype, address)
+            if not reference.indirect:
+                return tensor_map
+            self.arrays.append(arrays.move(np.frombuffer(tensor_map, np.uint8), to_gpu=True))
             address = arrays.address(self.arrays[-1])
         return address.to_bytes(8, "little")
 

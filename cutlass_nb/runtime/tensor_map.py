@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, TensorMapGeometry
 from cutlass_nb.layout.base import integers, round_up
@@ -59,22 +60,31 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
     return TensorMap(boxing, arrays.span(array))
 
 
-def encode(geometry: TensorMapGeometry, address: int) -> bytes:
+def driver_fields(geometry: TensorMapGeometry, dtype: Any) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
+    """The data type, shape, strides and box as `cuTensorMapEncodeTiled` takes them, with the contiguous axis first.
+
+    A type that TMA lacks is copied as the unsigned integer of its size.
+    """
+    codes = (each.tma for each in map(dtypes.from_numpy, (dtype, f"u{geometry.itemsize}")) if each and each.bits >= 8)
+    return next(filter(None, codes))[0], geometry.shape[::-1], geometry.strides[-2::-1], geometry.box[::-1]
+
+
+def encode(geometry: TensorMapGeometry, dtype: Any, address: int) -> bytes:
     """The map as a GPU's driver encodes it."""
     from cuda.bindings import driver
 
-    element = {1: "UINT8", 2: "UINT16", 4: "UINT32", 8: "UINT64"}[geometry.itemsize]
+    data_type, shape, strides, box = driver_fields(geometry, dtype)
     swizzle = f"{geometry.swizzle}B" if geometry.swizzle else "NONE"
     # The L2 cache fetches this much at a time. Where rows straddle cache lines, 256 costs up to a fifth of the speed.
     promotion = 128 if any(step % 128 for step in (address, *geometry.strides[:-1])) else 256
     status, encoded = driver.cuTensorMapEncodeTiled(
-        getattr(driver.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
-        len(geometry.shape),
+        driver.CUtensorMapDataType(data_type),
+        len(shape),
         address,
-        [driver.cuuint64_t(size) for size in geometry.shape[::-1]],
-        [driver.cuuint64_t(stride) for stride in geometry.strides[-2::-1] or (0,)],
-        [driver.cuuint32_t(size) for size in geometry.box[::-1]],
-        [driver.cuuint32_t(1)] * len(geometry.shape),
+        [driver.cuuint64_t(size) for size in shape],
+        [driver.cuuint64_t(stride) for stride in strides or (0,)],
+        [driver.cuuint32_t(size) for size in box],
+        [driver.cuuint32_t(1)] * len(shape),
         driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
         getattr(driver.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{swizzle}"),
         getattr(driver.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_L2_{promotion}B"),

@@ -107,3 +107,9 @@ def test_an_mbarriers_memory_may_be_reused_once_it_has_served(run):
     body = """INIT(1) if (t == 0) *x = *(volatile int*)&bar = 7;
         INIT(64) PTX("mbarrier.arrive.shared.b64 _, [%0];");"""
     assert run(body)[0] == 7
+
+
+def test_a_breakpoint_stops_only_a_launch_that_reaches_it(run):
+    run("if (x[t] < 0) __brkpt();")
+    with pytest.raises(cn.LaunchError, match=r"thread \(5, 0, 0\) .* reaches a breakpoint"):
+        run("if (x[t] == 5) __brkpt();")

@@ -56,7 +56,7 @@ class Ordering(BatchObserver):
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
         uses, lanes = batch.kernel.uses, np.arange(batch.threads)
-        self.clocks = clocks = Clocks(batch.threads, uses("cp.async"), uses("cp.async.bulk", "wgmma"))
+        self.clocks = clocks = Clocks(batch.threads, uses("cp."), uses("cp.async.bulk", "cp.reduce", "wgmma"))
         self.groups: dict[str, CommitGroups] = {
             "cp.async": CommitGroups(clocks),
             "bulk": CommitGroups(clocks, clocks.store_agents + lanes),

@@ -128,7 +128,7 @@ class SharedShadow:
         if access.kind == "copy in":
             barrier = access._replace(offsets=np.array([access.barrier]))
             self._read(self._touch_async(barrier, 8, site, access.thread | _STRONG, "reads"), strong=True)
-            touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "writes")
+            touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY | access.atomic * _STRONG, "writes")
             self._check(touch, self._overwrite(touch), "writes")
             for reads in self._shadow[1:] if not self.hazards else ():
                 records = reads.ravel()[touch.cell]

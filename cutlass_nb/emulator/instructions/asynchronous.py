@@ -1,5 +1,6 @@
 """`cp.async` and `mbarrier`. A copy is made at once, but the checks treat it as in flight until it is waited for."""
 
+import copy
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,7 +11,7 @@ from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, va
 from cutlass_nb.emulator.machine.mbarriers import LARGEST_COUNT, Mbarrier, require_count
 from cutlass_nb.emulator.machine.memory import Fault
 from cutlass_nb.emulator.machine.observer import Queue
-from cutlass_nb.ptx.operands import Negated, Operand, Register
+from cutlass_nb.ptx.operands import Negated, Operand, Register, elements
 from cutlass_nb.ptx.types import DTYPES
 
 Finder = Callable[[Batch], Iterator[tuple[Mbarrier, np.ndarray]]]
@@ -90,6 +91,27 @@ def _arrive_after_copies(form: Form) -> Action:
         for barrier, lanes in find(batch):
             batch.notify.arriving_later(barrier.channel, lanes, "cp.async")
             barrier.arrive(lanes, counts)
+        batch.made_progress()
+
+    return run
+
+
+@decodes("st.async", "red.async")
+def _store_and_signal(form: Form) -> Action:
+    """A store or a reduction, made at once, whose bytes are then counted in at an mbarrier with a release."""
+    form.choice("mbarrier::complete_tx::bytes")
+    plain = copy.copy(form)
+    plain.modifiers, plain.operands = list(form.modifiers), form.operands[:2]
+    store, size = plain.decode().run, DTYPES[form.type()].itemsize * len(elements(form.operands[1]))
+    find, form.modifiers, form.cost = _finder(form, form.operands[2]), [], 2 * MEMORY_COST
+
+    def run(batch: Batch) -> None:
+        if batch.cluster.size == 1:
+            raise Fault(batch.active, f"runs {form.name}.async, which needs a cluster of at least two blocks")
+        store(batch)
+        for barrier, lanes in find(batch):
+            batch.notify.arriving(barrier.channel, lanes, True)
+            barrier.expect_bytes(lanes, np.full((1, 1), -size))
         batch.made_progress()
 
     return run

@@ -11,7 +11,7 @@ from cutlass_nb.emulator.machine.lanes import spread
 from cutlass_nb.ptx.operands import SINK, elements
 from cutlass_nb.ptx.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, element_of
 
-_UPDATES: dict[str, Function] = {
+UPDATES: dict[str, Function] = {
     **REDUCTIONS,
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
@@ -22,7 +22,7 @@ _UPDATES: dict[str, Function] = {
 
 @decodes("atom", "red", types=(*BITS, *INTEGERS, *FLOATS, *HALVES, "b128"))
 def _atomic(form: Form) -> Action:
-    space, order, type, name = form.space(), form.memory_order(), form.type(), form.choice(*_UPDATES)
+    space, order, type, name = form.space(), form.memory_order(), form.type(), form.choice(*UPDATES)
     result, pointer, *rest = form.operands if form.name == "atom" else (SINK, *form.operands)
     write, address = form.vector_destination(result, type), form.address(pointer, space)
     sources = tuple(rest[:2]) if name == "cas" else elements(rest[0])
@@ -43,10 +43,8 @@ def _atomic(form: Form) -> Action:
             batch.notify.storing(access, None)
             index, arguments = access.select(operands)
             access.region.mark_stored(index, access.width)
-            before, update = access.elements[index], _UPDATES[name]
-            if type in (*FLOATS, *HALVES):
-                update = _float_update(name, type == "f32" and access.region.space == "global", before, arguments)
-            found = [_serialise(update, access.elements[:, i], index, arguments[:, i::count]) for i in range(count)]
+            before, memory, where = access.elements[index], access.elements, access.region.space
+            found = [update_in_turn(name, where, memory[:, i], index, arguments[:, i::count]) for i in range(count)]
             old[spread(access.mask, batch.shape)] = np.stack(found, axis=-1)
             batch.launch.memory.changes += access.elements[index].tobytes() != before.tobytes()
         write(batch, old.view(DTYPES[type]))
@@ -54,6 +52,14 @@ def _atomic(form: Form) -> Action:
             batch.notify.fenced()
 
     return run
+
+
+def update_in_turn(name: str, space: str, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
+    """Applies an atomic operation to `memory[index]`, with a row of `arguments` each. Returns the old values."""
+    update = UPDATES[name]
+    if memory.dtype.kind == "f" or memory.dtype == DTYPES["bf16"]:
+        update = _float_update(name, memory.dtype == np.float32 and space == "global", memory[index], arguments)
+    return _serialise(update, memory, index, arguments)
 
 
 def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
@@ -76,7 +82,7 @@ def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, argument
             history = update.accumulate(np.append(memory[cell], arguments[queue, 0]), dtype=memory.dtype)
             found[queue], memory[cell] = history[:-1], history[-1]
         return found
-    if update is _UPDATES["cas"] and len(cells) < lengths.max():
+    if update is UPDATES["cas"] and len(cells) < lengths.max():
         # Most swaps in a long queue fail, and change nothing: serve all up to the first that succeeds.
         for cell, queue in zip(cells, np.split(order, starts[1:]), strict=True):
             while len(queue):

@@ -1,6 +1,6 @@
-"""`cp.async.bulk`, the TMA unit's copies.
+"""`cp.async.bulk` and `cp.reduce.async.bulk`, the TMA unit's copies.
 
-Each is made at once, but is in flight for the checks until it is waited for.
+Each is made at once, but the checks treat it as in flight until it is waited for.
 """
 
 import functools
@@ -9,58 +9,80 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cutlass_nb.emulator.instructions.arithmetic.convert import round_to_tf32
+from cutlass_nb.emulator.instructions.atomics import UPDATES, update_in_turn
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.clusters import RANK_MASK, RANK_SHIFT
-from cutlass_nb.emulator.machine.memory import SLOT_BITS, Region, slot_base
+from cutlass_nb.emulator.machine.memory import SLOT_BITS, Fault, Region, slot_base
 from cutlass_nb.emulator.machine.requests import VECTOR, AsyncRequest, requests
-from cutlass_nb.emulator.machine.tensor_maps import decode_boxing
-from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, Boxing
+from cutlass_nb.emulator.machine.tensor_maps import TiledMap, decode_tensor_map
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware.tensor_maps import TENSOR_MAP_BYTES, VECTOR_BYTES, TensorMapGeometry
 from cutlass_nb.ptx.operands import Address, Operand
+from cutlass_nb.ptx.types import DTYPES, raw
+
+_NAN_FILL = b"\xf7\x7f" * 4  # a NaN in every float type
 
 
 class _GlobalElements(NamedTuple):
     """The side of a copy that is in global memory: each element's index in the region, and whether it is in bounds.
 
-    `positions` and `inside` are indexed [block, element]. Elements out of bounds load as zeros, and are not stored.
+    `positions` and `inside` are indexed [block, element]. Elements out of bounds are not stored, and load as zeros
+    unless the tensor map asks for NaN.
     """
 
     region: Region
     dtype: np.dtype
     positions: np.ndarray
     inside: np.ndarray
+    map: TiledMap | None = None
 
     def _memory(self) -> np.ndarray:
-        return self.region.fetch(self.positions * self.dtype.itemsize).view(self.dtype)
+        return self.region.fetch(self.positions * self.dtype.itemsize)[0].view(raw(self.dtype))
 
     def load(self) -> np.ndarray:
-        return (self._memory().take(self.positions, mode="clip") * self.inside).view(VECTOR)
+        values = self._memory().take(self.positions, mode="clip") * self.inside
+        if self.map and self.map.element.startswith("tf32"):
+            values = round_to_tf32(values.view(np.float32), "rn").view(np.uint32)
+        if self.map and self.map.fills_nan:
+            values[~self.inside] = np.frombuffer(_NAN_FILL, values.dtype)[0]
+        return values.view(VECTOR)
 
-    def store(self, request: AsyncRequest, vectors: np.ndarray) -> None:
+    def store(self, request: AsyncRequest, vectors: np.ndarray, reduction: str | None) -> None:
         self.region.begin_write(request.lanes)
-        self.region.mark_stored(self.positions[self.inside], self.dtype.itemsize)
-        self._memory().put(self.positions[self.inside], vectors.view(self.dtype)[self.inside])
+        index, values = self.positions[self.inside], vectors.view(raw(self.dtype))[self.inside]
+        self.region.mark_stored(index, self.dtype.itemsize)
+        if not reduction:
+            self._memory()[index] = values
+        elif len(index):
+            update_in_turn(
+                reduction, "global", self._memory().view(self.dtype), index, values.view(self.dtype)[:, None]
+            )
 
 
 # Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
 _Plan = Callable[[AsyncRequest, int, int], tuple[_GlobalElements, np.ndarray]]
 
 
-@decodes("cp.async.bulk")
+@decodes("cp.async.bulk", "cp.reduce.async.bulk")
 def _bulk_copy(form: Form) -> Action:
-    form.ignore("L2", "tile")
+    form.ignore("L2", "tile", "noftz")
     axes = int(form.choice("1d", "2d", "3d", "4d", "5d")[0]) if form.flag("tensor") else 0
+    reduction = form.choice(*UPDATES) if form.instruction.has("reduce") else None
+    dtype = DTYPES[form.type() if reduction and not axes else "b64"]  # a tensor map has its own
     form.cost = 16 * MEMORY_COST
     spaces = form.space(), form.space()
     if spaces == ("global", "shared"):
         form.choice("bulk_group")
-        return _store(form, *(_box(form, 0, axes, storing=True) if axes else _contiguous(form, 0)))
+        return _store(form, reduction, *(_box(form, 0, axes, storing=True) if axes else _contiguous(form, 0, dtype)))
     form.choice("mbarrier::complete_tx::bytes")
     if spaces == ("shared", "global"):
-        return _load(form, form.operands[2 if axes else 3 :], *(_box(form, 1, axes) if axes else _contiguous(form, 1)))
+        plan = _box(form, 1, axes) if axes else _contiguous(form, 1, dtype)
+        return _load(form, form.operands[2 if axes else 3 :], *plan)
     if spaces != ("shared", "shared") or axes:
         raise Unsupported
-    return _between_blocks(form)
+    return _between_blocks(form, reduction, dtype)
 
 
 def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) -> Action:
@@ -80,13 +102,14 @@ def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) ->
             vectors, array = elements.load(), elements.region.name
             for rank in [rank for rank in range(size) if mask >> rank & 1] if multicast else [None]:
                 to, at = (each if rank is None else _in_block(each, rank) for each in (target, barrier))
-                _deliver(request, request.resolve(to) - own + places, request.resolve(at), vectors, array)
+                index = _deliver(request, request.resolve(to) - own + places, request.resolve(at), array)
+                batch.shared.data.view(VECTOR).put(index, vectors)
         batch.made_progress()
 
     return run
 
 
-def _store(form: Form, common: Reader, plan: _Plan) -> Action:
+def _store(form: Form, reduction: str | None, common: Reader, plan: _Plan) -> Action:
     """A copy from shared to global memory, which completes through a bulk group."""
     sources = form.address(form.operands[1], "shared")
 
@@ -95,13 +118,13 @@ def _store(form: Form, common: Reader, plan: _Plan) -> Action:
             own = source % (1 << RANK_SHIFT)
             elements, places = plan(request, value, own)
             offsets = request.resolve(source) - own + places
-            elements.store(request, request.read("copy out", offsets))
+            elements.store(request, request.read("copy out", offsets), reduction)
         batch.made_progress()
 
     return run
 
 
-def _between_blocks(form: Form) -> Action:
+def _between_blocks(form: Form, reduction: str | None, dtype: np.dtype) -> Action:
     """A copy from a block's shared memory to that of another in its cluster."""
     reads = [*(form.address(form.operands[i], "shared") for i in (0, 1, 3)), form.source(form.operands[2], "u32")]
 
@@ -109,7 +132,12 @@ def _between_blocks(form: Form) -> Action:
         for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
             target, source, barrier = map(request.resolve, addresses)
             vectors = request.read("copy out", _vectors(request, source, size), barrier)
-            _deliver(request, _vectors(request, target, size), barrier, vectors, "another block")
+            index = _deliver(request, _vectors(request, target, size), barrier, "another block", bool(reduction))
+            if reduction:
+                vectors = UPDATES[reduction](
+                    batch.shared.data.view(VECTOR).take(index).view(dtype), vectors.view(dtype)
+                )
+            batch.shared.data.view(VECTOR).put(index, vectors.view(VECTOR))
         batch.made_progress()
 
     return run
@@ -120,8 +148,8 @@ def _in_block(address: int, rank: int) -> int:
     return address & ~RANK_MASK | rank + 1 << RANK_SHIFT
 
 
-def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np.ndarray, array: str) -> None:
-    """Writes vectors to shared memory at offsets `places`, and counts their bytes in at the mbarrier at `offset`."""
+def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, array: str, atomic: bool = False) -> np.ndarray:
+    """Counts in, at the mbarrier at `offset`, a copy to the shared offsets `places`. Returns the vectors to write."""
     batch, barrier = request.batch, request.batch.mbarriers.get(offset)
     request.require(
         barrier and request.values(barrier.valid).all(),
@@ -132,10 +160,11 @@ def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, vectors: np
         "copies to one block and signals an mbarrier of another. They must be in the same",
     )
     assert barrier
-    request.write(places, offset, vectors, array)
+    index = request.writing(places, offset, array, atomic)
     batch.notify.arriving_later(barrier.channel, request.lanes, "bulk")
     barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
     batch.notify.mbarrier_used(offset, request.lanes)
+    return index
 
 
 def _vectors(request: AsyncRequest, start: int, size: int) -> np.ndarray:
@@ -168,7 +197,7 @@ def _global(
     return region, offsets
 
 
-def _contiguous(form: Form, position: int) -> tuple[Reader, _Plan]:
+def _contiguous(form: Form, position: int, dtype: np.dtype) -> tuple[Reader, _Plan]:
     """Plans a copy of contiguous bytes. Blocks are handled together if they agree on its size and its array."""
     addresses, sizes = form.address(form.operands[position], "global"), form.source(form.operands[2], "u32")
 
@@ -176,8 +205,8 @@ def _contiguous(form: Form, position: int) -> tuple[Reader, _Plan]:
         places = _vectors(request, shared, size := common % 2**32)
         region, starts = _global(request, request.values(addresses(request.batch)), size, ("global",))
         _vectors(request, int(np.bitwise_or.reduce(starts)), size)
-        index = starts[:, None] // 8 + np.arange(size // 8)
-        return _GlobalElements(region, np.dtype(np.uint64), index, np.ones(index.shape, bool)), places
+        index = starts[:, None] // dtype.itemsize + np.arange(size // dtype.itemsize)
+        return _GlobalElements(region, dtype, index, np.ones(index.shape, bool)), places
 
     return lambda batch: addresses(batch) >> SLOT_BITS << 32 | sizes(batch), plan
 
@@ -189,44 +218,49 @@ def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[R
     corner = form.sources(pointer.coordinates[::-1], "s32")
 
     def plan(request: AsyncRequest, address: int, shared: int) -> tuple[_GlobalElements, np.ndarray]:
-        region, start, boxing = _tensor_map(request, address)
-        request.require(len(boxing.shape) == axes, f"gives {axes} coordinates to a map of {len(boxing.shape)} axes")
+        region, start, tiled = _tensor_map(request, address)
+        geometry = tiled.geometry
+        request.require(len(geometry.shape) == axes, f"gives {axes} coordinates to a map of {len(geometry.shape)} axes")
         request.require(shared % 128 == 0, "gives TMA a misaligned shared address: it must be a multiple of 128")
         firsts = [request.values(each).astype(np.int64) for each in corner(request.batch)]
         request.require(
-            not (firsts[-1] * boxing.itemsize % VECTOR_BYTES).any(),
+            not (firsts[-1] * geometry.itemsize % VECTOR_BYTES).any(),
             "gives TMA a misaligned box: its first coordinate must come to a multiple of 16 bytes",
         )
         request.require(not storing or np.min(firsts) >= 0, "stores a box at a negative coordinate, as only loads may")
-        index, inside = np.full((1, 1), start // boxing.itemsize), np.ones((1, 1), bool)
-        shape = boxing.stored_shape if storing else boxing.shape
-        for first, length, size, stride in zip(firsts, boxing.box, shape, boxing.strides, strict=True):
-            along = first[:, None, None] + np.arange(length)
-            index = (index[..., None] + along * (stride // boxing.itemsize)).reshape(len(first), -1)
+        index, inside = np.full((1, 1), start // geometry.itemsize), np.ones((1, 1), bool)
+        shape = geometry.stored_shape if storing else geometry.shape
+        for first, length, size, stride, step in zip(
+            firsts, geometry.box, shape, tiled.strides, tiled.steps, strict=True
+        ):
+            along = first[:, None, None] + step * np.arange(length)
+            index = (index[..., None] + along * (stride // geometry.itemsize)).reshape(len(first), -1)
             inside = (inside[..., None] & ((along >= 0) & (along < size))).reshape(len(first), -1)
         if storing:  # the last line's vector may run on past the memory that the launch was given
-            inside &= index < region.size // boxing.itemsize
-        return _GlobalElements(region, np.dtype(f"u{boxing.itemsize}"), index, inside), _places(boxing, shared)
+            inside &= index < region.size // geometry.itemsize
+        return _GlobalElements(region, DTYPES[tiled.type], index, inside, tiled), _places(geometry, shared)
 
     return form.address(pointer, None), plan
 
 
-def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, Boxing]:
-    """Reads the tensor map at a generic address: its array's region, the array's offset there, and its geometry."""
+def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, TiledMap]:
+    """Reads the tensor map at a generic address: its array's region, the array's offset there, and the rest."""
     holder, (offset,) = _global(request, np.array([address]), TENSOR_MAP_BYTES, ("param", "const", "global"))
     request.require(offset % 64 == 0, "uses a misaligned tensor map: its address must be a multiple of 64")
     encoded = holder.fetch(offset + np.arange(TENSOR_MAP_BYTES))[0, offset : offset + TENSOR_MAP_BYTES]
-    boxing = decode_boxing(encoded[8:].tobytes())
-    request.require(boxing, f"finds no tensor map at {holder.describe(offset)}. Pass one made by cn.tensor_map")
-    assert boxing
-    region, (start,) = _global(request, encoded[:8].view(np.int64), boxing.itemsize, ("global",))
-    return region, int(start), boxing
+    try:
+        tiled = decode_tensor_map(encoded[8:].tobytes())
+    except Error as error:
+        deed = f"finds no tensor map at {holder.describe(offset)}. {error} Pass one made by cn.tensor_map"
+        raise Fault(request.lanes, deed) from None
+    region, (start,) = _global(request, encoded[:8].view(np.int64), tiled.geometry.itemsize, ("global",))
+    return region, int(start), tiled
 
 
 @functools.lru_cache(maxsize=256)
-def _places(boxing: Boxing, start: int) -> np.ndarray:
+def _places(geometry: TensorMapGeometry, start: int) -> np.ndarray:
     """The shared-memory address of each 16-byte vector of a box that starts at `start`, after swizzling."""
-    return boxing.addresses(start).ravel()[:: VECTOR_BYTES // boxing.itemsize].copy()
+    return geometry.addresses(start).ravel()[:: VECTOR_BYTES // geometry.itemsize].copy()
 
 
 no_effect("cp.async.bulk.prefetch", "tensor", "1d", "2d", "3d", "4d", "5d", "L2", "global", "tile")

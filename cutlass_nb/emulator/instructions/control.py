@@ -25,7 +25,7 @@ def _jump(form: Form) -> Action:
     return nothing
 
 
-@decodes("trap")
+@decodes("trap", "brkpt")
 def _trap(form: Form) -> Action:
     def run(batch: Batch) -> None:
         # Cooperative groups look for the grid's barrier in these registers, and trap if there is none.
@@ -35,7 +35,9 @@ def _trap(form: Form) -> Action:
                 "executes a trap, as this_grid().sync() does unless the launch is cooperative, which Kernel's never "
                 "are. Split the kernel into two launches there",
             )
-        raise Fault(batch.active, "executes a trap")
+        raise Fault(
+            batch.active, "executes a trap" if form.name == "trap" else "reaches a breakpoint, with no debugger"
+        )
 
     return run
 

@@ -35,6 +35,7 @@ class AsyncAccess(NamedTuple):
     barrier: int | None = None  # the offset of the mbarrier that its completion is signalled at
     readers: np.ndarray | int = 0  # for each vector, the thread on whose behalf it is read, counted from `thread`
     array: str = ""  # the name of the memory that a "copy in" comes from
+    atomic: bool = False  # whether it is a reduction, which does not race with other atomics
 
 
 class Observer:

@@ -49,10 +49,9 @@ class AsyncRequest(NamedTuple):
         access = AsyncAccess(kind, self.blocks, self.thread, offsets, barrier, readers)
         return self.batch.shared.data.view(VECTOR).take(self._announce(access))
 
-    def write(self, offsets: np.ndarray, barrier: int, vectors: np.ndarray, array: str) -> None:
-        """Writes `vectors`, given as [block, vector], to shared memory, for a copy from the array of that name."""
-        access = AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier, array=array)
-        self.batch.shared.data.view(VECTOR).put(self._announce(access), vectors)
+    def writing(self, offsets: np.ndarray, barrier: int, array: str, atomic: bool) -> np.ndarray:
+        """Announces a copy from the array of that name, and returns the index of each [block, vector] to write."""
+        return self._announce(AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier, 0, array, atomic))
 
     def _announce(self, access: AsyncAccess) -> np.ndarray:
         """Checks bounds and tells the observers. Returns the index of each vector in the batch's shared memory."""

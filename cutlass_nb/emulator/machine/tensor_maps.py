@@ -1,29 +1,93 @@
-"""The emulator's own encoding of a `CUtensorMap`: the array's address in 8 bytes, and then its geometry in 120."""
+"""The emulator's own encoding of a `CUtensorMap`, which on a GPU is opaque: 128 bytes of the fields in `FIELDS`."""
 
 import functools
-import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.tensor_maps import Boxing
+from cutlass_nb.hardware.tensor_maps import SWIZZLES, TENSOR_MAP_BYTES, VECTOR_BYTES, TensorMapGeometry
+from cutlass_nb.ptx.types import DTYPES
 
-_AXES = 5
-_FIELDS = struct.Struct("<4s3B5Q5Q5H23x")
-_MARK = b"TMAP"
+# Fields have the names and values that `tensormap.replace` gives them. Arrays start with the contiguous axis.
+FIELDS = np.dtype(
+    [
+        ("global_address", "i8"),
+        ("global_stride", "u8", 5),  # in bytes, from the second axis on
+        *((name, "u4", 5) for name in ("global_dim", "box_dim", "element_stride")),
+        *((name, "u4") for name in ("rank", "elemtype", "interleave_layout", "swizzle_mode", "fill_mode")),
+    ]
+)
+_ELEMENTS = ("u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f32.ftz", "f64", "bf16", "tf32", "tf32.ftz")
+_FROM_DRIVER = (0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12)  # `CUtensorMapDataType` numbers them in another order
 
 
-def encode_boxing(boxing: Boxing) -> bytes:
-    """The 120 bytes of a tensor map that follow the array's address."""
-    padding = (0,) * (_AXES - len(boxing.shape))
-    sizes = [size for each in (boxing.shape, boxing.strides, boxing.box) for size in (*each, *padding)]
-    return _FIELDS.pack(_MARK, len(boxing.shape), boxing.itemsize, boxing.swizzle, *sizes)
+class TiledMap(NamedTuple):
+    """What a tensor map says, apart from its array's address. Axes are in NumPy's order."""
+
+    geometry: TensorMapGeometry  # its `box` counts the elements that a copy moves
+    strides: tuple[int, ...]  # as the geometry's, except that they may be 0
+    steps: tuple[int, ...]  # a copy takes every nth element along each axis
+    element: str  # a PTX type, perhaps with ".ftz"
+    fills_nan: bool  # whether a load beyond the array gives NaN rather than zero
+
+    @property
+    def type(self) -> str:
+        """The PTX type in which elements are stored."""
+        return _storage_type(self.element)
+
+
+def encode_tensor_map(
+    data_type: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    steps: Sequence[int] = (1,) * 5,
+    fills_nan: bool = False,
+) -> bytes:
+    """The 120 bytes of a tensor map that follow its array's address. Raises `Error` if TMA could not use it.
+
+    The arguments are those of `cuTensorMapEncodeTiled`, with the contiguous axis first, but `swizzle` is in bytes.
+    """
+    if data_type not in _FROM_DRIVER or swizzle not in SWIZZLES or not 1 <= len(shape) <= 5:
+        raise Error(f"Hopper's TMA has no map of {len(shape)} axes, data type {data_type} and swizzle {swizzle}.")
+    record = np.zeros((), FIELDS)
+    for name, values in {
+        "global_dim": shape,
+        "global_stride": strides,
+        "box_dim": box,
+        "element_stride": steps,
+    }.items():
+        record[name][: len(values)] = values
+    record["rank"], record["elemtype"] = len(shape) - 1, _FROM_DRIVER[data_type]
+    record["swizzle_mode"], record["fill_mode"] = SWIZZLES.index(swizzle), fills_nan
+    decode_tensor_map(encoded := record.tobytes()[8:])
+    return encoded
 
 
 @functools.lru_cache(maxsize=64)
-def decode_boxing(encoded: bytes) -> Boxing | None:
-    """The geometry in the last 120 bytes of a tensor map, or None if they do not hold a valid one."""
-    mark, axes, itemsize, swizzle, *sizes = _FIELDS.unpack(encoded)
-    shape, strides, box = (tuple(sizes[start : start + axes]) for start in range(0, len(sizes), _AXES))
-    try:
-        return Boxing(shape, strides, itemsize, box, swizzle) if mark == _MARK else None
-    except Error:
-        return None
+def decode_tensor_map(encoded: bytes) -> TiledMap:
+    """Reads the last 120 bytes of a tensor map. Raises `Error`, with the reason, if they do not hold a valid one."""
+    record = np.frombuffer(encoded.rjust(TENSOR_MAP_BYTES), FIELDS)[0]
+    axes = int(record["rank"]) + 1
+    if axes > 5 or record["elemtype"] >= len(_ELEMENTS) or record["swizzle_mode"] >= len(SWIZZLES):
+        raise Error("Its rank, element type or swizzle is out of range.")
+    if record["interleave_layout"]:
+        raise Error("The emulator does not support interleaved tensor maps.")
+    element = _ELEMENTS[record["elemtype"]]
+    itemsize = DTYPES[_storage_type(element)].itemsize
+    shape, box = (tuple(record[name][:axes][::-1].tolist()) for name in ("global_dim", "box_dim"))
+    strides = *record["global_stride"][: axes - 1][::-1].tolist(), itemsize
+    steps = *record["element_stride"][1:axes][::-1].tolist(), 1  # the contiguous axis has none
+    if not all(1 <= step <= 8 for step in steps):
+        raise Error(f"Its element strides must be 1 to 8, not {steps}.")
+    moved = tuple(-(-size // step) for size, step in zip(box, steps, strict=True))
+    nonzero = tuple(stride or VECTOR_BYTES for stride in strides)
+    geometry = TensorMapGeometry(shape, nonzero, itemsize, moved, SWIZZLES[record["swizzle_mode"]])
+    return TiledMap(geometry, strides, steps, element, bool(record["fill_mode"]))
+
+
+def _storage_type(element: str) -> str:
+    return element.removeprefix("t").removesuffix(".ftz")

@@ -86,16 +86,19 @@ def _from_integer(x: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
     return high + low if mode == "rn" else redirect(*two_sum(high, low), mode)
 
 
+def round_to_tf32(x: np.ndarray, mode: str) -> np.ndarray:
+    """Rounds floats to tf32, which keeps 10 bits of the fraction. The mode "rna" rounds ties away from zero."""
+    bits = (x if mode == "rna" else canonical(x)).view(np.uint32)
+    increment = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
+    return (np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000).view(np.float32)
+
+
 def _to_tf32(form: Form) -> Action:
-    """Rounds a float to tf32, which keeps 10 bits of the fraction. `.rna` rounds ties away from zero."""
     mode, rectifies, finite = form.choice("rna", "rn", "rz"), form.flag("relu"), form.flag("satfinite")
     largest = np.uint32(0x7F7FE000).view(np.float32)
 
     def convert(x: np.ndarray) -> np.ndarray:
-        x = rectify(x) if rectifies else x
-        bits = (x if mode == "rna" else canonical(x)).view(np.uint32)
-        increment = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
-        rounded = (np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000).view(np.float32)
+        rounded = round_to_tf32(rectify(x) if rectifies else x, mode)
         return np.where(np.isinf(rounded), np.copysign(largest, rounded), rounded) if finite else rounded
 
     return form.apply(convert, "f32", form.choice("f32"))

@@ -110,30 +110,36 @@ def accumulate(product: np.ndarray, c: np.ndarray, dtype: np.dtype, saturates: b
 
 
 def multiply_accumulate(
-    form: Form, shape: Sequence[int], types: Sequence[str], fragments: Sequence[np.ndarray]
+    form: Form,
+    shape: Sequence[int],
+    types: Sequence[str],
+    fragments: Sequence[np.ndarray],
+    expand: Callable[[Batch, np.ndarray], np.ndarray] | None = None,
 ) -> Action:
     """The action D = A @ B + C, given the shape (m, n, k) and the types and fragments of D, A, Bᵀ and C.
 
     A fragment has the (row, column) of each [lane, value]. If a warp computes several products, as on Volta, their
-    matrices lie one below another.
+    matrices lie one below another. If A is sparse, `expand` puts its zeros back.
     """
     saturates, differences, mode = form.flag("satfinite"), form.flag("xor"), form.option(*MODES) or "rn"
     form.ignore("and", "popc")
     m, n, k = shape
     form.cost = 4 * MEMORY_COST + m * n * k // 256
 
-    sources = zip(form.operands[1:], types[1:], fragments[1:], (m, n, m), strict=True)
+    sources = zip(form.operands[1:4], types[1:], fragments[1:], (m, n, m), strict=True)
     left, right, accumulators = (_operand(form, *source) for source in sources)
     register, dtype, order = register_type(types[0]), DTYPES[types[0]], _positions(fragments[0])
     write = form.destinations(form.operands[0], register)
     if saturates and dtype.kind == "f":
         raise Unsupported
-    if types[0] == types[3] in ("s32", "f32") and not (saturates or differences) and fragments[0][..., 0].max() < m:
+    plain = not (saturates or differences or expand)
+    if types[0] == types[3] in ("s32", "f32") and plain and fragments[0][..., 0].max() < m:
         form.product = Product(left, right, accumulators, write, fragments[0], dtype, require_every_lane)
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
         a, b, d = _matrix(batch, left, "a"), _matrix(batch, right, "b"), _matrix(batch, accumulators, "c")
+        a = expand(batch, a) if expand else a
         if types[0] == "f64":
             for step in range(k):
                 column, row, d = np.broadcast_arrays(a[..., step, None], b[..., None, step, :], d)
