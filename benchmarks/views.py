@@ -1,4 +1,4 @@
-"""A layout's view in a real JupyterLab, and `cn.plot` beside tensor-layouts."""
+"""A layout's view and the inspector in a real JupyterLab, and `cn.plot` beside tensor-layouts."""
 
 import importlib.metadata
 import statistics
@@ -23,6 +23,17 @@ CHANGE = """async (menu, colour) => {
     menu.dispatchEvent(new Event("change", { bubbles: true }));
     while (old.isConnected) {
         if (await frame() - start > 60000) throw new Error("The picture did not change");
+    }
+    await frame();
+    return performance.now() - start;
+}"""
+# Milliseconds from pasting a text until the frame after the one that shows its fix, which must hold `expected`.
+PASTE = """async (box, [text, expected]) => {
+    const frame = () => new Promise(requestAnimationFrame), start = performance.now();
+    box.value = text;
+    box.dispatchEvent(new Event("input", { bubbles: true }));
+    while (!document.querySelector(".cn-remark-code")?.textContent.includes(expected)) {
+        if (await frame() - start > 60000) throw new Error("The fix did not appear");
     }
     await frame();
     return performance.now() - start;
@@ -56,6 +67,16 @@ def time_widget(notebook: lab.Lab, side: int) -> None:
     print(f"(slowest of {len(changes)}: {max(changes):.0f} ms); hover runs at {rate:.1f} frames a second")
 
 
+def time_inspector(notebook: lab.Lab) -> None:
+    notebook.show("cn.views.inspector()")
+    box, pastes = notebook.control("layout").locator("textarea"), []
+    for number in range(12):  # each text is new, so that no cache holds its answer
+        text = f"using Tile{number} = Layout<Shape<_128, _64, _4>, Stride<_64, _1, _8192>>;"
+        pastes.append(box.evaluate(PASTE, [text, f"using Tile{number} = ComposedLayout<Swizzle<3, 3, 3>"]))
+    print(f"The inspector, from pasting a 128×64×4 tile to its verdict on screen: {statistics.median(pastes):.0f} ms")
+    print(f"  (slowest of {len(pastes)}: {max(pastes):.0f} ms)")
+
+
 def time_plot(folder: Path) -> None:
     shape, stride = (PLOTTED, PLOTTED), (PLOTTED, 1)
     ours, theirs = folder / "ours.png", folder / "theirs.png"
@@ -69,6 +90,7 @@ def time_plot(folder: Path) -> None:
 
 
 with chromium.launched() as browser, lab.opened(browser) as notebook:
+    time_inspector(notebook)
     for side in (256, 1024):
         time_widget(notebook, side)
 with tempfile.TemporaryDirectory() as folder:

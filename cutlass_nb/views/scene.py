@@ -62,6 +62,7 @@ class Grid:
     marked: np.ndarray | bool = False  # outlined: the point being made
     cell_aspect: float = 1  # a cell's height over its width
     words: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cell_scale: float = 1  # a cell's width over that of the other cells in its row of grids
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,10 +122,10 @@ class Scene:
 def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
     """The (width, height) in pixels of the cells of each grid in a row: as large as lets the row fit `WIDTH`."""
     room = max(WIDTH // 4, WIDTH - sum(grid.margin[0] for grid in row) - (len(row) - 1) * GAP)
-    width = min(_LARGEST_CELL, room / sum(grid.shape[1] for grid in row))
+    unit = room / sum(grid.shape[1] * grid.cell_scale for grid in row)
     sizes = []
     for grid in row:
-        rows, columns = grid.shape
+        (rows, columns), width = grid.shape, min(_LARGEST_CELL, unit * grid.cell_scale)
         height = min(width * grid.cell_aspect, _TALLEST / rows)
         # A grid that is too tall shrinks both ways, and one that is very thin is stretched to stay visible.
         narrowed = max(height / grid.cell_aspect, min(width, 200 / columns))

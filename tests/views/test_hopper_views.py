@@ -57,7 +57,7 @@ def test_a_box_is_a_slice_of_the_padded_array(swizzle, bits):
         box, (array, shared) = padded[32 + row :, 32 + column :][:8, :width], drawn.grids
         places = cn.layout.Swizzle(bits, 2, 3)(start // 4 + np.arange(box.size)) - start // 4
         labels = np.array([shared.text(shared.label, *cell) for cell in np.ndindex(shared.shape)])
-        assert labels[places].tolist() == ["{},{}".format(*divmod(n - 1, 44)) if n else "0" for n in box.flat]
+        assert labels[places].tolist() == ["{}\n{}".format(*divmod(n - 1, 44)) if n else "0" for n in box.flat]
         assert array.fields["byte"][array.marked].tolist() == (start + 4 * places).tolist()
         assert (f"{(box == 0).sum()} zeros" if not box.all() else "all from the array") in drawn.title
 

@@ -215,6 +215,13 @@ tt.return"""
     assert said(form, "bad").startswith("8-way")
 
 
+def test_a_thread_value_layout_is_drawn_on_its_matrix_and_a_nested_tile_is_judged():
+    form = pasted("((4,8),(2,2,2)):((32,1),(16,8,128))")
+    assert not said(form, "good", "bad")
+    assert form.scene.title.endswith("32 threads × 8 values on a 16×16 matrix")
+    assert said(pasted("((8,16),(64,1)):((64,512),(1,0))"), "bad").startswith("8-way")
+
+
 def test_a_broken_vector_is_shown_on_the_layout_itself():
     form = pasted("(_64,_64):(_65,_1)")
     assert "misaligns" in said(form, "bad")

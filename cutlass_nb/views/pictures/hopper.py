@@ -242,8 +242,8 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
     (rows, columns), (height, width), per_vector = boxing.shape, boxing.box, VECTOR_BYTES // boxing.itemsize
     addresses = boxing.addresses(start)
 
-    def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray, source: str) -> Grid:
-        """A grid of the elements at (`down`, `across`) from the box's corner. `source` labels those that TMA copies."""
+    def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray) -> Grid:
+        """A grid of the elements at (`down`, `across`) from the box's corner. Out-of-bounds ones are labelled 0."""
         i, j = row + down, column + across
         inside = (i >= 0) & (i < rows) & (j >= 0) & (j < columns)
         boxed = (down >= 0) & (down < height) & (across >= 0) & (across < width)
@@ -251,9 +251,9 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
         fields = {"row": i, "column": j, "down": down, "across": across, "fate": fate, "source": fate}
         fields["byte"] = addresses[down % height, across % width]
         fields["element"] = np.where(boxed | inside, (i + height) * 2 * _LONGEST + j + width, -1)
-        colour, words = np.where(boxed, across // per_vector, 0), {"fate": _FATES, "source": ["", source, "0"]}
+        colour, words = np.where(boxed, across // per_vector, 0), {"fate": _FATES, "source": ["", "", "0"]}
         marks: dict[str, Any] = {"empty": ~inside & ~boxed, "faded": ~(inside & boxed), "marked": boxed}
-        return Grid(title, y, x, colour, fields, "{source}", "{fate}", "element", words=words, cell_aspect=0.7, **marks)
+        return Grid(title, y, x, colour, fields, "{source}", "{fate}", "element", words=words, cell_aspect=0.6, **marks)
 
     def window(corner: int, length: int, size: int) -> range:
         """The range to draw along one axis: the box, and the array or, if that is long, its part near the box."""
@@ -263,14 +263,16 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
     ys, xs = window(row, height, rows), window(column, width, columns)
     down, across = np.meshgrid(np.array(ys) - row, np.array(xs) - column, indexing="ij")
     title = f"The {rows}×{columns} array in global memory, with the box outlined"
-    array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across, "")
+    array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across)
 
     axis, held = _memory_rows(addresses, boxing.itemsize)
     swizzle = f"the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "no swizzle"
-    title = f"Shared memory from start = {start}, with {swizzle}. Labels are the array's row,column."
+    title = f"Shared memory from start = {start}, with {swizzle}. A label is the array's row, over its column."
     plus = Axis("plus", step=boxing.itemsize, rule=per_vector)
-    shared = grid(title, axis, plus, *divmod(held, width), "{row},{column}")
-    shared = replace(shared, empty=held < 0, marked=False)
+    words = {"fate": _FATES, "source": ["", "{row}\n{column}", "0"]}
+    shared = replace(
+        grid(title, axis, plus, *divmod(held, width)), empty=held < 0, marked=False, words=words, cell_aspect=1
+    )
 
     size, zeros = height * width * boxing.itemsize, int(np.sum(array.fields["fate"] == 2))
     title = f"The {height}×{width} box with its corner at row {row}, column {column} delivers {size:,} bytes"

@@ -38,7 +38,7 @@ def linear(layout: Any = "Sw<2,2,2> o (8,16):(16,1)") -> Explorer:
     """
     bits = to_linear(parse(layout) if isinstance(layout, str) else layout)
     sizes = " × ".join(count(2 ** len(bases), name) for name, bases in bits.bases.items() if bases)
-    title = f"A {times(bits.extent)} tensor in {sizes or 'one place'}"
+    title = f"The {times(bits.extent)} tensor, in {sizes or 'one place'}"
     notes = [_HOW_TO_READ] + ["The tensor is drawn for block 0 of the cluster."] * bool(bits.bases["block"])
     matrix = [_matrix_grid(bits)] if bits.matrix.size else []
     if "offset" in bits.bases:
@@ -47,7 +47,8 @@ def linear(layout: Any = "Sw<2,2,2> o (8,16):(16,1)") -> Explorer:
     held = ThreadValueMap(bits.coordinates, bits.extent, axes=tuple(f"dim{i}" for i in range(len(bits.extent))))
 
     def scene_of(thread: int) -> Scene:
-        tile = holders_grid("The thread that holds each element. A value is a register.", held, thread)
+        tile = holders_grid("The thread and register of each element", held, thread)
+        tile = replace(tile, tooltip=tile.tooltip.replace("is value", "is register"))
         return Scene(title, [[tile, *matrix]], Palette("", 0), notes)
 
     return threads_view(scene_of, Control(range(held.threads), 0))
@@ -83,4 +84,5 @@ def _matrix_grid(bits: LinearLayout) -> Grid:
         faded=True,
         marked=bits.matrix == 1,
         words={"basis": meanings},
+        cell_scale=max(1, 0.7 * min(bits.extent[-1], 256) / len(bases)),  # legible beside a wide tensor
     )

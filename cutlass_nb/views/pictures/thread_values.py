@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -158,9 +159,9 @@ def copy_view(given: TiledCopy | CopyAtom) -> Explorer:
         sides = {"from": source, "to": destination}
         both = {f"{side}_{name}": grid.fields[name] for side, grid in sides.items() for name in ("thread", "value")}
         tooltip = source.tooltip.partition(" is value")[0] + _COPIED
-        grids = [
-            replace(each, fields={**each.fields, **both}, tooltip=tooltip, link="element") for each in sides.values()
-        ]
+        aspect = min(1, max(0.45, source.shape[1] / source.shape[0]))  # a tall tile is widened, to fit its labels
+        details: dict[str, Any] = {"tooltip": tooltip, "link": "element", "cell_aspect": aspect}
+        grids = [replace(each, fields={**each.fields, **both}, **details) for each in sides.values()]
         note = f"Each thread reads {count(copy.source.values, 'value')} and writes {copy.destination.values}."
         if np.array_equal(copy.source.coordinates, copy.destination.coordinates):
             note += " The two sides are alike, since every thread writes what it has read."

@@ -11,10 +11,12 @@ from cutlass_nb.analysis.arguments import UnknownAccess
 from cutlass_nb.analysis.diagnosis import Diagnosis, diagnose
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.int_tuples import leaves
 from cutlass_nb.notation.dialect import MissingInput
 from cutlass_nb.notation.reading import Found, write
 from cutlass_nb.views.pictures.grids import times
 from cutlass_nb.views.pictures.inspector.form import FieldError, Inputs, accesses, chosen, entries, gaps
+from cutlass_nb.views.pictures.layouts import may_map_threads
 from cutlass_nb.views.scene import Remark
 
 LARGEST_MATRIX = 2**16  # elements; a larger layout is not searched for its matrix over F₂, as Triton would write it
@@ -93,6 +95,11 @@ def _judged(form: Inputs, report: Report, found: Found, field: Callable[[str], s
         return replace(report, lead=[Remark(advice)] * _is_access(layout))
     if found.takes_extent and not form.extent.strip():
         raise _NoVerdict("extent", f"the text gives no extent, so {times(layout.extent)} is only a guess.")
+    if not (form.accesses.strip() or layout.memory) and _has_thread_mode(layout):
+        advice = (
+            "No verdict: this looks like a thread-value layout, which can serve as a tile's access. To judge it as "
+        )
+        return replace(report, lead=[Remark(f"{advice}a tile all the same, use {field('accesses')}.")])
     dtype = layout.element_bits or form.element.strip() or None
     given = accesses(replace(form, element=str(dtype or "")))
     try:
@@ -128,6 +135,14 @@ def _assumptions(form: Inputs, diagnosis: Diagnosis, field: Callable[[str], str]
         )
 
 
+def _has_thread_mode(layout: Any) -> bool:
+    """Whether the strides of mode 0 fall, as those of an MMA's threads do, and those of a tile's rows do not."""
+    if not may_map_threads(layout):
+        return False
+    strides = [stride for stride in leaves(layout.stride[0]) if stride]
+    return strides != sorted(strides)
+
+
 def _is_access(thing: Any) -> bool:
     """Whether an object says which thread touches which element, as a tiled copy or a Triton layout does."""
     return hasattr(type(thing), "thread_values") or hasattr(thing, "by_step")
@@ -147,7 +162,7 @@ def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
     if found.dialect == "cute_cpp" and name:
         is_type = re.search(rf"\busing\s+{name}\b|\btypedef\b[^;]*\b{name}\s*;", text)
         code = re.sub(
-            r"using SmemLayout = (.*);", rf"using {name} = \1;" if is_type else rf"auto {name} = \1{{}};", code
+            r"using SmemLayout = (.*?);", rf"using {name} = \1;" if is_type else rf"auto {name} = \1{{}};", code
         )
     elif found.dialect not in ("cute_cpp", "cute_print", "cutlass2"):
         try:
@@ -161,8 +176,9 @@ def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
 def _spellings(thing: Any) -> Iterator[str]:
     """The object in each notation that can express it, as lines of a note."""
     texts: dict[str, str] = {}
+    is_tiled = hasattr(thing, "partition_S") or hasattr(thing, "partition_C")  # Triton would write only one side of it
     for dialect, title in _NOTATIONS.items():
-        if dialect != "triton" or getattr(thing, "size", 0) <= LARGEST_MATRIX:
+        if dialect != "triton" or not (is_tiled or getattr(thing, "size", 0) > LARGEST_MATRIX):
             with suppress(Error):
                 texts.setdefault(write(thing, dialect), title)
     for text, title in texts.items():

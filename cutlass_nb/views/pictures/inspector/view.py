@@ -124,6 +124,8 @@ def _after_paste(values: Mapping[str, Any]) -> dict[str, Any]:
     wanted |= set(needed_values(form))
     kept = [part for part in assignments(form.values) if part.partition("=")[0].strip() in wanted]
     changes = {"modes": "", "stage": _WORST, "step": 0} | _with_blanks({**values, "values": ", ".join(kept)})
+    if values["colour"] in ("thread", "warp"):  # the default for one kind of picture, and a poor one for the next
+        changes["colour"] = "vector"
     return changes | {name: "" for name in ("extent", "stride") if name not in gaps(form)}
 
 
@@ -186,7 +188,8 @@ def pictures(report: Report) -> dict[str, Callable[[], Explorer]]:
     if diagnosis and diagnosis.faults:  # vectors are split or misaligned, which shows in the layout's own colours
         made = {"layout": made["layout"]} | made
     if may_map_threads(thing):
-        made["threads"] = functools.partial(thread_values, thing)
+        threads = {"threads": functools.partial(thread_values, thing)}
+        made = {**threads, **made} if "thread-value" in report.lead[0].text else {**made, **threads}
     if call := found.call:
         with suppress(Error):
             made["steps"] = functools.partial(explanation_view, explain(call[0], *call[1]))
@@ -209,8 +212,8 @@ def _requests_view(cost: Conflicts, heading: str) -> Explorer:
     def build(step: int) -> Scene:
         number = (cost.worst + min(step, requests - 1)) % requests
         scene = conflict_scene(cost, number)
-        title = f"{heading} {number} of {cost.access}: {scene.notes[0].partition(': ')[2].rstrip('.')}"
-        note = "Labels are lanes, and outlined lanes collide. The step slider goes through the other warp requests."
+        title = f"{heading} {number} of {requests:,} in {cost.access}: {scene.notes[0].partition(': ')[2].rstrip('.')}"
+        note = "Labels are lanes, and outlined lanes collide."
         return replace(scene, title=title, rows=scene.rows[1:], notes=[note], steps=requests)
 
     return Explorer(build, playable=True)
