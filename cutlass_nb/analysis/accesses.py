@@ -14,6 +14,7 @@ from cutlass_nb.hardware.thread_values import ThreadValueMap, vectors_from
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.tiling.thread_maps import ThreadMap
+from cutlass_nb.tiling.tiled_copies import TiledCopy
 
 _PLAIN = ("load", "store")
 
@@ -251,6 +252,8 @@ class Threads(Access):
         return once
 
     def __str__(self) -> str:
+        if isinstance(self.source, TiledCopy):  # a plain copy does not say whether it loads or stores
+            return str(self.source)
         return repr(self) if isinstance(self.source, ThreadMap | np.ndarray) else f"{self.op} by {self._name}"
 
     @property

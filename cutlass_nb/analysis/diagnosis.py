@@ -52,6 +52,7 @@ class Diagnosis:
     faults: tuple[str, ...]
     fix: Solution | None = None
     notes: tuple[str, ...] = ()
+    _ok_on_bytes: bool = False  # whether all is well if a swizzle that was written on elements really acts on bytes
 
     @property
     def ok(self) -> bool:
@@ -77,7 +78,8 @@ class Diagnosis:
         if self.ok:
             return f"No bank conflicts in {' or '.join(str(each.access) for each in self.conflicts)}."
         cost = f"{worst.wavefronts:,} wavefronts where {worst.ideal:,} would do"
-        return f"{worst.ways}-way bank conflict in {worst.access}: {cost}."
+        doubt = " There is none if the swizzle acts on bytes, as it does for TMA and wgmma." * self._ok_on_bytes
+        return f"{worst.ways}-way bank conflict in {worst.access}: {cost}.{doubt}"
 
     def __repr__(self) -> str:
         rows, columns = self.tile.layout.extent
@@ -120,6 +122,9 @@ def diagnose(
     notes = [*tile.whole._hazards(), *tile.whole._other_reading(tile.bits)]
     if found.ok:
         return replace(found, notes=tuple(notes))
+    if isinstance(tile.whole, ComposedLayout) and tile.whole._other_reading(tile.bits):
+        on_bytes = replace(tile, whole=replace(tile.whole, element_bits=tile.bits, on_bytes=True))
+        found = replace(found, _ok_on_bytes=_worst_stage(on_bytes, made, [found.tile.stage]).ok)
 
     # A pitch that is a multiple of the row's length more likely belongs to a window of a wider tile than to padding.
     pitch = RowPitch.of(replace(tile, whole=getattr(tile.whole, "inner", tile.whole)))
@@ -130,6 +135,8 @@ def diagnose(
         return replace(found, notes=(*notes, "No swizzle or padding keeps these vectors whole. Use narrower accesses."))
     if fix.layout is tile.whole:
         return replace(found, notes=(*notes, "No swizzle or padding that was tried does better than this layout."))
+    if _suits_tma(tile.whole) and not _suits_tma(fix.layout):
+        notes.append("Hopper's TMA and wgmma cannot use this fix. It suits a tile that only threads access.")
     return replace(found, fix=fix, notes=tuple(notes))
 
 
@@ -174,20 +181,29 @@ def _worst_stage(tile: Tile, made: list[WarpRequests], stages: list[int]) -> Dia
 def _usual_accesses(tile: Tile) -> list[Access]:
     """The accesses to assume if none are given: how a GEMM fills and reads an operand, or else rows and columns.
 
-    The first applies to tiles of 8-row by 16-byte matrices, if their elements are narrow or their swizzle moves whole
-    16-byte vectors. The stores fill one atom's width of the tile at a time, as tiled copies and TMA do.
+    The first applies if the elements are narrow, or the swizzle moves units of 16 bytes (for `ldmatrix`) or of 32 (for
+    32-bit fragments). The stores fill one atom's width of the tile at a time, as tiled copies and TMA do.
     """
     vector, layout = tile.elements_in(_VECTOR_BYTES), tile.layout
     length, rows = layout.extent[tile.contiguous], layout.extent[1 - tile.contiguous]
     swizzle = tile.whole.on_elements().outer if isinstance(tile.whole, ComposedLayout) else None
-    for_tensor_cores = tile.bits <= 16 or (isinstance(swizzle, Swizzle) and 2**swizzle.base == vector)
-    if not for_tensor_cores or length % vector or rows % 8:
+    unit = vector if tile.bits <= 16 else 2**swizzle.base if isinstance(swizzle, Swizzle) else 0
+    if unit not in (vector, 2 * vector) or length % unit or rows % 8:
         return [Row(), Column()]
-    store: Access = (Row if tile.contiguous == tile.row_axis else Column)(_VECTOR_BYTES, "store")
+
+    def in_strips(width: int, op: str) -> Threads:
+        threads = PitchLinearStripminedThreadMap((width, 8), 8 * width // vector, vector).thread_values
+        return Threads(replace(threads.transposed() if tile.contiguous else threads, name=f"{width}-wide strips"), op)
+
+    atom = length
     if isinstance(layout, Cute):
         atom = coalesce(beneath_swizzles(layout.to_cute()).modes[tile.contiguous]).extent[0]
-        if atom < min(length, 8 * vector) and atom % vector == 0:
-            threads = PitchLinearStripminedThreadMap((atom, 8), 8 * atom // vector, vector).thread_values
-            threads = replace(threads.transposed() if tile.contiguous else threads, name=f"rows of {atom} elements")
-            store = Threads(threads, "store")
-    return [store, Ldmatrix()]
+    store: Access = (Row if tile.contiguous == tile.row_axis else Column)(_VECTOR_BYTES, "store")
+    if atom < min(length, 8 * vector) and atom % vector == 0:
+        store = in_strips(atom, "store")
+    return [store, Ldmatrix() if unit == vector else in_strips(unit, "load")]
+
+
+def _suits_tma(layout: Any) -> bool:
+    """Whether a layout swizzles bytes in one of the ways that Hopper's TMA and `wgmma` can."""
+    return getattr(layout, "on_bytes", False) and layout.outer in [Swizzle(bits, 4, 3) for bits in range(4)]

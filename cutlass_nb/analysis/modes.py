@@ -123,7 +123,8 @@ def _top_level_tile(layout: CuteLayout, large: list[int], bits: int) -> TileMode
     first, *rest = sorted(large, key=lambda index: least_stride(layout.modes[index]))
     row, length = [first], layout.extent[first]
     while least_stride(layout.modes[rest[0]]) == length and length * layout.extent[rest[0]] * bits <= _ROW_BITS:
-        if all(layout.extent[index] <= _MOST_STAGES for index in rest[1:]):
+        could_be_rows = layout.extent[rest[0]] >= _FEWEST_ROWS
+        if all(layout.extent[index] < (_MOST_STAGES + 1 if could_be_rows else _FEWEST_ROWS) for index in rest[1:]):
             break
         length *= layout.extent[rest[0]]
         row.append(rest.pop(0))

@@ -13,6 +13,7 @@ from cutlass_nb.hardware.banks import BANK_BYTES, BANKS
 from cutlass_nb.layout.algebra import under_swizzles
 from cutlass_nb.layout.base import Layout, adjacent_axis, integers
 from cutlass_nb.layout.cute import Cute, CuteLayout
+from cutlass_nb.layout.int_tuples import leaves, wrap
 from cutlass_nb.layout.modes import slice_
 from cutlass_nb.layout.swizzle import ComposedLayout
 
@@ -47,6 +48,8 @@ class Tile:
         bits, split = _element_bits(layout, dtype), None
         if modes is not None or layout.rank != 2 or isinstance(layout, Cute):
             plain = beneath_swizzles(layout.to_cute())
+            if modes is None and layout.memory not in _NO_BANKS:
+                _refuse_partition(layout, plain, bits)
             choices = likely_modes(plain, bits) if modes is None else [TileModes.chosen(plain, modes)]
             if not choices:
                 raise Error(f"{layout} has extent {layout.extent}, but a tile has two axes.")
@@ -144,6 +147,26 @@ def beneath_swizzles(layout: Layout) -> CuteLayout:
     if isinstance(layout, ComposedLayout):
         return beneath_swizzles(layout.inner)
     return layout if isinstance(layout, CuteLayout) else CuteLayout(layout.size)
+
+
+def _refuse_partition(layout: Layout, plain: CuteLayout, bits: int) -> None:
+    """Refuses the partitions that kernels print beside their tiles, since their modes are not rows and columns.
+
+    A thread's partition is a few values, and repeats of them that lie far apart. TMA's has a whole box in one run.
+    """
+    if plain.rank > 2 and plain.extent[0] <= 64 and np.ptp(plain.offsets()) > 8 * plain.size:
+        what = "one thread's partition of a tile, and conflicts are between threads"
+    elif (
+        isinstance(layout, ComposedLayout)
+        and layout.on_bytes
+        and isinstance(wrap(plain.shape)[0], tuple)
+        and leaves(plain.stride)[0] == 1
+        and leaves(plain.shape)[0] * bits >= 8 * layout.outer.size
+    ):
+        what = "a partition for TMA, which no longer says where the tile's rows end"
+    else:
+        return
+    raise Error(f"{layout} looks like {what}. Give the layout that was partitioned or, if this is a tile, its modes.")
 
 
 def _element_bits(layout: Layout, dtype: Any) -> int:

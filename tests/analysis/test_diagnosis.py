@@ -19,6 +19,7 @@ MMA = make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2), (32, 32, 16))
         ("(128,64,3):(192,1,64)", "0, 1", 3),
         ("(2,1,64,64,3):(12288,0,64,1,4096)", "2, 3", 6),
         ("(128,8,8):(64,1,8)", "0, 1+2", 1),
+        ("(32,8,2,8):(1,64,32,512)", "0+2, 1", 8),
         ("((128,64),3):((64,1),8192)", "0.0, 0.1", 3),
         ("(4,(64,64)):(4096,(64,1))", "1.0, 1.1", 4),
         ("((_128,_16),_1,_4):((_64,_1),_0,_16)", "0.0, 0.1+2", 1),
@@ -42,6 +43,8 @@ def test_the_tile_is_found_among_the_modes_and_the_fix_keeps_them_all(layout, mo
     [
         "Sw<3,4,3> o smem_ptr[16b](unset) o ((_128,_16),_1,_4):((_64,_1),_0,_16)",
         "Sw<3,3,3> o (_3,_128,_64):(_8192,_64,_1)",
+        "Sw<2,5,2> o smem_ptr[32b](unset) o (((_32,_4),(_4,_2)),_1,_4):(((_1,_128),(_32,_512)),_0,_1024)",
+        "smem_ptr[32b](0x400) o Sw<2,3,2> o _0 o ((_32,_4),(_8,_4)):((_1,_256),(_32,_1024))",
         "tile_to_shape(composition(Swizzle<2,3,3>{}, Layout<Shape<_8,_32>, Stride<_32,_1>>{}), Shape<_64,Int<96>>{})",
         *(
             f"tile_to_shape(GMMA::Layout_{major}_{mode}_Atom<{element}>{{}}, Shape<_128,_128,_2>{{}})"
@@ -53,6 +56,36 @@ def test_the_tile_is_found_among_the_modes_and_the_fix_keeps_them_all(layout, mo
 def test_layouts_that_real_kernels_use_raise_no_false_alarm(layout):
     found = diagnose(layout, dtype=cn.parse(layout).element_bits or 16)
     assert (found.ok, found.fix) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("printed", "kind"),
+    [
+        ("smem_ptr[16b](0x250) o ((_8,_1),_4,_1):((_1,_0),_1024,_0)", "one thread's"),
+        ("smem_ptr[16b](0x160) o ((_8,_1),_2,_4):((_1,_0),-16,_512)", "one thread's"),
+        ("smem_ptr[32b](0x8) o (_1,_8,_8):(_0,_16,_129)", "one thread's"),
+        ("Sw<3,4,3>_smem_ptr[16b](0x400) o ((_512,_16),(_1,_3)):((_1,_512),(_0,_8192))", "for TMA"),
+        ("Sw<3,4,3>_smem_ptr[16b](0x400) o ((_8192,_1)):((_1,_0))", "for TMA"),
+    ],
+)
+def test_a_printed_partition_is_not_judged_as_a_tile(printed, kind):
+    with pytest.raises(cn.Error, match=kind):
+        diagnose(printed)
+
+
+def test_a_sparse_tile_is_judged_once_its_modes_are_given():
+    assert diagnose("(8,8,2):(1024,1,8192)", "ldmatrix.x1", 16, modes=(0, 1)).worst.ways == 8
+
+
+def test_the_verdict_says_if_a_conflict_depends_on_the_swizzles_unit():
+    assert "none if the swizzle acts on bytes" in diagnose("S<3,4,3> o 0 o (8,64):(64,1)", dtype=16).verdict
+    assert "none if" not in diagnose("S<1,4,3> o 0 o (8,64):(64,1)", dtype=16).verdict
+
+
+def test_a_fix_that_tma_cannot_follow_comes_with_a_warning():
+    tile = "tile_to_shape(GMMA::Layout_K_SW128_Atom<float>{}, Shape<_32,_32>{})"
+    assert "TMA and wgmma cannot" in diagnose(tile, MMA.c).notes[-1]
+    assert diagnose("Sw<1,4,3> o smem_ptr[16b](unset) o (8,64):(64,1)").notes == ()
 
 
 def test_modes_and_a_stage_can_be_chosen():

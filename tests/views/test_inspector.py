@@ -159,7 +159,7 @@ def test_a_block_is_listed_and_its_copies_serve_as_accesses():
     assert form.options["pick"] == ["SmemLayoutC", "SmemLayoutA", "Store", "SmemLayoutAtom"]
     assert "using SmemLayoutA = " in said(form, "code")
     form.change({"accesses": "Store"})
-    assert said(form, "bad").startswith("8-way bank conflict in load by TiledCopy")
+    assert said(form, "bad").startswith("8-way bank conflict in TiledCopy")
     form.change({"pick": "SmemLayoutC"})
     assert form.scene.lead[0].kind == "good"
     form.change({"pick": "Store"})
