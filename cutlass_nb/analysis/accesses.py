@@ -238,7 +238,7 @@ class Threads(Access):
             if self.source.rank != 2 or self.source.capacity != tile.layout.size:
                 raise Error(
                     f"As an access, {self.source} must take (thread, value) to the tile's {tile.layout.size:,} "
-                    f"elements. For a smaller tile, give that tile's extent with it, as in ((16, 8), {self.source})."
+                    f"elements. For a smaller tile, give that tile's extent with it: ((rows, columns), {self.source})."
                 )
             return ThreadValueMap.from_layout(self.source, extent)
         once = getattr(self.source, "thread_values", self.source)

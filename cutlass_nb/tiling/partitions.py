@@ -10,8 +10,16 @@ from cutlass_nb.layout.modes import slice_
 
 
 def parsed(given: Any) -> Any:
-    """The layout that `given` spells if it is text, or else `given` itself."""
+    """The object that `given` spells if it is text, or else `given` itself."""
     return read_text(given) if isinstance(given, str) else given
+
+
+def tile_layout(given: Any) -> Any:
+    """The layout that is to be partitioned, given as such or as text. It must have strides and an extent of its own."""
+    tile = parsed(given)
+    if not hasattr(tile, "rank") or getattr(tile, "extent_is_guessed", False):
+        raise Error(f'A tile is a layout with an extent and strides, such as "(128,64):(64,1)", not {given!r:.80}.')
+    return tile
 
 
 def shape_or_layout(given: Any, role: str) -> CuteLayout:

@@ -23,7 +23,7 @@ from cutlass_nb.layout.cute import CuteLayout, make_layout
 from cutlass_nb.layout.modes import filtered
 from cutlass_nb.layout.recasting import upcast
 from cutlass_nb.tiling.copy_atoms import MATRIX_INSTRUCTIONS, CopyAtom
-from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index
+from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
 from cutlass_nb.tiling.tiled_mmas import OPERAND_AXES, TiledMMA
 
 
@@ -173,7 +173,7 @@ class TiledCopy:
         return self.atom.reference_layout.extent
 
     def _partition(self, side: str, tile: Any, thread: int) -> Any:
-        return share_of(_by_thread(parsed(tile), self, side), thread_index(thread, self.threads))
+        return share_of(_by_thread(tile_layout(tile), self, side), thread_index(thread, self.threads))
 
     def _map(self, side: str) -> ThreadValueMap:
         """One side's thread-value map, over the smallest tile that whole passes of the copy fill."""
@@ -191,13 +191,13 @@ class TiledCopy:
         return f"<{self}>"
 
 
-def make_tiled_copy(atom: CopyAtom, thread_layout: Any, value_layout: Any = 1) -> TiledCopy:
+def make_tiled_copy(atom: CopyAtom | str, thread_layout: Any, value_layout: Any = 1) -> TiledCopy:
     """Tile a copy atom over a grid of threads, each with a block of values, as CuTe's function of the same name does.
 
     Parameters
     ----------
-    atom : CopyAtom
-        The instruction.
+    atom : CopyAtom or str
+        The instruction, or its text, such as "Copy_Atom<UniversalCopy<uint128_t>, float>".
     thread_layout : Layout, str or tuple of int
         The index of the thread at each position of the grid. A shape stands for the column-major layout.
     value_layout : Layout, str or tuple of int
@@ -210,7 +210,7 @@ def make_tiled_copy(atom: CopyAtom, thread_layout: Any, value_layout: Any = 1) -
     ((8, 16), [[1, 4], [1, 5], [1, 6], [1, 7]])
     """
     extent, layout = thread_value_layout(thread_layout, value_layout)
-    return TiledCopy(atom, layout, extent)
+    return TiledCopy(parsed(atom), layout, extent)
 
 
 def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[int, ...], CuteLayout]:
@@ -240,8 +240,8 @@ def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
     lanes, vector = composition(one, composition(right_inverse(copy.atom.reference_layout), wanted)).modes
     groups, instructions = others.modes
     shares = make_layout(coalesce(make_layout(lanes, groups)), make_layout(coalesce(vector), coalesce(instructions)))
-    one_pass, repeats = zipped_divide(tile, copy.tiler).modes
-    return make_layout(*composition(one_pass, shares).modes, *repeats.modes)
+    one_pass, repeats = (divided := zipped_divide(tile, copy.tiler)).modes
+    return replace(make_layout(*composition(one_pass, shares).modes, *repeats.modes), overhangs=divided.overhangs)
 
 
 @under_swizzles

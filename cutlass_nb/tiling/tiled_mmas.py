@@ -25,7 +25,7 @@ from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
 from cutlass_nb.layout.equivalence import fit_strides
 from cutlass_nb.layout.int_tuples import leaves, nested_like
 from cutlass_nb.layout.modes import append, filter_zeros
-from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index
+from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
 
 OPERAND_AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}  # which of M, N and K each operand has
 _ONE_THREAD = {"UniversalFMA": 1, "SM61_DP2A": 2, "SM61_DP4A": 4}  # the K of each instruction of the CUDA cores
@@ -204,6 +204,7 @@ class TiledMMA:
 
     def partition_fragment(self, operand: str, tile: Any) -> CuteLayout:
         """The layout of the registers that hold a thread's share of a tile: CuTe's `partition_fragment_A`, B or C."""
+        tile = CuteLayout(tile) if isinstance(tile, tuple) else tile
         return self.fragment_like(operand, self._partition(_operand(operand), tile, 0))
 
     def fragment_like(self, operand: str, partition: Any) -> CuteLayout:
@@ -233,7 +234,7 @@ class TiledMMA:
 
     def _partition(self, operand: str, tile: Any, thread: int) -> Any:
         position = self._positions(thread_index(thread, self._positions.size))
-        return share_of(_by_position(parsed(tile), self, operand), position)
+        return share_of(_by_position(tile_layout(tile), self, operand), position)
 
     def _layout(self, operand: str, shape: tuple[int, ...]) -> CuteLayout:
         """The thread-value layout of an operand of a product whose M, N and K are `shape`."""
@@ -298,7 +299,7 @@ def _by_position(tile: CuteLayout, tiled: TiledMMA, operand: str) -> CuteLayout:
     side_by_side, repeats = zipped_divide(all_atoms, tuple(counts[axis] for axis in axes)).modes
     along = dict(zip(axes, side_by_side.modes, strict=True))
     atoms = (along.get(axis) or CuteLayout(counts[axis], 0) for axis in range(3))
-    return make_layout(make_layout(lanes, *atoms), values, *repeats.modes)
+    return replace(make_layout(make_layout(lanes, *atoms), values, *repeats.modes), overhangs=permuted.overhangs)
 
 
 def _operand(name: Any) -> str:
