@@ -2,8 +2,9 @@
 
 from cutlass_nb.emulator.checks.findings import Finding
 from cutlass_nb.emulator.machine.placement import Pointer
+from cutlass_nb.emulator.profile.lines import LineProfile
 from cutlass_nb.emulator.profile.pipeline import Event
-from cutlass_nb.emulator.profile.results import LineProfile, Profile
+from cutlass_nb.emulator.profile.results import Profile
 from cutlass_nb.emulator.profile.trace import Trace, WarpAccess
 from cutlass_nb.emulator.program import Program
 

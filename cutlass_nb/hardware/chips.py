@@ -20,13 +20,17 @@ def registers_per_thread(threads: int) -> int:
     return min(255, 65536 // threads)
 
 
-def most_threads(registers: int) -> int:
-    """The most threads that a block can have if each uses `registers` registers.
+def resident_warps(registers: int) -> int:
+    """The most warps that an SM's register file can hold if each thread uses `registers` registers.
 
     Each quarter of an SM has 512 registers for each lane, and allocates them to warps in multiples of 8.
     """
-    warps = 4 * (512 // (8 * max(1, -(-registers // 8))))
-    return min(MAX_THREADS_PER_BLOCK, 32 * warps)
+    return 4 * (512 // (8 * max(1, -(-registers // 8))))
+
+
+def most_threads(registers: int) -> int:
+    """The most threads that a block can have if each uses `registers` registers."""
+    return min(MAX_THREADS_PER_BLOCK, 32 * resident_warps(registers))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ recursive call saves its registers and jumps back into the copy that it is in. A
 local variables lie on a stack in local memory, and their names stand for registers that hold their addresses.
 """
 
+import functools
 import re
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -98,6 +99,9 @@ class _Linker:
     def link_body(self, function: PtxFunction, copy: _Inlined) -> None:
         outer, self.scope = self.scope, ChainMap({}, self.globals)
         copy.top, tops = 0, []
+        locate = functools.cache(
+            functools.partial(self.locator.locate, callers=self.location.chain * bool(self.nesting))
+        )
         if not function.is_kernel:
             self.mark(copy.starts[function.name])
             for i, variable in enumerate(function.parameters):
@@ -105,7 +109,7 @@ class _Linker:
                 self.emit("mov.b64", variable.name, self.register(("argument", i), "b64"))
         for position, item in enumerate(function.body):
             if isinstance(item, Statement):
-                self.location = self.locator.locate(item.stack) or self.location
+                self.location = locate(item.stack) or self.location
                 self.link_statement(item, function, position, copy)
             elif isinstance(item, Variable):
                 self.declare(item, function, copy)

@@ -2,27 +2,41 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import NamedTuple
 
 Position = tuple[int, ...]  # the file number, line and column of a `.loc`
 CallStack = tuple[Position, ...]  # where an instruction came from, through inlined calls, outermost first
 
 
-class Location(NamedTuple):
-    """A line of the user's source. `inlined` has the lines of the user's headers that it called, outermost first."""
+_QUOTED_CALLS = 4  # of a long chain, the outermost are quoted, and then the innermost
+
+
+@dataclass(frozen=True)
+class Location:
+    """The line of the user's source that an instruction is charged to.
+
+    `inlined` has the lines of headers that it called, and `callers` the lines that called it, both outermost first.
+    """
 
     file: str
     line: int
     text: str
     inlined: tuple["Location", ...] = ()
+    callers: tuple["Location", ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @property
+    def chain(self) -> tuple["Location", ...]:
+        """All the lines on the way from the kernel to the instruction."""
+        return *self.callers, Location(self.file, self.line, self.text), *self.inlined
+
     def quoted(self) -> str:
-        """The line's place and text, on a new indented line, for the end of a message."""
-        return f"\n  {self}: {self.text}"
+        """The line's place and text, and then those of the lines that it called, for the end of a message."""
+        called = (*self.inlined[:_QUOTED_CALLS], *self.inlined[_QUOTED_CALLS:][-1:])
+        return f"\n  {self}: {self.text}" + "".join(f"\n    {each}: {each.text}" for each in called)
 
 
 class Locator:
@@ -40,13 +54,17 @@ class Locator:
         self._files = {n: (PurePath(p).name, sources[p].split("\n")) for n, p in paths.items() if p in sources}
         self.nowhere = Location(self._main, 0, "(no line information)")
 
-    def locate(self, stack: CallStack) -> Location | None:
-        """The location for a stack of inlined calls, or None if no part of it is in the user's source."""
-        location = None
+    def locate(self, stack: CallStack, callers: tuple[Location, ...]) -> Location | None:
+        """The location for a stack of inlined calls, or None if no part of it is in the user's source.
+
+        `callers` are the lines that called the function which holds the stack.
+        """
+        chain = []
         for file, line, *_ in stack:
             name, lines = self._files.get(file, ("", ()))
             if 0 < line <= len(lines):
-                here = Location(name, line, lines[line - 1].strip())
-                outer = location if name != self._main else None
-                location = outer._replace(inlined=(*outer.inlined, here)) if outer else here
-        return location
+                chain.append(Location(name, line, lines[line - 1].strip()))
+        if not chain:
+            return None
+        charged = max((i for i, each in enumerate(chain) if each.file == self._main), default=0)
+        return replace(chain[charged], inlined=(*chain[charged + 1 :],), callers=(*callers, *chain[:charged]))

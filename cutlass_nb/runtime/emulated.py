@@ -30,8 +30,8 @@ class Emulated:
     def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:
         """Performs `launch` and returns its profile, with ptxas's counts of registers and spills added."""
         profile = _execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
-        spill_bytes = self._build.reported("bytes spill stores")
-        return dataclasses.replace(profile, registers=self._build.registers, spill_bytes=spill_bytes)
+        build, spill_bytes = self._build, self._build.reported("bytes spill stores")
+        return dataclasses.replace(profile, registers=build.registers, spill_bytes=spill_bytes, arch=str(build.arch))
 
 
 def _execute(method: Callable[..., Any], launch: Launch) -> Any:

@@ -38,6 +38,11 @@ class _GlobalElements(NamedTuple):
     inside: np.ndarray
     map: TiledMap | None = None
 
+    @property
+    def size(self) -> int:
+        """The bytes that are in bounds."""
+        return int(np.count_nonzero(self.inside)) * self.dtype.itemsize
+
     def _memory(self) -> np.ndarray:
         return self.region.fetch(self.positions * self.dtype.itemsize)[0].view(raw(self.dtype))
 
@@ -100,6 +105,7 @@ def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) ->
             own = target % (1 << RANK_SHIFT)
             elements, places = plan(request, value, own)
             vectors, array = elements.load(), elements.region.name
+            batch.notify.tma_moved(elements.size)
             for rank in [rank for rank in range(size) if mask >> rank & 1] if multicast else [None]:
                 to, at = (each if rank is None else _in_block(each, rank) for each in (target, barrier))
                 index = _deliver(request, request.resolve(to) - own + places, request.resolve(at), array)
@@ -119,6 +125,7 @@ def _store(form: Form, reduction: str | None, common: Reader, plan: _Plan) -> Ac
             elements, places = plan(request, value, own)
             offsets = request.resolve(source) - own + places
             elements.store(request, request.read("copy out", offsets), reduction)
+            batch.notify.tma_moved(elements.size)
         batch.made_progress()
 
     return run

@@ -65,6 +65,9 @@ class Observer:
     def transferring(self, access: AsyncAccess) -> None:
         """TMA or `wgmma` starts to access shared memory."""
 
+    def tma_moved(self, size: int) -> None:
+        """TMA has read or written `size` bytes of global memory, in all the blocks together."""
+
     def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
         """The instruction's result is undefined in some lanes. `deed` says what the first of them does wrong."""
 

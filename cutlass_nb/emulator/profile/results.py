@@ -1,60 +1,32 @@
 """A launch's profile: what each source line would cost a GPU's memory system, and what the checks found."""
 
-import itertools
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import Any
 
 from cutlass_nb.emulator.checks.findings import Finding
 from cutlass_nb.emulator.machine.batch import BatchObserver, LaunchState
 from cutlass_nb.emulator.profile.executions import ExecutionCount, Tally
+from cutlass_nb.emulator.profile.lines import LineProfile, nest, tree_table
 from cutlass_nb.emulator.profile.pipeline import Event, PipelineRecord, PipelineRecorder
 from cutlass_nb.emulator.profile.trace import Trace, Tracer
 from cutlass_nb.emulator.profile.traffic import TrafficCount
-from cutlass_nb.ptx.locations import Location
+from cutlass_nb.emulator.profile.work import WorkCount
+from cutlass_nb.errors import Error
+from cutlass_nb.hardware import SECTOR_BYTES
+from cutlass_nb.hardware.chips import HOPPER, Architecture
+from cutlass_nb.hardware.occupancy import Occupancy, occupancy
 
-COUNTS: tuple[type[BatchObserver], ...] = (ExecutionCount, TrafficCount, PipelineRecorder)
-
-
-@dataclass(frozen=True)
-class LineProfile:
-    """The counts for one line of source, summed over a launch.
-
-    Attributes
-    ----------
-    file, line, text : The line.
-    requests : Its accesses to shared or global memory. One warp's execution of one load or store is one request.
-    shared_wavefronts, ideal_wavefronts : The passes through the banks that they took, and would without conflicts.
-    global_sectors, ideal_sectors : The 32-byte sectors that they touched, and would if perfectly coalesced.
-    executions, lane_executions : How many times warps, and single threads, executed the line's PTX instructions.
-    inlined : The shares of these counts that belong to lines which it called in the user's headers.
-    """
-
-    file: str
-    line: int
-    text: str
-    requests: int = 0
-    shared_wavefronts: int = 0
-    ideal_wavefronts: int = 0
-    global_sectors: int = 0
-    ideal_sectors: int = 0
-    executions: int = 0
-    lane_executions: int = 0
-    inlined: tuple["LineProfile", ...] = ()
-
-    @property
-    def active_lanes(self) -> float:
-        """How many of a warp's 32 lanes ran the line together, on average. Fewer than 32 means divergence."""
-        return self.lane_executions / max(1, self.executions)
+COUNTS: tuple[type[BatchObserver], ...] = (ExecutionCount, TrafficCount, WorkCount, PipelineRecorder)
 
 
 @dataclass(frozen=True, repr=False)
 class Profile:
     """The memory traffic of one launch by source line, and the bugs that were found, as `Kernel.profile` returns them.
 
-    Loads, stores, `cp.async`, `ldmatrix`, `stmatrix` and `wmma` are counted. Atomics, TMA and `wgmma` are not.
+    Wavefronts and sectors count loads, stores, `cp.async`, `ldmatrix`, `stmatrix` and `wmma`, but not atomics. TMA and
+    `wgmma` have counts of their own, in bytes.
 
     Attributes
     ----------
@@ -65,6 +37,8 @@ class Profile:
     shared_bytes : A block's shared memory, static and dynamic.
     registers, spill_bytes : A thread's registers and bytes of spill stores, as ptxas reports them.
     events : The steps of the traced block's mbarrier pipeline.
+    calls : The same counts as a tree: the kernel's own lines, each with the lines that it called in `inlined`.
+    threads, arch : The size of a block, and the architecture that the kernel was compiled for.
 
     Examples
     --------
@@ -72,6 +46,8 @@ class Profile:
     >>> profile = kernel.profile(1, 32, (np.zeros(256, np.float32),))
     >>> profile.global_sectors, profile.lines[0].ideal_sectors, profile.findings
     (32, 4, ())
+    >>> print(profile.occupancy)
+    50% occupancy (32 blocks an SM, limited by blocks)
     """
 
     executed: tuple[LineProfile, ...]
@@ -82,6 +58,9 @@ class Profile:
     registers: int = 0
     spill_bytes: int = 0
     events: tuple[Event, ...] = field(default=(), compare=False)
+    calls: tuple[LineProfile, ...] = field(default=(), compare=False)
+    threads: int = 1
+    arch: str = str(HOPPER)
 
     @property
     def lines(self) -> tuple[LineProfile, ...]:
@@ -98,6 +77,59 @@ class Profile:
         """The launch's total of 32-byte sectors of global memory, counted once for each request that touches one."""
         return sum(line.global_sectors for line in self.lines)
 
+    @property
+    def flops(self) -> int:
+        """The launch's total of arithmetic, with a multiply-add as two operations."""
+        return sum(line.flops for line in self.executed)
+
+    @property
+    def tma_bytes(self) -> int:
+        """The bytes that TMA read from or wrote to global memory. A multicast counts once."""
+        return sum(line.tma_bytes for line in self.executed)
+
+    @property
+    def wgmma_bytes(self) -> int:
+        """The bytes of A and B that `wgmma` read from shared memory."""
+        return sum(line.wgmma_bytes for line in self.executed)
+
+    @property
+    def arithmetic_intensity(self) -> float:
+        """FLOPs for each byte that the kernel asks of global memory, by sectors or TMA, before any cache serves it."""
+        size = SECTOR_BYTES * self.global_sectors + self.tma_bytes
+        return self.flops / size if size else math.inf if self.flops else 0.0
+
+    @property
+    def occupancy(self) -> Occupancy:
+        """How many `blocks` and `warps` fit in one SM, the `fraction` of its warps that is, and what `limits` it."""
+        return occupancy(Architecture.parse(self.arch), self.threads, self.registers, self.shared_bytes)
+
+    def call_tree(self, share: float = 0.02) -> str:
+        """A table of where the work is done, in which each line is indented under the line that called it.
+
+        Parameters
+        ----------
+        share : float
+            A line is listed only if it has at least this share of one of the counts. 0 lists every line that has any.
+
+        Examples
+        --------
+        >>> source = '''__device__ float square(float x) { return x * x; }
+        ... __global__ void lift(float* x) {
+        ...   x[threadIdx.x] = square(x[threadIdx.x]) + 1;
+        ... }'''
+        >>> print(cn.Kernel(source, "lift", "-fmad=false").profile(1, 32, (np.ones(32, np.float32),)).call_tree())
+        64 FLOPs, 0.25 for each byte of global memory; 50% occupancy (32 blocks an SM, limited by blocks)
+        FLOPs  sectors  line
+           64        8  kernel.cu:3  x[threadIdx.x] = square(x[threadIdx.x]) + 1;
+           32             kernel.cu:1  __device__ float square(float x) { return x * x; }
+        """
+        if not isinstance(share, int | float) or not 0 <= share <= 1:
+            raise Error(f"A share is a number from 0 to 1, not {share!r}.")
+        title = (
+            f"{self.flops:,} FLOPs, {self.arithmetic_intensity:.3g} for each byte of global memory; {self.occupancy}"
+        )
+        return f"{title}\n{tree_table(self.calls, share)}"
+
     def __repr__(self) -> str:
         rows = [("line", "wavefronts (ideal)", "sectors (ideal)", "source")]
         for line in self.lines:
@@ -112,28 +144,18 @@ class Profile:
 
 def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
     """The profile of a finished launch that the `COUNTS` have observed."""
-    lines = _by_line(launch.state(Tally).by_location())
+    counts = launch.state(Tally).by_location()
+    lines, calls = nest(((at, *at.inlined), n) for at, n in counts), nest((at.chain, n) for at, n in counts)
     texts = {file: _text_of(line, launch.kernel.sources) for file, line in {line.file: line for line in lines}.items()}
     shared_bytes = launch.kernel.placement.sizes["shared"] + launch.dynamic_shared_bytes
-    events = launch.state(PipelineRecord).events()
-    return Profile(lines, tuple(findings), launch.state(Tracer).result(), texts, shared_bytes, events=events)
+    profile = Profile(lines, tuple(findings), launch.state(Tracer).result(), texts, shared_bytes, calls=calls)
+    return replace(profile, events=launch.state(PipelineRecord).events(), threads=math.prod(launch.block))
 
 
 def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:
     """The text of the file that a line is from. Headers in different folders may have the same name."""
     namesakes = (text for path, text in sources.items() if PurePath(path).name == line.file)
     return max(namesakes, key=lambda text: line.text in text, default="")
-
-
-def _by_line(counts: Sequence[tuple[Location, Counter[str]]]) -> tuple[LineProfile, ...]:
-    """Totals sorted counts by line, nesting under each the lines of headers that it called."""
-    lines = []
-    for (file, line, text), group in itertools.groupby(counts, key=lambda item: item[0][:3]):
-        parts = list(group)
-        total: dict[str, Any] = sum((each for _, each in parts), Counter())
-        inlined = _by_line([(at.inlined[0]._replace(inlined=at.inlined[1:]), n) for at, n in parts if at.inlined])
-        lines.append(LineProfile(file, line, text, **total, inlined=inlined))
-    return tuple(lines)
 
 
 def _beside_ideal(count: int, ideal: int) -> str:

@@ -34,10 +34,10 @@ class TrafficCount(BatchObserver):
             active, tally = np.asarray((lanes != hardware.IDLE).any(axis=-1)), batch.launch.state(Tally)
             if space == "shared":
                 cost, ideal = hardware.wavefronts(lanes, width, op), hardware.ideal_wavefronts(lanes, width, op)
-                tally.add(batch, at, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
+                tally.add(batch, batch.instruction, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
             else:
                 cost, ideal = hardware.sectors(lanes, width), hardware.ideal_sectors(lanes, width)
-                tally.add(batch, at, requests=active, global_sectors=cost, ideal_sectors=ideal)
+                tally.add(batch, batch.instruction, requests=active, global_sectors=cost, ideal_sectors=ideal)
             made = self._iterations.get(key := (at.file, at.line, space, op), np.zeros((1, 1), int))
             self._iterations[key] = made + active
             requests = BatchRequests(access, op, width, lanes, active, np.array(cost), np.array(ideal), made, stored)
