@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cutlass_nb.kernels.packed import Packed, pack
     from cutlass_nb.kernels.plans import Plan
     from cutlass_nb.notation.reading import parse, parse_all
+    from cutlass_nb.programs.running import run
     from cutlass_nb.runtime.cpp_layouts import from_cpp
     from cutlass_nb.runtime.kernel import Kernel
     from cutlass_nb.runtime.tensor_map import tensor_map
@@ -50,6 +51,7 @@ __all__ = [
     "photograph",
     "plan",
     "plot",
+    "run",
     "save",
     "show",
     "tensor_map",

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from cutlass_nb import doctor
+from cutlass_nb import doctor, run_command
 from cutlass_nb.compiler.toolkit import package_version
 from cutlass_nb.course import pages
 from cutlass_nb.errors import Error
@@ -32,11 +32,11 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Separates our own arguments from those to pass on to JupyterLab or the benchmark.
+    """Separates our own arguments from those to pass on to JupyterLab, the benchmark or a program's run.
 
     argparse cannot do this: it would take the 9000 of an unknown `--port 9000` for the course's folder.
     """
-    if words[:1] == ["bench"]:
+    if words[:1] in (["bench"], ["run"]):
         return words[:1], words[1:]
     if words[:1] != ["lab"]:
         return words, []
@@ -65,6 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     lab.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
 
     commands.add_parser("doctor", help="say what was found, and what to install").set_defaults(command=_doctor)
+    commands.add_parser("run", help="run a whole CUDA program on the emulator").set_defaults(command=_run)
     commands.add_parser("bench", help="time the kernels beside their peers, on a GPU").set_defaults(command=_bench)
 
     show = commands.add_parser(
@@ -114,6 +115,10 @@ def _doctor(options: argparse.Namespace) -> int:
     text, kernels_run = doctor.report()
     print(text)
     return int(not kernels_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    return run_command.main(options.passed_on)
 
 
 def _bench(options: argparse.Namespace) -> int:

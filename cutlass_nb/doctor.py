@@ -10,6 +10,7 @@ from importlib import metadata
 
 from cutlass_nb.compiler import cache, nvrtc, toolkit
 from cutlass_nb.errors import Error
+from cutlass_nb.programs import nvcc
 from cutlass_nb.runtime import device
 from cutlass_nb.runtime.kernel import Kernel
 
@@ -25,6 +26,7 @@ def report() -> tuple[str, bool]:
         "GPU": _gpu,
         "JupyterLab": jupyterlab,
         "CUTLASS": _cutlass,
+        "nvcc": _nvcc,
         "Cache": _cache,
         "Back end": _backend,
     }
@@ -79,6 +81,10 @@ def _gpu() -> str:
 def _cutlass() -> str:
     toolkit.cutlass_options()
     return f"the headers of {metadata.version('nvidia-cutlass')}"
+
+
+def _nvcc() -> str:
+    return "{1}, at {0}, for whole programs".format(*nvcc.find())
 
 
 def _cache() -> str:

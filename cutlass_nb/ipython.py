@@ -8,6 +8,7 @@ from typing import Any
 from cutlass_nb.emulator import Profile
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import Layout
+from cutlass_nb.programs.report import ProgramRun
 from cutlass_nb.runtime.magic import CudaMagic
 from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.renderers.display import show
@@ -27,6 +28,7 @@ def install() -> None:
         OPEN_VIEWS.follow(shell)
         for kind in (Explorer, Layout, Profile):
             shell.display_formatter.mimebundle_formatter.for_type(kind, _drawn)
+        shell.display_formatter.ipython_display_formatter.for_type(ProgramRun, _display_run)
 
 
 def _briefly(error: Error) -> list[str]:
@@ -45,6 +47,17 @@ def _report_interrupt(shell: Any, kind: type, error: Any, trace: Any, tb_offset:
     if any(frame.f_globals.get("__name__", "").startswith("cutlass_nb.") for frame, _ in traceback.walk_tb(trace)):
         error._render_traceback_ = lambda: ["\x1b[31mKeyboardInterrupt\x1b[0m: the cell was stopped."]
     shell.showtraceback((kind, error, trace), tb_offset=tb_offset)
+
+
+def _display_run(run: ProgramRun) -> None:
+    """A program's report, which is saved with the notebook, and under it a widget for its profiles."""
+    from IPython.display import display
+
+    from cutlass_nb.views.renderers.program_report import LaunchBrowser, summary
+
+    display({"text/html": summary(run), "text/plain": repr(run)}, raw=True)
+    if run.profiles:
+        display(LaunchBrowser(run))
 
 
 def _drawn(thing: Any) -> tuple[dict[str, Any], dict[str, Any]]:

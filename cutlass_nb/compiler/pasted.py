@@ -67,7 +67,9 @@ class PastedSource:
             causes = [error for name in spelt for error in self._set_aside[name]] * each.is_error
             is_echo = causes and re.search("Unresolved extern function|but not defined", each.message)
             shown += causes if is_echo else [*causes, each]
-        return CompileError(f"{diagnostics.report([*map(_as_written, shown)])}\n\n{self.note}".strip())
+        has_host_code = self._set_aside or "main" in re.findall(r"\w+", only_code(self.files[SOURCE_NAME]))
+        advice = "To compile a whole program as nvcc does, host code and all, use cn.run." * bool(has_host_code)
+        return CompileError(f"{diagnostics.report([*map(_as_written, shown)])}\n\n{self.note}{advice}".strip())
 
     def check_headers_left_out(self) -> None:
         """Raises if a header that is left out, and is not known to serve only the host, may have set a macro."""

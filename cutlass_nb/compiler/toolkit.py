@@ -12,14 +12,20 @@ CUDA_MAJOR, CUDA_MINOR = 13, 0  # pyproject.toml pins the wheels to match
 OLDEST_DRIVER = 580  # that runs this version's code
 _PIN = f"=={CUDA_MAJOR}.{CUDA_MINOR}.*"
 INSTALL_NVRTC = f"pip install 'cuda-bindings{_PIN}' 'cuda-toolkit[nvrtc,cudart,cccl,crt]{_PIN}'"
+INSTALL_NVCC = f"pip install 'cuda-toolkit[nvcc,curand,profiler]{_PIN}'"
 INSTALL_CUPY = f"pip install cupy-cuda{CUDA_MAJOR}x"
+
+
+def wheel_roots() -> list[Path]:
+    """The folders in which NVIDIA's wheels have installed their parts of the toolkit."""
+    wheels = importlib.util.find_spec("nvidia")
+    return [Path(location, f"cu{CUDA_MAJOR}") for location in (wheels and wheels.submodule_search_locations) or ()]
 
 
 def cuda_include_directories() -> tuple[Path, Path]:
     """The folders of CUDA's and CCCL's headers: in NVIDIA's wheels, the conda environment, or an installed toolkit."""
-    wheels = importlib.util.find_spec("nvidia")
-    roots = [Path(location, f"cu{CUDA_MAJOR}") for location in (wheels and wheels.submodule_search_locations) or ()]
-    for root in [*roots, *Path(sys.prefix).glob("targets/*"), Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))]:
+    installed = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    for root in [*wheel_roots(), *Path(sys.prefix).glob("targets/*"), installed]:
         if (root / "include" / "cuda_fp16.h").is_file() and (root / "include" / "cccl").is_dir():
             return root / "include", root / "include" / "cccl"
     raise Error(f"CUDA's headers are missing. Run: {INSTALL_NVRTC}")

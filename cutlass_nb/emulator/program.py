@@ -1,11 +1,12 @@
 """The emulator's entry point: a kernel that is decoded once and can then be launched or profiled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cutlass_nb.emulator.checks.trials import CHECKS, run_checked
 from cutlass_nb.emulator.instructions.decoding import decode
 from cutlass_nb.emulator.machine.batch import Dim3, LaunchState
 from cutlass_nb.emulator.machine.placement import Argument
+from cutlass_nb.emulator.machine.setup import DeviceSetup
 from cutlass_nb.emulator.profile.results import COUNTS, Profile, collect
 from cutlass_nb.emulator.profile.trace import Tracer
 from cutlass_nb.ptx.linker import link
@@ -16,11 +17,12 @@ class Program:
 
     `sources` has the text of the user's files, for messages and profiles: the main file first, and then headers by
     absolute path. A launch updates only the bytes that it stores to, or else raises `LaunchError` and changes none.
+    A kernel of a whole program has a `device`, whose memory it may also use.
     """
 
-    def __init__(self, ptx: str, entry: str, sources: Mapping[str, str]) -> None:
+    def __init__(self, ptx: str, entry: str, sources: Mapping[str, str], device: DeviceSetup | None = None) -> None:
         linked = link(ptx, entry, sources)
-        self._kernel, self._cluster = decode(linked, sources), linked.cluster
+        self._kernel, self._cluster = decode(linked, sources, device), linked.cluster
 
     def run(
         self, grid: Dim3, block: Dim3, args: Sequence[Argument], shared_mem: int = 0, cluster: Dim3 | None = None
@@ -36,8 +38,12 @@ class Program:
         shared_mem: int = 0,
         cluster: Dim3 | None = None,
         traced_block: int = 0,
+        write: Callable[[str], object] | None = None,
     ) -> Profile:
-        """Like `run`, but counts memory traffic, traces the block of that number, and lists findings in the result."""
+        """Like `run`, but counts memory traffic, traces the block of that number, and lists findings in the result.
+
+        What the kernel prints goes to `write`, or else to standard output.
+        """
         launch = LaunchState(self._kernel, grid, block, cluster or self._cluster, args, shared_mem, CHECKS + COUNTS)
-        launch.state(Tracer).block = traced_block
+        launch.state(Tracer).block, launch.write = traced_block, write or launch.write
         return collect(launch, run_checked(launch, stop_at_first=False))

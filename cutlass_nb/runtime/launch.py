@@ -33,10 +33,10 @@ class Launch:
 
 def checked_launch(build: Build, name: str, grid: Any, block: Any, args: Any, shared_mem: Any, cluster: Any) -> Launch:
     """The launch that a user asked of the kernel called `name`. Raises `LaunchError` if a GPU would refuse it."""
-    grid, block = _dim3("grid", grid, chips.MAX_GRID), _dim3("block", block, chips.MAX_BLOCK)
-    cluster = None if cluster is None else _dim3("cluster", cluster, chips.MAX_GRID)
-    _check_block(build, name, block)
-    _check_cluster(build, name, grid, cluster)
+    grid, block = dim3("grid", grid, chips.MAX_GRID), dim3("block", block, chips.MAX_BLOCK)
+    cluster = None if cluster is None else dim3("cluster", cluster, chips.MAX_GRID)
+    check_block(build, name, block)
+    check_cluster(build, name, grid, cluster, chips.MAX_BLOCKS_PER_CLUSTER)
 
     room = build.arch.shared_bytes - build.static_shared_bytes
     if not hasattr(shared_mem, "__index__") or not 0 <= shared_mem <= room:
@@ -60,7 +60,8 @@ def block_number(index: Any, grid: Dim3) -> int:
     return sum(each * math.prod(sizes[:axis]) for axis, each in enumerate(position))
 
 
-def _check_block(build: Build, name: str, block: Dim3) -> None:
+def check_block(build: Build, name: str, block: Dim3) -> None:
+    """Raises `LaunchError` if the kernel called `name` cannot have a block of that shape."""
     threads, limits = math.prod(block), build.block_limits
     too_many = f"block {block} has {threads} threads"
     if threads > chips.MAX_THREADS_PER_BLOCK:
@@ -76,14 +77,15 @@ def _check_block(build: Build, name: str, block: Dim3) -> None:
         )
 
 
-def _check_cluster(build: Build, name: str, grid: Dim3, asked: Dim3 | None) -> None:
+def check_cluster(build: Build, name: str, grid: Dim3, asked: Dim3 | None, most: int) -> None:
+    """Raises `LaunchError` unless the cluster, as asked for or declared, tiles the grid and has up to `most` blocks."""
     declared = build.block_limits.get("reqnctapercluster")
     if asked and declared and asked != declared:
         raise LaunchError(f"cluster is {asked}, but the __cluster_dims__ of {name} are {declared}. Leave cluster out.")
     cluster, origin = declared or asked or (1, 1, 1), f"__cluster_dims__ of {name}" if declared else "cluster"
     if math.prod(cluster) > 1 and build.arch.capability < chips.HOPPER.capability:
         raise LaunchError(f"cluster is {cluster}, but {name} is compiled for {build.arch}. Clusters came with sm_90.")
-    if math.prod(cluster) > (most := chips.MAX_BLOCKS_PER_CLUSTER):
+    if math.prod(cluster) > most:
         raise LaunchError(
             f"The {origin}, {cluster}, would join {math.prod(cluster)} blocks; use at most {most} blocks."
         )
@@ -99,7 +101,8 @@ def _integers(value: Any) -> list[int]:
         return []
 
 
-def _dim3(name: str, value: Any, limits: Dim3) -> Dim3:
+def dim3(name: str, value: Any, limits: Dim3) -> Dim3:
+    """One to three integers as an (x, y, z). Raises `LaunchError` if they are not within `limits`."""
     sizes = _integers(value)
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{name} is {value!r}. Give one to three integers, as in (16, 16); divide with //, not /.")

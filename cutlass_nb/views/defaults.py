@@ -27,6 +27,7 @@ _VIEWS = {
     "Mma": "fragments:fragments",
     "MmaAtom": "fragments:tiled_mma_view",
     "Profile": "profiles:profile_view",
+    "ProgramRun": "profiles:run_view",
     "Schedule": "gemm.threadblocks:schedule_view",
     "Solution": "conflicts:solution_view",
     "TensorMap": "hopper:tma_box",

@@ -14,7 +14,7 @@ from cutlass_nb.emulator.instructions.atomics import UPDATES, update_in_turn
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.clusters import RANK_MASK, RANK_SHIFT
-from cutlass_nb.emulator.machine.memory import SLOT_BITS, Fault, Region, slot_base
+from cutlass_nb.emulator.machine.memory import Fault, Region
 from cutlass_nb.emulator.machine.requests import VECTOR, AsyncRequest, requests
 from cutlass_nb.emulator.machine.tensor_maps import TiledMap, decode_tensor_map
 from cutlass_nb.errors import Error
@@ -188,8 +188,9 @@ def _global(
     request: AsyncRequest, addresses: np.ndarray, size: int, spaces: tuple[str, ...]
 ) -> tuple[Region, np.ndarray]:
     """The region that holds `size` bytes at each of some generic addresses, and their offsets into it."""
-    slot = int(addresses[0]) >> SLOT_BITS
-    region, offsets = request.batch.launch.memory.regions.get(slot), addresses - slot_base(slot)
+    memory = request.batch.launch.memory
+    region, base = memory.find(memory.slots(addresses[:1]).item())
+    offsets = addresses - base
     request.require(
         region and region.space in spaces,
         f"gives a bulk copy the address {int(addresses[0]) % 2**64:#x}, which is not in global memory"
@@ -215,7 +216,7 @@ def _contiguous(form: Form, position: int, dtype: np.dtype) -> tuple[Reader, _Pl
         index = starts[:, None] // dtype.itemsize + np.arange(size // dtype.itemsize)
         return _GlobalElements(region, dtype, index, np.ones(index.shape, bool)), places
 
-    return lambda batch: addresses(batch) >> SLOT_BITS << 32 | sizes(batch), plan
+    return lambda batch: batch.launch.memory.slots(addresses(batch)) << 32 | sizes(batch), plan
 
 
 def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[Reader, _Plan]:

@@ -8,6 +8,7 @@ from cutlass_nb.emulator.instructions.tensor_cores.products import join_products
 from cutlass_nb.emulator.instructions.warp import whole_warp
 from cutlass_nb.emulator.machine.batch import Executable
 from cutlass_nb.emulator.machine.placement import Placement
+from cutlass_nb.emulator.machine.setup import DeviceSetup
 from cutlass_nb.errors import Error, LaunchError
 from cutlass_nb.ptx.flow import build_graph
 from cutlass_nb.ptx.linker import LinkedKernel
@@ -16,9 +17,9 @@ from cutlass_nb.ptx.locations import Location
 import_siblings(__name__)
 
 
-def decode(kernel: LinkedKernel, sources: Mapping[str, str]) -> Executable:
+def decode(kernel: LinkedKernel, sources: Mapping[str, str], device: DeviceSetup | None) -> Executable:
     """Makes a kernel ready to run, or raises a `LaunchError` that lists its unsupported instructions."""
-    placement = Placement(kernel.variables, sources)
+    placement = Placement(kernel.variables, sources, device)
     forms, steps = [], []
     refused: dict[str, Location] = {}
     for instruction in kernel.instructions:

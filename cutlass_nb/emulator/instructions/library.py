@@ -155,7 +155,7 @@ def _format(conversion: str, width: int, precision: int, value: float | str) -> 
 
 def _fail_assertion(batch: Batch, expression: Reader, *_: Reader) -> None:
     text = _string(batch, value_at(_argument(batch, expression), first(batch.active)), batch.active)
-    raise Fault(batch.active, f"fails the assertion `{_readable(text)}`")
+    raise Fault(batch.active, f"fails the assertion `{_readable(text)}`", "assertion")
 
 
 def _free(batch: Batch, pointer: Reader) -> None:

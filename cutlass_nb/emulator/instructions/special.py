@@ -20,6 +20,17 @@ def _read_clock(batch: Batch) -> np.ndarray:
     return np.full((1, 1), batch.launch.clock)
 
 
+def _multiprocessors(batch: Batch) -> np.ndarray:
+    device = batch.kernel.placement.device
+    return np.full((1, 1), device.multiprocessors if device else MULTIPROCESSORS)
+
+
+def _grid_barrier(batch: Batch) -> np.ndarray:
+    """Its address, whose halves cooperative groups read. It is 0 unless the launch is cooperative."""
+    device = batch.kernel.placement.device
+    return np.full((1, 1), device.grid_barrier if device else 0)
+
+
 def lane_ids(batch: Batch) -> np.ndarray:
     """Each thread's position in its warp, 0 to 31."""
     return batch.thread_ids % WARP_SIZE
@@ -56,14 +67,16 @@ SPECIAL_REGISTERS: dict[object, Reader] = {
     "%lanemask_ge": lambda batch: -1 << lane_ids(batch),
     "%dynamic_smem_size": lambda batch: np.full((1, 1), batch.launch.dynamic_shared_bytes),
     "%total_smem_size": lambda batch: np.full((1, 1), batch.launch.shared_bytes),
-    "%smid": lambda batch: batch.block_ids % MULTIPROCESSORS,
-    "%nsmid": _constant(MULTIPROCESSORS),
+    "%smid": lambda batch: batch.block_ids % _multiprocessors(batch),
+    "%nsmid": _multiprocessors,
     "%nwarpid": _constant(64),
     "%gridid": _constant(1),
     "%cluster_ctarank": lambda batch: batch.cluster.ranks,
     "%cluster_nctarank": lambda batch: np.full((1, 1), batch.cluster.size),
     "%is_explicit_cluster": lambda batch: np.full((1, 1), batch.cluster.size > 1),
-    **{f"%envreg{i}": _constant(0) for i in range(32)},  # so cooperative groups see that the grid cannot synchronise
+    **{f"%envreg{i}": _constant(0) for i in range(32)},
+    "%envreg1": lambda batch: _grid_barrier(batch) >> 32,
+    "%envreg2": _grid_barrier,
     **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _read_clock),
     **dict.fromkeys(["%clock_hi", "%globaltimer_hi"], lambda batch: _read_clock(batch) >> 32),
 }

@@ -13,7 +13,7 @@ from cutlass_nb.emulator.machine.barriers import Barriers
 from cutlass_nb.emulator.machine.clusters import Cluster
 from cutlass_nb.emulator.machine.lanes import compact
 from cutlass_nb.emulator.machine.mbarriers import Mbarrier
-from cutlass_nb.emulator.machine.memory import POISON, SLOTS, MemoryAccess, Region, locate
+from cutlass_nb.emulator.machine.memory import POISON, SLOTS, MemoryAccess, Region
 from cutlass_nb.emulator.machine.observer import Observer, broadcaster
 from cutlass_nb.emulator.machine.placement import Argument, DeviceMemory, Placement
 from cutlass_nb.hardware import WARP_SIZE
@@ -180,7 +180,7 @@ class Batch:
 
         A `space` of None means generic addresses. `details` go to `MemoryAccess`.
         """
-        for region, offsets, lanes in locate(self._regions, space, addresses, mask):
+        for region, offsets, lanes in self.launch.memory.locate(self._regions, space, addresses, mask):
             if self._maps_addresses and region is self.shared:
                 offsets = self.cluster.resolve(offsets, lanes, self.live)
             yield MemoryAccess(region, offsets, lanes, dtype, count, **details)

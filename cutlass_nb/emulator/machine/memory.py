@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cutlass_nb.emulator.machine.lanes import extremes, first, split_by_value, spread, value_at
+from cutlass_nb.emulator.machine.lanes import extremes, first, spread, value_at
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.types import WIDEST_ACCESS
 
@@ -46,12 +46,12 @@ class Fault(Exception):
     """Stops a launch because a lane did something that is illegal on a GPU.
 
     `deed` continues a sentence about the first of `lanes`, such as "executes a trap". The scheduler puts the source
-    line and the thread in front of it, and raises a `LaunchError`.
+    line and the thread in front of it, and raises a `LaunchError`. `kind` tells apart the faults for which CUDA has
+    errors of their own: "address", "alignment" and "assertion".
     """
 
-    def __init__(self, lanes: np.ndarray, deed: str) -> None:
-        self.lane = first(lanes)
-        self.deed = deed
+    def __init__(self, lanes: np.ndarray, deed: str, kind: str = "") -> None:
+        self.lane, self.deed, self.kind = first(lanes), deed, kind
 
 
 class Allocation(NamedTuple):
@@ -100,7 +100,7 @@ class Region:
     def begin_write(self, lanes: np.ndarray) -> None:
         """Must precede a store. It refuses a read-only region, and stops sharing `data` with the caller's array."""
         if not self.writable:
-            raise Fault(lanes, f"writes to {self.name}, which is read-only")
+            raise Fault(lanes, f"writes to {self.name}, which is read-only", "address")
         if self.owners is None and self.stored is None:
             self._detach()
             self.stored = sparse_zeros(self.stride, bool)
@@ -236,13 +236,14 @@ class MemoryAccess:
             if outside.any():
                 require_converted(offsets, outside, region.space)
                 variable = region.variable_at(value_at(offsets, first(outside)))
-                raise self._fault(outside, f"out of bounds: it has {variable.size} bytes{variable.advice}")
+                raise self._fault(outside, f"out of bounds: it has {variable.size} bytes{variable.advice}", "address")
         if int(np.bitwise_or.reduce(offsets, axis=None)) % self.width:
-            raise self._fault(offsets % self.width != 0, f"misaligned: the address must be a multiple of {self.width}")
+            problem = f"misaligned: the address must be a multiple of {self.width}"
+            raise self._fault(offsets % self.width != 0, problem, "alignment")
 
-    def _fault(self, lanes: np.ndarray, problem: str) -> Fault:
+    def _fault(self, lanes: np.ndarray, problem: str, kind: str) -> Fault:
         offset = value_at(self.offsets, first(lanes))
-        return Fault(lanes, f"accesses {self.width} bytes at {self.region.describe(offset)}, which is {problem}")
+        return Fault(lanes, f"accesses {self.width} bytes at {self.region.describe(offset)}, which is {problem}", kind)
 
 
 def require_converted(addresses: np.ndarray, mask: np.ndarray, space: str) -> None:
@@ -254,23 +255,3 @@ def require_converted(addresses: np.ndarray, mask: np.ndarray, space: str) -> No
             f"bounds. If it is a generic pointer, it must point into {space} memory, and be converted with "
             f"__cvta_generic_to_{space} rather than cast",
         )
-
-
-def locate(
-    regions: dict[int, Region], space: str | None, addresses: np.ndarray, mask: np.ndarray
-) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
-    """Each region that the lanes in `mask` point into, with the offsets into it and the lanes that point there."""
-    if space in WINDOWS:
-        yield regions[SLOTS[space]], addresses, mask
-        return
-    for slot, lanes in split_by_value(addresses >> SLOT_BITS, mask):
-        region = regions.get(slot)
-        if region is None or (space and region.space in WINDOWS):
-            address = value_at(addresses, first(lanes)) % 2**64
-            cause = "out of bounds of every array that the kernel was given"
-            if region:
-                cause = f"which is in {region.name}, with an instruction for {space} memory"
-            elif slot == 0:
-                cause = "through a null pointer" + ", or a shared or 32-bit address used as a pointer" * bool(address)
-            raise Fault(lanes, f"accesses address {address:#x}, {cause}")
-        yield region, addresses - slot_base(slot), lanes

@@ -1,12 +1,14 @@
 """Lays out a kernel's variables and arguments in the emulated address space."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cutlass_nb.emulator.machine.declarations import declared_shape, lacks_initialiser, source_name
-from cutlass_nb.emulator.machine.memory import SLOTS, WINDOWS, Allocation, Region, slot_base
+from cutlass_nb.emulator.machine.lanes import first, split_by_value, value_at
+from cutlass_nb.emulator.machine.memory import SLOT_BITS, SLOTS, WINDOWS, Allocation, Fault, Region, slot_base
+from cutlass_nb.emulator.machine.setup import DeviceSetup
 from cutlass_nb.errors import LaunchError
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.operands import Address, Variable
@@ -37,15 +39,18 @@ Argument = bytes | Pointer | tuple["Argument", ...]  # a tuple is a struct: its 
 class Placement:
     """The address of each of a kernel's variables within its own state space, and the total size of each space.
 
-    `sources` is the kernel's source text by file, from which messages get the names and shapes of arrays.
+    `sources` is the kernel's source text by file, from which messages get the names and shapes of arrays. With a
+    `device`, global and constant variables are in its memory; otherwise each launch has them afresh.
     """
 
-    def __init__(self, variables: Sequence[Variable], sources: Mapping[str, str]) -> None:
-        source = "\n".join(sources.values())
+    def __init__(self, variables: Sequence[Variable], sources: Mapping[str, str], device: DeviceSetup | None) -> None:
+        source, self.device = "\n".join(sources.values()), device
         self.addresses: dict[Variable, int] = {}
         self.sizes = dict.fromkeys(WINDOWS, 0)
         self.parameters = [variable for variable in variables if variable.space == "param"]
         self.globals = [variable for variable in variables if variable.space not in WINDOWS]
+        if device:
+            self.addresses, self.globals = {each: device.address_of(each) for each in self.globals}, []
         for slot, variable in enumerate(self.globals, _FIRST_GLOBAL_SLOT):
             self.addresses[variable] = slot_base(slot)
         for variable in variables:
@@ -93,19 +98,20 @@ class Placement:
         dynamic = Allocation("dynamic shared memory", self._dynamic_start, dynamic_bytes, advice=advice)
         return self._static_shared + [dynamic] * bool(dynamic_bytes or self._has_dynamic_shared)
 
-    def initial_contents(self, variable: Variable) -> np.ndarray:
-        """The bytes of a `__device__` or `__constant__` variable at the start of a launch."""
-        contents = np.zeros(variable.size, np.uint8)
-        values = [constant(self._value(each), variable.dtype)[0, 0] for each in variable.initial]
-        contents.view(variable.dtype)[: len(values)] = values
-        contents.flags.writeable = variable.space == "global"
-        return contents
 
-    def _value(self, initial: Number | Address) -> Number:
+def initial_contents(variable: Variable, address_of: Callable[[str], int]) -> np.ndarray:
+    """The first bytes of a `__device__` or `__constant__` variable, which may hold the addresses of others."""
+
+    def value(initial: Number | Address) -> Number:
         if not isinstance(initial, Address):
             return initial
-        address = next(self.addresses[each] for each in self.globals if each.name == initial.base) + initial.offset
-        return (address & initial.mask) // (initial.mask & -initial.mask)
+        return (address_of(str(initial.base)) + initial.offset & initial.mask) // (initial.mask & -initial.mask)
+
+    contents = np.zeros(variable.size, np.uint8)
+    values = [constant(value(each), variable.dtype)[0, 0] for each in variable.initial]
+    contents.view(variable.dtype)[: len(values)] = values
+    contents.flags.writeable = variable.space == "global"
+    return contents
 
 
 class DeviceMemory:
@@ -116,8 +122,12 @@ class DeviceMemory:
     """
 
     def __init__(self, placement: Placement, args: Sequence[Argument]) -> None:
+        by_name = {each.name: placement.addresses[each] for each in placement.globals}
+        self._lasting = placement.device.memory if placement.device else None
         self.regions = {
-            slot: Region(f"the variable {source_name(each.name)}", each.space, placement.initial_contents(each))
+            slot: Region(
+                f"the variable {source_name(each.name)}", each.space, initial_contents(each, by_name.__getitem__)
+            )
             for slot, each in enumerate(placement.globals, _FIRST_GLOBAL_SLOT)
         }
         self.changes = 0  # grows whenever memory of any space may have changed
@@ -133,6 +143,44 @@ class DeviceMemory:
             parameters[start : start + len(value)] = value
         contents = np.frombuffer(bytes(parameters), np.uint8)
         self.regions[SLOTS["param"]] = Region("the kernel's parameters", "param", contents)
+
+    def slots(self, addresses: np.ndarray) -> np.ndarray:
+        """The slot of the address space that each generic address is in."""
+        return self._lasting.slots(addresses) if self._lasting else addresses >> SLOT_BITS
+
+    def find(self, slot: int) -> tuple[Region | None, int]:
+        """The region in a slot, if there is one, and its address. Lasting memory gets its region on first use."""
+        if self._lasting and slot > _FIRST_GLOBAL_SLOT:
+            if slot not in self.regions and (region := self._lasting.region(slot)):
+                self.regions[slot] = region
+            return (self.regions[slot], self._lasting.base(slot)) if slot in self.regions else (None, 0)
+        return self.regions.get(slot), slot_base(slot)
+
+    def locate(
+        self, own: Mapping[int, Region], space: str | None, addresses: np.ndarray, mask: np.ndarray
+    ) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
+        """Each region that the lanes in `mask` point into, with the offsets into it and the lanes that point there.
+
+        `own` has a batch's regions for the spaces in `WINDOWS`, by slot.
+        """
+        if space in WINDOWS:
+            yield own[SLOTS[space]], addresses, mask
+            return
+        for slot, lanes in split_by_value(self.slots(addresses), mask):
+            region, base = (own[slot], slot_base(slot)) if slot in own else self.find(slot)
+            if region is None or (space and region.space in WINDOWS):
+                address = value_at(addresses, first(lanes)) % 2**64
+                cause = "out of bounds of every array that the kernel was given"
+                if region:
+                    cause = f"which is in {region.name}, with an instruction for {space} memory"
+                elif slot == 0 and not (self._lasting and address >= 1 << 20):
+                    cause = "through a null pointer" + ", or a shared or 32-bit address used as a pointer" * bool(
+                        address
+                    )
+                elif self._lasting:
+                    cause = self._lasting.stray(address)
+                raise Fault(lanes, f"accesses address {address:#x}, {cause}", "address")
+            yield region, addresses - base, lanes
 
     def commit(self) -> None:
         """Copies the bytes that were stored to, and no others, into the caller's arrays."""

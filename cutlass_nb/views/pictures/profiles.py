@@ -15,6 +15,7 @@ from cutlass_nb.views.scene import Scene, count
 
 if TYPE_CHECKING:
     from cutlass_nb.emulator import Profile, Trace, WarpAccess
+    from cutlass_nb.programs.report import ProgramRun
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,27 @@ def profile_view(profile: Profile, line: int | None = None) -> Annotated:
     warp = Control(warps(profile.accesses), "all", narrow=lambda values: warps(traces[values["access"]]))
     controls = {"access": Control(list(traces), candidates[0]), "warp": warp}
     return Annotated(build, controls, playable=True, listing=listing, opens=opens)
+
+
+def run_view(run: ProgramRun, launch: int | None = None, line: int | None = None) -> Annotated:
+    """The view of one launch's profile, by its index in `run.launches`. The default is the costliest."""
+    launch = next(iter(distinct_launches(run).values()), 0) if launch is None else launch
+    if launch not in range(len(run.launches)) or not (profile := run.launches[launch].profile):
+        raise Error(f"The run has no profile of that launch. Of its {len(run.launches)}, {len(run.profiles)} finished.")
+    return profile_view(profile, line)
+
+
+def distinct_launches(run: ProgramRun) -> dict[str, int]:
+    """The index of each kernel's costliest launch, by a title for it, the costliest of all first."""
+    costs = {
+        index: each.profile.shared_wavefronts + each.profile.global_sectors
+        for index, each in enumerate(run.launches)
+        if each.profile and not each.repeated
+    }
+    indices: dict[str, int] = {}
+    for index in sorted(costs, key=costs.__getitem__, reverse=True):
+        indices.setdefault(run.launches[index].kernel, index)
+    return {f"{kernel}, launch {index}": index for kernel, index in indices.items()}
 
 
 def _scene(name: str, access: WarpAccess) -> Scene:

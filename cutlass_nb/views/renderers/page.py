@@ -16,19 +16,24 @@ STYLE = (_FRONTEND / "view.css").read_text("utf-8")
 
 def html(view: Controller, theme: str | None = None) -> str:
     """A whole HTML file. With no `theme`, it is light or dark as its reader's browser is."""
+    return document(view.title, fragment(view, theme), theme)
+
+
+def document(title: str, body: str, theme: str | None, head: str = "") -> str:
+    """A whole HTML file, in which the fragments in `body` are drawn."""
     light, dark = (colours["background"] for colours in wire.encode_themes(theme).values())
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{escape(view.title)}</title>
+<title>{escape(title)}</title>{head}
 <link rel="icon" href="data:,">
 <style>
 body {{ max-width: 928px; margin: 16px auto; background: {light}; }}
 @media (prefers-color-scheme: dark) {{ body {{ background: {dark}; }} }}
 </style>
 {renderers()}<body>
-{fragment(view, theme)}
+{body}
 </html>
 """
 

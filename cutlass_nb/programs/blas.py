@@ -1,0 +1,43 @@
+"""cuBLAS's GEMMs, computed on the host in double precision and rounded once."""
+
+import ml_dtypes
+import numpy as np
+
+from cutlass_nb.programs.heap import Heap
+from cutlass_nb.programs.statuses import CannotGoOn, FailedCall
+
+_DTYPES = {0: "f4", 1: "f8", 2: "f2", 3: "i1", 4: "c8", 5: "c16", 10: "i4", 14: ml_dtypes.bfloat16}  # by cudaDataType
+_PLAIN, _TRANSPOSED, _ADJOINT = range(3)  # cublasOperation_t
+
+
+@np.errstate(all="ignore")
+def gemm(heap: Heap, scalars: bytes, m: int, n: int, k: int, batch: int, *operands: int) -> None:
+    """C = alpha op(A) op(B) + beta C. `scalars` holds alpha and beta, and `operands` five numbers for each matrix."""
+    if min(m, n, k, batch) < 0:
+        raise FailedCall(f"m, n, k and the batch count are {m, n, k, batch}, and none may be negative")
+    a = _matrices(heap, "A", batch, m, k, *operands[:5])
+    b = _matrices(heap, "B", batch, k, n, *operands[5:10])
+    c = _matrices(heap, "C", batch, m, n, *operands[10:])
+    kind = c.dtype.kind if c.dtype.kind in "ic" else "f"
+    alpha, beta = np.frombuffer(scalars, f"{kind}{len(scalars) // 2}")
+    wide = np.complex128 if kind == "c" else np.float64
+    result = alpha * (a.astype(wide) @ b.astype(wide)) + (beta * c.astype(wide) if beta else 0)
+    c[:] = result.astype(np.int64) if kind == "i" else result
+
+
+def _matrices(
+    heap: Heap, name: str, batch: int, rows: int, columns: int, address: int, type: int, ld: int, stride: int, op: int
+) -> np.ndarray:
+    """op(X) for a batch of column-major matrices X, indexed [matrix, row, column]."""
+    if type not in _DTYPES:
+        raise CannotGoOn(f"cuBLAS's GEMM is not served for cudaDataType {type}.")
+    if op not in (_PLAIN, _TRANSPOSED, _ADJOINT):
+        raise FailedCall(f"the operation on {name} is {op}, which is no cublasOperation_t")
+    dtype, (length, count) = np.dtype(_DTYPES[type]), (rows, columns) if op == _PLAIN else (columns, rows)
+    if ld < max(1, length):
+        raise FailedCall(f"the leading dimension of {name} is {ld}, but its columns have {length} elements")
+    if not batch * rows * columns:
+        return np.zeros((batch, rows, columns), dtype)
+    memory = heap.checked(address, ((batch - 1) * abs(stride) + (count - 1) * ld + length) * dtype.itemsize)
+    stored = np.ndarray((batch, count, length), dtype, memory, 0, np.multiply((stride, ld, 1), dtype.itemsize).tolist())
+    return stored.swapaxes(1, 2) if op == _PLAIN else stored.conj() if op == _ADJOINT and dtype.kind == "c" else stored

@@ -1,0 +1,125 @@
+"""Checks a program's launches as CUDA does, and emulates each, unless it provably repeats an earlier one."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cutlass_nb.emulator import Profile
+from cutlass_nb.errors import LaunchError
+from cutlass_nb.hardware import chips
+from cutlass_nb.programs.heap import Heap, HeapBlock
+from cutlass_nb.programs.modules import LoadedKernel
+from cutlass_nb.programs.statuses import FailedCall, Status
+from cutlass_nb.runtime.launch import Dim3, check_block, check_cluster, dim3
+
+_REMEMBERED_LAUNCHES = 64
+_REMEMBERED_BYTES = 1 << 24  # of one launch's results
+_TRACED_LAUNCHES = 100  # later profiles have each line's worst request, but no whole block's
+
+
+class LaunchShape(NamedTuple):
+    """A kernel and all that a launch of it says but its arguments."""
+
+    kernel: LoadedKernel
+    grid: Dim3
+    block: Dim3
+    cluster: Dim3 | None
+    shared_mem: int
+    cooperative: bool
+
+    def check(self, multiprocessors: int) -> None:
+        """Raises `FailedCall`, with CUDA's status, if an H100 would refuse the launch."""
+        kernel, build, threads = self.kernel, self.kernel.build, math.prod(self.block)
+        _require(Status.INVALID_VALUE, dim3, "grid", self.grid, chips.MAX_GRID)
+        _require(Status.INVALID_VALUE, dim3, "block", self.block, chips.MAX_BLOCK)
+        lacks_registers = chips.most_threads(build.registers) < threads <= chips.MAX_THREADS_PER_BLOCK
+        _require(
+            Status.OUT_OF_RESOURCES if lacks_registers else Status.INVALID_VALUE,
+            check_block,
+            build,
+            kernel.name,
+            self.block,
+        )
+        _require(
+            Status.INVALID_CLUSTER_SIZE,
+            check_cluster,
+            build,
+            kernel.name,
+            self.grid,
+            self.cluster,
+            kernel.cluster_limit,
+        )
+        if self.shared_mem not in range(kernel.dynamic_shared_limit + 1):
+            raise FailedCall(
+                f"{kernel.name} is given {self.shared_mem} bytes of dynamic shared memory, and may have "
+                f"{kernel.dynamic_shared_limit}. Raise that with cudaFuncAttributeMaxDynamicSharedMemorySize"
+            )
+        resident = multiprocessors * kernel.resident_blocks(threads, self.shared_mem)
+        if self.cooperative and math.prod(self.grid) > resident:
+            reason = f"only {resident} blocks of {kernel.name} fit in {multiprocessors} multiprocessors at once"
+            raise FailedCall(reason, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
+
+
+class _Outcome(NamedTuple):
+    """All that a launch depended on, and all that it did."""
+
+    before: dict[HeapBlock, bytes]  # the digest of each block that it touched
+    after: dict[HeapBlock, np.ndarray]  # the contents of each block that it changed
+    profile: Profile
+    printed: str
+
+
+class Launcher:
+    """Runs launches on a heap.
+
+    The emulator is deterministic. So if a launch has the shape and arguments of an earlier one, and all the memory that
+    the earlier one touched is as it was then, it would do just the same, and the earlier results are copied instead.
+    """
+
+    def __init__(self, heap: Heap, write: Callable[[str], object]) -> None:
+        self._heap, self._write, self._emulated = heap, write, 0
+        self._outcomes: dict[tuple[LaunchShape, bytes], _Outcome] = {}  # the least recently used first
+
+    def run(self, shape: LaunchShape, arguments: bytes) -> tuple[Profile, bool]:
+        """The launch's profile, and whether it was a repeat. Raises `LaunchError` if it does not reach its end."""
+        heap, outcome = self._heap, self._outcomes.pop((shape, arguments), None)
+        if outcome and all(not each.freed and heap.digest(each) == old for each, old in outcome.before.items()):
+            for block, contents in outcome.after.items():
+                heap.contents(block)[:] = contents
+            self._write(outcome.printed)
+            self._outcomes[shape, arguments] = outcome
+            return outcome.profile, True
+
+        heap.touched, printed = {}, list[str]()
+        try:
+            profile = self._emulate(shape, arguments, printed.append)
+        finally:
+            self._write("".join(printed))
+        changed = [block for block, old in heap.touched.items() if heap.digest(block) != old]
+        if sum(block.size for block in changed) <= _REMEMBERED_BYTES:
+            after = {block: heap.contents(block).copy() for block in changed}
+            self._outcomes[shape, arguments] = _Outcome(heap.touched, after, profile, "".join(printed))
+        if len(self._outcomes) > _REMEMBERED_LAUNCHES:
+            del self._outcomes[next(iter(self._outcomes))]
+        return profile, False
+
+    def _emulate(self, shape: LaunchShape, arguments: bytes, write: Callable[[str], object]) -> Profile:
+        build, self._emulated = shape.kernel.build, self._emulated + 1
+        ends = np.cumsum([0, *(parameter.size for parameter in build.parameters)])
+        args = [arguments[start:end] for start, end in itertools.pairwise(ends)]
+        traced_block = 0 if self._emulated <= _TRACED_LAUNCHES else -1
+        profile = shape.kernel.program.profile(
+            shape.grid, shape.block, args, shape.shared_mem, shape.cluster, traced_block, write
+        )
+        return dataclasses.replace(profile, registers=build.registers, spill_bytes=build.reported("bytes spill stores"))
+
+
+def _require(status: Status, check: Callable[..., object], *arguments: Any) -> None:
+    try:
+        check(*arguments)
+    except LaunchError as error:
+        raise FailedCall(str(error), status) from None

@@ -1,0 +1,89 @@
+"""The device code of a running program: a module for each source file, with its variables and its kernels."""
+
+import dataclasses
+import functools
+import re
+import subprocess
+from collections.abc import Sequence
+
+from cutlass_nb import emulator
+from cutlass_nb.compiler.from_ptx import build_from_ptx, with_own_lines
+from cutlass_nb.emulator.machine.declarations import source_name
+from cutlass_nb.emulator.machine.placement import initial_contents
+from cutlass_nb.hardware import chips
+from cutlass_nb.hardware.occupancy import occupancy
+from cutlass_nb.programs.heap import Heap, HeapBlock, MemoryType
+from cutlass_nb.ptx.operands import Variable
+from cutlass_nb.ptx.parser import PtxModule
+
+DEFAULT_SHARED_BYTES = 48 << 10  # that a block may have unless the program asks for more
+_LONGEST_NAME = 80
+
+
+class LoadedModule:
+    """The PTX of one source file. Each of its variables gets a place in the heap when it is first needed."""
+
+    def __init__(self, ptx: str, log: str, heap: Heap) -> None:
+        self.ptx, self.log, self.heap = ptx, log, heap
+        self._variables: dict[str, HeapBlock] = {}
+
+    @functools.cached_property
+    def parsed(self) -> PtxModule:
+        return PtxModule(self.ptx)
+
+    def variable(self, name: str, type: MemoryType = MemoryType.DEVICE) -> HeapBlock:
+        """The memory of a variable. For a function, which needs only an address, it is empty."""
+        if name not in self._variables:
+            declared = self.parsed.variable(name) if name in self.parsed.variable_names else None
+            size, space = (declared.size, declared.space) if declared else (0, "const")
+            block = self._variables[name] = self.heap.allocate(f"the variable {source_name(name)}", size, type, space)
+            if declared and declared.initial:
+                self.heap.contents(block)[:] = initial_contents(declared, lambda other: self.variable(other).start)
+        return self._variables[name]
+
+    def address_of(self, variable: Variable) -> int:
+        return self.variable(variable.name).start
+
+
+class LoadedKernel:
+    """A kernel of a module, with the limits that the program has set on its launches."""
+
+    def __init__(self, module: LoadedModule, symbol: str, setup: emulator.DeviceSetup) -> None:
+        self.name = _short_name(symbol)
+        self.build = dataclasses.replace(build_from_ptx(module.ptx, symbol, chips.HOPPER), log=module.log)
+        self.dynamic_shared_limit = DEFAULT_SHARED_BYTES - self.build.static_shared_bytes
+        self.cluster_limit = chips.MAX_BLOCKS_PER_CLUSTER
+        self.target = int(re.findall(r"\.target sm_(\d+)", module.ptx)[0])
+        self.setup = setup
+
+    @functools.cached_property
+    def program(self) -> emulator.Program:
+        ptx, sources = (self.build.ptx, self.build.sources) if self.build.sources else with_own_lines(self.build.ptx)
+        return emulator.Program(ptx, self.build.entry, sources, self.setup)
+
+    def resident_blocks(self, threads: int, dynamic_shared_bytes: int) -> int:
+        """How many of its blocks fit in one multiprocessor."""
+        shared_bytes = self.build.static_shared_bytes + dynamic_shared_bytes
+        fits = 0 <= dynamic_shared_bytes <= self.dynamic_shared_limit and 0 < threads <= chips.MAX_THREADS_PER_BLOCK
+        return occupancy(chips.HOPPER, threads, self.build.registers, shared_bytes).blocks if fits else 0
+
+
+def joined(texts: Sequence[str]) -> str:
+    """Several files' PTX as one module, for device code that calls from one file into another (nvcc's -rdc)."""
+    renamed = [_made_unique(text, number) for number, text in enumerate(texts, start=1)]
+    return re.sub(r"(?m)^\.extern \.(?:global|const)\b[^;]*;", "", "\n".join(renamed))
+
+
+def _made_unique(ptx: str, number: int) -> str:
+    """Renumbers the source files, and renames the string constants and other names that are local to one file."""
+    ptx = re.sub(
+        r"(\.loc|\.file|inlined_at)\s+(\d+)", lambda match: f"{match[1]} {number * 10**6 + int(match[2])}", ptx
+    )
+    return re.sub(r"(?<![\w$])(\$str|__unnamed_)", rf"\1${number}_", ptx)
+
+
+def _short_name(symbol: str) -> str:
+    """A kernel's C++ name without its parameters, and with long template arguments cut short."""
+    symbol = re.sub(r"^__nv_static_\w+?_(?=_Z)", "", symbol)  # which nvcc puts before a static kernel's under -rdc
+    name = subprocess.run(["c++filt", "-p", "-r", symbol], capture_output=True, text=True).stdout.strip()
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 4]}...>"

@@ -1,0 +1,51 @@
+"""CUDA's statuses, and the two ways in which a program's request can fail."""
+
+from enum import IntEnum
+
+
+class Status(IntEnum):
+    """The values of `cudaError_t` that are returned from here."""
+
+    SUCCESS = 0
+    INVALID_VALUE = 1
+    OUT_OF_MEMORY = 2
+    INVALID_CONFIGURATION = 9
+    INVALID_SYMBOL = 13
+    INVALID_HANDLE = 400
+    ILLEGAL_ADDRESS = 700
+    OUT_OF_RESOURCES = 701
+    ASSERTION = 710
+    MISALIGNED_ADDRESS = 716
+    LAUNCH_FAILURE = 719
+    COOPERATIVE_LAUNCH_TOO_LARGE = 720
+    NOT_SUPPORTED = 801
+    INVALID_CLUSTER_SIZE = 912
+
+
+class FailedCall(Exception):
+    """A call returns an error to the program, as it would on a GPU. The message is the reason, for the report."""
+
+    def __init__(self, reason: str, status: int = Status.INVALID_VALUE) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class CannotGoOn(Exception):
+    """The program must be ended, because on a GPU it would hang, or would do something that cannot be emulated."""
+
+
+def cuda_text(function: str, status: int) -> bytes:
+    """What `function`, cudaGetErrorName or cudaGetErrorString, returns for a status. Neither needs a driver."""
+    from cuda.bindings import runtime
+
+    is_known = status in list(runtime.cudaError_t)
+    return getattr(runtime, function)(runtime.cudaError_t(status))[1] if is_known else b"unrecognized error code"
+
+
+def driver_name(status: int) -> bytes:
+    """What cuGetErrorName gives for a status."""
+    from cuda.bindings import driver
+
+    if status not in list(driver.CUresult):
+        raise FailedCall(f"{status} is not a CUresult")
+    return driver.CUresult(status).name.encode()
