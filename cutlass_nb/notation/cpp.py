@@ -35,9 +35,15 @@ defines = DIALECT.defines
 
 defines("[tT]rue", "true_type")(lambda: 1)
 defines("[fF]alse", "false_type")(lambda: 0)
-defines("decltype", "declval", "const_expr", r"remove_(?:cv|cvref|const|reference)(?:_t)?", "decay_t", types=True)(
-    lambda value: value
-)
+defines(
+    "decltype",
+    "declval",
+    "const_expr",
+    "CUTE_STATIC_V",
+    r"remove_(?:cv|cvref|const|reference)(?:_t)?",
+    "decay_t",
+    types=True,
+)(lambda value: value)
 defines(".value", ".type", types=True)(lambda value: value)
 defines("constant", "integral_constant", types=True)(lambda integer_type, value: failure(value) or value)
 defines("sizeof_bits", "sizeof_bits_v", ".width", types=True)(lambda element, *, context: context.bits(element))

@@ -53,7 +53,11 @@ defines("make_ordered_layout")(make_ordered_layout)
 defines("make_identity_layout", "make_identity_tensor")(make_identity_layout)
 defines("Swizzle")(Swizzle)
 defines("smem_ptr_flag_bits", "smem_ptr_flag")(lambda bits=1: TensorIterator(dtypes.width(bits)))
-defines("E")(lambda axis, *inner: Basis(1, (axis, *inner)))
+defines("make_counting_tensor", "make_coord_tensor")(lambda layout: chain(TensorIterator(), layout))
+defines("wrap")(lambda value: wrap(value))
+defines("tuple_cat")(lambda *tuples: tuple(part for each in tuples for part in wrap(each)))
+defines("repeat_like")(lambda model, value: nested_like(model, [value] * len(leaves(model))))
+defines("E")(lambda axis, *inner: Basis(1, leaves((axis, *inner))))
 
 # The DSL's and pycute's keywords for the arguments of the algebra, in the order of the arguments.
 _KEYWORDS = """a lhs input target layout src src_layout block atom tensor b rhs tiler cotarget size trg_shape shape
@@ -142,9 +146,11 @@ def _blackwell_atom(element: Any, *, context: Context) -> Layout:
     return ComposedLayout(Swizzle(2, 5, 2), 0, CuteLayout((line, 4), (1, line)), element_bits=bits, on_bytes=True)
 
 
-@defines("ss_smem_selector", types=True)
-def _ss_smem_selector(major: Any, element: Any, block_mn: Any, block_k: Any, *, context: Context) -> Any:
+@defines("ss_smem_selector", "sm100_smem_selector", types=True)
+def _smem_selector(major: Any, element: Any, block_mn: Any, block_k: Any, *, name: str, context: Context) -> Any:
     failed = failure((None if _major(major) in ("K", "MN") else major, block_mn, block_k))
+    if not failed and (name, _major(major), context.bits(element)) == ("sm100_smem_selector", "MN", 32):
+        return _blackwell_atom(element, context=context)
     return failed or ss_smem_selector(_major(major), context.bits(element), block_mn, block_k)
 
 
@@ -265,7 +271,7 @@ def _extended(first: Any, added: Any = (), *, template: tuple, name: str, up_to_
     return wrap(first) + (added,) * count if name == "append" else (added,) * count + wrap(first)
 
 
-@defines("ceil_div", "cdiv", "shape_div")
+@defines("ceil_div", "cdiv", "shape_div", "safe_div")
 def _ceil_div(dividend: Any, divisor: Any) -> Any:
     """Divides numbers, or two shapes mode by mode, rounding up."""
     if isinstance(dividend, tuple) and isinstance(divisor, tuple) and len(dividend) >= len(divisor):

@@ -37,6 +37,7 @@ DIALECT = Dialect(
     "CuTe DSL",
     rewrites={
         r", data=[^()]*(?:\)|\Z)": ")",  # the values in a printed tensor
+        r"\bcute\.arch\.WARP_SIZE\b": "32",
         r"(raw_ptr\(0x\w+):": r"\1,",
         r"Tensor<0x\w+@(\w+) o ": r"tensor<make_ptr(\1) o ",  # an address that says nothing of the layout
     },

@@ -16,7 +16,7 @@ from cutlass_nb.notation.dialect import Context, Dialect, checked_call, failure
 
 _SWIZZLE = r"Sw?<[\d\s,-]{1,30}>"
 _POINTER = (
-    rf"(?:{_SWIZZLE}_)?(?:[a-z]{{0,8}}_?ptr_?|tmem_)(?:{_SWIZZLE}_)?\[?\d{{1,4}}b\]?\s*\((?:\(nil\)|[^()]{{0,40}})\)"
+    rf"(?:{_SWIZZLE}_)?(?:[a-z]{{0,8}}_?ptr_?|tmem_)(?:{_SWIZZLE}_)?\[?\d{{1,4}}b\]?\s*\((?:\(nil\)|[^()]{{0,120}})\)"
 )
 _NUMBERS = r" *\n[ \d.e+|-]*(?=\n|\Z)"  # a line of a printed table
 
@@ -35,10 +35,11 @@ DIALECT = Dialect(
     rewrites={
         rf"\n[ \d]+\n *\+--[-+]*(?:{_NUMBERS})*": "",  # the table under print_layout's heading
         rf"(?<=[\d)]):(?= *\n *-?\d[\d.e+-]*(?:[ .]|\n|\Z))(?:{_NUMBERS})+": "",  # the values under print_tensor's
-        r"\b([lL]ayout|[tT]ensor) (?= *\([\d_,() ]+\):)": r"\1:",  # a label, and not a call
+        r"\b([lL]ayout|[tT]ensor) (?=[ `\"']*\([\d_,() ]+\) ?:)": r"\1:",  # a label, and not a call
     },
     write=lambda layout: str(as_cute(layout)),
-    embedded=rf"\([-\d_,()?{{}}div= ]{{1,400}}\) *: *\(|_\d+:_|{_SWIZZLE}|{_POINTER}|ArithTuple\(|counting_iter\(",
+    embedded=rf"\([-\d_,()?{{}}div= ]{{1,400}}\) *: *\(|_\d+:_|\d+:\d+ +o |{_SWIZZLE}|{_POINTER}"
+    r"|ArithTuple\(|counting_iter\(",
 )
 
 

@@ -271,9 +271,9 @@ def _partition_shape(mma: Any, shape: Any, *, name: str) -> Any:
     return getattr(_whole(mma, TiledMMA, name), f"partition_{name[-1]}")(_shaped(shape), 0).shape
 
 
-@defines(*(f".get_layout{side}_TV" for side in "SDABC"))
+@defines(r".get_layout[SDABC]_TV", r".layout_(src|dst)_tv_tiled", r".tv_layout_[ABC]_tiled")
 def _thread_value_layout(tiled: Any, *, name: str) -> CuteLayout:
-    if (side := name[10]) in "SD":
+    if (side := name[7].upper() if name.startswith("layout") else name[10]) in "SD":
         return TiledCopy.matching(_whole(tiled, TiledCopy, name).atom, tiled, side).layout
     return _whole(tiled, TiledMMA, name).layout(side)
 
@@ -292,9 +292,19 @@ def _atom_shape(mma: Any, *, name: str) -> tuple[int, ...]:
     return _whole(getattr(mma, "atom", mma), MmaAtom, name).shape
 
 
-@defines(*(f".{side}Layout" for side in "ABC"), *(f".Layout{side}_TV" for side in "ABC"))
-def _atom_layout(mma: Any, *, name: str) -> CuteLayout:
-    return _whole(getattr(mma, "atom", mma), MmaAtom, name).layout(name.replace("Layout", "")[0])
+@defines(".[ABC]Layout", ".Layout[ABC]_TV", ".tv_layout_[ABC]")
+def _mma_atom_layout(mma: Any, *, name: str) -> CuteLayout:
+    return _whole(getattr(mma, "atom", mma), MmaAtom, name).layout(next(side for side in "ABC" if side in name))
+
+
+@defines(".ValLayout(Src|Dst)", ".layout_(src|dst)_tv")
+def _copy_atom_layout(copy: Any, *, name: str) -> CuteLayout:
+    atom = _whole(getattr(copy, "atom", copy), CopyAtom, name)
+    return atom.source_layout if "src" in name.lower() else atom.destination_layout
+
+
+defines(".TiledLayout_TV", ".layout_tv_tiled")(lambda copy, *, name: _whole(copy, TiledCopy, name).layout)
+defines(".Tiler_MN", ".tiler_mn")(lambda copy, *, name: _whole(copy, TiledCopy, name).tiler)
 
 
 def _shaped(tensor: Any) -> Any:

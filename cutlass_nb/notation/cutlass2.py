@@ -6,8 +6,10 @@ from typing import Any
 
 from cutlass_nb.errors import Error
 from cutlass_nb.layout import matrix, pitch_linear, tensor, tensor_op, volta
-from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.base import Layout, integers
+from cutlass_nb.layout.cute import CuteLayout, make_ordered_layout
 from cutlass_nb.layout.cutlass import CutlassLayout
+from cutlass_nb.layout.int_tuples import leaves
 from cutlass_nb.notation.cute_print import as_cute
 from cutlass_nb.notation.dialect import Context, Dialect, checked_call
 
@@ -47,11 +49,23 @@ def _layout(*values: Any, name: str, template: tuple, context: Context, **named:
     return checked_call(name, _CLASSES[name], template, options)
 
 
+@DIALECT.defines("TensorNDHWC", "AffineRankN", "AffineRank2RowMajor", "AffineRank2ColumnMajor")
+def _strided(*stride: Any, name: str, template: tuple, context: Context) -> Layout:
+    """The classes that are a stride for each axis and no more, so that a CuTe layout can stand for them."""
+    (rank,) = integers(f"{name}'s rank", 5 if name == "TensorNDHWC" else template[:1] or 2, 1, least=1)
+    context.extent_used = True
+    extent = integers(f"{name}'s extent", context.extent or (8 if rank < 3 else 4,) * min(rank, 8), rank)
+    if not (given := context.stride or leaves(stride)):
+        return make_ordered_layout(extent, "LayoutLeft" if "Column" in name else "LayoutRight")
+    strides = integers(f"{name}'s stride", given, rank - (name == "TensorNDHWC"))
+    return CuteLayout(extent, (*strides[::-1], 1) if name == "TensorNDHWC" else strides)
+
+
 @DIALECT.defines(".packed")
 def _packed(layout: Any, first: Any, *others: Any, context: Context) -> Layout:
     """`RowMajor::packed({8, 16})`: the layout with that extent, and with no padding."""
     if not isinstance(layout, CutlassLayout):
-        raise Error("Only the layouts of CUTLASS 2.x have packed().")
+        raise Error("packed() is not read for this layout. Give its extent instead.")
     context.extent_used = context.overrides
     options: dict[str, Any] = {"extent": (first, *others) if others else first, "stride": None}
     return replace(layout, **options | _given(context) if context.overrides else options)

@@ -58,7 +58,7 @@ class Unknown:
     @property
     def is_dynamic(self) -> bool:
         """Whether, in a shape or a stride, it stands for an integer that is known only at run time, as `int` does."""
-        is_integer = self.bits and not self.is_pointer and re.search("int|long|short|unsigned|size_t", self.name)
+        is_integer = self.bits and not self.is_pointer and re.search("[iI]nt|long|short|unsigned|size_t", self.name)
         return self.name == "?" or bool(is_integer)
 
 

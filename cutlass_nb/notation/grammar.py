@@ -40,7 +40,12 @@ _LEVELS: list[dict[str, Any]] = [  # the loosest first
     {"*": operator.mul, "/": operator.floordiv, "//": operator.floordiv, "%": operator.mod},
     {"**": lambda base, power: base ** min(power, 64)},
 ]
+_SLICE = re.compile(r"\[ *(-?\d{1,3})? *: *(-?\d{1,3})? *(?:: *(-?[1-9])? *)?\]")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+
+
+class Bracketed(tuple):
+    """A number in brackets, which is a tuple of one in CuTe's print, `(8):(1)`, and a number in arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,8 @@ class Parser:
         end = tokens[-1].end if tokens else 0
         self.tokens = [*tokens, *[Token("end", "", end, end)] * 2]
         self.at = self.depth = 0
+        self.has_skipped = False  # whether an argument had a syntax error
+        self.is_quoting = False  # whether a layout may be an operand, since it is only to be listed
         self.used: list[Any] = []  # the values of the earlier statements that the expression refers to
 
     @property
@@ -119,8 +126,9 @@ class Parser:
         shape = self.choice()
         if is_object(shape) or not (colon := self.take(":")):
             return shape
-        layout = self.operate(colon, " : ", shape, self.unary())
-        if self.operator() not in (None, "//", "and", "or", "|", ">"):
+        layout, symbol = self.operate(colon, " : ", shape, stride := self.unary()), self.operator()
+        is_dash = symbol == "-" and isinstance(stride, tuple) and len(stride) > 1  # a remark follows
+        if symbol in ("+", "-", "*", "/", "%", "<<", ">>", "**", "^", "&") and not (is_dash or self.is_quoting):
             advice = "Put arithmetic in brackets, as in 8:(4*2), or call logical_divide or logical_product."
             reason = f"{self.next.text!r} after a shape and a stride is ambiguous. {advice}"
             raise ParseError(reason, self.text, self.next.position)
@@ -171,8 +179,21 @@ class Parser:
                 continue
             token, self.at = self.next, self.at + 1 + (symbol == ">>")
             right = self.nested(self.binary, level + (symbol != "**"))
-            value = self.attempt(token, _arithmetic, symbol, value, right)
+            is_repeat = symbol == "*" and tuple in (type(value), type(right))
+            if is_repeat or (symbol == "+" and type(value) is type(right) is tuple):
+                value = self.attempt(token, self.joined, value, right, is_repeat)
+            else:
+                value = self.attempt(token, _arithmetic, symbol, value, right)
         return value
+
+    def joined(self, left: Any, right: Any, is_repeat: bool) -> Any:
+        """Returns Python's `tuple + tuple` or `tuple * count`."""
+        if not re.search(r"\b(?:cute|cutlass|self|(?:tt)?gl)\.\w", self.text):
+            raise Error("+ and * join tuples in Python, and work on their parts in C++. Write the tuple out.")
+        if not is_repeat:
+            return _limited(left + right)
+        parts, count = (left, integer(right)) if type(left) is tuple else (right, integer(left))
+        return failure(count) or _limited(parts * min(count, 2 * MAX_LEAVES))
 
     def unary(self) -> Any:
         if sign := self.take("-", "!", "not"):
@@ -182,14 +203,18 @@ class Parser:
         while True:
             token, following = self.next, self.tokens[self.at + 1]
             touches = token.position <= self.tokens[self.at - 1].end
+            is_joined = (touches or token.starts_line) and not self.text.startswith(". ", token.position)
             if token.text == "@" and following.kind == "number":
                 self.take()
                 value = self.attempt(token, _along_axis, value, self.primary())
             elif token.text.startswith("::") and token.kind == "name":
                 value = self.members(value, re.findall(r"\w+", token.text), self.take() or token)
-            elif token.text in (".", "::") and following.kind == "name" and (touches or token.starts_line):
+            elif token.text in (".", "::") and following.kind == "name" and is_joined:
                 self.at += 2
                 value = self.members(value, re.findall(r"\w+", following.text), following)
+            elif isinstance(value, tuple) and (bounds := _SLICE.match(self.text, token.position)):
+                self.at += max(token.span, 0) + 1
+                value = value[slice(*(bound and int(bound) for bound in bounds.groups()))]
             elif token.span > 0 and token.text in "([{" and (touches or token.span == 1 or not self.is_printed()):
                 values, named = self.arguments()
                 value = self.called(token, value, values, named)
@@ -235,9 +260,9 @@ class Parser:
         return self.name(token)
 
     def skip_brackets(self, *openings: str) -> int:
-        """Moves past any groups in these brackets, unread. Returns the position in the text at which they end."""
-        while self.next.text in openings and self.next.span > 0:
-            self.at += self.next.span + 1
+        """Moves past a group in each of these brackets, unread. Returns the position in the text at which they end."""
+        for opening in openings:
+            self.at += self.next.span + 1 if self.next.text == opening and self.next.span > 0 else 0
         return self.tokens[self.at - 1].end
 
     def group(self) -> Any:
@@ -245,7 +270,7 @@ class Parser:
         opening, first = self.next, self.at + 1
         values, named = self.arguments()
         inside = [token for token in self.tokens[first : self.at - 1] if token.text != "-"]
-        if len(values) != 1 or named or inside[-1].text == ",":
+        if len(values) != 1 or named or inside[-1].text == "," or inside[0].text == "*":
             return named or values
         (value,) = values
         if isinstance(value, dict | ComposedLayout | Swizzle):
@@ -258,8 +283,10 @@ class Parser:
             return value if inside[-1].text == "*" else operand
         texts = [token.text for token in inside]
         is_printed_leaf = texts[0] == "?" or "@" in texts or [token.kind for token in inside] == ["number"]
-        is_scalar = isinstance(value, int | Unknown | Failed)
-        return value if is_scalar and not is_printed_leaf else values  # (4 + 4) is a number, but CuTe's (8) is a tuple
+        if isinstance(value, int | Unknown | Failed):
+            return Bracketed(values) if is_printed_leaf else value
+        is_printed = texts[0] == "(" and self.tokens[first].span == self.at - first - 2
+        return value if isinstance(value, tuple) and not is_printed else values
 
     def name(self, token: Token) -> Any:
         """Reads a name with its arguments. The text's own definitions come first, then `values`, then the dialects'."""
@@ -281,8 +308,13 @@ class Parser:
             return self.members(value, parts[count + 1 :: 2], token)
         if definition and (has_arguments or self.next.text in ("(", "{") or not definition.needs_arguments):
             return self.call(token, definition, token.text)
+        if not definition and len(parts) > 2 and self.vocabulary.find(parts[-1], member=True):
+            owner = "".join(parts[:-2])
+            return self.members(Unknown(owner, token.position, bits=type_bits(owner)), parts[-1:], token)
         self.skip_brackets("<")
-        return Unknown(token.text, token.position, called=has_template, bits=type_bits(token.text))
+        return Unknown(
+            token.text, token.position, called=has_template or "layout::" in token.text, bits=type_bits(token.text)
+        )
 
     def lookup(self, name: str) -> Binding | None:
         binding = self.names.get(name)
@@ -302,11 +334,12 @@ class Parser:
         """Returns `value.a.b(...)` or `value::a::b`, for `names` a and b. Arguments go to the last of them."""
         for index, name in enumerate(names, 1):
             definition, is_last = self.vocabulary.find(name, member=True), index == len(names)
+            is_applied = definition and (getattr(value, "bits", None) or (is_last and self.next.text == "("))
             if isinstance(value, Struct):
                 found = self.attempt(token, value.members, *value.arguments)
                 missing = Binding(Unknown(name, token.position))
                 value = found if isinstance(found, Failed) else found.get(name, missing).value
-            elif isinstance(value, Unknown) and not value.called and name not in ("value", "type"):
+            elif isinstance(value, Unknown) and not (value.called or is_applied or name in ("value", "type")):
                 value = Unknown(f"{value.name}{'.' if '.' in token.text else '::'}{name}", token.position)
                 value = given.value if (given := self.lookup(value.name)) else value
             elif definition and is_last:
@@ -327,6 +360,7 @@ class Parser:
             start, keyword = self.at, None
             if self.next.kind == "name" and self.tokens[self.at + 1].text == "=":
                 keyword, self.at = self.next.text, self.at + 2
+            is_unpacked = opening.text != "<" and self.next.text == "*" and self.take()
             try:
                 if keyword in named:
                     raise ParseError(f"{keyword} is given twice.", self.text, self.tokens[start].position)
@@ -336,19 +370,19 @@ class Parser:
             except ParseError as error:
                 if not opening.span:
                     raise
-                value, self.at = Failed((error,)), start
+                value, self.at, self.has_skipped = Failed((error,)), start, True
                 while self.at < end and self.next.text != ",":
                     self.at += max(self.next.span, 0) + 1
             if keyword:
                 named[keyword] = value
             else:
-                values.append(value)
+                values += (
+                    value if is_unpacked and isinstance(value, tuple) else [(is_unpacked and failure(value)) or value]
+                )
             if not self.take(",") and opening.span and self.at != end:
                 raise self.unexpected(f"',' or {closing!r}")
-        if _weight(tuple(values)) > MAX_LEAVES * 2:
-            reason = f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more."
-            return (Failed((ParseError(reason, self.text, opening.position),)),), {}
-        return tuple(values), named
+        checked = self.attempt(opening, _limited, tuple(values))
+        return ((checked,), {}) if isinstance(checked, Failed) else (checked, named)
 
 
 def depends_on_condition(name: str, text: str, position: int) -> ParseError:
@@ -383,8 +417,6 @@ def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
         return replace(right, scale=right.scale * (left if symbol == "*" else -1))
     if symbol == "*" and isinstance(left, Basis) and isinstance(right, int):
         return replace(left, scale=left.scale * right)
-    if symbol == "+" and isinstance(left, tuple) and isinstance(right, tuple) and len(left + right) > 2:
-        raise Error("+ joins tuples in Python, and adds them in C++. Write the tuple out.")
     if symbol in ("==", "!=") and isinstance(left, str) and isinstance(right, str):
         return int((left == right) == (symbol == "=="))
     if is_object(left) or is_object(right):
@@ -400,6 +432,12 @@ def _along_axis(value: Any, axis: Any) -> Any:
     if isinstance(value, Basis) or (isinstance(value, Unknown) and value.name == "?"):
         return replace(value, axis=(axis, *value.axis))
     return failure((value, axis)) or Basis(integer(value), (axis,))
+
+
+def _limited(values: tuple) -> tuple:
+    if _weight(values) > MAX_LEAVES * 2:
+        raise Error(f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more.")
+    return values
 
 
 def _weight(value: Any, depth: int = 0) -> int:

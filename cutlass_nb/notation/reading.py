@@ -226,6 +226,10 @@ def chosen(text: str, context: Context, pick: str | int | None = None) -> Found:
         asked = "Paste one at a time" if pick is None else f"pick={pick!r:.80} does not single one out. Paste that one"
         raise Error(f"The text holds {names}{', …' * (len(listed) > 12)}. {asked}, or give its name or index as pick=.")
     if found.error:
+        if readable := [index for index, each in enumerate(listed) if not each.error]:
+            found.error.add_note(
+                f"pick={readable[-1]} gives {listed[readable[-1]].text[:80]}, which the text also holds."
+            )
         raise found.error
     layout = found.value
     if isinstance(layout, Cute) and not found.takes_extent:
@@ -298,7 +302,8 @@ def _listed(text: str, context: Context) -> list[Found]:
     is_annotated = remarks.is_clean and is_object(remark.value) and "\n" not in script.text.strip()
     if is_annotated and failure(result.value):  # `auto tile = f(x);  // (4,8):(1,4)`
         return [*(replace(each, is_default=False) for each in listed), *_found(remarks)]
-    extra = [replace(each, is_default=False) for each in _found(remarks) if remarks.has_objects and not each.error]
+    wanted = (each for each in _found(remarks) if not each.error and (remarks.has_objects or not each.is_default))
+    extra = [replace(each, is_default=False) for each in wanted]
     return sorted(listed + extra, key=lambda each: each.line)
 
 
@@ -335,6 +340,8 @@ def _completed(entry: Entry, script: Script) -> Any:
     value, context, source = entry.value, script.context, script.source(entry.tokens)
     if isinstance(value, tuple) and len(value) == 1 and is_object(value[0]):
         value = value[0]
+    if isinstance(value, tuple) and any(map(is_object, value)):
+        raise Error(f"{source[:80]!r} is a tiler, and not one layout. Divide a layout by it, or paste one part.")
     if isinstance(value, int | tuple) and not re.search("(?i)stride", entry.name + source):
         context.roles.clear()
         (value,) = context.filled(shape=value)

@@ -17,6 +17,7 @@ from cutlass_nb.notation.statements import (
     PastedStatement,
     embedded,
     evaluate,
+    quoted,
     split,
     types_in_ir,
 )
@@ -32,7 +33,7 @@ _NOT_A_LAYOUT = re.compile(
     r"|[^=(]*=\s*(?:cute(?:::|\.))?(?:co)?(?:size|rank|shape|stride|get)\w*\s*[<(]"
 )
 _POINTER_OR_ARRAY = re.compile(r"[^=]*?([\w:]+)(?: const)?(?: *\* *(?:__restrict__ )?(\w+) *(?:=|$)| (\w+) *\[)")
-_IS_IR = re.compile(r"(?:(?:^|[ (])%\w+|^:|^->).*(?:\btensor|!\w+\.(?!tile)\w+)<")
+_IS_IR = re.compile(r"(?:(?:^|[ (])%\w+|^:|^->|\.func ).*(?:\btensor|!\w+\.(?!tile)\w+)<")
 _NOT_AN_ELEMENT = re.compile(r"(?i)acc(?!ess)|ind[ei]|idx|compute|scale|size|offset|vec|copy|access|pack|coord|bar")
 
 
@@ -84,6 +85,12 @@ class Script:
         self.has_objects = bool(self.entries) or self.join_shape_and_stride()
         if not self.has_objects:
             self.add(self.last)
+        covered = {token.position for entry in self.entries if is_object(entry.value) for token in entry.tokens}
+        mentions = (
+            quoted(Parser(text, tokens, vocabulary, context, {}), covered) if re.search(r"\) *: *\(", text) else ()
+        )
+        self.entries += [Entry("", each.tokens, each.value) for each in mentions]
+        self.entries.sort(key=lambda entry: entry.tokens[0].position if entry.tokens else 0)
 
     @property
     def names(self) -> Mapping[str, Binding]:
@@ -110,6 +117,7 @@ class Script:
             if _IS_IR.search(self.source(tokens)):
                 for found in types_in_ir(self.parser(tokens)):
                     self.add(self.entry(found, stands_alone=True))
+                    self.is_clean &= not failure(found.value)
             elif tokens and tokens[0].kind == "directive":
                 if not first.startswith("#if"):
                     self.close("#")
@@ -220,6 +228,7 @@ class Script:
         failed = failure(found.value, types=bool(found.label))
         is_assignment = bool(found.label) and found.label[-1].text != ":"
         is_code = statement.end == ";" or bool(parser.used) or (is_assignment and _starts_with_call(found.tokens))
+        is_prose = found.has_syntax_error or (failed and parser.has_skipped and found.tokens[0].text in ("(", "["))
         entry = self.last = self.entry(found, stands_alone=not is_code)
         self.is_clean &= not failed and bool(found.label or is_object(found.value) or found.value == "")
         self.bind(statement, found)
@@ -227,7 +236,7 @@ class Script:
             self.add(entry)
         elif _NOT_A_LAYOUT.match(source):
             return
-        elif found.has_syntax_error and statement.end != ";" and (inside := list(embedded(parser))):
+        elif is_prose and statement.end != ";" and (inside := list(embedded(parser))):
             for each in inside:
                 self.add(self.entry(each, stands_alone=True))
         elif failed:

@@ -51,14 +51,15 @@ class Labelled:
 def split(text: str, tokens: list[Token]) -> Iterator[PastedStatement]:
     """Yields the statements that the tokens make up."""
     is_cpp = bool(re.search(r"(?m); *(?://.*)?$", text))
+    is_ir = bool(re.search(r"%\w.*\b(?:tensor|memdesc)<\d", text))  # in MLIR, a statement is a line
     at, current, marks = 0, list[Token](), set[str]()
     while at < len(tokens):
         token, following = tokens[at], tokens[at + 1 : at + 3]
         if current and token.starts_line and not _carries_on(current, token, is_cpp):
             end, step = "", 0
-        elif token.text == ";" or token.text == "}" or (token.text == "{" and _opens_block(current, token)):
+        elif token.text in (";", "}") or (token.text == "{" and not is_ir and _opens_block(current, token)):
             end, step = token.text, 1
-        elif marks & {"=", ":"} and _starts_another(current, [token, *following], marks):
+        elif marks & {"=", ":"} and not is_ir and _starts_another(current, [token, *following], marks):
             end, step = ",", int(token.text == ",")
         else:
             is_bullet = not current and token.text in _BULLETS and text[token.end : token.end + 1] == " "
@@ -204,6 +205,20 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
             if is_object(value) or failure(value):
                 yield Labelled(tokens[start - 2 : start] if is_named else [], tokens[start : parser.at], value)
         parser.at = max(parser.at, start + 1)
+
+
+def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
+    """Yields the printed layouts at positions that are not `covered`, such as the arguments of an unknown function."""
+    parser.is_quoting = True
+    while parser.next.kind != "end":
+        start, first = parser.at, parser.next
+        is_free = first.position not in covered and parser.tokens[start - 1].text != "o"
+        if is_free and parser.vocabulary.embedded.match(parser.text, first.position):
+            value = parser.attempt(first, parser.chain)
+            if is_object(value) and any(token.text == ":" for token in parser.tokens[start : parser.at]):
+                yield Labelled([], parser.tokens[start : parser.at], value)
+                continue
+        parser.at = start + 1
 
 
 def _joins(token: Token) -> bool:

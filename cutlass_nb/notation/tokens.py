@@ -15,7 +15,7 @@ CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 _TOKEN = r"""
       (?P<space>     \\\n | [ "'`\u2018-\u201d\\]+ | \b(?:const|volatile|typename|static|constexpr|inline)\b
-                     | \b(?:struct|class)\ (?=\w+::) | (?<=[.:])template\  )
+                     | \b(?:struct|class)\ (?=\w+::) | (?<=[.:])template\  | (?<=\w)\#\d+ )
     | (?P<newline>   \s )
     | (?P<literal>   LITERALS )
     | (?P<directive> \#(?:define|undef|ifn?def|if|elif|else|endif)\b )

@@ -17,6 +17,7 @@ from cutlass_nb.layout.algebra import composition
 from cutlass_nb.layout.base import Layout, integers, round_up
 from cutlass_nb.layout.linear import MAX_RANK, LinearLayout, powers_of_two, to_linear
 from cutlass_nb.layout.modes import slice_
+from cutlass_nb.layout.swizzle import ComposedLayout
 from cutlass_nb.layout.triton import SWIZZLE_WIDTHS, nvmma_shared, stacked, swizzled_shared
 from cutlass_nb.notation.dialect import Context, Dialect, Unknown
 from cutlass_nb.tiling import triton as encodings
@@ -28,8 +29,12 @@ class SharedEncoding:
     """A layout of shared memory that has yet to be given a tensor's shape. `build` lays out one CTA's part."""
 
     build: Callable[[Shape], Any]
-    smallest_shape: Shape
+    tile: Shape  # the least that shows one CTA's pattern
     cluster: Any = ()
+
+    @property
+    def smallest_shape(self) -> Shape:
+        return tuple(map(int.__mul__, self.tile, span(self.cluster, len(self.tile))))
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,8 @@ class Attribute:
     def complete(self, context: Context) -> Any:
         context.extent_used = context.stride is None and not self.shape
         given = context.extent if context.extent_used else None
-        return self.on(self.shape or self.encoding.smallest_shape if given is None else given, context.element_bits)
+        bits = context.element_bits if isinstance(self.encoding, Encoding) else None
+        return self.on(self.shape or self.encoding.smallest_shape if given is None else given, bits)
 
     def on(self, shape: Any, bits: int | None, allocation: Shape = ()) -> Any:
         """Returns the layout of a tensor of this shape, which may be the first part of a larger `allocation`.
@@ -60,8 +66,8 @@ class Attribute:
         for axis in reversed(range(len(shape) - rank)):
             layout = stacked(layout, shape[axis], round_up(whole.capacity, whole.size))
             whole = stacked(whole, shape[axis], round_up(whole.capacity, whole.size))
-        if bits and layout.element_bits not in (None, bits):
-            raise Error(f"The layout is for {layout.element_bits}-bit elements, but the tensor's have {bits} bits.")
+        if bits not in (None, layout.element_bits) and isinstance(layout, ComposedLayout):
+            layout = layout.on_elements()  # Triton swizzles by the attribute's elementBitWidth, whatever the tensor's
         return replace(layout, element_bits=bits or layout.element_bits)
 
 
@@ -109,6 +115,7 @@ DIALECT = Dialect(
     rewrites={
         r"(?m)^ *#loc\d* *=.*| *loc\(#\w+\)": "",
         r'-l "([^"]+)"\s+-t "(tensor<[^"]+)>"': r"; \2, \1>;",  # the arguments of triton-tensor-layout
+        r"> ?\{": ">,{",  # attributes or a body after a type are not its arguments
         r"\}, *(alignment *= *\d+) *>": r", \1}>",
         r"#(?:ttg|triton_gpu)\.padded_shared<\[[^\]]*\]": "#ttg.padded_shared<",
     },

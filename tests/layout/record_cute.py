@@ -92,6 +92,12 @@ class Cases(random.Random):
     def sliced(self, tensor):
         return f"{tensor}(_, {self.coordinate(self.shape[1])})"
 
+    def local_tile(self):
+        tensor, tile = self.tensor(), self.choices([1, 2, 2, 3, 4], k=2)
+        counts = map(cn.tiling.ceil_div, cn.layout.CuteLayout(self.shape).extent, tile)
+        coordinate = ", ".join(self.choice(["_", str(self.randrange(count))]) for count in counts)
+        return f"local_tile({tensor}, {cpp(tuple(tile))}{{}}, make_coord({coordinate}))"
+
     def draw(self):
         kind = self.choice(["logical", "zipped", "tiled", "flat"])
         makers = [
@@ -113,9 +119,7 @@ class Cases(random.Random):
             lambda: f"{self.choice(['append', 'prepend', 'append<4>'])}({self.layout()}, {self.tile()})",
             lambda: f"{self.choice(['make_layout_like', 'make_fragment_like'])}({self.layout(2)})",
             lambda: self.sliced(self.choice([self.tensor, lambda: self.layout(2)])()),
-            lambda: (
-                f"local_tile({self.tensor()}, {self.sizes(2)}, make_coord({self.choice('01_')}, {self.choice('0_')}))"
-            ),
+            self.local_tile,
             lambda: (
                 f"local_partition({self.tensor()}, make_layout({self.sizes(2)}, LayoutRight{{}}), {self.randrange(3)})"
             ),

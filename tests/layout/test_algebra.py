@@ -175,3 +175,18 @@ def test_a_tie_in_an_order_is_refused():
     with pytest.raises(cn.Error, match="tie"):
         cn.layout.make_ordered_layout((6, 4, 8), (2, 3, 3))
     assert cn.layout.make_ordered_layout((8, 4, 1), (2, 3, 3)).stride == (1, 8, 0)
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands", "from_cpp"),
+    [
+        ("complement", ("2:1", (3, 4)), "8:2"),
+        ("logical_divide", ("(6,2):(1,8)", "4:1"), "(4,(2,2)):(1,(4,8))"),
+        ("left_inverse", ("4:0",), "4:0"),
+        ("composition", ("(1,(2,4)):(0,(-1,512))", "2:-1"), "2:1"),
+    ],
+)
+def test_ragged_sizes_and_zero_and_negative_strides(operation, operands, from_cpp):
+    result = getattr(cn.layout, operation)(*operands)
+    assert str(result) == from_cpp
+    assert any("last tile overhangs" in warning for warning in result.warnings) == (operation == "logical_divide")

@@ -114,6 +114,13 @@ def test_leading_dimensions_are_stages():
     assert three.element_bits == 16
 
 
+def test_the_attribute_decides_the_swizzle_and_the_tensor_the_element():
+    tile = cn.parse(f"!ttg.memdesc<64x64xf32, {NVMMA}>")
+    assert (tile.equals(f"!ttg.memdesc<64x64xf16, {NVMMA}>"), tile.element_bits) == (True, 32)
+    with pytest.raises(cn.Error, match="16-bit elements"):
+        cn.parse(NVMMA, element_bits=32)
+
+
 def test_a_subview_keeps_the_layout_of_its_allocation():
     whole = cn.parse(f"!ttg.memdesc<16x64xf16, {SWIZZLED}, #smem>")
     part = cn.parse(f"!ttg.memdesc<16x16xf16, {SWIZZLED}, #smem, mutable, 2x16x64>")
@@ -181,7 +188,6 @@ def test_other_spellings(old, new):
         (f"#ttg.dot_op<{{opIdx = 0, parent = {MMA}}}>", "kWidth"),
         ("gl.NVMMASharedLayout(128, 16, cga_layout=2)", "must be a list"),
         (f"!ttg.memdesc<64x32xf16, {NVMMA}>", "rows of 64"),
-        (f"!ttg.memdesc<64x64xf32, {NVMMA}>", "16-bit elements"),
         ("#ttg.amd_mfma<{version = 3, warpsPerCTA = [2, 2], isTransposed = true}>", "amd_mfma is not read"),
         ("#ttg.shared_linear<{offset = [[0, 1], [0, 1]]}, alignment = 16>", "exactly one offset"),
     ],

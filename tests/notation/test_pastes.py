@@ -1,0 +1,159 @@
+"""Text as people copy it: blocks, logs, prose, and source that leans on its language."""
+
+import numpy as np
+import pytest
+
+import cutlass_nb as cn
+
+BLOCKED = "#ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [8, 4], warpsPerCTA = [4, 1], order = [1, 0]}>"
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("// (4,8):(8,1)", "(4,8):(8,1)"),
+        ("# sA: (4,8):(8,1)", "(4,8):(8,1)"),
+        ("```c++\nauto s = make_layout(make_shape(4, 8), LayoutRight{});\nprint(s);\n```", "(4,8):(8,1)"),
+        ("shape=(4,8), stride=(8,1)", "(4,8):(8,1)"),
+        ("(4, 8) : (8, 1)", "(4,8):(8,1)"),
+        ("(Swizzle(3, 0, 3)) o ((8, 8) : (8, 1))", "Sw<3,0,3> o 0 o (8,8):(8,1)"),
+        ("counting_iter(42) o (_4,_8):(_1,_4)", "42 o (4,8):(1,4)"),
+        ("# (4,8):(1,5) — not injective", "(4,8):(1,5)"),
+        ("SW64:  (8, 64):(64, 1)   -- 64 bytes a row", "(8,64):(64,1)"),
+        ("Think of the layout `(10,2):(16,4)` as a matrix", "(10,2):(16,4)"),
+        ("It was (5,8):(1,4).  The new one differs", "(5,8):(1,4)"),
+        ("Take `20:2 o (5,4):(4,1)`. It is a composition", "(5,4):(8,2)"),
+        ('// CHECK: (%[[A:.+]]: !cute.layout<"(32,128):(0,1)">)', "(32,128):(0,1)"),
+        ("tC: gmem_ptr[32b](ADDRESS_OF_C + offset_of_the_tile + offset_of_the_warp) o (_8,_4):(4,_1)", "(8,4):(4,1)"),
+        ("auto tile = f(x);  // (4,8):(1,4)", "(4,8):(1,4)"),
+    ],
+)
+def test_text_as_it_is_copied(text, meaning):
+    assert str(cn.parse(text)) == meaning
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("N = 128 // 2\nmake_layout(shape=(N,8), stride=(8,1))", "(64,8):(8,1)"),
+        ("#define BK 32 + 8\nLayout<Int<BK * 2>>", "48:1"),
+        ("tile = (4, 8)\ncute.make_layout((*tile, 2))", "(4,8,2):(1,4,32)"),
+        ("tile = (4, 8)\ncute.make_layout(tile + (2,))", "(4,8,2):(1,4,32)"),
+        ("cute.make_layout((4,) + (8,))", "(4,8):(1,4)"),
+        ("cute.make_layout((2,) * 3)", "(2,2,2):(1,2,4)"),
+        ("tile = (4, 8, 2)\ncute.make_layout((tile[:2]), stride=tile[::-1][1:])", "(4,8):(8,4)"),
+        ("cute.make_layout(cutlass.Int32(12), stride=128 // cutlass.Float16.width)", "12:8"),
+        ("cute.make_layout((cute.arch.WARP_SIZE, 2))", "(32,2):(1,32)"),
+        ("Layout<Int<(4) * 2 + (1)>>", "9:1"),
+        ("make_layout(tuple_cat(Shape<_2, _3>{}, wrap(safe_div(_8{}, _2{}))))", "(2,3,4):(1,2,6)"),
+        ("make_counting_tensor(Layout<Shape<_4, _8>>{})(_, 2)", "8 o (4):(1)"),
+        ("cutlass::layout::AffineRankN<2>(make_Coord(3, 40))", "(8,8):(3,40)"),
+        ("sm100_smem_selector<Major::MN, float, _128, _32>()", "Sw<2,5,2> o smem_ptr[32b](unset) o (32,4):(1,32)"),
+    ],
+)
+def test_source_means_what_its_language_says(text, meaning):
+    assert str(cn.parse(text)) == meaning
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("8:1 / 2", "ambiguous"),
+        ("8:4 - 1", "ambiguous"),
+        ("(4,8):(1,4) × 2:1", "end of the layout"),
+        ("make_layout(make_shape(4, 8) * 2);", "Write the tuple out"),
+        ("make_tile(Layout<_2, _3>{}, _4{})", "tiler"),
+        ("transposed((4,8):(1,4))", "'transposed' is not a known name"),
+        ("cutlass::layout::TensorCWHN", "not a known name"),
+        ("cute.make_layout((1,) * 10**9)", "256"),
+        ("GMMA::Layout_K_SW128_Atom<Q>", "how wide the type 'Q'"),
+        ("GMMA::Layout_K_SW128_Atom<B>", "how wide the type 'B'"),
+    ],
+)
+def test_a_guess_is_refused(text, cause):
+    with pytest.raises(cn.Error, match=cause):
+        cn.parse(text)
+
+
+def test_uint_is_cuda_s_and_not_numpy_s():
+    assert cn.parse("GMMA::Layout_K_SW128_Atom<uint>").extent == (8, 32)
+
+
+def test_a_tensor_keeps_its_memory_space():
+    assert cn.parse("tmem_[32b](0x0000.0000) o (_128,_64):(_65536,_1)").memory == "tmem"
+
+
+def test_a_five_dimensional_tensor_has_its_channels_adjacent():
+    layout = cn.parse("using LayoutA = cutlass::layout::TensorNDHWC;", extent=(2, 3, 4, 5, 6))
+    assert np.array_equal(layout.offsets(), np.arange(720).reshape(2, 3, 4, 5, 6))
+    assert cn.parse("TensorNDHWC(8, 40, 200, 1000)", extent=(2, 3, 4, 5, 6))(1, 1, 1, 1, 1) == 1249
+
+
+def test_run_time_values_are_asked_for_by_name():
+    text = "(?,64):(?{div=8},_1)"
+    (found,) = cn.parse_all(text)
+    assert (found.error.field, found.error.names) == ("values", ("shape0", "stride0"))
+    assert str(cn.parse(text, values={"shape0": 4, "stride0": 72})) == "(4,64):(72,1)"
+    with pytest.raises(cn.Error, match="multiple of 8"):
+        cn.parse(text, values="shape0=4, stride0=65")
+
+
+def test_an_object_that_the_paste_lacks_is_asked_for():
+    text = "auto thr_mma = tiled_mma.get_slice(5);\nauto tC = thr_mma.partition_C(Layout<Shape<_16, _8>>{});"
+    assert cn.parse_all(text)[-1].error.names == ("tiled_mma",)
+    part = cn.parse(text, values={"tiled_mma": "make_tiled_mma(SM80_16x8x16_F32F16F16F32_TN{})"})
+    assert part(np.arange(4)).tolist() == [33, 49, 41, 57]  # lane 5 has rows 1 and 9, and columns 2 and 3
+
+
+BLOCK = """
+    using Element = int8_t;
+    static constexpr int kBlockK = 64;
+    using Atom = Layout<Shape<_8, Int<kBlockK>>, Stride<Int<kBlockK>, _1>>;
+    using Other = decltype(our_helper(Atom{}));
+    using SmemLayout = decltype(tile_to_shape(Atom{}, Shape<_16, Int<kBlockK>>{}));
+"""
+
+
+def test_a_block_lists_its_layouts_and_one_that_fails_hides_none():
+    listed = cn.parse_all(BLOCK)
+    assert [(each.name, each.line, bool(each.error), each.is_default) for each in listed] == [
+        ("Atom", 4, False, False),
+        ("Other", 5, True, False),
+        ("SmemLayout", 6, False, True),
+    ]
+    assert (cn.parse(BLOCK).extent, cn.parse(BLOCK).element_bits) == ((16, 64), 8)
+    assert cn.parse(BLOCK, pick="Atom") == cn.parse(BLOCK, pick=0) == listed[0].value
+
+
+@pytest.mark.parametrize(
+    ("text", "layouts"),
+    [
+        ("step 3\nsA: (_8,_4):(_4,_1)\nloss 0.25\nsB: _8:_2\n", ["(8,4):(4,1)", "8:2"]),
+        ("group((2,3,5):(1,2,6), 0, 2) -> ((2,3),5):((1,2),6)", ["(2,3,5):(1,2,6)", "((2,3),5):((1,2),6)"]),
+        ("# (3,8):(1,3) / (2,4) has two tiles", ["(3,8):(1,3)"]),
+        ('draw(x, title="Sw<1,0,1> o 0 o (2,2):(2,1)")', ["Sw<1,0,1> o 0 o (2,2):(2,1)"]),
+    ],
+)
+def test_layouts_that_are_only_mentioned_can_be_picked(text, layouts):
+    readable = {index: str(each.value) for index, each in enumerate(cn.parse_all(text)) if not each.error}
+    assert list(readable.values()) == layouts
+    assert {index: str(cn.parse(text, pick=index)) for index in readable} == readable
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%3 = tt.splat %2#0 : f16 -> TYPE",
+        "tt.func public @zeros() -> TYPE {",
+        "tt.func @f(%a: TYPE {tt.divisibility = dense<[16, 16]> : tensor<2xi32>}, %n: i32,",
+        "%d = tt.dot %a, %b, %c, inputPrecision = tf32 : TYPE * TYPE -> TYPE",
+    ],
+)
+def test_a_type_is_found_in_any_line_of_a_dump(line):
+    dump = f"#blocked = {BLOCKED}\n#tmem = #ttng.tensor_memory_encoding<blockM = 128>\n{line}"
+    found = cn.parse(dump.replace("TYPE", "tensor<128x64xf16, #blocked>"))
+    assert np.array_equal(found.coordinates, cn.parse(BLOCKED, extent=(128, 64)).coordinates)
+
+
+def test_a_bare_attribute_gives_each_block_of_a_cluster_a_whole_pattern():
+    assert cn.parse("gl.NVMMASharedLayout(128, 16, cga_layout=[[1, 0]])").extent == (8, 64)
