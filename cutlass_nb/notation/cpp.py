@@ -34,6 +34,7 @@ DIALECT = Dialect(
 defines = DIALECT.defines
 
 defines("[tT]rue", "true_type")(lambda: 1)
+defines("defined")(lambda value: 1)  # a name with no value here may have one in a header, so it stays undecided
 defines("[fF]alse", "false_type")(lambda: 0)
 defines(
     "decltype",

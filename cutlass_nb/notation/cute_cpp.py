@@ -377,7 +377,8 @@ def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: 
     if name == "Tensor" and isinstance(iterator, Failed):
         return iterator
     if not isinstance(iterator, TensorIterator):
-        is_count = isinstance(iterator, int | tuple) and not failure(iterator) and name == "Tensor"
+        has_basis = isinstance(rest[0], CoordinateLayout)
+        is_count = isinstance(iterator, int | tuple) and not failure(iterator) and (name == "Tensor" or has_basis)
         memory = "rmem" if template and name != "Tensor" else None
         bits = iterator.bits if isinstance(iterator, Unknown) else None
         iterator = TensorIterator(bits, memory=memory, start=iterator if is_count else 0)

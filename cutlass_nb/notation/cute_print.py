@@ -83,6 +83,7 @@ def _pointer(text: str) -> TensorIterator:
 
 
 DIALECT.literals[_POINTER] = _pointer
+DIALECT.literals[r"M_\d+\|\(\d+&\d+\)=\d{1,18}"] = lambda text: int(text.partition("=")[2])  # a slice's offset
 DIALECT.defines("Sw", "S")(Swizzle)
 DIALECT.defines("DescriptorIterator")(lambda: TensorIterator(memory="rmem"))
 

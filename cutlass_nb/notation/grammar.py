@@ -214,7 +214,7 @@ class Parser:
                 value = self.members(value, re.findall(r"\w+", following.text), following)
             elif isinstance(value, tuple) and (bounds := _SLICE.match(self.text, token.position)):
                 self.at += max(token.span, 0) + 1
-                value = value[slice(*(bound and int(bound) for bound in bounds.groups()))]
+                value = value[slice(*(int(bound) if bound else None for bound in bounds.groups()))]
             elif token.span > 0 and token.text in "([{" and (touches or token.span == 1 or not self.is_printed()):
                 values, named = self.arguments()
                 value = self.called(token, value, values, named)
@@ -340,8 +340,9 @@ class Parser:
                 missing = Binding(Unknown(name, token.position))
                 value = found if isinstance(found, Failed) else found.get(name, missing).value
             elif isinstance(value, Unknown) and not (value.called or is_applied or name in ("value", "type")):
-                value = Unknown(f"{value.name}{'.' if '.' in token.text else '::'}{name}", token.position)
-                value = given.value if (given := self.lookup(value.name)) else value
+                whole = f"{value.name}{'.' if '.' in token.text else '::'}{name}"
+                given = self.lookup(whole)
+                value = given.value if given else Unknown(whole, token.position, bits=type_bits(whole))
             elif definition and is_last:
                 value = self.call(token, definition, name, value)
             elif definition:
@@ -354,7 +355,7 @@ class Parser:
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Reads from an opening bracket to its partner. An argument with a syntax error has the value `Failed`."""
         opening, end = self.next, self.at + self.next.span
-        values, named, closing = [], {}, CLOSING[opening.text]
+        values, named, closing = list[Any](), {}, CLOSING[opening.text]
         self.at += 1
         while not (self.at == end or not opening.span) or not self.take(closing):
             start, keyword = self.at, None
@@ -387,7 +388,8 @@ class Parser:
 
 def depends_on_condition(name: str, text: str, position: int) -> ParseError:
     """Returns the error for a name whose value depends on which branch of an `if` or `#if` is taken."""
-    return ParseError(f"The value of {name!r} depends on a condition or a loop. Keep one branch.", text, position)
+    advice = "Keep one branch, or give a value for what an #if tests, such as __CUDA_ARCH__."
+    return ParseError(f"The value of {name!r} depends on a condition or a loop. {advice}", text, position)
 
 
 def integer(value: Any) -> Any:

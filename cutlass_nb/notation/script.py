@@ -18,6 +18,7 @@ from cutlass_nb.notation.statements import (
     embedded,
     evaluate,
     quoted,
+    shared_array,
     split,
     types_in_ir,
 )
@@ -28,8 +29,9 @@ _MEANT_AS_LAYOUT = re.compile(
     r"[lL]ayout\w*\s*[<({]|Swizzle\s*<|\bSw?<|[)\d?}]\s*:\s*\(|^_?\d+:_?-?\d|\so\s|_(?:divide|product|inverse|atom)\b"
     r"|\b(?:composition|complement|coalesce|tile_to_shape|local_\w+|make_tensor|make_tiled_\w+|Tiled\w+|\w+_Atom)\b"
 )
+_IMPORT = re.compile(r"using namespace |using [\w:]+$|import [\w.]+(?: as \w+)?$|from [\w.]+ import ")
 _NOT_A_LAYOUT = re.compile(
-    r"(?:\w*assert\w*|\w*ASSERT\w*|import|from|using namespace|@|(?:\w+ )*(?:int|bool|size_t|\w*int\d+_t|dim3|void))\b"
+    r"(?:\w*assert\w*|\w*ASSERT\w*|@|(?:\w+ )*(?:int|bool|size_t|\w*int\d+_t|dim3|void|__global__))\b"
     r"|[^=(]*=\s*(?:cute(?:::|\.))?(?:co)?(?:size|rank|shape|stride|get)\w*\s*[<(]"
 )
 _POINTER_OR_ARRAY = re.compile(r"[^=]*?([\w:]+)(?: const)?(?: *\* *(?:__restrict__ )?(\w+) *(?:=|$)| (\w+) *\[)")
@@ -76,7 +78,7 @@ class Script:
         self.is_clean, self.budget = True, 2 * MAX_TEXT
         tokens = scan(text, vocabulary.literals)
         self.comments = [token for token in tokens if token.kind == "comment"]
-        tokens = Preprocessor(text).run(tokens)
+        tokens = Preprocessor(text, self.decide).run(tokens)
         pair_brackets(text, tokens, vocabulary.find)
         nothing = Failed((ParseError("Expected a layout, but the text ends.", text, len(text.rstrip())),))
         self.result = self.last = Entry("", [], nothing)
@@ -101,6 +103,13 @@ class Script:
         if self.budget < 0:
             raise Error("The structs in this text are instantiated too often. Paste only the one that you need.")
         return Parser(self.text, tokens, self.vocabulary, self.context, self.names)
+
+    def decide(self, condition: list[Token]) -> bool | None:
+        """Returns whether the condition of an `#if` holds, or None if the text and the caller's values do not say."""
+        pair_brackets(self.text, condition, lambda name: False)
+        parser = self.parser(condition)
+        value = parser.attempt(parser.next, parser.choice)
+        return bool(value) if isinstance(value, int) and parser.next.kind == "end" else None
 
     def source(self, tokens: list[Token]) -> str:
         return self.text[tokens[0].position : tokens[-1].end] if tokens else ""
@@ -128,7 +137,7 @@ class Script:
                 self.declare_parameters(tokens)
             elif first in CONTROL_WORDS and (statement.end == ";" or "=" in [token.text for token in tokens]):
                 self.forget_targets(statement, None)
-            elif tokens:
+            elif tokens and not _IMPORT.match(self.source(tokens)):
                 self.read(self.without_template(statement))
             if statement.end == "}":
                 self.close("{")
@@ -224,7 +233,7 @@ class Script:
         """Reads a statement that opens no block: binds what it defines, and lists what it shows."""
         parser, source = self.parser(statement.tokens), self.source(statement.tokens)
         self.context.call = None
-        found = evaluate(statement, parser)
+        found = shared_array(statement, parser) or evaluate(statement, parser)
         failed = failure(found.value, types=bool(found.label))
         is_assignment = bool(found.label) and found.label[-1].text != ":"
         is_code = statement.end == ";" or bool(parser.used) or (is_assignment and _starts_with_call(found.tokens))

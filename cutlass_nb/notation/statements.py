@@ -7,9 +7,10 @@ each line break that no bracket or operator carries across.
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from cutlass_nb.layout.cute import make_ordered_layout
 from cutlass_nb.notation.dialect import Failed, failure
 from cutlass_nb.notation.grammar import Parser, is_object
 from cutlass_nb.notation.tokens import ParseError, Token
@@ -131,6 +132,23 @@ def evaluate(statement: PastedStatement, parser: Parser) -> Labelled:
             return result
         failures.append(result)
     return max(failures[::-1], key=lambda each: (not each.has_syntax_error, _position(each.value)))
+
+
+def shared_array(statement: PastedStatement, parser: Parser) -> Labelled | None:
+    """Returns the row-major layout that `__shared__ float tile[32][33]` declares, or None for any other statement."""
+    words = list(statement.outermost())
+    starts = [at for at, token in words if token.text == "[" and token.span > 1]
+    is_array = len(starts) > 1 and starts[0] > 2 and starts == [at for at, _ in words[-len(starts) :]]
+    if not is_array or all(token.text != "__shared__" for _, token in words):
+        return None
+    parser.at = starts[0] - 2
+    element, name = parser.attempt(parser.next, parser.primary), statement.tokens[starts[0] - 1]
+    parser.at = starts[0]
+    shape = tuple(parser.arguments()[0][0] for _ in starts)
+    layout = failure(shape) or parser.attempt(name, make_ordered_layout, shape, "LayoutRight")
+    if is_object(layout):
+        layout = replace(layout, element_bits=getattr(element, "bits", None), memory="smem")
+    return Labelled([name], statement.tokens, layout)
 
 
 def _names_a_part(label: list[Token], result: Labelled) -> bool:

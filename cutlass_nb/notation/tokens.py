@@ -120,14 +120,15 @@ def _divides(text: str, before: Token, rest: re.Match[str], is_cpp: bool) -> boo
 class Preprocessor:
     """Expands `#define`d macros as C's preprocessor does, token by token, so that `BK * 2` can mean `32 + 8 * 2`.
 
-    Conditions are not evaluated. Each `#if`, `#else` and `#endif` stays as one token, and a macro that is given two
-    values inside them expands to a token of the kind "conflict".
+    `decide(tokens)` gives the value of an `#if`'s condition, and only the branch that it chooses is kept. If it gives
+    None, all branches are: each `#if`, `#else` and `#endif` stays as one token, and a macro that is given two values
+    inside them expands to a token of the kind "conflict".
     """
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, decide: Callable[[list[Token]], bool | None]) -> None:
+        self.text, self.decide = text, decide
         self.macros: dict[str, tuple[list[str] | None, list[Token]]] = {}  # parameters, if it takes any, and body
-        self.open_conditions = 0
+        self.branches: list[str] = []  # for each open #if: "kept", "skipped", "past" the kept one, or "undecided"
         self.budget = MAX_TEXT
 
     def run(self, tokens: list[Token]) -> list[Token]:
@@ -135,16 +136,38 @@ class Preprocessor:
         tokens = [token for token in tokens if token.kind != "comment"]
         output, start = [], 0
         for at in [at for at, token in enumerate(tokens) if token.kind == "directive" and token.starts_line]:
-            output += self.expand(tokens[start:at])
+            output += self.expand(tokens[start:at]) if self.is_active else []
             start = next((later for later in range(at + 1, len(tokens)) if tokens[later].starts_line), len(tokens))
             output += self.directive(*tokens[at:start])
-        return output + self.expand(tokens[start:])
+        return output + (self.expand(tokens[start:]) if self.is_active else [])
+
+    @property
+    def is_active(self) -> bool:
+        return not {"skipped", "past"} & set(self.branches)
+
+    def branch(self, keyword: Token, line: list[Token]) -> list[Token]:
+        """Takes in an `#if`, `#elif`, `#else` or `#endif`, and returns it if its branches are undecided."""
+        is_first = keyword.text.startswith("#if")
+        state = ("skipped" if self.is_active else "past") if is_first else (self.branches or ["undecided"]).pop()
+        if keyword.text == "#endif":
+            return [keyword] * (state == "undecided")
+        if state == "skipped":
+            if keyword.text.endswith("def"):
+                value = keyword.text == "#ifdef" if line and line[0].text in self.macros else None
+            else:
+                value = keyword.text == "#else" or self.decide(self.expand(line))
+            state, keyword = {True: "kept", False: "skipped", None: "undecided"}[value], replace(keyword, text="#if")
+        elif state == "kept":
+            state = "past"
+        self.branches.append(state)
+        return [keyword] * (state == "undecided")
 
     def directive(self, keyword: Token, *line: Token) -> list[Token]:
         """Takes in one directive. A plain macro is also returned as `NAME = body;`, since it may be a layout."""
-        if keyword.text not in ("#define", "#undef") or not line:
-            self.open_conditions += keyword.text.startswith("#if") - (keyword.text == "#endif")
-            return [keyword]
+        if keyword.text not in ("#define", "#undef"):
+            return self.branch(keyword, list(line))
+        if not line or not self.is_active:
+            return []
         name, *body = line
         if keyword.text == "#undef":
             self.macros.pop(name.text, None)
@@ -154,7 +177,7 @@ class Preprocessor:
             close = next((at for at, token in enumerate(body) if token.text == ")"), 0)
             parameters, body = [token.text for token in body[1:close:2]], body[close + 1 :]
         earlier = self.macros.get(name.text, (None, body))[1]
-        if self.open_conditions > 0 and [token.text for token in earlier] != [token.text for token in body]:
+        if "undecided" in self.branches and [token.text for token in earlier] != [token.text for token in body]:
             body = [replace(name, kind="conflict")]
         self.macros[name.text] = parameters, body
         if parameters is not None or not body:

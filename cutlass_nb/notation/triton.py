@@ -149,7 +149,7 @@ def _printed(text: str) -> Attribute:
     places = sorted(range(len(outputs)), key=outputs.__getitem__)
     given = LinearLayout(bases, [int(size) for _, size in outputs])
     ordered = {name: [[basis[place] for place in places] for basis in each] for name, each in given.bases.items()}
-    found = shared_linear(**ordered) if "offset" in bases else linear(**ordered)
+    found = DIALECT.definitions["shared_linear" if "offset" in bases else "linear"].function(**ordered)
     return replace(found, shape=tuple(given.extent[place] for place in places))
 
 

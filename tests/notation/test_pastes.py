@@ -25,6 +25,7 @@ BLOCKED = "#ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [8, 4], warpsP
         ("Take `20:2 o (5,4):(4,1)`. It is a composition", "(5,4):(8,2)"),
         ('// CHECK: (%[[A:.+]]: !cute.layout<"(32,128):(0,1)">)', "(32,128):(0,1)"),
         ("tC: gmem_ptr[32b](ADDRESS_OF_C + offset_of_the_tile + offset_of_the_warp) o (_8,_4):(4,_1)", "(8,4):(4,1)"),
+        ("smem_ptr[64b](0x820) o Sw<2,0,4> o M_0|(2&2)=2 o (_2,_4):(_1,_16)", "Sw<2,0,4> o 2 o (2,4):(1,16)"),
         ("auto tile = f(x);  // (4,8):(1,4)", "(4,8):(1,4)"),
     ],
 )
@@ -44,6 +45,10 @@ def test_text_as_it_is_copied(text, meaning):
         ("tile = (4, 8, 2)\ncute.make_layout((tile[:2]), stride=tile[::-1][1:])", "(4,8):(8,4)"),
         ("cute.make_layout(cutlass.Int32(12), stride=128 // cutlass.Float16.width)", "12:8"),
         ("cute.make_layout((cute.arch.WARP_SIZE, 2))", "(32,2):(1,32)"),
+        ("using namespace cute;\nLayout<Int<sizeof(cute::half_t)>>", "2:1"),
+        ("#if 0\nusing L = Layout<_8>;\n#else\nusing L = Layout<_4>;\n#endif", "4:1"),
+        ("#define V 2\n#if V == 1\n#define K 8\n#elif V == 2\n#define K 6\n#else\n#define K 4\n#endif\nK:1", "6:1"),
+        ("#define V\nint k = 2;\n#ifndef V\n#if 1\nk = 3;\n#else\nk = 4;\n#endif\n#endif\nLayout<Int<k>>", "2:1"),
         ("Layout<Int<(4) * 2 + (1)>>", "9:1"),
         ("make_layout(tuple_cat(Shape<_2, _3>{}, wrap(safe_div(_8{}, _2{}))))", "(2,3,4):(1,2,6)"),
         ("make_counting_tensor(Layout<Shape<_4, _8>>{})(_, 2)", "8 o (4):(1)"),
@@ -64,6 +69,7 @@ def test_source_means_what_its_language_says(text, meaning):
         ("make_layout(make_shape(4, 8) * 2);", "Write the tuple out"),
         ("make_tile(Layout<_2, _3>{}, _4{})", "tiler"),
         ("transposed((4,8):(1,4))", "'transposed' is not a known name"),
+        ("int k = 2;\n#if 0\nk = 3;\n#elif WIDE\nk = 4;\n#endif\nLayout<Int<k>>", "depends on a condition"),
         ("cutlass::layout::TensorCWHN", "not a known name"),
         ("cute.make_layout((1,) * 10**9)", "256"),
         ("GMMA::Layout_K_SW128_Atom<Q>", "how wide the type 'Q'"),
@@ -103,6 +109,18 @@ def test_an_object_that_the_paste_lacks_is_asked_for():
     assert cn.parse_all(text)[-1].error.names == ("tiled_mma",)
     part = cn.parse(text, values={"tiled_mma": "make_tiled_mma(SM80_16x8x16_F32F16F16F32_TN{})"})
     assert part(np.arange(4)).tolist() == [33, 49, 41, 57]  # lane 5 has rows 1 and 9, and columns 2 and 3
+
+
+@pytest.mark.parametrize(("arch", "size"), [(750, 4), (800, 8)])
+def test_the_caller_decides_a_condition(arch, size):
+    text = "#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800\nint k = 8;\n#else\nint k = 4;\n#endif\nLayout<Int<k>>"
+    assert cn.parse(text, values={"__CUDA_ARCH__": arch}).size == size
+
+
+def test_an_array_in_shared_memory_is_a_layout():
+    tile = cn.parse("#define TILE 32\n__shared__ __align__(16) half tile[2][TILE][TILE + 1];  // padded")
+    assert (str(tile), tile.element_bits, tile.memory) == ("(2,32,33):(1056,33,1)", 16, "smem")
+    assert cn.parse_all("__shared__ T tile[BM][8];")[0].error.names == ("BM",)
 
 
 BLOCK = """
