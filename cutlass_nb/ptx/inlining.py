@@ -1,9 +1,9 @@
 """Works out which chain of inlined calls each statement came from.
 
-A `.loc` directive names only its own position and that of its immediate caller. The compiler spells out a whole chain
-the first time, but not when it returns to it later. So if two lines call `outer`, which calls `inner`, a later
-statement of `inner` could belong to either line. The registers that it shares with other statements usually tell;
-where they do not, the calls are taken to repeat in their first order, as they do in an unrolled loop.
+A `.loc` directive names only its own position, its function, and the position of its immediate caller. The compiler
+spells out a whole chain the first time, but not when it returns to it later. So if two lines call `outer`, which calls
+`inner`, a later statement of `inner` could belong to either line. The registers that it shares with other statements
+usually tell; where they do not, the calls are taken to repeat in their first order, as they do in an unrolled loop.
 """
 
 import itertools
@@ -21,12 +21,16 @@ class LineTable:
     def __init__(self) -> None:
         self.candidates: Sequence[CallStack] = [()]
         self._stacks: defaultdict[Position, dict[CallStack, None]] = defaultdict(dict)  # all so far, by last position
+        self._calls: defaultdict[object, dict[CallStack, None]] = defaultdict(dict)  # by callee and caller's position
 
     def move(self, directive: str, follows_directive: bool) -> None:
-        """Takes the text after `.loc`. Straight after its caller's directive, it continues that one's chain."""
+        """Takes the text after `.loc`. Straight after its caller's directive, it starts a call on that one's chain."""
         here, caller = (tuple(map(int, part.split(",")[0].split())) for part in directive.partition("inlined_at")[::2])
-        continues = follows_directive and self.candidates[0][-1:] == (caller,)
-        callers = self.candidates if continues else [*self._stacks[caller]][-_MOST_CANDIDATES:] or [()]
+        calls = self._calls[tuple(directive.split(",")[1:2]), caller]
+        if follows_directive and self.candidates[0][-1:] == (caller,):
+            calls.update(dict.fromkeys(callers := self.candidates))
+        else:
+            callers = [*(calls or self._stacks[caller])][-_MOST_CANDIDATES:] or [()]
         self.candidates = [(*each, here) for each in callers]
         self._stacks[here].update(dict.fromkeys(self.candidates))
 

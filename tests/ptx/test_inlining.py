@@ -30,3 +30,15 @@ def test_lines_that_call_one_function_keep_their_own_requests(tmp_path, call, lo
     profile = kernel.profile(1, 32, (np.zeros(7168, np.float32), np.zeros(32, np.float32), 7))
     counts = {line.line: (line.requests, line.global_sectors) for line in profile.lines}
     assert counts == {5: (7, 7 * 4), 6: (7, 7 * 32), 7: (7, 7 * 8), 9: (1, 4)}
+
+
+def test_a_lambda_is_charged_to_the_call_that_it_was_passed_to():
+    source = """template <class F> __device__ void repeat(int n, F f) { for (int j = 0; j < n; ++j) f(j); }
+    __global__ void k(float* x, float* y, int n) {
+      repeat(n, [&](int j) { x[32 * j + threadIdx.x] = j; });
+      repeat(n, [&](int j) {
+        y[256 * j + 8 * threadIdx.x] *= 3; });
+    }"""
+    profile = cn.Kernel(source, "k", backend="emulator").profile(1, 32, (*np.zeros((2, 1792), np.float32), 7))
+    counts = {line.line: (line.global_sectors, line.flops) for line in profile.calls if line.requests}
+    assert counts == {3: (7 * 4, 0), 4: (2 * 7 * 32, 7 * 32)}

@@ -43,10 +43,11 @@ def _atomic(form: Form) -> Action:
             batch.notify.storing(access, None)
             index, arguments = access.select(operands)
             access.region.mark_stored(index, access.width)
-            before, memory, where = access.elements[index], access.elements, access.region.space
-            found = [update_in_turn(name, where, memory[:, i], index, arguments[:, i::count]) for i in range(count)]
+            memory, flushes = access.elements, type == "f32" and access.region.space == "global"
+            before = memory[index]
+            found = [update_in_turn(name, flushes, memory[:, i], index, arguments[:, i::count]) for i in range(count)]
             old[spread(access.mask, batch.shape)] = np.stack(found, axis=-1)
-            batch.launch.memory.changes += access.elements[index].tobytes() != before.tobytes()
+            batch.launch.memory.changes += memory[index].tobytes() != before.tobytes()
         write(batch, old.view(DTYPES[type]))
         if order in ("acquire", "acq_rel"):
             batch.notify.fenced()
@@ -54,11 +55,16 @@ def _atomic(form: Form) -> Action:
     return run
 
 
-def update_in_turn(name: str, space: str, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
-    """Applies an atomic operation to `memory[index]`, with a row of `arguments` each. Returns the old values."""
+def update_in_turn(
+    name: str, flushes: bool, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray
+) -> np.ndarray:
+    """Applies an atomic operation to `memory[index]`, with a row of `arguments` each. Returns the old values.
+
+    With `flushes`, a float addition treats subnormal numbers as zero.
+    """
     update = UPDATES[name]
     if memory.dtype.kind == "f" or memory.dtype == DTYPES["bf16"]:
-        update = _float_update(name, memory.dtype == np.float32 and space == "global", memory[index], arguments)
+        update = _float_update(name, flushes, memory[index], arguments)
     return _serialise(update, memory, index, arguments)
 
 

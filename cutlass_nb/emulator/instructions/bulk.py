@@ -60,10 +60,9 @@ class _GlobalElements(NamedTuple):
         self.region.mark_stored(index, self.dtype.itemsize)
         if not reduction:
             self._memory()[index] = values
-        elif len(index):
-            update_in_turn(
-                reduction, "global", self._memory().view(self.dtype), index, values.view(self.dtype)[:, None]
-            )
+        elif len(index):  # unlike `atom`, and whatever the manual says, an H100 keeps subnormal floats here
+            flushes = bool(self.map and self.map.element.endswith("ftz"))
+            update_in_turn(reduction, flushes, self._memory().view(self.dtype), index, values.view(self.dtype)[:, None])
 
 
 # Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.

@@ -14,7 +14,7 @@ import numpy as np
 from cutlass_nb.ptx.types import raw
 
 MODES = ("rn", "rz", "rm", "rp")
-_SMALLEST_NORMAL = np.finfo(np.float32).tiny
+_SMALLEST_NORMAL = 0x00800000  # the bits of that float32
 
 
 def narrow(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
@@ -93,8 +93,7 @@ def _fma32(a: np.ndarray, b: np.ndarray, c: np.ndarray, mode: str) -> np.ndarray
         total = product + c
         result = total.astype(np.float32)
         suspect = total.view(np.uint64).astype(np.uint32) << 3 == 1 << 31
-        if (small := np.abs(result) <= _SMALLEST_NORMAL).any():
-            suspect |= small & (total != 0)
+        suspect |= (result.view(np.uint32) << 1) - 1 < 2 * _SMALLEST_NORMAL  # without its sign, and not zero
         if len(doubtful := np.flatnonzero(suspect)):
             terms = (np.broadcast_to(term, total.shape).flat[doubtful] for term in (product, c))
             result.flat[doubtful] = sum_to_odd(*terms)
