@@ -15,6 +15,7 @@ from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.tiling.thread_maps import ThreadMap
 from cutlass_nb.tiling.tiled_copies import TiledCopy
+from cutlass_nb.tiling.tiled_mmas import MmaAtom, TiledMMA
 
 _PLAIN = ("load", "store")
 
@@ -36,14 +37,11 @@ class Access(ABC):
     """
 
     op: str
+    _vector_bits = 8 * max(ACCESS_WIDTHS)  # the most that a thread moves at once, if its map leaves that open
 
     @abstractmethod
     def _thread_values(self, tile: Tile) -> ThreadValueMap:
         """Which elements of the whole tile each thread moves, in the order in which it moves them."""
-
-    def _longest(self, tile: Tile) -> int:
-        """The most elements that a thread may move at once, where the thread-value map leaves that open."""
-        return tile.elements_in(max(ACCESS_WIDTHS))
 
 
 @dataclass(frozen=True)
@@ -205,11 +203,10 @@ class Threads(Access):
             raise Error(f"{self.source} uses {own}, so its op cannot be {self.op!r}.")
         if (op := own if self.op == "load" else self.op) not in _PLAIN:
             matrix_count(op, width := width or MATRIX_ROW_BYTES)
-        is_map = isinstance(self.source, ThreadValueMap | CuteLayout) or hasattr(type(self.source), "thread_values")
-        vars(self).update(source=self.source if is_map else _checked_coordinates(self.source), op=op, width=width)
-
-    def _longest(self, tile: Tile) -> int:
-        return max(1, getattr(self.source, "vector_bits", 8 * max(ACCESS_WIDTHS)) // tile.bits)
+        source = self.source if has_threads(self.source) else _checked_coordinates(self.source)
+        vars(self).update(source=source, op=op, width=width)
+        if isinstance(source, TiledCopy):
+            vars(self).update(_vector_bits=source.atom.vector_bits)
 
     def _thread_values(self, tile: Tile) -> ThreadValueMap:
         if (bits := getattr(self.source, "element_bits", None)) not in (None, tile.bits):
@@ -260,12 +257,15 @@ class Threads(Access):
     def _name(self) -> str:
         if isinstance(self.source, np.ndarray):
             return f"<{list(self.source.shape)} coordinates>"
-        return str(
-            self.source if isinstance(self.source, ThreadMap) else getattr(self.source, "thread_values", self.source)
-        )
+        return str(self.source.thread_values if isinstance(self.source, TiledMMA | MmaAtom) else self.source)
 
     def __repr__(self) -> str:
         return f"Threads({self._name}, {self.op!r}" + (f", width={self.width})" if self.width else ")")
+
+
+def has_threads(source: Any) -> bool:
+    """Whether an object says which thread holds which element of a tile."""
+    return isinstance(source, ThreadValueMap | CuteLayout | ThreadMap | TiledCopy | TiledMMA | MmaAtom)
 
 
 def _require_transposable(op: str, bits: int) -> None:

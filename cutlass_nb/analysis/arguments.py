@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from cutlass_nb import dtypes
-from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads
+from cutlass_nb.analysis.accesses import Access, Column, Ldmatrix, Row, Stmatrix, Threads, has_threads
 from cutlass_nb.analysis.tile import Tile
 from cutlass_nb.errors import Error
+from cutlass_nb.hardware.banks import MATRIX_OPS
 from cutlass_nb.hardware.thread_values import ThreadValueMap
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.cute import CuteLayout
@@ -17,7 +18,7 @@ from cutlass_nb.layout.matrix import RowMajor
 from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearShape
 from cutlass_nb.notation.dialect import MissingInput
 from cutlass_nb.notation.reading import parse, read
-from cutlass_nb.tiling.copy_atoms import MATRIX_INSTRUCTIONS, CopyAtom
+from cutlass_nb.tiling.copy_atoms import CopyAtom
 
 _MOST_ACCESSES = 64
 _SWEEP = re.compile(r"(row|column)(?:\.(load|store))?(?:\.(\d{1,3})b)?")
@@ -123,18 +124,14 @@ def _access(given: Any, bits: int | None) -> Access:
     try:
         if isinstance(given, str) and re.fullmatch(r"\s*[a-zA-Z]+(?:[.:]+\w+)*\s*", given):
             return _named(given.strip())
-        source = given
-        if isinstance(given, str):
-            source = _tiled_layout(given) or _parsed(given, bits)
+        source = (_tiled_layout(given) or _parsed(given, bits)) if isinstance(given, str) else given
         if isinstance(source, CopyAtom):
-            if source.instruction not in MATRIX_INSTRUCTIONS:
+            if source.instruction not in MATRIX_OPS:
                 raise Error(f"A {source} does not say which thread moves what. Give the tiled copy that uses it.")
             return _named(source.instruction)
         if _is_tiled_layout(source):
             source = ThreadValueMap.from_layout(source[1], CuteLayout(source[0]).extent)
-        if not isinstance(source, np.ndarray | ThreadValueMap | CuteLayout) and not hasattr(
-            type(source), "thread_values"
-        ):
+        if not (isinstance(source, np.ndarray) or has_threads(source)):
             raise Error(f"{given!r:.80} is not an access. {_EXAMPLES}")
         return Threads(source)
     except Error as error:

@@ -31,7 +31,8 @@ class WarpRequests:
         self.access, self.tile = access, tile
         threads = access._thread_values(tile)
         self._adapts = threads.vector is None
-        vector = threads.vector or _longest_vector(threads.coordinates, tile, longest or access._longest(tile))
+        longest = longest or access._vector_bits // tile.bits
+        vector = threads.vector or _longest_vector(threads.coordinates, tile, longest)
         steps = threads.coordinates.reshape(threads.threads, -1, vector, 2).swapaxes(0, 1)
         if (count := len(steps) * ceil_div(threads.threads, WARP_SIZE)) > _MAX_REQUESTS:
             raise Error(

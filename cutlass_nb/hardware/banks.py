@@ -1,7 +1,5 @@
 """The cost of a warp's access to shared memory, counted in wavefronts: passes through its 32 banks."""
 
-import re
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,9 +9,9 @@ from cutlass_nb.hardware.lanes import IDLE, WARP_SIZE, distinct, lane_addresses,
 BANKS = 32
 BANK_BYTES = 4
 MATRIX_ROWS, MATRIX_ROW_BYTES = 8, 16  # of each matrix that ldmatrix or stmatrix moves
+MATRIX_OPS = {f"{way}matrix.x{n}{trans}": n for way in ("ld", "st") for n in (1, 2, 4) for trans in ("", ".trans")}
 
 _LANES = np.arange(WARP_SIZE)
-_MATRIX_OP = re.compile(r"(?:ld|st)matrix\.x([124])(?:\.trans)?")
 
 
 def wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
@@ -59,11 +57,6 @@ def ideal_wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int 
     4
     """
     return per_warp((group_costs(addresses, width, op) > 0).sum(axis=-1))
-
-
-def conflict_ways(addresses: ArrayLike, width: int, op: str = "load") -> int | np.ndarray:
-    """For each warp, the n of its worst n-way bank conflict, or 1 if it has none. Arguments are as for `wavefronts`."""
-    return per_warp(group_costs(addresses, width, op).max(axis=-1))
 
 
 def group_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
@@ -151,9 +144,8 @@ def _shares_addresses(lanes: np.ndarray, distance: int) -> np.ndarray:
 
 def matrix_count(op: str, width: int) -> int:
     """The number of 8×8 matrices that an op such as "ldmatrix.x4" moves, after checking its spelling and width."""
-    match = _MATRIX_OP.fullmatch(str(op))
-    if not match:
+    if str(op) not in MATRIX_OPS:
         raise Error(f'Unknown op {op!r}. Use "load", "store", or one like "ldmatrix.x4.trans" or "stmatrix.x2".')
     if width != MATRIX_ROW_BYTES:
         raise Error(f"Each lane of {op} addresses a row of 16 bytes, not {width}. Pass width=16.")
-    return int(match[1])
+    return MATRIX_OPS[op]

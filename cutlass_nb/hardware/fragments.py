@@ -114,11 +114,11 @@ def _build(instruction: MmaInstruction) -> Mma:
         return describe(np.arange(4 * WARP_SIZE), warpgroup_fragment(k, per_register), None, c, c)
     if capability == VOLTA:
         return describe(*_quad_pair(orders), _quad_pair_accumulators(types[3]), _quad_pair_accumulators(types[0]))
-    c = tiled(m, n, 2)
-    return describe(np.arange(WARP_SIZE), tiled(m, k, per_register), tiled(n, k, per_register)[..., ::-1], c, c)
+    a, b, c = warp_fragment(m, k, per_register), warp_fragment(n, k, per_register), warp_fragment(m, n, 2)
+    return describe(np.arange(WARP_SIZE), a, b[..., ::-1], c, c)
 
 
-def tiled(rows: int, columns: int, run: int) -> np.ndarray:
+def warp_fragment(rows: int, columns: int, run: int) -> np.ndarray:
     """The [lane, value, 2] coordinates of a warp's fragment of a matrix, in the pattern that `mma.sync` uses.
 
     The matrix is cut into blocks of 8 rows, taken down and then across. Within a block, four consecutive lanes share a
@@ -131,8 +131,8 @@ def tiled(rows: int, columns: int, run: int) -> np.ndarray:
 
 
 def warpgroup_fragment(columns: int, run: int) -> np.ndarray:
-    """The [thread, value, 2] coordinates of `wgmma`'s fragment of a 64-row matrix: `tiled`, with 16 rows a warp."""
-    return np.concatenate([tiled(16, columns, run) + np.array([16 * warp, 0]) for warp in range(4)])
+    """The [thread, value, 2] coordinates of `wgmma`'s fragment of 64 rows. Each of four warps holds 16 of them."""
+    return np.concatenate([warp_fragment(16, columns, run) + np.array([16 * warp, 0]) for warp in range(4)])
 
 
 def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

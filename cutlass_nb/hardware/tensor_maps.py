@@ -34,7 +34,7 @@ def whole_number(name: str, value: Any, allowed: Container[int], rule: str) -> i
 class TensorMapGeometry:
     """What a TMA tensor map says about an array in global memory and the boxes in which it is copied.
 
-    `Boxing` is another name for this class.
+    `Boxing` is an older name for this class.
 
     Parameters
     ----------

@@ -102,6 +102,12 @@ class ThreadValueMap:
         """The same threads covering a larger tile, one copy of the map after another, along the first axis first.
 
         A vector that starts outside the map's own tile, or outside the larger one, becomes idle.
+
+        Examples
+        --------
+        >>> pairs = cn.tiling.ThreadValueMap.from_layout(cn.parse("(4,2):(1,4)"), (4, 2))
+        >>> pairs.repeated((8, 2)).coordinates[1].tolist()  # thread 1
+        [[1, 0], [1, 1], [5, 0], [5, 1]]
         """
         counts = ceil_div(np.array(integers("extent", extent, len(self.extent), least=1)), self.extent).tolist()
         if (total := math.prod(counts) * self.threads * self.values) > MAX_VALUES:

@@ -1,7 +1,8 @@
 """PTX's types and literals, as NumPy's. A packed type such as `f16x2` is the unsigned integer that holds it."""
 
-import ml_dtypes
 import numpy as np
+
+from cutlass_nb.dtypes import TYPES
 
 Number = int | np.floating
 
@@ -13,17 +14,12 @@ BITS = ("b16", "b32", "b64")
 FLOATS = ("f32", "f64")
 HALVES = ("f16", "f16x2", "bf16", "bf16x2")
 
+_SCALARS = {name: each.dtype for each in TYPES for name in each.ptx}
 DTYPES: dict[str, np.dtype] = {
-    **{f"{kind}{8 * size}": np.dtype(f"u{size}") for kind in "bu" for size in (1, 2, 4, 8)},
-    **{f"s{8 * size}": np.dtype(f"i{size}") for size in (1, 2, 4, 8)},
-    **{f"f{8 * size}": np.dtype(f"f{size}") for size in (2, 4, 8)},
-    "bf16": np.dtype(ml_dtypes.bfloat16),
+    **{name: _SCALARS[name] for name in (*INTEGERS, *BITS, *FLOATS, "s8", "u8", "b8", "f16", "bf16", "b128", "pred")},
     **dict.fromkeys(("f16x2", "bf16x2", "s16x2", "u16x2"), np.dtype(np.uint32)),
     **dict.fromkeys(("e4m3x2", "e5m2x2"), np.dtype(np.uint16)),
-    "b128": np.dtype("V16"),
-    "pred": np.dtype(bool),
 }
-_FP8 = {"e4m3": np.dtype(ml_dtypes.float8_e4m3fn), "e5m2": np.dtype(ml_dtypes.float8_e5m2)}
 
 
 def raw(dtype: np.dtype) -> np.dtype:
@@ -33,8 +29,7 @@ def raw(dtype: np.dtype) -> np.dtype:
 
 def element_of(type: str) -> np.dtype:
     """The dtype of each half of a pair such as f16x2, or of any other type as a whole."""
-    scalar = type.removesuffix("x2")
-    return _FP8[scalar] if scalar in _FP8 else DTYPES[scalar]
+    return _SCALARS[type.removesuffix("x2")]
 
 
 def unpack(values: np.ndarray, element: np.dtype) -> np.ndarray:

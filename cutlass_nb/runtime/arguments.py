@@ -41,7 +41,7 @@ def convert(parameter: Parameter, value: Any) -> Argument:
     if isinstance(value, TensorMap):
         if parameter.size != TENSOR_MAP_BYTES and (pointee or parameter.is_pointer is False):
             raise _refusal(parameter, "got a tensor map. Declare it as `const __grid_constant__ CUtensorMap`.")
-        return (ArrayReference(parameter.name, value.memory, value.boxing, parameter.size != TENSOR_MAP_BYTES),)
+        return (ArrayReference(parameter.name, value.memory, value.geometry, parameter.size != TENSOR_MAP_BYTES),)
     if parameter.is_pointer or (parameter.is_pointer is None and (value is None or arrays.is_array(value))):
         return (_pointer(parameter, parameter.name, value, pointee),)
     if isinstance(value, np.ndarray) and value.size == 1:
@@ -139,7 +139,8 @@ def _struct(parameter: Parameter, fields: tuple[Any, ...]) -> Argument:
         name = f"field {number} of {parameter.name}"
         part: bytes | ArrayReference
         if isinstance(value, TensorMap):
-            part, size, alignment = ArrayReference(name, value.memory, value.boxing), TENSOR_MAP_BYTES, TENSOR_MAP_BYTES
+            part = ArrayReference(name, value.memory, value.geometry)
+            size = alignment = TENSOR_MAP_BYTES
         elif isinstance(value, np.generic):
             part, size, alignment = value.tobytes(), value.itemsize, value.dtype.alignment
         elif isinstance(value, bytes):

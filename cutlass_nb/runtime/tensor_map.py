@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from cutlass_nb import dtypes
@@ -17,8 +18,9 @@ from cutlass_nb.runtime.arrays import Array
 class TensorMap:
     """Made by `tensor_map`. It refers to the array's memory, which a launch reads or writes as it is then."""
 
-    boxing: TensorMapGeometry
+    geometry: TensorMapGeometry
     memory: Array = field(repr=False)
+    boxing = property(attrgetter("geometry"), doc="An older name for `geometry`.")
 
 
 def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
@@ -39,7 +41,7 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
     Examples
     --------
     >>> tiles = cn.tensor_map(np.zeros((256, 256), np.float16), box=(8, 64), swizzle=128)
-    >>> tiles.boxing.addresses()[:3, 0].tolist()  # where the first three rows of a box start in shared memory
+    >>> tiles.geometry.addresses()[:3, 0].tolist()  # where the first three rows of a box start in shared memory
     [0, 144, 288]
     """
     if not arrays.is_array(array):
@@ -54,10 +56,10 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
         strides.append(stride if size > 1 else below)
         below = round_up(size * strides[-1], 16)
     box = integers("The box, with a size for each axis of the array,", box, array.ndim)
-    boxing = TensorMapGeometry(array.shape, tuple(strides[::-1]), array.itemsize, box, swizzle or 0)
+    geometry = TensorMapGeometry(array.shape, tuple(strides[::-1]), array.itemsize, box, swizzle or 0)
     if arrays.address(array) % 16:
         raise Error("TMA needs an array that starts on a 16-byte boundary. Pass its .copy().")
-    return TensorMap(boxing, arrays.span(array))
+    return TensorMap(geometry, arrays.span(array))
 
 
 def driver_fields(geometry: TensorMapGeometry, dtype: Any) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:

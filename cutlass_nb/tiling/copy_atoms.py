@@ -6,16 +6,13 @@ from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, matrix_count
+from cutlass_nb.hardware.banks import MATRIX_OPS, MATRIX_ROW_BYTES, MATRIX_ROWS
 from cutlass_nb.hardware.lanes import WARP_SIZE
 from cutlass_nb.layout.algebra import coalesce
 from cutlass_nb.layout.base import integers
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.recasting import upcast
 
-MATRIX_INSTRUCTIONS = [
-    f"{way}matrix.x{n}{trans}" for way in ("ld", "st") for n in (1, 2, 4) for trans in ("", ".trans")
-]
 _WIDEST = 128  # bits that a thread can move with one instruction
 
 
@@ -52,13 +49,25 @@ class CopyAtom:
 
     @classmethod
     def of(cls, instruction: str, element: Any, bits: int | None = None) -> "CopyAtom":
-        """The atom of an instruction that copies elements of the type, or the width in bits, `element`.
+        """Returns the atom of a copy instruction.
 
-        `bits` is what one thread moves: exactly for "universal" and "cp.async" (by default one element), and at most
-        for "auto", which vectorises as far as the layouts allow (by default 128).
+        Parameters
+        ----------
+        instruction : str
+            "universal" for a plain load and store, "cp.async", a matrix instruction such as "ldmatrix.x4.trans", or
+            "auto" for a copy that uses vectors as wide as the layouts allow.
+        element : dtype, str or int
+            The element type, or its width in bits.
+        bits : int, optional
+            What one thread moves at once; by default, one element. For "auto" it is an upper limit, by default 128.
+
+        Examples
+        --------
+        >>> cn.tiling.CopyAtom.of("cp.async", "half", 128)
+        <CopyAtom: 128-bit cp.async, of 16-bit elements>
         """
         width = dtypes.width(element)
-        if instruction in MATRIX_INSTRUCTIONS:
+        if instruction in MATRIX_OPS:
             rows, registers = _matrix_layouts(instruction, width)
             sides = (rows, registers) if instruction.startswith("ld") else (registers, rows)
             return cls(instruction, width, *sides, registers)
@@ -80,7 +89,7 @@ class CopyAtom:
     @property
     def op(self) -> str:
         """What the instruction does to shared memory, as `cn.wavefronts` names it. A plain copy counts as a load."""
-        if self.instruction in MATRIX_INSTRUCTIONS:
+        if self.instruction in MATRIX_OPS:
             return self.instruction
         return "store" if self.instruction == "cp.async" else "load"
 
@@ -103,7 +112,7 @@ def recognised(source: CuteLayout, destination: CuteLayout, reference: CuteLayou
         raise Error(f"A copy atom's layouts take (thread, value) for the same threads, unlike {source}, {destination}.")
     if threads == 1 and source == destination and values * bits <= _WIDEST:
         return CopyAtom.of("universal", bits, values * bits) if any(source.stride) else CopyAtom.of("auto", bits)
-    for name in MATRIX_INSTRUCTIONS if threads == WARP_SIZE and bits in (1, 2, 4, 8, 16, 32) else ():
+    for name in MATRIX_OPS if threads == WARP_SIZE and bits in (1, 2, 4, 8, 16, 32) else ():
         if bits <= 16 or not name.endswith("trans"):
             atom = CopyAtom.of(name, bits)
             known, given = (atom.source_layout, atom.destination_layout), (source, destination)
@@ -120,7 +129,7 @@ def _matrix_layouts(instruction: str, element_bits: int) -> tuple[CuteLayout, Cu
     In memory, each of the first 8, 16 or 32 lanes addresses one row of 16 bytes. In registers, each 8×8 matrix of
     16-bit items fills one register of every lane: four lanes share a row or, with .trans, a column.
     """
-    count, row = matrix_count(instruction, MATRIX_ROW_BYTES), 8 * MATRIX_ROW_BYTES
+    count, row = MATRIX_OPS[instruction], 8 * MATRIX_ROW_BYTES
     item = 16 if instruction.endswith(".trans") else 32
     if item % element_bits:
         action = "transposes 16-bit items only" if item == 16 else "gives each lane 32 bits of a matrix"

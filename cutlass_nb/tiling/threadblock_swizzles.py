@@ -50,9 +50,9 @@ class Schedule:
     ((4, 2, 1), [[0, 0], [0, 1], [1, 0], [1, 1]])
     """
 
-    tiled_shape: GemmShape  # tiles down, tiles across, and slices of K (or batches)
-    log_tile: int  # consecutive blocks walk down a band that is 2**log_tile tiles wide
-    horizontal: bool  # or else they walk along whole rows of tiles
+    tiled_shape: GemmShape
+    log_tile: int
+    horizontal: bool
 
     @property
     def grid(self) -> tuple[int, int, int]:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES
+from cutlass_nb.hardware.banks import MATRIX_OPS, MATRIX_ROW_BYTES
 from cutlass_nb.hardware.thread_values import ThreadValueMap
 from cutlass_nb.layout.algebra import (
     as_plain,
@@ -22,7 +22,7 @@ from cutlass_nb.layout.algebra import (
 from cutlass_nb.layout.cute import CuteLayout, make_layout
 from cutlass_nb.layout.modes import filtered
 from cutlass_nb.layout.recasting import upcast
-from cutlass_nb.tiling.copy_atoms import MATRIX_INSTRUCTIONS, CopyAtom
+from cutlass_nb.tiling.copy_atoms import CopyAtom
 from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
 from cutlass_nb.tiling.tiled_mmas import OPERAND_AXES, TiledMMA
 
@@ -62,7 +62,8 @@ class TiledCopy:
         vars(self).update(layout=layout, tiler=tiler)
         if layout.rank != 2 or layout._floor < 0 or layout.capacity > make_layout(*tiler).size:
             raise Error(f"{layout} does not take (thread, value) to the elements of a tile of {self.extent}.")
-        for what, given, needed in zip(("threads", "values a thread"), layout.extent, self._atom_extent, strict=True):
+        counts = zip(("threads", "values a thread"), layout.extent, self.atom.reference_layout.extent, strict=True)
+        for what, given, needed in counts:
             if given % needed:
                 raise Error(
                     f"Each {self.atom} of {self.element_bits}-bit elements takes {needed} {what}, but the tiled copy "
@@ -73,7 +74,7 @@ class TiledCopy:
     def of(cls, atom: CopyAtom) -> "TiledCopy":
         """The copy of one instruction. Its tile has a row for each address of a matrix instruction, or else one row."""
         count = atom.reference_layout.capacity
-        columns = 8 * MATRIX_ROW_BYTES // atom.element_bits if atom.instruction in MATRIX_INSTRUCTIONS else count
+        columns = 8 * MATRIX_ROW_BYTES // atom.element_bits if atom.instruction in MATRIX_OPS else count
         extent = (count // columns, columns)
         return cls(atom, composition(CuteLayout(extent[::-1], (extent[0], 1)), atom.reference_layout), extent)
 
@@ -81,8 +82,21 @@ class TiledCopy:
     def matching(cls, atom: CopyAtom, other: "TiledMMA | TiledCopy", side: str) -> "TiledCopy":
         """The copy whose threads hold the same elements as those of a tiled MMA, or of another tiled copy.
 
-        `side` is the suffix of CuTe's `make_tiled_copy_A` and its like: "A", "B" or "C" of an MMA, "C_atom" for as
-        little of C as one instruction moves, or "S" or "D" for the source or the destination of a copy.
+        Parameters
+        ----------
+        atom : CopyAtom
+            The instruction of the new copy.
+        other : TiledMMA or TiledCopy
+            What it must match.
+        side : str
+            The suffix of CuTe's `make_tiled_copy_A` and its like: "A", "B" or "C" of an MMA, "C_atom" for as little of
+            C as one instruction moves, or "S" or "D" for the source or the destination of a copy.
+
+        Examples
+        --------
+        >>> mma = cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2))
+        >>> cn.tiling.TiledCopy.matching(cn.tiling.CopyAtom.of("ldmatrix.x4", "half"), mma, "A")
+        <TiledCopy(ldmatrix.x4, 128 threads, 32×16)>
         """
         if side in ("S", "D") and isinstance(other, TiledCopy):
             threads, values, *_ = _by_thread(CuteLayout(other.extent), replace(other, tiler=other.extent), side).modes
@@ -117,11 +131,6 @@ class TiledCopy:
         return self.atom.element_bits
 
     @property
-    def vector_bits(self) -> int:
-        """The most that a thread moves with one instruction."""
-        return self.atom.vector_bits
-
-    @property
     def op(self) -> str:
         """What the atom does to shared memory: "load", "store", or a matrix instruction such as "ldmatrix.x4"."""
         return self.atom.op
@@ -138,7 +147,7 @@ class TiledCopy:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The side that it stands for as an access: the one in shared memory."""
+        """The side of the copy that is in shared memory, whose bank conflicts `cn.analysis` counts."""
         if self.atom.instruction == "other":
             raise Error(
                 f"The atom of {self} is not a load or store by threads. TMA and tensor-memory copies move whole "
@@ -150,7 +159,20 @@ class TiledCopy:
         """What one thread reads of a tile, as a layout with modes (values, repeats down, repeats across).
 
         The first mode is (values of one instruction, instructions). Further modes of the tile, such as stages, follow.
-        Offsets count from the start of the whole tile, and include its swizzle. The tile is a layout or its text.
+        Offsets count from the start of the whole tile, and include its swizzle.
+
+        Parameters
+        ----------
+        tile : Layout or str
+            The layout of the tensor that is copied from.
+        thread : int
+            The thread's index in the block.
+
+        Examples
+        --------
+        >>> copy = cn.tiling.make_tiled_copy("Copy_Atom<UniversalCopy<uint64_t>, float>", "(4,2):(2,1)", (1, 2))
+        >>> copy.partition_S("(8,4):(4,1)", thread=3).offsets()[:, :, 0].T.tolist()  # two vectors of two floats
+        [[6, 7], [22, 23]]
         """
         return self._partition("S", tile, thread)
 
@@ -161,16 +183,24 @@ class TiledCopy:
     def retile(self, fragment: Any) -> Any:
         """Regroups a thread's registers into the modes of this copy's partitions, without moving any of them.
 
-        `fragment` has the modes of an MMA's partition, as `TiledMMA.partition_fragment` returns them. `retile_S` and
-        `retile_D` are the same function, as they are in CuTe.
+        `retile_S` and `retile_D` are the same function, as they are in CuTe.
+
+        Parameters
+        ----------
+        fragment : Layout or str
+            The layout of the registers, as `TiledMMA.partition_fragment` returns it.
+
+        Examples
+        --------
+        >>> mma = cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (1, 1), (16, 16, 16))
+        >>> load_b = cn.tiling.TiledCopy.matching(cn.tiling.CopyAtom.of("ldmatrix.x4", "half"), mma, "B")
+        >>> registers = mma.partition_fragment("B", (32, 16))
+        >>> registers.extent, load_b.retile(registers).extent  # one ldmatrix loads B for two MMAs
+        ((4, 4, 1), (8, 2, 1))
         """
         return _retiled(parsed(fragment), self)
 
     retile_S = retile_D = retile
-
-    @property
-    def _atom_extent(self) -> tuple[int, ...]:
-        return self.atom.reference_layout.extent
 
     def _partition(self, side: str, tile: Any, thread: int) -> Any:
         return share_of(_by_thread(tile_layout(tile), self, side), thread_index(thread, self.threads))
@@ -236,7 +266,7 @@ def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
     if tile.rank < len(copy.tiler):
         raise Error(f"{copy} partitions tiles of at least {len(copy.tiler)} modes, but {tile} has {tile.rank}.")
     wanted = copy.atom.source_layout if side == "S" else copy.atom.destination_layout
-    one, others = zipped_divide(copy.layout, copy._atom_extent).modes
+    one, others = zipped_divide(copy.layout, copy.atom.reference_layout.extent).modes
     lanes, vector = composition(one, composition(right_inverse(copy.atom.reference_layout), wanted)).modes
     groups, instructions = others.modes
     shares = make_layout(coalesce(make_layout(lanes, groups)), make_layout(coalesce(vector), coalesce(instructions)))
@@ -252,6 +282,7 @@ def _retiled(fragment: CuteLayout, copy: TiledCopy) -> CuteLayout:
         raise Error(f"{fragment} is not a fragment that {copy} can fill: its modes must be (values, down, across).")
     owners = composition(right_inverse(copy.layout), CuteLayout(copy.extent))
     groups = upcast(owners, copy.threads * first)  # which group of `first` values covers each part of the tile
-    order = zipped_divide(logical_product(CuteLayout(first), right_inverse(groups)), CuteLayout(copy._atom_extent[1]))
+    vector = CuteLayout(copy.atom.reference_layout.extent[1])
+    order = zipped_divide(logical_product(CuteLayout(first), right_inverse(groups)), vector)
     one_pass, repeats = zipped_divide(fragment, (first, *groups.extent)).modes
     return make_layout(composition(one_pass, order), *repeats.modes[1:])

@@ -95,7 +95,7 @@ class MmaAtom:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The operand that it stands for as an access, as for a tiled MMA of this one atom."""
+        """The operand whose bank conflicts `cn.analysis` counts, as for a tiled MMA of this one atom."""
         return make_tiled_mma(self).thread_values
 
     def __str__(self) -> str:
@@ -169,12 +169,12 @@ class TiledMMA:
 
     @property
     def op(self) -> str:
-        """What it does to a tile when it serves as an access: it loads A or, if `wgmma` reads A itself, stores C."""
+        """What `cn.analysis` takes its threads to do: "load" A or, if `wgmma` reads A itself, "store" C."""
         return "store" if self.reads_from_memory("A") else "load"
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The operand that it stands for as an access: A or, if `wgmma` reads A from shared memory itself, C."""
+        """The operand whose bank conflicts `cn.analysis` counts: A or, if `wgmma` reads A itself, C."""
         return self.c if self.reads_from_memory("A") else self.a
 
     def reads_from_memory(self, operand: str) -> bool:
@@ -190,7 +190,20 @@ class TiledMMA:
         """One thread's share of an M×K tile, as a layout with modes (values of one atom, repeats along M, along K).
 
         Further modes of the tile, such as stages, follow. Offsets count from the start of the whole tile, and include
-        its swizzle. The tile is a layout or its text.
+        its swizzle.
+
+        Parameters
+        ----------
+        tile : Layout or str
+            The layout of A, with M as its first mode and K as its second.
+        thread : int
+            The thread's index in the block.
+
+        Examples
+        --------
+        >>> tiled = cn.tiling.make_tiled_mma("SM80_16x8x8_F32F16F16F32_TN")
+        >>> tiled.partition_A("(16,8):(8,1)", thread=5).offsets().ravel().tolist()  # two elements of rows 1 and 9
+        [10, 11, 74, 75]
         """
         return self._partition("A", tile, thread)
 
@@ -203,7 +216,19 @@ class TiledMMA:
         return self._partition("C", tile, thread)
 
     def partition_fragment(self, operand: str, tile: Any) -> CuteLayout:
-        """The layout of the registers that hold a thread's share of a tile: CuTe's `partition_fragment_A`, B or C."""
+        """The layout of the registers that hold a thread's share of a tile: CuTe's `partition_fragment_A`, B or C.
+
+        Parameters
+        ----------
+        operand : "A", "B" or "C"
+        tile : Layout, str or tuple of int
+            The operand's layout, or only its shape.
+
+        Examples
+        --------
+        >>> print(cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2)).partition_fragment("C", (64, 64)))
+        ((2,2),2,4):((1,2),4,8)
+        """
         tile = CuteLayout(tile) if isinstance(tile, tuple) else tile
         return self.fragment_like(operand, self._partition(_operand(operand), tile, 0))
 

@@ -4,6 +4,7 @@ An encoding, such as `#ttg.blocked`, describes one tile. A larger tensor repeats
 smaller one is held in several copies.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -46,13 +47,7 @@ class Encoding(ABC):
     @property
     def smallest_shape(self) -> Shape:
         """The shape of the largest tensor that needs no repeats of the tile."""
-        return tuple(
-            size * parts for size, parts in zip(self._span(self.tile((1,) * self.rank)), self._parts, strict=True)
-        )
-
-    @property
-    def _parts(self) -> Shape:
-        return span(self.cluster, self.rank)
+        return tuple(map(operator.mul, self._span(self.tile((1,) * self.rank)), span(self.cluster, self.rank)))
 
     def _span(self, bases: Bases) -> Shape:
         return span([basis for each in bases.values() for basis in each], self.rank)

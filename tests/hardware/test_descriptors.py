@@ -33,7 +33,7 @@ def test_addresses_are_those_of_the_canonical_layouts(swizzle, k_major, layout):
 
 @pytest.mark.parametrize("swizzle", [32, 64, 128])
 def test_wgmma_finds_what_tma_wrote(swizzle):
-    written = cn.tensor_map(np.zeros((64, 128), np.int8), (64, swizzle), swizzle).boxing.addresses(2048)
+    written = cn.tensor_map(np.zeros((64, 128), np.int8), (64, swizzle), swizzle).geometry.addresses(2048)
     assert sorted(written.ravel()) == list(range(2048, 2048 + 64 * swizzle))
     for k in range(0, swizzle, 32):
         read = Descriptor(2048 + k, 0, 8 * swizzle, swizzle).addresses(itemsize=1)
@@ -51,7 +51,7 @@ def test_wgmma_finds_what_tma_wrote(swizzle):
         (lambda: Descriptor.decode(-1), "64 bits"),
         (lambda: Descriptor().addresses(rows=12), "multiple of 8"),
         (lambda: Descriptor().addresses(itemsize=1, k_major=False), "2 bytes"),
-        (lambda: cn.tensor_map(np.zeros(64), (8,)).boxing.addresses(64), "multiple of 128"),
+        (lambda: cn.tensor_map(np.zeros(64), (8,)).geometry.addresses(64), "multiple of 128"),
     ],
 )
 def test_bad_fields_are_named(make, message):

@@ -47,7 +47,7 @@ class Case:
         digest = hashlib.sha256(repr((self.source, self.kernel, self.grid, self.block, self.shared_mem)).encode())
         for argument in self.fresh_arguments():
             if isinstance(argument, TensorMap):  # the stored fingerprints have the class's other name
-                digest.update(repr(argument.boxing).replace("TensorMapGeometry", "Boxing").encode())
+                digest.update(repr(argument.geometry).replace("TensorMapGeometry", "Boxing").encode())
             value = contents(argument)
             digest.update(value.tobytes() if isinstance(value, np.ndarray | np.generic) else b"")
         return digest.hexdigest()[:16]

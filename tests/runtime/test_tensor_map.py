@@ -33,7 +33,7 @@ def test_what_tma_cannot_do_is_refused(array, box, swizzle, message):
 
 
 def test_other_spellings_give_the_same_map():
-    assert cn.tensor_map(MATRIX, [np.int64(8), 8], np.int32(32)).boxing == cn.tensor_map(MATRIX, (8, 8), 32).boxing
+    assert cn.tensor_map(MATRIX, [np.int64(8), 8], np.int32(32)).geometry == cn.tensor_map(MATRIX, (8, 8), 32).geometry
 
 
 def test_a_map_goes_only_to_a_parameter_of_its_size():

@@ -80,7 +80,7 @@ def test_hover_follows_one_element_of_the_box():
 
 
 def test_a_descriptor_is_drawn_on_the_tile_that_it_reads():
-    written = cn.tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).boxing.addresses(4096)
+    written = cn.tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).geometry.addresses(4096)
 
     def drawn(start):
         return scene(descriptor_on_tile(Descriptor(start, 16, 512, 64), written, slice(64, 128), slice(16, 32)))

@@ -202,14 +202,14 @@ def add_the_slices(answer: Any) -> Verdict:
 def bytes_at_the_corner(answer: Any) -> Verdict:
     boxes = tensor_map(np.zeros((20, 40), np.float16), (8, 32), 64)
     why = "TMA writes the whole box, and the mbarrier counts the zeros too."
-    return judges.number(answer, 2 * boxes.boxing.addresses().size, why, boxes, row=16, column=32)
+    return judges.number(answer, 2 * boxes.geometry.addresses().size, why, boxes, row=16, column=32)
 
 
 @exercise
 def second_warpgroup(answer: Any) -> Verdict:
     answer = hardware.Descriptor.decode(answer) if isinstance(answer, int) else answer
     descriptor = judges.of_kind(answer, hardware.Descriptor, "a cn.hardware.Descriptor")
-    written = tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).boxing.addresses(4096)
+    written = tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).geometry.addresses(4096)
     verdict = judges.table(descriptor.addresses(), written[64:, 16:], "location", ("row", "k"))
     return replace(verdict, picture=descriptor_on_tile(descriptor, written, slice(64, 128), slice(16, 32)))
 

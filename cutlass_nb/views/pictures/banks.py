@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cutlass_nb import hardware
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import BANK_BYTES, BANKS, IDLE, SECTOR_BYTES, WARP_SIZE
-from cutlass_nb.hardware.banks import conflict_ways, group_of_lane
+from cutlass_nb.hardware.banks import group_costs, group_of_lane
 from cutlass_nb.hardware.lanes import lane_addresses
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
@@ -72,7 +72,7 @@ class SharedRequest:
 
     def verdict(self) -> str:
         """The conflict and its cost in words, such as "2-way bank conflict, 2 wavefronts where 1 would do"."""
-        ways = conflict_ways(self.addresses, self.width, self.op)
+        ways = group_costs(self.addresses, self.width, self.op).max()
         if ways <= 1:
             return f"no bank conflicts, {count(self.cost, 'wavefront')}"
         ideal = hardware.ideal_wavefronts(self.addresses, self.width, self.op)

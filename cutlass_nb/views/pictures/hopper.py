@@ -9,7 +9,7 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware import Boxing, Descriptor
+from cutlass_nb.hardware import Descriptor, TensorMapGeometry
 from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
@@ -207,40 +207,40 @@ def tma_box(tensor_map: Any = None) -> Explorer:
     'The 8×32 box with its corner at row 16, column 32 delivers 512 bytes, 224 zeros among them'
     """
     if tensor_map is None:
-        example = Boxing((11, 44), (176, 4), 4, (8, 32), 128)
+        example = TensorMapGeometry((11, 44), (176, 4), 4, (8, 32), 128)
 
         def build(swizzle: int, **corner: int) -> Scene:
             return _box(replace(example, box=(8, (swizzle or _LINE) // 4), swizzle=swizzle), **corner)
 
         return Explorer(build, {"swizzle": Control(SWIZZLES, 128), **_box_controls(example, 5, 20)})
 
-    boxing = getattr(tensor_map, "boxing", tensor_map)
-    if not isinstance(boxing, Boxing):
-        raise Error(f"tma_box draws what cn.tensor_map returns, not a {type(boxing).__name__}.")
-    if math.prod(boxing.box[:-2]) > 1 or max(boxing.shape[-2:]) > _LONGEST:
+    geometry = getattr(tensor_map, "geometry", tensor_map)
+    if not isinstance(geometry, TensorMapGeometry):
+        raise Error(f"tma_box draws what cn.tensor_map returns, not a {type(geometry).__name__}.")
+    if math.prod(geometry.box[:-2]) > 1 or max(geometry.shape[-2:]) > _LONGEST:
         raise Error(
-            f"tma_box draws two axes of up to {_LONGEST:,} elements, not a box of {boxing.box} in {boxing.shape}. "
+            f"tma_box draws two axes of up to {_LONGEST:,} elements, not a box of {geometry.box} in {geometry.shape}. "
             "Use a smaller array, and a box of size 1 along all axes but the last two."
         )
-    shape, strides, box = (1, *boxing.shape)[-2:], (VECTOR_BYTES, *boxing.strides)[-2:], (1, *boxing.box)[-2:]
-    flat = replace(boxing, shape=shape, strides=strides, box=box)
+    shape, strides, box = (1, *geometry.shape)[-2:], (VECTOR_BYTES, *geometry.strides)[-2:], (1, *geometry.box)[-2:]
+    flat = replace(geometry, shape=shape, strides=strides, box=box)
     return Explorer(functools.partial(_box, flat), _box_controls(flat, 0, 0))
 
 
-def _box_controls(boxing: Boxing, row: int, column: int) -> dict[str, Control]:
+def _box_controls(geometry: TensorMapGeometry, row: int, column: int) -> dict[str, Control]:
     """Sliders for the box's corner, which may lie outside the array, and for its address in shared memory."""
-    step = VECTOR_BYTES // boxing.itemsize
+    step = VECTOR_BYTES // geometry.itemsize
     return {
-        "row": Control(range(-3, boxing.shape[0]), row),
-        "column": Control(range(-step, boxing.shape[1], step), column),
+        "row": Control(range(-3, geometry.shape[0]), row),
+        "column": Control(range(-step, geometry.shape[1], step), column),
         "start": Control(range(0, 8 * _LINE, _LINE), 0),
     }
 
 
-def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
+def _box(geometry: TensorMapGeometry, row: int, column: int, start: int) -> Scene:
     """Draws the box whose corner is at (`row`, `column`) in the array, and its copy at shared address `start`."""
-    (rows, columns), (height, width), per_vector = boxing.shape, boxing.box, VECTOR_BYTES // boxing.itemsize
-    addresses = boxing.addresses(start)
+    (rows, columns), (height, width), per_vector = geometry.shape, geometry.box, VECTOR_BYTES // geometry.itemsize
+    addresses = geometry.addresses(start)
 
     def grid(title: str, y: Axis, x: Axis, down: np.ndarray, across: np.ndarray) -> Grid:
         """A grid of the elements at (`down`, `across`) from the box's corner. Out-of-bounds ones are labelled 0."""
@@ -265,16 +265,16 @@ def _box(boxing: Boxing, row: int, column: int, start: int) -> Scene:
     title = f"The {rows}×{columns} array in global memory, with the box outlined"
     array = grid(title, Axis("row", start=ys.start), Axis("column", start=xs.start), down, across)
 
-    axis, held = _memory_rows(addresses, boxing.itemsize)
-    swizzle = f"the {boxing.swizzle}-byte swizzle" if boxing.swizzle else "no swizzle"
+    axis, held = _memory_rows(addresses, geometry.itemsize)
+    swizzle = f"the {geometry.swizzle}-byte swizzle" if geometry.swizzle else "no swizzle"
     title = f"Shared memory from start = {start}, with {swizzle}. A label is the array's row, over its column."
-    plus = Axis("plus", step=boxing.itemsize, rule=per_vector)
+    plus = Axis("plus", step=geometry.itemsize, rule=per_vector)
     words = {"fate": _FATES, "source": ["", "{row}\n{column}", "0"]}
     shared = replace(
         grid(title, axis, plus, *divmod(held, width)), empty=held < 0, marked=False, words=words, cell_aspect=1
     )
 
-    size, zeros = height * width * boxing.itemsize, int(np.sum(array.fields["fate"] == 2))
+    size, zeros = height * width * geometry.itemsize, int(np.sum(array.fields["fate"] == 2))
     title = f"The {height}×{width} box with its corner at row {row}, column {column} delivers {size:,} bytes"
     title += f", {count(zeros, 'zero')} among them" if zeros else ", all from the array"
     notes = [f"A kernel names the corner as {{{column}, {row}}}, last axis first. Its mbarrier counts the zeros too."]

@@ -14,7 +14,7 @@ from cutlass_nb.emulator.instructions.tensor_cores.matrix import UNPACK, multipl
 from cutlass_nb.emulator.instructions.warp import warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.lanes import by_warp
-from cutlass_nb.hardware.fragments import tiled
+from cutlass_nb.hardware.fragments import warp_fragment
 
 
 @decodes("mma.sp", "mma.sp::ordered_metadata")
@@ -41,5 +41,6 @@ def _sparse_mma(form: Form) -> Action:
         np.put_along_axis(dense, columns, stored, axis=3)
         return dense
 
-    fragments = [tiled(m, n, 2), tiled(m, k // 2, 32 // bits), tiled(n, k, 32 // bits), tiled(m, n, 2)]
+    c = warp_fragment(m, n, 2)
+    fragments = [c, warp_fragment(m, k // 2, 32 // bits), warp_fragment(n, k, 32 // bits), c]
     return multiply_accumulate(form, (m, n, k), types, fragments, expand)

@@ -16,7 +16,7 @@ from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.lanes import agreeing, compact, spread
 from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
 from cutlass_nb.hardware import WARP_SIZE
-from cutlass_nb.hardware.fragments import tiled
+from cutlass_nb.hardware.fragments import warp_fragment
 from cutlass_nb.ptx.operands import Operand, elements
 from cutlass_nb.ptx.types import DTYPES
 
@@ -35,7 +35,7 @@ def _fragment(operand: str, shape: Shape, type: str) -> np.ndarray:
     rows, columns = {"a": (m, k), "b": (n, k)}.get(operand, (m, n))
     height = 8 if operand == "b" else min(m, 16)
     run = max(1, 32 // dtypes.width(type)) if operand in "ab" else 2
-    tile = tiled(height, columns, run)
+    tile = warp_fragment(height, columns, run)
     return np.concatenate([tile + np.array([top, 0]) for top in range(0, rows, height)], axis=1)
 
 
@@ -79,7 +79,7 @@ class _WmmaTile:
         # 16-bit values travel along rows of memory, and are transposed if need be by ldmatrix or movmatrix.
         self.order = None
         if bits == 16:
-            moved = tiled(lines, length, 2)
+            moved = warp_fragment(lines, length, 2)
             self.order = np.argsort(moved @ (length, 1), axis=None)[held @ (length, 1)].ravel()
 
         steps = np.diff(moved[0], axis=0)
