@@ -26,8 +26,10 @@ class Control:
     narrow: Callable[[Mapping[str, Any]], Sequence[Any] | None] | None = None
 
     def check(self, name: str, value: Any, others: Mapping[str, Any] | None = None) -> None:
-        """Raises `cn.Error` unless `value` is one of the options. If `options` is an empty list, the choices are those
-        that `narrow` gives for the values of the `others`.
+        """Raises `cn.Error` if the control called `name` cannot take `value`.
+
+        A control whose `options` are an empty list has no fixed choices. It is checked against those that `narrow`
+        gives for the values of the `others`.
         """
         options = self.narrow(others) if self.narrow and others and self.options == [] else self.options
         if options is None and not isinstance(value, str):

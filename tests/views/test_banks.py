@@ -39,7 +39,7 @@ def test_only_lanes_that_want_different_words_of_a_bank_collide():
 
 
 def test_a_word_that_several_groups_want_lights_up_in_each_of_their_wavefronts():
-    assert set(cells(bank_scene(LANE % 8 * 16, 16, wavefront=2).grids[1]).values()) == set(range(16, 24))
+    assert set(cells(bank_scene(LANE % 8 * 16, 16, step=3).grids[1]).values()) == set(range(16, 24))
 
 
 @pytest.mark.parametrize("base", [0, POINTER])

@@ -10,7 +10,7 @@ from cutlass_nb.layout.explanations import Explanation
 from cutlass_nb.layout.int_tuples import leaves
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.pictures.grids import arranged, times
+from cutlass_nb.views.pictures.grids import arranged, rearranged, times
 from cutlass_nb.views.scene import Axis, Grid, Remark, Scene
 
 _CORNER = 128  # rows and columns; of a larger layout, only so many are drawn
@@ -110,7 +110,5 @@ def _reached_grid(source: Grid, axes: list[int]) -> list[Grid]:
         return []
     cell = np.full(shape, -1)
     cell[tuple(part - part.min() for part in parts)] = np.arange(source.colour.size).reshape(source.shape)
-    fields = {name: values.ravel()[cell] for name, values in source.fields.items()}
     y, x = (Axis(f"axis {axis}", start=int(part.min())) for axis, part in zip(axes, parts, strict=True))
-    title, colour = "The index that reaches each coordinate", source.colour.ravel()[cell]
-    return [replace(source, title=title, y=y, x=x, colour=colour, fields=fields, label="{index}", empty=cell < 0)]
+    return [rearranged(source, cell, "The index that reaches each coordinate", y, x, label="{index}")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,14 +33,19 @@ class SharedRequest:
     """One warp's request to shared memory, with the grids that draw it.
 
     `addresses` has each lane's byte address, `width` the bytes a lane moves and `op` the instruction, such as "load" or
-    "ldmatrix.x4". Hardware serves a request in one or more passes, called wavefronts. If `wavefront` is given, the
-    grids highlight the lanes of that pass.
+    "ldmatrix.x4". Hardware serves a request in one or more passes, called wavefronts. At `step` 0 the grids show the
+    whole request, and at each later step they highlight the lanes of one wavefront.
     """
 
     addresses: np.ndarray
     width: int
     op: str
-    wavefront: int | None = None
+    step: int = 0
+
+    @property
+    def wavefront(self) -> int | None:
+        """The wavefront that is highlighted, or None if the whole request is."""
+        return min(self.step, self.cost) - 1 if self.step and self.cost else None
 
     @cached_property
     def wavefront_of_lane(self) -> np.ndarray:
@@ -165,12 +170,12 @@ def _pointer_note(addresses: np.ndarray) -> list[str]:
     return [f"The addresses run from {first:#x} to {last:#x}."] if last >= _POINTER else []
 
 
-def bank_scene(addresses: ArrayLike, width: int, op: str = "load", wavefront: int | None = None) -> Scene:
-    """Draws one request's 32 byte addresses over the banks. With a `wavefront`, the lanes of the others are faded."""
-    request = SharedRequest(lane_addresses(addresses, width), width, op, wavefront)
+def bank_scene(addresses: ArrayLike, width: int, op: str = "load", step: int = 0) -> Scene:
+    """Draws one request's 32 byte addresses over the banks. Steps from 1 on each highlight one wavefront."""
+    request = SharedRequest(lane_addresses(addresses, width), width, op, step)
     title = f"{op}, {count(width, 'byte')} a lane: {request.verdict()}"
     rows = [[request.lanes()], [request.banks()]]
-    return Scene(title, rows, request.palette, _pointer_note(request.addresses))
+    return Scene(title, rows, request.palette, _pointer_note(request.addresses), request.cost + 1)
 
 
 def sector_scene(addresses: ArrayLike, width: int) -> Scene:
@@ -213,27 +218,19 @@ def sector_scene(addresses: ArrayLike, width: int) -> Scene:
     return Scene(title, [[strip], [memory]], palette, _pointer_note(lanes))
 
 
-def played(scene_at: Callable[[int | None], Scene], addresses: np.ndarray, width: int, op: str, step: int) -> Scene:
-    """Frame `step` of a shared-memory request's animation: the whole request at step 0, then one wavefront a step.
-    `scene_at` draws a wavefront, or the whole request if given None.
-    """
-    cost = SharedRequest(addresses, width, op).cost
-    return replace(scene_at(min(step, cost) - 1 if step and cost else None), steps=cost + 1)
-
-
-def request_control(requests: int, first: int) -> dict[str, Control]:
-    """A slider that chooses among several warp requests, starting at `first`. There is none for a single request."""
-    return {"request": Control(range(requests), first)} if requests > 1 else {}
-
-
-def _requests(addresses: ArrayLike, width: int) -> np.ndarray:
+def _requests_view(
+    addresses: ArrayLike, width: int, title: str | None, cost: Callable[..., Any], scene_of: Callable[..., Scene]
+) -> Explorer:
+    """A view of the warp requests in `addresses`, which opens at the one of highest `cost`. `scene_of` draws one."""
     if not len(requests := lane_addresses(addresses, width).reshape(-1, WARP_SIZE)):
         raise Error("There are no requests to draw. Give at least one row of 32 addresses.")
-    return requests
 
+    def build(request: int = 0, **step: int) -> Scene:
+        scene = scene_of(requests[request], width, **step)
+        return scene if title is None else replace(scene, title=f"{title} — {scene.title}")
 
-def _titled(scene: Scene, title: str | None) -> Scene:
-    return scene if title is None else replace(scene, title=f"{title} — {scene.title}")
+    slider = Control(range(len(requests)), int(np.argmax(cost(requests, width))))
+    return Explorer(build, {"request": slider} if len(requests) > 1 else {})
 
 
 def banks(addresses: ArrayLike = _LANES * 8, width: int = 4, op: str = "load", title: str | None = None) -> Explorer:
@@ -258,14 +255,8 @@ def banks(addresses: ArrayLike = _LANES * 8, width: int = 4, op: str = "load", t
     >>> view.scene().title
     'load, 4 bytes a lane: 2-way bank conflict, 2 wavefronts where 1 would do'
     """
-    requests = _requests(addresses, width)
-
-    def build(step: int, request: int = 0) -> Scene:
-        access = (requests[request], width, op)
-        return _titled(played(lambda wavefront: bank_scene(*access, wavefront), *access, step), title)
-
-    costliest = int(np.argmax(hardware.wavefronts(requests, width, op)))
-    return Explorer(build, request_control(len(requests), costliest), playable=True)
+    view = _requests_view(addresses, width, title, partial(hardware.wavefronts, op=op), partial(bank_scene, op=op))
+    return replace(view, playable=True)
 
 
 def sectors(addresses: ArrayLike = _LANES * 8, width: int = 4, title: str | None = None) -> Explorer:
@@ -288,6 +279,4 @@ def sectors(addresses: ArrayLike = _LANES * 8, width: int = 4, title: str | None
     >>> view.scene().title
     '8 sectors of 2 cache lines: 128 of the 256 bytes moved are used (50%)'
     """
-    requests = _requests(addresses, width)
-    controls = request_control(len(requests), int(np.argmax(hardware.sectors(requests, width))))
-    return Explorer(lambda request=0: _titled(sector_scene(requests[request], width), title), controls)
+    return _requests_view(addresses, width, title, hardware.sectors, sector_scene)

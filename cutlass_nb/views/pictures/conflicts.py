@@ -14,24 +14,22 @@ from cutlass_nb.hardware import BANKS, IDLE
 from cutlass_nb.layout import parse
 from cutlass_nb.layout.base import ceil_div
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.pictures.banks import SharedRequest, played
+from cutlass_nb.views.pictures.banks import SharedRequest
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _WINDOW = (16, 64)  # of a larger tile, the rows and columns of cells that are drawn around a request
 
 
-def conflict_scene(result: Conflicts, number: int, wavefront: int | None = None) -> Scene:
+def conflict_scene(result: Conflicts, number: int, step: int = 0) -> Scene:
     """Draws warp request `number` of an access: its lanes, the elements of the tile that they move, and their banks.
-    With a `wavefront`, the lanes of the others are faded.
+    Steps from 1 on each highlight one wavefront.
     """
-    warp = SharedRequest(result.addresses[number], result.width, result.op, wavefront)
+    warp = SharedRequest(result.addresses[number], result.width, result.op, step)
     tile, memory = _tile_grid(result, number, warp), warp.banks()
-    notes = [
-        f"Request {number} of {len(result.addresses):,}, counted from 0: {warp.verdict()}.",
-        *result.layout.warnings,
-    ]
+    note = f"Request {number} of {len(result.addresses):,}, counted from 0: {warp.verdict()}."
     title = f"{result.access} on {result.layout}: {result.summary()}"
-    return Scene(title, [[warp.lanes()], *tile_and_memory_rows(tile, memory)], warp.palette, notes)
+    rows = [[warp.lanes()], *tile_and_memory_rows(tile, memory)]
+    return Scene(title, rows, warp.palette, [note, *result.layout.warnings], warp.cost + 1)
 
 
 def tile_and_memory_rows(tile: Grid, memory: Grid) -> list[list[Grid]]:
@@ -91,10 +89,7 @@ def conflicts_view(*results: Conflicts, notes: Sequence[str] = ()) -> Explorer:
     worst = max(reversed(named), key=lambda name: named[name].ways)
 
     def build(step: int, access: str = worst, request: int = 0) -> Scene:
-        result = named[access]
-        number = min(request, len(result.addresses) - 1)
-        warp = (result.addresses[number], result.width, result.op)
-        scene = played(lambda wavefront: conflict_scene(result, number, wavefront), *warp, step)
+        scene = conflict_scene(named[access], min(request, len(named[access].addresses) - 1), step)
         return replace(scene, notes=[*scene.notes, *notes])
 
     return Explorer(build, access_controls(named, worst, named[worst].worst), playable=True)

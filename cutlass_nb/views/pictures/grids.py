@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from string import Formatter
 from typing import Any
 
@@ -65,20 +66,25 @@ def memory_grid(matrix: Grid, title: str, line: int, size: int, rule: int = 0, *
         raise Error(f"These offsets are scattered over {count:,} rows of memory, too many to draw. Show a corner.")
     owner = np.full((count, line), -1)
     owner[rows[::-1], places[::-1]] = np.flatnonzero(filled)[::-1]  # of several elements at one offset, the first
+    return rearranged(replace(matrix, cell_aspect=1), owner, title, y, Axis("plus", rule=rule), **changes)
+
+
+def rearranged(grid: Grid, cells: np.ndarray, title: str, y: Axis, x: Axis, **changes: Any) -> Grid:
+    """A new grid that shows the cells of `grid` in another order, with their colours, labels and tooltips.
+
+    `cells` gives, for each cell of the new grid, the row-major index of the one that it shows, or -1 to leave it empty.
+    `changes` replace attributes of the result, such as its label.
+    """
 
     def moved(values: Any) -> np.ndarray:
-        return np.broadcast_to(values, matrix.shape).ravel()[owner] if np.ndim(values) else values
+        return np.broadcast_to(values, grid.shape).ravel()[cells] if np.ndim(values) else values
 
-    details: dict[str, Any] = {"label": matrix.label, "tooltip": matrix.tooltip, "link": matrix.link} | changes
-    details.setdefault("faded", moved(matrix.faded))
-    details.setdefault("marked", moved(matrix.marked) & (owner >= 0))
-    needed = {
-        "offset",
-        details["link"],
-        *(part[1] for part in Formatter().parse(details["label"] + details["tooltip"])),
-    }
-    fields = {name: moved(values) for name, values in matrix.fields.items() if name in needed}
-    return Grid(title, y, Axis("plus", rule=rule), moved(matrix.colour), fields, empty=owner < 0, **details)
+    texts = replace(grid, **changes)
+    needed = {"offset", texts.link, *(part[1] for part in Formatter().parse(texts.label + texts.tooltip))}
+    fields = {name: moved(values) for name, values in grid.fields.items() if name in needed}
+    empty = moved(grid.empty) | (cells < 0)
+    flags: dict[str, Any] = {"empty": empty, "faded": moved(grid.faded), "marked": moved(grid.marked) & ~empty}
+    return replace(grid, title=title, y=y, x=x, colour=moved(grid.colour), fields=fields, **flags | changes)
 
 
 def require_drawable(what: str, cells: int) -> None:

@@ -13,6 +13,7 @@ from cutlass_nb.hardware import Descriptor, TensorMapGeometry
 from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.grids import rearranged
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _LINE = 128  # bytes in a row of the picture of shared memory: one of each bank
@@ -82,19 +83,9 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
     title, tooltip = "The operand, with each element's address", "row {row}, k {k}\nbyte {address}"
     operand = Grid(title, Axis("row", rule=8), Axis("k"), line, fields, "{address}", tooltip, "vector", cell_aspect=0.6)
 
-    firsts = np.where(address % VECTOR_BYTES == 0, address, -1)
-    axis, held = _memory_rows(firsts, VECTOR_BYTES)
-    memory = replace(
-        operand,
-        title="The rows of memory that it reads",
-        y=axis,
-        x=Axis("plus", step=VECTOR_BYTES),
-        colour=line.ravel()[held],
-        fields={name: np.where(held < 0, -1, values.ravel()[held]) for name, values in fields.items()},
-        label="{row},{k}",
-        tooltip="16 bytes at {y} + {x}",
-        empty=held < 0,
-    )
+    axis, held = _memory_rows(np.where(address % VECTOR_BYTES == 0, address, -1), VECTOR_BYTES)
+    title, plus = "The rows of memory that it reads", Axis("plus", step=VECTOR_BYTES)
+    memory = rearranged(operand, held, title, axis, plus, label="{row},{k}", tooltip="16 bytes at {y} + {x}")
 
     bits = descriptor.encode()
     swizzle = f"the {descriptor.swizzle}-byte swizzle" if descriptor.swizzle else "no swizzle"

@@ -18,7 +18,7 @@ from cutlass_nb.layout import ComposedLayout, Layout, RowMajor, Swizzle
 from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
-from cutlass_nb.views.pictures.banks import LINE_BYTES, SharedRequest, lanes_in_words, played
+from cutlass_nb.views.pictures.banks import LINE_BYTES, SharedRequest, lanes_in_words
 from cutlass_nb.views.pictures.conflicts import access_controls, by_name, tile_and_memory_rows
 from cutlass_nb.views.pictures.grids import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Remark, Scene, count
@@ -66,8 +66,7 @@ def swizzle(
             result = analysis.conflicts(layout, solved[access].access, dtype)
         except BrokenVector as error:
             return _split_vectors(chosen, layout, solved[access], str(error))
-        warp = (result.addresses[number], result.width, result.op)
-        scene = played(lambda wavefront: _scene(chosen, result, number, SharedRequest(*warp, wavefront)), *warp, step)
+        scene = _scene(chosen, result, number, SharedRequest(result.addresses[number], result.width, result.op, step))
 
         others = [f"{name}: {_cost(layout, each)}." for name, each in solved.items() if name != access]
         notes = [" ".join(others)] if others else []
@@ -166,7 +165,7 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: SharedRequest)
 
     name = f"Swizzle<{chosen.bits},{chosen.base},{chosen.shift}>" if chosen.bits else "No swizzle"
     grids = [[_bits(chosen, example, result.layout.extent, unit), lanes], *tile_and_memory_rows(tile, memory)]
-    return Scene(f"{name}, {result.access}: {result.summary()}", grids, palette)
+    return Scene(f"{name}, {result.access}: {result.summary()}", grids, palette, steps=warp.cost + 1)
 
 
 def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:

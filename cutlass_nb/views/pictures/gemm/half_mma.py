@@ -12,11 +12,13 @@ from cutlass_nb.errors import Error
 from cutlass_nb.kernels.half_mma import FORMS, LAYOUTS, HalfInstruction, HalfMma
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer, accepted
+from cutlass_nb.views.pictures.grids import rearranged, times
 from cutlass_nb.views.scene import Axis, Grid, Scene
 
 _LARGEST, _REGISTERS_IN_A_ROW, _LISTED = 16, 20, 5
 _BY_RULE = "by CUTLASS's rule"
 _AXES = {"A": ("m", "k"), "B": ("k", "n"), "D": ("m", "n")}
+_HALVES = Axis(names=["H0", "H1"])
 _LOW, _HIGH, _BOTH, _UNUSED = range(4)
 _PALETTE = Palette("used by", _UNUSED, categorical=True, names=["the low half", "the high half", "both", "neither"])
 _IDEAS = {
@@ -71,10 +73,7 @@ def _scene(mma: HalfMma, step: int) -> Scene:
     now = mma.instructions[step]
     matrices, files = zip(*(_fragment(mma, name, now) for name in _AXES), strict=True)
     if any(each.target.fragment == "T" for each in mma.instructions):
-        marks = _marks(_uses(now, "T", 2)[:, None], now.target.fragment == "T")
-        files += (
-            Grid("T", Axis(names=["H0", "H1"]), Axis(names=[""]), tooltip="{y} of the scratch register", **marks),
-        )
+        files += (replace(_halves(now, "T", 2), tooltip="{y} of the scratch register"),)
     together = sum(grid.shape[1] for grid in files) <= _REGISTERS_IN_A_ROW
 
     first = max(0, min(step - _LISTED // 2, steps - _LISTED))
@@ -86,61 +85,38 @@ def _scene(mma: HalfMma, step: int) -> Scene:
 
     counts = Counter(each.opcode for each in mma.instructions) + Counter(PRMT=mma.permutes)
     cost = ", ".join(f"{number} {opcode}" for opcode, number in counts.items())
-    title = f"{'×'.join(map(str, mma.shape))} in the {mma.form} form takes {cost}"
+    title = f"{times(mma.shape)} in the {mma.form} form takes {cost}"
     return Scene(title, [matrices, *([files] if together else ([grid] for grid in files))], _PALETTE, notes, steps)
 
 
-def _uses(instruction: HalfInstruction, name: str, size: int) -> np.ndarray:
-    """For each of the `size` halves in the registers of operand `name`, which half of the packed instruction uses it:
-    `_LOW`, `_HIGH`, `_BOTH` or `_UNUSED`.
+def _halves(instruction: HalfInstruction, name: str, size: int) -> Grid:
+    """A column of the `size` halves in the registers of operand `name`, coloured by the half of the packed instruction
+    that uses each. They are outlined if the instruction writes them.
     """
-    uses = np.full(size, _UNUSED)
+    uses = np.full((size, 1), _UNUSED)
     for fragment, places in (*instruction.sources, instruction.target):
         if fragment == name:
-            uses[list(places)] = _BOTH if len(set(places)) < len(places) else [_LOW, _HIGH][: len(places)]
-    return uses
-
-
-def _marks(uses: np.ndarray, written: bool) -> dict[str, Any]:
-    """A grid's colours and masks for the result of `_uses`. Cells in use are outlined if the operand is `written`."""
-    return {"colour": uses, "faded": uses == _UNUSED, "marked": (uses != _UNUSED) & written}
+            uses[list(places), 0] = _BOTH if len(set(places)) < len(places) else [_LOW, _HIGH][: len(places)]
+    written = (uses != _UNUSED) & (instruction.target.fragment == name)
+    return Grid(name, _HALVES, Axis(names=[""]), uses, faded=uses == _UNUSED, marked=written)
 
 
 def _fragment(mma: HalfMma, name: str, now: HalfInstruction) -> tuple[Grid, Grid]:
     """Two grids of operand `name`, as a matrix and as a row of registers, coloured by how instruction `now` uses it."""
     held, (down, across) = mma.fragments[name], _AXES[name]
-    uses, shape, written = _uses(now, name, len(held)), held.max(axis=0) + 1, now.target.fragment == name
-    register, half = divmod(np.arange(len(held)), 2)
+    shape, (register, half) = held.max(axis=0) + 1, divmod(np.arange(len(held)), 2)
     element = np.ravel_multi_index(held.T, shape) + "ABD".index(name) * _LARGEST**2
     fields = {"register": register, "half": half, "row": held[:, 0], "column": held[:, 1], "element": element}
     tooltip = f"{name}[{{row}}, {{column}}] is in half {{half}} of register {name}{{register}}"
+    by_half = {key: values[:, None] for key, values in fields.items()}
+    halves = replace(_halves(now, name, len(held)), fields=by_half, tooltip=tooltip, link="element")
 
-    place = np.argsort(element).reshape(shape)
-    matrix = Grid(
-        f"{name}: {getattr(mma, f'layout_{name.lower()}', mma.layout_c)}",
-        Axis(down),
-        Axis(across),
-        fields={key: values[place] for key, values in fields.items()},
-        label=f"{name}{{register}}\nH{{half}}",
-        tooltip=tooltip,
-        link="element",
-        **_marks(uses[place], written),
-    )
-
-    place = np.arange(len(held) + len(held) % 2).reshape(-1, 2).T
-    spare, place = place == len(held), place % len(held)
-    registers = Grid(
-        f"{name}'s registers: {down},{across}",
-        Axis(names=["H0", "H1"]),
-        Axis("register", rule=1),
-        fields={key: np.where(spare, -1, values[place]) for key, values in fields.items()},
-        label="{row},{column}",
-        tooltip=tooltip,
-        link="element",
-        empty=spare,
-        **_marks(np.where(spare, _UNUSED, uses[place]), written),
-    )
-    return matrix, registers
+    title = f"{name}: {getattr(mma, f'layout_{name.lower()}', mma.layout_c)}"
+    by_element, label = np.argsort(element).reshape(shape), f"{name}{{register}}\nH{{half}}"
+    matrix = rearranged(halves, by_element, title, Axis(down), Axis(across), label=label)
+    pairs = np.append(np.arange(len(held)), np.full(len(held) % 2, -1)).reshape(-1, 2).T
+    title, x = f"{name}'s registers: {down},{across}", Axis("register", rule=1)
+    return matrix, rearranged(halves, pairs, title, _HALVES, x, label="{row},{column}")
 
 
 def _meaning(mma: HalfMma, instruction: HalfInstruction) -> str:

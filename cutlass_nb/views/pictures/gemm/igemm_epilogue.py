@@ -12,6 +12,7 @@ from cutlass_nb.tiling.igemm_epilogue import MAX_SKEW, RUN, IgemmEpilogueTraits
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.banks import cost_in_words
+from cutlass_nb.views.pictures.grids import rearranged
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _ACTIONS = {
@@ -80,11 +81,9 @@ def _scene(traits: IgemmEpilogueTraits, warp: int, colour: str, step: int) -> Sc
         """A grid of `elements`, which are indices into the flattened tile or -1. It is coloured by the thread that each
         comes "from" or goes "to", as `side` says, and the current request is outlined if `active`.
         """
-        fields = {name: values.ravel()[elements] for name, values in routes.items()}
-        colours = fields[f"{side}_warp"] if colour == "warp" else fields[f"{side}_lane"] // 8
-        empty = elements < 0
-        faded, marked = ~current.ravel()[elements], moving.ravel()[elements] & ~empty & active
-        return Grid(title, y, x, colours, fields, f"{{{side}_lane}}", _TOOLTIP, "access", empty, faded, marked)
+        colours = routes[f"{side}_warp"] if colour == "warp" else routes[f"{side}_lane"] // 8
+        tile = Grid("", y, x, colours, routes, f"{{{side}_lane}}", _TOOLTIP, "access", False, ~current, moving & active)
+        return rearranged(tile, elements, title, y, x)
 
     # A cell of the tile is one access to D, and a cell of shared memory one word.
     elements = np.arange(traits.tile.count).reshape(traits.tile)

@@ -12,6 +12,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.tiling import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle, Schedule, ceil_div
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.grids import rearranged
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _MAX_TILES, _LARGEST_WAVE = 2**16, 1024
@@ -89,32 +90,23 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
     fields = {"block": block, "block_x": block % grid_x, "block_y": block // grid_x % grid_y, "m": m, "n": n, "k": k}
     fields |= {"a": np.where(idle, -1, k * down + m), "b": np.where(idle, -1, k * across + n)}
 
-    def blocks(title: str, y: Axis, x: Axis, places: np.ndarray) -> Grid:
-        """A grid of the blocks whose numbers are in `places`, with those of the current wave outlined."""
-        placed = {name: values[places] for name, values in fields.items()}
-        marks: dict[str, Any] = {"faded": idle[places], "marked": running[places]}
-        return Grid(title, y, x, colours[places], placed, "{block}", _BLOCK_TOOLTIP, "block", **marks)
+    fields = {name: values[None] for name, values in fields.items()}
+    blocks = Grid("", Axis(), Axis(), colours[None], fields, "{block}", _BLOCK_TOOLTIP, "block", False, idle, running)
 
-    def strips(operand: str, axis: Axis, number: int) -> Grid:
+    def strips(operand: str, name: str, number: int) -> Grid:
         """A grid of A's rows of tiles, or B's columns of tiles. Those that the wave reads have the colour of their
         first reader, and are labelled with how many blocks share them.
         """
-        read, first, sharing = np.unique(fields[operand][running], return_index=True, return_counts=True)
+        read, first, sharing = np.unique(fields[operand][0, running], return_index=True, return_counts=True)
         reader, readers = np.zeros((2, slices, number), int)
         reader.flat[read], readers.flat[read] = colours[running][first], sharing
-        strip, y, x = (
-            np.arange(slices * number).reshape(slices, number),
-            Axis("slice") if slices > 1 else Axis(names=[""]),
-            axis,
-        )
-        if operand == "a":
-            reader, readers, strip, y, x = reader.T, readers.T, strip.T, x, y
-        tooltip = f"the strip of {operand.upper()} for {axis.name} {{{'y' if operand == 'a' else 'x'}}}"
-        tooltip += "\nblocks of this wave that read it: {readers}"
-        named = {operand: strip, "readers": readers}
-        return Grid(
-            operand.upper(), y, x, reader, named, "×{readers}", tooltip, operand, readers == 0, False, readers > 0
-        )
+        strip = np.arange(slices * number).reshape(slices, number)
+        named = {operand: strip, "place": strip % number, "readers": readers}
+        tooltip = f"the strip of {operand.upper()} for {name} {{place}}\nblocks of this wave that read it: {{readers}}"
+        axes = Axis("slice") if slices > 1 else Axis(names=[""]), Axis(name)
+        grid = Grid(operand.upper(), *axes, reader, named, "×{readers}", tooltip, operand, readers == 0)
+        grid = replace(grid, marked=readers > 0)
+        return rearranged(grid, strip.T, "A", *axes[::-1]) if operand == "a" else grid
 
     def sliced(name: str, size: int, rule: int = 0) -> Axis:
         """An axis of `size` cells that repeats for each slice of split-K."""
@@ -122,16 +114,16 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
             return Axis(name, rule=rule)
         return Axis(f"{name}, by slice", rule=size, names=[str(index) for index in range(size)] * slices)
 
-    in_order = block.reshape(-1, grid_x)
-    launch = blocks(
-        f"The launch grid, {schedule.grid}: blocks start row by row", sliced("y", grid_y), Axis("blockIdx.x"), in_order
+    title, axes = (
+        f"The launch grid, {schedule.grid}: blocks start row by row",
+        (sliced("y", grid_y), Axis("blockIdx.x")),
     )
-    launch = replace(launch, cell_aspect=0.5 if grid_x < 24 else 1)  # flatter, if its cells are large
+    launch = rearranged(blocks, block.reshape(-1, grid_x), title, *axes, cell_aspect=0.5 if grid_x < 24 else 1)
     by_tile = np.empty((down, slices * columns), int)
     by_tile[m, k * columns + n] = block
     band = 2**schedule.log_tile if schedule.log_tile else 0
-    d = blocks("D, and the block for each tile", Axis("m"), sliced("n", columns, band), by_tile)
-    a, b = strips("a", Axis("m"), down), strips("b", Axis("n"), across)
+    d = rearranged(blocks, by_tile, "D, and the block for each tile", Axis("m"), sliced("n", columns, band))
+    a, b = strips("a", "m", down), strips("b", "n", across)
 
     of_a, of_b = int(np.sum(a.marked)), int(np.sum(b.marked))
     working = count(int(running.sum()), "block")
