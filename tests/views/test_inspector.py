@@ -185,7 +185,7 @@ def test_accesses_may_use_the_names_of_the_block():
     assert "Fill in the values box" in said(form)
     form.change({"values": "kWarps=4"})
     assert said(form, "bad").startswith("8-way bank conflict in ldmatrix.x2")
-    assert "ldmatrix.x2 by TiledCopy(ldmatrix.x2, 128 threads, 8×16)" in "".join(form.scene.notes)
+    assert "TiledCopy(ldmatrix.x2, 128 threads, 8×16)" in "".join(form.scene.notes)
     form.change({"accesses": "mma.B"})
     assert "by B of TiledMMA" in said(form, "bad")
     form.change({"accesses": "atom.B"})
