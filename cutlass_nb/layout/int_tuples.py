@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def product(value: IntTuple) -> int:
 
 def nested_like(model: IntTuple, values: Iterable[Any]) -> IntTuple:
     """Returns `model` with each of its integers replaced by the next of `values`."""
-    supply: Iterator[Any] = iter(values)
+    supply = iter(values)
     return tuple(nested_like(part, supply) for part in model) if isinstance(model, tuple) else next(supply)
 
 
@@ -69,6 +69,11 @@ def sliced(value: IntTuple, coordinate: Any) -> IntTuple:
         raise Error(f"The coordinate {notation(coordinate)} must have a part for each mode of {notation(value)}.")
     pairs = zip(wrap(value), coordinate, strict=True)
     return tuple(kept for part, at in pairs for kept in ((part,) if at is None else wrap(sliced(part, at))))
+
+
+def inverted(projection: Any) -> Any:
+    """Returns the coordinate whose slice keeps the modes at which `projection` has an integer: CuTe's `dice`."""
+    return nested_like(projection, (0 if part is None else None for part in leaves(projection)))
 
 
 def notation(value: IntTuple) -> str:

@@ -12,7 +12,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.layout.algebra import as_operand, as_plain, coalesce, under_swizzles, zipped_divide
 from cutlass_nb.layout.base import integers
 from cutlass_nb.layout.cute import CuteLayout, make_layout
-from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES, int_tuple, leaves, nested_like, notation, wrap
+from cutlass_nb.layout.int_tuples import MAX_DEPTH, MAX_LEAVES, int_tuple, inverted, leaves, nested_like, notation, wrap
 from cutlass_nb.layout.swizzle import shifted
 
 
@@ -157,12 +157,6 @@ def filtered(layout: Any, profile: Any = 1) -> Any:
     return coalesce(filter_zeros(layout), profile)
 
 
-@under_swizzles
-def dice(layout: CuteLayout, projection: Any) -> CuteLayout:
-    """Returns the modes at which `projection` has an integer, and drops those at which it has None."""
-    return layout(_inverted(_as_tuples(projection)))
-
-
 def slice_and_offset(layout: Any, coordinate: Any) -> tuple[Any, int]:
     """Returns the modes at which a coordinate has None (CuTe's `_`), and the offset at which that slice starts.
 
@@ -245,7 +239,7 @@ def local_partition(layout: Any, threads: Any, index: int, projection: Any = Non
     if index >= threads.capacity:
         raise Error(f"There is no thread {index}: {threads} numbers its threads from 0 to {threads.capacity - 1}.")
     if projection is not None:
-        threads = dice(threads, projection)
+        threads = threads(inverted(_as_tuples(projection)))
     if any(size > 1 and step < 1 for size, step in threads._leaves):
         raise Error(f"{threads} does not give each position a thread of its own: its strides must be positive.")
     position = nested_like(threads.shape, (index // max(step, 1) % size for size, step in threads._leaves))
@@ -265,11 +259,6 @@ def _as_tuples(value: Any, depth: int = 0) -> Any:
         raise Error(f"A coordinate may be nested {MAX_DEPTH} deep, and no more.")
     is_sequence = isinstance(value, tuple | list | np.ndarray) and np.iterable(value)
     return tuple(_as_tuples(part, depth + 1) for part in value) if is_sequence else value
-
-
-def _inverted(projection: Any) -> Any:
-    """Returns the coordinate whose slice is what `projection` keeps."""
-    return nested_like(projection, (0 if part is None else None for part in leaves(projection)))
 
 
 def _projected(value: Any, projection: Any) -> tuple:

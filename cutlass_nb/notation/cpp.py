@@ -85,40 +85,28 @@ def _cast(value: Any, *, template: tuple) -> Any:
 
 @defines("uint_bit_t", "uint_bit", "uint_byte_t", "uint_byte", "integer_subbyte")
 def _sized_integer(size: Any, is_signed: Any = 0, *, name: str) -> Unknown:
-    (size,) = _integers(size)
-    return Unknown(f"{name}<{size}>", bits=size * (8 if "byte" in name.split("_") else 1))
+    return Unknown(f"{name}<{size}>", bits=integer(size) * (8 if "byte" in name.split("_") else 1))
 
 
 @defines("Array", "AlignedArray", "array", "complex", types=True)
 def _array(element: Any, count: Any = 2, *alignment: Any, name: str, context: Context) -> Any:
-    return failure(count) or Unknown(name, bits=context.bits(element) * _integers(count)[0])
+    return failure(count) or Unknown(name, bits=context.bits(element) * integer(count))
 
 
-_HELPERS: dict[str, Any] = {
-    "min|const_min": min,
-    "max|const_max": max,
-    "gcd": math.gcd,
-    "lcm": math.lcm,
-    "abs": abs,
-    "round_up": round_up,
-    "log2|log_2": lambda value: value.bit_length() - 1,
-    "bit_width": int.bit_length,
-}
+_HELPERS: dict[str, Any] = {"min": min, "max": max, "abs": abs, "gcd": math.gcd, "lcm": math.lcm, "round_up": round_up}
 
 
+@defines(*_HELPERS, "const_min", "const_max")
 def _integer_helper(first: Any, *others: Any, name: str) -> int:
-    function = next(function for names, function in _HELPERS.items() if name in names.split("|"))
-    numbers = _integers(first, *others)
+    numbers = tuple(map(integer, (first, *others)))
     try:
-        if name.startswith("log") and numbers[0].bit_count() != 1:
-            raise ValueError("only a power of two has a whole logarithm")
-        return function(*numbers)
-    except (TypeError, ValueError, ZeroDivisionError) as error:
+        return _HELPERS[name.removeprefix("const_")](*numbers)
+    except (TypeError, ZeroDivisionError) as error:
         raise Error(f"{name}{numbers} has no value: {error}.") from None
 
 
-defines(*"|".join(_HELPERS).split("|"))(_integer_helper)
-
-
-def _integers(*values: Any) -> tuple[Any, ...]:
-    return tuple(map(integer, values))
+@defines("log2", "log_2", "bit_width")
+def _logarithm(value: Any, *, name: str) -> int:
+    if name != "bit_width" and integer(value).bit_count() != 1:
+        raise Error(f"Only a power of two has a whole logarithm, and {value} is none.")
+    return integer(value).bit_length() - (name != "bit_width")

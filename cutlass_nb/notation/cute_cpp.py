@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from cutlass_nb import dtypes
@@ -12,7 +13,7 @@ from cutlass_nb.layout.base import Layout, ceil_div
 from cutlass_nb.layout.coordinates import Basis, CoordinateLayout, make_identity_layout
 from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
 from cutlass_nb.layout.explanations import STEPS
-from cutlass_nb.layout.int_tuples import cpp_type, leaves, nested_like, notation, product, sliced, wrap
+from cutlass_nb.layout.int_tuples import cpp_type, inverted, leaves, nested_like, notation, product, sliced, wrap
 from cutlass_nb.layout.swizzle import GMMA_MODES, IDENTITY, ComposedLayout, Swizzle, gmma_atom, ss_smem_selector
 from cutlass_nb.notation.cute_print import TensorIterator, as_cute, chain, shape_and_stride
 from cutlass_nb.notation.dialect import Context, Dialect, Failed, Unknown, checked_call, failure, unqualified
@@ -57,6 +58,7 @@ defines("make_counting_tensor", "make_coord_tensor")(lambda layout: chain(Tensor
 defines("wrap")(lambda value: wrap(value))
 defines("tuple_cat")(lambda *tuples: tuple(part for each in tuples for part in wrap(each)))
 defines("repeat_like")(lambda model, value: nested_like(model, [value] * len(leaves(model))))
+defines(r"Layout_(K|MN)_(INTER|SW32|SW64|SW128)_Atom_Bits")(lambda *, name: gmma_atom(*name.split("_")[1:3], 1))
 defines("E")(lambda axis, *inner: Basis(1, leaves((axis, *inner))))
 
 # The DSL's and pycute's keywords for the arguments of the algebra, in the order of the arguments.
@@ -130,12 +132,6 @@ def _gmma_atom(element: Any, major: Any = None, *, name: str, context: Context) 
     if not in_name and _major(major) not in ("K", "MN") and (failed := failure(major)):
         return failed
     return gmma_atom(in_name[0] if in_name else _major(major), mode, context.bits(element))
-
-
-@defines(r"Layout_(K|MN)_(INTER|SW32|SW64|SW128)_Atom_Bits")
-def _gmma_atom_in_bits(*, name: str) -> Layout:
-    _, major, mode, *_ = name.split("_")
-    return gmma_atom(major, mode, 1)
 
 
 @defines("Layout_MN_SW128_32B_Atom", types=True)
@@ -235,8 +231,7 @@ def _slice(*values: Any, name: str, **named: Any) -> Any:
     if len(values := _in_order(name, values, named)) != 2:
         raise Error(f"{name} takes a layout and a coordinate.")
     target, coordinate = values if name == "slice_" or is_object(values[0]) else values[::-1]
-    if name == "dice":
-        coordinate = nested_like(coordinate, (0 if part is None else None for part in leaves(coordinate)))
+    coordinate = inverted(coordinate) if name == "dice" else coordinate
     return _called(target, coordinate) if is_object(target) else sliced(target, coordinate)
 
 
@@ -325,10 +320,7 @@ def _on_elements(layout: Any) -> Any:
 def _recast(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> Any:
     """C++ has `recast<New>(tensor)` and `recast_layout<Old, New>(layout)`; the DSL puts the new width first."""
     arguments = (*template[::-1], *values, *named.values())
-    layouts, types = (
-        [each for each in arguments if is_object(each)],
-        [each for each in arguments if not is_object(each)],
-    )
+    layouts, types = list(filter(is_object, arguments)), list(filterfalse(is_object, arguments))
     if len(layouts) != 1 or len(types) != 1 + (name == "recast_layout"):
         return failure(values) or checked_call(name, lambda tensor, new_type: None, (), {})
     old = types[1] if len(types) > 1 else getattr(layouts[0], "element_bits", None) or Unknown("Element")

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import integers
 from cutlass_nb.layout.linear import powers_of_two, to_linear
@@ -96,7 +95,7 @@ def _nvmma(
 @DIALECT.defines("NVMMASharedLayout_default", types=True)
 def _widest_nvmma(block_shape: Any, dtype: Any, transposed: bool = False, *, context: Context) -> Attribute:
     """`NVMMASharedLayout.get_default_for`: the widest swizzle that a row of the block holds a whole number of times."""
-    shape, bits = powers_of_two("block_shape", block_shape), _bits(dtype, context)
+    shape, bits = powers_of_two("block_shape", block_shape), context.bits(dtype)
     row = shape[0 if transposed else -1]
     fitting = [width for width in SWIZZLE_WIDTHS if 8 * width <= row * bits and math.prod(shape) >= 8 * row]
     return replace(triton.nvmma(max(fitting, default=0), transposed, bits, rank=len(shape)), shape=shape)
@@ -104,7 +103,7 @@ def _widest_nvmma(block_shape: Any, dtype: Any, transposed: bool = False, *, con
 
 @DIALECT.defines("allocate_shared_memory", types=True)
 def _allocate(element_ty: Any, shape: Any, layout: Any, value: Any = None, *, context: Context) -> Any:
-    return triton.attribute(layout).on(shape, _bits(element_ty, context))
+    return triton.attribute(layout).on(shape, context.bits(element_ty))
 
 
 @DIALECT.defines("zeros", types=True)
@@ -123,8 +122,3 @@ def _arange(start: int, end: int, layout: Any) -> Any:
 )
 def _unsupported(*values: Any, name: str, **fields: Any) -> None:
     raise Error(f"{name} is not read. Gluon's explicit layouts for NVIDIA's registers and shared memory are.")
-
-
-def _bits(element: Any, context: Context) -> int:
-    known = dtypes.from_triton(getattr(element, "name", ""))
-    return known.bits if known else context.bits(element)

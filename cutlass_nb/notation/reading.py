@@ -160,11 +160,6 @@ def read(text: str, context: Context | None = None) -> Any:
     return script.result.value
 
 
-def dialect_of(text: str) -> str:
-    """Returns the name of the notation that a text is written in, as `write` takes it."""
-    return _marked(tidy(text))[0]
-
-
 def write(layout: Any, dialect: str = "cute_cpp") -> str:
     """Returns the text of a layout in a notation. `cn.parse` reads it back with the same offsets.
 

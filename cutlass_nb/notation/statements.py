@@ -6,7 +6,7 @@ each line break that no bracket or operator carries across.
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -192,15 +192,23 @@ def _label_ends(statement: PastedStatement, parser: Parser) -> list[int]:
     return starts
 
 
-def types_in_ir(parser: Parser) -> Iterator[Labelled]:
-    """Yields the types that stand anywhere in a line of MLIR, such as `%1 = tt.load %0 : tensor<...>`."""
+def _scattered(parser: Parser, rule: Callable[[], Any], may_start: Callable[[int], bool]) -> Iterator[Labelled]:
+    """Reads with `rule` at each index that `may_start` allows, if an object that can stand amid prose starts there."""
+    tokens, parser.at = parser.tokens, 0
     while parser.next.kind != "end":
         start = parser.at
-        if parser.next.kind == "name" and parser.vocabulary.embedded.match(parser.text, parser.next.position):
+        if may_start(start) and parser.vocabulary.embedded.match(parser.text, parser.next.position):
             parser.context.roles.clear()
-            value = parser.attempt(parser.next, parser.primary)
-            yield Labelled([], parser.tokens[start : parser.at], value)
+            value = parser.attempt(parser.next, rule)
+            is_named = tokens[start - 1].text in ("=", ":") and tokens[start - 2].kind == "name"
+            yield Labelled(tokens[start - 2 : start] if is_named else [], tokens[start : parser.at], value)
         parser.at = max(parser.at, start + 1)
+
+
+def types_in_ir(parser: Parser) -> Iterator[Labelled]:
+    """Yields the types that stand anywhere in a line of MLIR, such as `%1 = tt.load %0 : tensor<...>`."""
+    types = _scattered(parser, parser.primary, lambda at: parser.tokens[at].kind == "name")
+    return (replace(each, label=[]) for each in types)
 
 
 def embedded(parser: Parser) -> Iterator[Labelled]:
@@ -208,35 +216,30 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
 
     An argument of a call is passed over, and so is an operand: neither is what the text as a whole stands for.
     """
-    tokens, parser.at = parser.tokens, 0
-    while parser.next.kind != "end":
-        start, before, first = parser.at, tokens[parser.at - 1], parser.next
-        if before.kind == "name" and before.end == first.position and first.text in ("(", "<"):
-            parser.at += max(first.span, 0)
-        elif not _joins(before) and parser.vocabulary.embedded.match(parser.text, first.position):
-            parser.context.roles.clear()
-            value, after = parser.attempt(first, parser.chain), parser.next
-            is_cut_short = after.kind == "number" or (after.text == ")" and not after.span)
-            if not failure(value) and (_joins(after) or is_cut_short):
-                value = Failed((parser.unexpected("the end of the layout"),))
-            is_named = before.text in ("=", ":") and tokens[start - 2].kind == "name"
-            if is_object(value) or failure(value):
-                yield Labelled(tokens[start - 2 : start] if is_named else [], tokens[start : parser.at], value)
-        parser.at = max(parser.at, start + 1)
+
+    def stands_free(at: int) -> bool:
+        before, first = parser.tokens[at - 1], parser.tokens[at]
+        is_call = before.kind == "name" and before.end == first.position and first.text in ("(", "<")
+        parser.at += max(first.span, 0) if is_call else 0
+        return not is_call and not _joins(before)
+
+    for each in _scattered(parser, parser.chain, stands_free):
+        after = parser.next
+        if not failure(each.value) and (
+            _joins(after) or after.kind == "number" or (after.text == ")" and not after.span)
+        ):
+            each.value = Failed((parser.unexpected("the end of the layout"),))
+        if is_object(each.value) or failure(each.value):
+            yield each
 
 
 def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
     """Yields the printed layouts at positions that are not `covered`, such as the arguments of an unknown function."""
-    parser.is_quoting = True
-    while parser.next.kind != "end":
-        start, first = parser.at, parser.next
-        is_free = first.position not in covered and parser.tokens[start - 1].text != "o"
-        if is_free and parser.vocabulary.embedded.match(parser.text, first.position):
-            value = parser.attempt(first, parser.chain)
-            if is_object(value) and any(token.text == ":" for token in parser.tokens[start : parser.at]):
-                yield Labelled([], parser.tokens[start : parser.at], value)
-                continue
-        parser.at = start + 1
+    tokens, parser.is_quoting = parser.tokens, True
+    found = _scattered(
+        parser, parser.chain, lambda at: tokens[at].position not in covered and tokens[at - 1].text != "o"
+    )
+    return (each for each in found if is_object(each.value) and any(token.text == ":" for token in each.tokens))
 
 
 def _joins(token: Token) -> bool:

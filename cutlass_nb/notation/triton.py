@@ -171,9 +171,7 @@ def _tensor(sizes: Any, encoding: Any = None, *others: Any) -> Any:
     return attribute(encoding).on(sizes[:-1], element.bits if element else None, allocation)
 
 
-@DIALECT.defines("shared_memory")
-def _shared_memory() -> str:
-    return "smem"
+DIALECT.defines("shared_memory")(lambda: "smem")
 
 
 @DIALECT.defines(r"amd_\w+", "dpas", "padded_shared", r"tensor_memory\w*", types=True)
