@@ -26,7 +26,9 @@ _CLASSES = {
     if issubclass(cls, CutlassLayout) and not inspect.isabstract(cls) and cls is not tensor_op.Multiplicand
 }
 
-DIALECT.defines("MatrixCoord", "PitchLinearCoord", "Tensor4DCoord", "make_Coord")(lambda *parts: parts)
+_PARTS = {"kM": 0, "kN": 1, "kK": 2, "kRow": 0, "kColumn": 1, "kContiguous": 0, "kStrided": 1}
+
+DIALECT.defines("(Matrix|PitchLinear|Gemm)(Coord|Shape)", "Tensor4DCoord", "make_Coord")(lambda *parts: parts)
 DIALECT.defines("kRowMajor", "kColumnMajor")(lambda *, name: name)
 DIALECT.defines("LayoutTranspose")(matrix.LayoutTranspose)
 
@@ -59,6 +61,14 @@ def _strided(*stride: Any, name: str, template: tuple, context: Context) -> Layo
         return make_ordered_layout(extent, "LayoutLeft" if "Column" in name else "LayoutRight")
     strides = integers(f"{name}'s stride", given, rank - (name == "TensorNDHWC"))
     return CuteLayout(extent, (*strides[::-1], 1) if name == "TensorNDHWC" else strides)
+
+
+@DIALECT.defines(*(f".{name}" for name in _PARTS))
+def _part(shape: Any, *, name: str) -> Any:
+    """`GemmShape<128, 64, 32>::kN` and its like."""
+    if not isinstance(shape, tuple) or len(shape) <= _PARTS[name]:
+        raise Error(f"{shape} has no member {name}.")
+    return shape[_PARTS[name]]
 
 
 @DIALECT.defines(".packed")

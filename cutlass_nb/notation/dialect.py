@@ -111,6 +111,7 @@ class Context:
     values: dict[str, Any] = field(default_factory=dict)
     overrides: bool = True  # whether extent and stride replace those in the text, or only fill in for missing ones
     extent_used: bool = False  # set by a definition that has no extent of its own, such as RowMajor
+    is_python: bool = False  # whether operators have Python's meaning, where that differs from C++'s
     element_name: str | None = None  # the unknown type that `element_bits` has stood in for
     call: tuple[str, tuple, Any] | None = None  # the latest operation of the algebra: name, arguments, result
     roles: Counter[str] = field(default_factory=Counter)  # how many shapes, strides... have held a `?`

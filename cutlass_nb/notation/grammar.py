@@ -28,8 +28,8 @@ from cutlass_nb.notation.dialect import Context, Failed, Unknown, Vocabulary, fa
 from cutlass_nb.notation.tokens import CLOSING, MAX_NESTING, ParseError, Token
 
 _LEVELS: list[dict[str, Any]] = [  # the loosest first
-    {"||": lambda a, b: a or b, "or": lambda a, b: a or b},
-    {"&&": lambda a, b: a and b, "and": lambda a, b: a and b},
+    {"||": lambda a, b: bool(a or b), "or": lambda a, b: a or b},
+    {"&&": lambda a, b: bool(a and b), "and": lambda a, b: a and b},
     {"|": operator.or_},
     {"^": operator.xor},
     {"&": operator.and_},
@@ -40,8 +40,10 @@ _LEVELS: list[dict[str, Any]] = [  # the loosest first
     {"*": operator.mul, "/": operator.floordiv, "//": operator.floordiv, "%": operator.mod},
     {"**": lambda base, power: base ** min(power, 64)},
 ]
+_REMARK = re.compile(r"-.*[^\W\d_]")  # words after a dash
 _SLICE = re.compile(r"\[ *(-?\d{1,3})? *: *(-?\d{1,3})? *(?:: *(-?[1-9])? *)?\]")
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+_PYTHON_PRECEDENCE = _PRECEDENCE | dict.fromkeys([*_LEVELS[5], *_LEVELS[6]], 2) | {"|": 3, "^": 4, "&": 5}
 
 
 class Bracketed(tuple):
@@ -127,7 +129,7 @@ class Parser:
         if is_object(shape) or not (colon := self.take(":")):
             return shape
         layout, symbol = self.operate(colon, " : ", shape, stride := self.unary()), self.operator()
-        is_dash = symbol == "-" and isinstance(stride, tuple) and len(stride) > 1  # a remark follows
+        is_dash = isinstance(stride, tuple) and _REMARK.match(self.text, self.next.position)
         if symbol in ("+", "-", "*", "/", "%", "<<", ">>", "**", "^", "&") and not (is_dash or self.is_quoting):
             advice = "Put arithmetic in brackets, as in 8:(4*2), or call logical_divide or logical_product."
             reason = f"{self.next.text!r} after a shape and a stride is ambiguous. {advice}"
@@ -173,7 +175,8 @@ class Parser:
 
     def binary(self, loosest: int = 0) -> Any:
         value = self.unary()
-        while (symbol := self.operator()) and (level := _PRECEDENCE[symbol]) >= loosest:
+        precedence = _PYTHON_PRECEDENCE if self.context.is_python else _PRECEDENCE
+        while (symbol := self.operator()) and (level := precedence[symbol]) >= loosest:
             if symbol == "//" and (is_object(value) or (isinstance(value, tuple) and len(value) > 1)):
                 self.skip_comment()
                 continue
@@ -182,13 +185,18 @@ class Parser:
             is_repeat = symbol == "*" and tuple in (type(value), type(right))
             if is_repeat or (symbol == "+" and type(value) is type(right) is tuple):
                 value = self.attempt(token, self.joined, value, right, is_repeat)
+            elif symbol == "/" and self.context.is_python and self.attempt(token, _arithmetic, "%", value, right) != 0:
+                reason = (
+                    "In Python, this / leaves a fraction, and only whole numbers are read. Use // or cute.ceil_div."
+                )
+                value = failure((value, right)) or Failed((ParseError(reason, self.text, token.position),))
             else:
                 value = self.attempt(token, _arithmetic, symbol, value, right)
         return value
 
     def joined(self, left: Any, right: Any, is_repeat: bool) -> Any:
         """Returns Python's `tuple + tuple` or `tuple * count`."""
-        if not re.search(r"\b(?:cute|cutlass|self|(?:tt)?gl)\.\w", self.text):
+        if not self.context.is_python:
             raise Error("+ and * join tuples in Python, and work on their parts in C++. Write the tuple out.")
         if not is_repeat:
             return _limited(left + right)
@@ -308,7 +316,7 @@ class Parser:
             return self.members(value, parts[count + 1 :: 2], token)
         if definition and (has_arguments or self.next.text in ("(", "{") or not definition.needs_arguments):
             return self.call(token, definition, token.text)
-        if not definition and len(parts) > 2 and self.vocabulary.find(parts[-1], member=True):
+        if not definition and parts[0] and len(parts) > 2 and self.vocabulary.find(parts[-1], member=True):
             owner = "".join(parts[:-2])
             return self.members(Unknown(owner, token.position, bits=type_bits(owner)), parts[-1:], token)
         self.skip_brackets("<")
@@ -410,7 +418,7 @@ def _number(word: str) -> int:
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
     if isinstance(left, int) and symbol in ("&&", "and", "||", "or") and bool(left) == (symbol in ("||", "or")):
-        return left
+        return left if symbol.isalpha() else int(bool(left))
     if symbol == "+" and getattr(left, "is_pointer", False):
         return left if isinstance(left, Unknown) else left.advanced(right)
     if failed := failure((left, right)):

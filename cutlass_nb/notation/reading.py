@@ -263,7 +263,8 @@ def _script(text: str, context: Context) -> Script:
 
     vocabulary, lines = _vocabulary(*_marked(text)), text.strip("\n").split("\n")
     script = run(text)
-    if not script.is_clean and not script.comments and len(lines) > 1 and len(lines[0]) >= max(map(len, lines)):
+    is_wrapped = len(lines) > 1 and len(lines[0]) >= max(map(len, lines)) and not re.search("#define|#if", text)
+    if is_wrapped and not script.is_clean and not script.comments:
         with suppress(Error):
             if (joined := run("".join(lines))).is_clean or isinstance(joined.result.value, int | tuple):
                 return joined
@@ -337,6 +338,8 @@ def _completed(entry: Entry, script: Script) -> Any:
         value = value[0]
     if isinstance(value, tuple) and any(map(is_object, value)):
         raise Error(f"{source[:80]!r} is a tiler, and not one layout. Divide a layout by it, or paste one part.")
+    if isinstance(value, int) and re.search(r"(?:[lL]ayout|Swizzle|:).*[^(]\)$", source):
+        raise Error(f"{source[:80]!r} is the number {value}, and not a layout.")
     if isinstance(value, int | tuple) and not re.search("(?i)stride", entry.name + source):
         context.roles.clear()
         (value,) = context.filled(shape=value)

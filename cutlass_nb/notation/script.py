@@ -76,6 +76,7 @@ class Script:
         self.scopes = [Scope("")]
         self.entries: list[Entry] = []
         self.is_clean, self.budget = True, 2 * MAX_TEXT
+        context.is_python = bool(re.search(r"\b(?:cute|cutlass|self|(?:tt)?gl)\.(?!h\b|hpp\b)\w", text))
         tokens = scan(text, vocabulary.literals)
         self.comments = [token for token in tokens if token.kind == "comment"]
         tokens = Preprocessor(text, self.decide).run(tokens)
@@ -243,6 +244,10 @@ class Script:
         self.bind(statement, found)
         if is_object(found.value):
             self.add(entry)
+        elif isinstance(found.value, tuple) and len(targets := _targets(found.label)) == len(found.value) > 1:
+            for target, part in zip(targets, found.value, strict=True):  # `tiler, layout = cute.make_layout_tv(...)`
+                if is_object(part):
+                    self.add(replace(entry, name=target.text, value=part))
         elif _NOT_A_LAYOUT.match(source):
             return
         elif is_prose and statement.end != ";" and (inside := list(embedded(parser))):

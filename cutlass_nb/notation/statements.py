@@ -236,10 +236,15 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
 def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
     """Yields the printed layouts at positions that are not `covered`, such as the arguments of an unknown function."""
     tokens, parser.is_quoting = parser.tokens, True
-    found = _scattered(
-        parser, parser.chain, lambda at: tokens[at].position not in covered and tokens[at - 1].text != "o"
-    )
-    return (each for each in found if is_object(each.value) and any(token.text == ":" for token in each.tokens))
+
+    def is_free(at: int) -> bool:
+        return tokens[at].position not in covered and tokens[at - 1].text != "o"
+
+    for each in _scattered(parser, parser.chain, is_free):
+        if is_object(each.value) and any(token.text == ":" for token in each.tokens):
+            yield each
+        else:
+            parser.at -= len(each.tokens)  # there may be one further in
 
 
 def _joins(token: Token) -> bool:
