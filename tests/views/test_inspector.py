@@ -131,6 +131,9 @@ def test_an_extent_from_the_last_paste_is_dropped():
     assert "32×64" in said(form)
     assert (form.values["extent"], form.values["stride"]) == ("", "")
     assert not {"extent", "stride"} & shown(form)
+    form = pasted("layout::RowMajor", extent="sixteen")
+    form.change({"layout": "(32,64):(64,1)"})
+    assert said(form, "bad").startswith("8-way")
 
 
 @pytest.mark.parametrize(
@@ -195,6 +198,23 @@ def test_accesses_may_use_the_names_of_the_block():
 def test_the_fix_declares_a_variable_for_a_variable_and_leaves_a_tensors_name_alone():
     assert re.fullmatch(r"auto sB = ComposedLayout<.*>\{\};", said(pasted(KERNEL), "code"))
     assert said(pasted(KERNEL, pick="sC"), "code").startswith("using SmemLayout = ")
+
+
+@pytest.mark.parametrize("array", ["tile[2][32][32]", "tile[2][32][34]", "tile[2][32][48]"])
+def test_a_plain_arrays_fix_transposes_without_conflicts(array):
+    function, declaration = said(pasted(f"__shared__ float {array};"), "code").splitlines()
+    source = f"""{function}
+    __global__ void transpose(float* x) {{
+      {declaration}
+      tile[tile_index(1, threadIdx.y, threadIdx.x)] = x[threadIdx.y * 32 + threadIdx.x];
+      __syncthreads();
+      x[threadIdx.y * 32 + threadIdx.x] = tile[tile_index(1, threadIdx.x, threadIdx.y)];
+    }}"""
+    x = np.arange(1024, dtype=np.float32).reshape(32, 32)
+    transposed, kernel = x.copy(), cn.Kernel(source, "transpose", backend="emulator")
+    kernel(1, (32, 32), (transposed,))
+    assert np.array_equal(transposed, x.T)
+    assert kernel.profile(1, (32, 32), (x,)).shared_wavefronts == 2 * 32
 
 
 def test_it_warns_if_the_element_box_disagrees_with_the_rest_of_the_text():

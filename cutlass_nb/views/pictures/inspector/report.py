@@ -7,11 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cutlass_nb.analysis.accesses import has_threads
 from cutlass_nb.analysis.arguments import UnknownAccess
 from cutlass_nb.analysis.diagnosis import Diagnosis, diagnose
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout
 from cutlass_nb.layout.int_tuples import leaves
+from cutlass_nb.layout.swizzle import ComposedLayout
 from cutlass_nb.notation.dialect import MissingInput
 from cutlass_nb.notation.reading import Found, write
 from cutlass_nb.views.pictures.grids import times
@@ -145,7 +147,7 @@ def _has_thread_mode(layout: Any) -> bool:
 
 def _is_access(thing: Any) -> bool:
     """Whether an object says which thread touches which element, as a tiled copy or a Triton layout does."""
-    return hasattr(type(thing), "thread_values") or hasattr(thing, "by_step")
+    return has_threads(thing) and not isinstance(thing, Layout)
 
 
 def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
@@ -159,11 +161,12 @@ def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
         words += f"{left.summary()}."
     is_own = re.fullmatch(r"#?\w+", found.name) and not re.search(r"(?:make|allocate|get)_tensor", found.text)
     name = found.name if is_own else ""  # a tensor's name cannot be given to its layout
-    if found.dialect == "cute_cpp" and name:
+    if name and (array := re.fullmatch(rf"(.*\b{name})\s*\[.*\]", found.text, re.DOTALL)):
+        code = f"{_index_function(name, fix.layout)}\n{array[1]}[{fix.layout.capacity}];  // index with {name}_index"
+    elif name and found.dialect == "cute_cpp":
         is_type = re.search(rf"\busing\s+{name}\b|\btypedef\b[^;]*\b{name}\s*;", text)
-        code = re.sub(
-            r"using SmemLayout = (.*?);", rf"using {name} = \1;" if is_type else rf"auto {name} = \1{{}};", code
-        )
+        declaration = rf"using {name} = \1;" if is_type else rf"auto {name} = \1{{}};"
+        code = re.sub(r"using SmemLayout = (.*?);", declaration, code)
     elif found.dialect not in ("cute_cpp", "cute_print", "cutlass2"):
         try:
             code = f"{name} = " * bool(name) + write(fix.layout, found.dialect)
@@ -171,6 +174,17 @@ def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
             words += f" {error} Here it is in C++."
     yield Remark(words, "good" if fix.solved else "warning")
     yield Remark(code, "code")
+
+
+def _index_function(name: str, layout: Any) -> str:
+    """A CUDA function that gives an element's offset in the fixed layout of a plain C array."""
+    strides, result = leaves(getattr(layout, "inner", layout).stride), "i"
+    if isinstance(layout, ComposedLayout):
+        swizzle: Any = layout.on_elements().outer
+        result = f"i ^ ((i >> {swizzle.shift}) & {swizzle.target_mask})"
+    parameters = ", ".join(f"int i{axis}" for axis in range(len(strides)))
+    offset = " + ".join(f"i{axis} * {stride}".removesuffix(" * 1") for axis, stride in enumerate(strides))
+    return f"__device__ int {name}_index({parameters}) {{ int i = {offset}; return {result}; }}"
 
 
 def _spellings(thing: Any) -> Iterator[str]:

@@ -13,6 +13,7 @@ from cutlass_nb import dtypes
 from cutlass_nb.analysis.cost import Conflicts
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout
+from cutlass_nb.layout.cute import Cute
 from cutlass_nb.layout.explanations import explain
 from cutlass_nb.layout.linear import to_linear
 from cutlass_nb.views.colours import Palette
@@ -73,7 +74,7 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
     def build(step: int, **values: Any) -> Scene:
         report = inspect(form := _form(values))
         if _is_unreadable(form):
-            raise Error(report.lead[0].text)
+            raise Error(inspect(Inputs(form.layout)).lead[0].text)
         view = picture_of(values)
         settings = {name: values[name] for name in _PASSED_ON if values[name] in _options(view, name)}
         return under_verdict(report, view.scene(**settings | ({"step": step} if view.playable else {})))
@@ -126,7 +127,8 @@ def _after_paste(values: Mapping[str, Any]) -> dict[str, Any]:
     changes = {"modes": "", "stage": _WORST, "step": 0} | _with_blanks({**values, "values": ", ".join(kept)})
     if values["colour"] in ("thread", "warp"):  # the default for one kind of picture, and a poor one for the next
         changes["colour"] = "vector"
-    return changes | {name: "" for name in ("extent", "stride") if name not in gaps(form)}
+    used = gaps(Inputs(form.layout, form.pick, ", ".join(kept)))
+    return changes | {name: "" for name in ("extent", "stride") if name not in used}
 
 
 def _type_name(dtype: Any) -> str:
@@ -160,8 +162,10 @@ def _if_layout(values: Mapping[str, Any]) -> tuple[()] | None:
 
 def _if_modes(values: Mapping[str, Any]) -> tuple[()] | None:
     """Hides the modes box if the layout is a plain matrix, and there is nothing to choose."""
-    tile = getattr(_all_stages(values).diagnosis, "tile", None)
-    return None if values["modes"] or (tile and (tile.description or len(tile.choices) > 1)) else ()
+    report = _all_stages(values)
+    tile, layout = report.diagnosis and report.diagnosis.tile, report.found and report.found.value
+    has_choice = (tile.description or len(tile.choices) > 1) if tile else isinstance(layout, Cute) and layout.rank > 2
+    return None if values["modes"] or has_choice else ()
 
 
 def _stages(values: Mapping[str, Any]) -> list[Any]:
