@@ -27,10 +27,10 @@ CYCLES_PER_MICROSECOND = 1980
 def sweep(seed: int) -> list[Shape]:
     """Large, small, skinny, aligned and batched problems in bf16, and some in the 8-bit types."""
     draw = random.Random(seed)
-    shapes = random_shapes(seed, 60) + random_shapes(seed + 1, 50, logarithmic=True)
+    shapes = random_shapes(seed, 40) + random_shapes(seed + 1, 80, logarithmic=True)
     shapes += random_shapes(seed + 2, 24, multiple=128, logarithmic=True)
-    for i, shape in enumerate(random_shapes(seed + 3, 90)):
-        shapes.append(shape._replace(**{"mnk"[i % 3]: 8 * draw.randint(16, 100)}))
+    for i, shape in enumerate(random_shapes(seed + 3, 150)):
+        shapes.append(shape._replace(**{"mnk"[i % 3]: 8 * draw.randint(16, 160)}))
     for shape in random_shapes(seed + 4, 24, multiple=256):
         shapes.append(shape._replace(m=draw.choice([1, 8, 16, 32, 64, 128, 256]), order="c"))
     for shape in random_shapes(seed + 5, 12, multiple=256, logarithmic=True):
@@ -41,9 +41,8 @@ def sweep(seed: int) -> list[Shape]:
 
 
 def label(kernel: WgmmaGemm) -> str:
-    return "{}x{} {}{} ".format(*kernel.tile[:2], *kernel.cluster) + (
-        "K" if kernel.stream_k else str(kernel.split_k_slices)
-    )
+    split = "K" if kernel.stream_k else kernel.split_k_slices
+    return "{}x{} {}{} {}".format(*kernel.tile[:2], *kernel.cluster, split) + "T" * kernel.transposed
 
 
 def measure(path: Path, seed: int, count: int) -> None:
@@ -62,7 +61,8 @@ def measure(path: Path, seed: int, count: int) -> None:
 
             launch()
             time.sleep(work * 2e-14)  # as long again as the launches take, or the clock would fall
-            return round(device_microseconds(launch, 2 if work > 5e10 else 4 if work > 5e9 else 8), 2)
+            bursts = [2] if work > 5e10 else [4] if work > 1e10 else [8, 8]
+            return round(min(device_microseconds(launch, burst) for burst in bursts), 2)
 
         times = {
             label(each): timed(cn.gemm, alpha=shape.alpha, kernel=each) for each in random.sample(kernels, len(kernels))
@@ -72,48 +72,64 @@ def measure(path: Path, seed: int, count: int) -> None:
             print(json.dumps({"shape": shape, "torch": peer, "ours": times}), file=file)
 
 
-class Observation:
-    """The measured times of some candidates on one shape."""
+class Observations:
+    """Every time in a sweep, with its candidate and its problem, as one long array for each property."""
 
-    def __init__(self, row: dict[str, Any]) -> None:
-        self.shape, self.peer = Shape(*row["shape"]), row["torch"]
-        self.problem = self.shape.problem
-        kernels, properties = WgmmaGemm._usual(self.problem, EMULATED)
-        timed = [place for place, kernel in enumerate(kernels) if label(kernel) in row["ours"]]
-        self.labels = [label(kernels[place]) for place in timed]
-        self.candidates = cost_model.Candidates(*(each[timed] for each in properties))
-        self.times = np.array([row["ours"][each] for each in self.labels])
+    def __init__(self, rows: list[dict[str, Any]]) -> None:
+        table = []
+        for number, row in enumerate(rows):
+            problem = Shape(*row["shape"]).problem
+            kernels, properties = WgmmaGemm._usual(problem, EMULATED)
+            for kernel, *values in zip(kernels, *properties, strict=True):
+                if microseconds := row["ours"].get(label(kernel)):
+                    table.append((number, microseconds, *cost_model.Sizes.of(problem), *values))
+        numbers, self.times, *columns = np.array(table).T.copy()
+        self.shape_numbers = numbers.astype(int)
+        self.starts = np.flatnonzero(np.diff(numbers, prepend=-1))
+        split = len(cost_model.Sizes._fields)
+        self.sizes, self.candidates = cost_model.Sizes(*columns[:split]), cost_model.Candidates(*columns[split:])
+
+    def by_shape(self, function: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return function.reduceat(values, self.starts)[self.shape_numbers]
 
     def predicted(self, constants: cost_model.Constants) -> np.ndarray:
-        return cost_model.cycles(self.candidates, self.problem, EMULATED, constants) / CYCLES_PER_MICROSECOND
+        cycles = cost_model.cycles(self.candidates, self.sizes, EMULATED.multiprocessors, constants)
+        return cycles / CYCLES_PER_MICROSECOND
 
     def errors(self, constants: cost_model.Constants) -> np.ndarray:
-        """Only the ranking matters, and mostly near the top. So an error that all candidates share counts little."""
+        """Only the ranking matters, and mostly near the top. So an error shared by a whole shape counts little."""
         predicted = self.predicted(constants)
         errors = np.log(predicted / self.times)
-        weights = np.maximum(self.times.min() / self.times, predicted.min() / predicted) ** 3
-        return weights * (errors - 0.8 * np.average(errors, weights=weights))
+        weights = np.maximum(*(self.by_shape(np.minimum, each) / each for each in (self.times, predicted))) ** 4
+        return weights * (errors - 0.8 * self.by_shape(np.add, weights * errors) / self.by_shape(np.add, weights))
+
+    def choices(self, constants: cost_model.Constants) -> np.ndarray:
+        """For each shape, the place of the candidate that the model would choose."""
+        return np.lexsort((self.predicted(constants), self.shape_numbers))[self.starts]
 
 
-def fit(path: Path) -> None:
-    """Prints new constants, and how the choices that they lead to compare with the best that was measured."""
+def fit(observations: Observations) -> cost_model.Constants:
     from scipy.optimize import least_squares
 
-    observations = [Observation(json.loads(line)) for line in path.read_text().splitlines()]
     start = np.log(cost_model.Constants())
 
     def errors(logarithms: np.ndarray) -> np.ndarray:
-        constants = cost_model.Constants(*np.exp(logarithms))
-        return np.concatenate([*(each.errors(constants) for each in observations), (logarithms - start) / 50])
+        return np.concatenate(
+            [observations.errors(cost_model.Constants(*np.exp(logarithms))), (logarithms - start) / 50]
+        )
 
-    best = least_squares(errors, start, loss="soft_l1", f_scale=0.05, max_nfev=25).x
-    constants = cost_model.Constants(*(float(f"{value:.3g}") for value in np.exp(best)))
-    shares = [each.times.min() / each.times[each.predicted(constants).argmin()] for each in observations]
-    print(
-        constants,
-        f"Our choice over the best: mean {statistics.geometric_mean(shares):.3f}, worst {min(shares):.3f}",
-        sep="\n",
-    )
+    best = least_squares(errors, start, loss="soft_l1", f_scale=0.05, max_nfev=25, ftol=1e-3).x
+    return cost_model.Constants(*(float(f"{value:.3g}") for value in np.exp(best)))
+
+
+def report(path: Path) -> None:
+    """Prints new constants, and how the choices that they lead to compare with the best that was measured."""
+    observations = Observations([json.loads(line) for line in path.read_text().splitlines()])
+    print(constants := fit(observations))
+    shares = (observations.by_shape(np.minimum, observations.times) / observations.times)[
+        observations.choices(constants)
+    ]
+    print(f"Our choice over the best: mean {statistics.geometric_mean(shares):.3f}, worst {min(shares):.3f}")
 
 
 if __name__ == "__main__":
@@ -123,4 +139,4 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--candidates", type=int, default=48)
     options = parser.parse_args()
-    measure(options.file, options.seed, options.candidates) if options.action == "measure" else fit(options.file)
+    measure(options.file, options.seed, options.candidates) if options.action == "measure" else report(options.file)

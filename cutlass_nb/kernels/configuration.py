@@ -242,7 +242,7 @@ class Configuration(ABC):
 
     @abstractmethod
     def shared_bytes(self, problem: Problem) -> int:
-        """The dynamic shared memory of a block, for a problem whose D is row-major."""
+        """The dynamic shared memory of a block, for the problem as the kernel sees it."""
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
         """How the kernel needs operand "A", "B", "C", "D", "scale_a", "scale_b" or "bias" stored."""
@@ -274,8 +274,12 @@ class Configuration(ABC):
         return forced or "A" not in problem.column_major, forced or "B" in problem.column_major
 
     def _oriented(self, problem: Problem) -> Problem:
-        """The problem as the kernel sees it. Kernels write D by rows, so for a column-major D it is the transpose."""
-        return problem if self._interleaved else problem.with_row_major_d()
+        """The problem as the kernel sees it."""
+        return problem.transposed() if self._swaps_operands(problem) else problem
+
+    def _swaps_operands(self, problem: Problem) -> bool:
+        """Whether the kernel computes Dᵀ = Bᵀ @ Aᵀ. Kernels write D by rows, so they do for a column-major D."""
+        return problem.is_transposed and not self._interleaved
 
     # Compiling.
 
@@ -329,7 +333,8 @@ class Configuration(ABC):
             None if matrix is None else self.storage(name, matrix.shape, problem).rows(matrix)
             for name, matrix in zip(_OPERANDS, (a, b, c, d, *map(fused.get, _OPERANDS[4:])), strict=True)
         )
-        if (oriented := self._oriented(problem)) is not problem:
+        oriented = self._oriented(problem)
+        if self._swaps_operands(problem):
             a, b, scale_a, scale_b = b, a, scale_b, scale_a
         grid, log_tile = self._grid(oriented, device)
         slots, counters = self._workspace(oriented, math.prod(grid))

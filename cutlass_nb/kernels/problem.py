@@ -127,9 +127,11 @@ class Problem:
         return "D" in self.column_major and not self.is_block_scaled
 
     def with_row_major_d(self) -> "Problem":
-        """The problem of Dᵀ over the same memory if it `is_transposed`, and otherwise the problem itself."""
-        if not self.is_transposed:
-            return self
+        """The transposed problem if it `is_transposed`, and otherwise the problem itself."""
+        return self.transposed() if self.is_transposed else self
+
+    def transposed(self) -> "Problem":
+        """The problem Dᵀ = Bᵀ @ Aᵀ over the same memory, with Dᵀ taken to be row-major."""
         return replace(
             self,
             m=self.n,
@@ -140,7 +142,7 @@ class Problem:
             element_b=self.element,
             scale_a=_TRANSPOSED.get(self.scale_b or "", self.scale_b),
             scale_b=_TRANSPOSED.get(self.scale_a or "", self.scale_a),
-            bias=self.bias and "row",
+            bias=_TRANSPOSED.get(self.bias or ""),
         )
 
     def element_of(self, operand: str) -> np.dtype:

@@ -64,6 +64,7 @@ def current(backend: str) -> Device:
     return _describe(cupy().cuda.runtime.getDevice()) if backend == "gpu" else EMULATED
 
 
+@functools.cache
 def cupy() -> ModuleType:
     """The module `cupy`, imported on first use. If it is missing, the Error says how to install it."""
     try:

@@ -113,7 +113,7 @@ class GpuLaunch:
         (status,) = self._driver.cuLaunchKernelEx(self._configuration(stream), self._function, self._parameters, 0)
         if current != ordinal:
             self._runtime.setDevice(current)
-        if status != self._driver.CUresult.CUDA_SUCCESS:
+        if status:
             raise _failure(status.name)
 
     def setters(self, address: int) -> list[Callable[[int], object]]:

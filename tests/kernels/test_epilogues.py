@@ -14,7 +14,7 @@ REFERENCES = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
-    "silu": lambda x: x * np.exp(-np.logaddexp(0, -x)),
+    "silu": lambda x: x * (1 + np.tanh(x / 2)) / 2,
 }
 
 
@@ -84,6 +84,12 @@ def test_an_activation_is_within_a_millionth(activation, backend):
     one = np.ones((1, 1), np.float32)
     d = cn.gemm(one, x[None], activation=activation, backend=backend)[0]
     np.testing.assert_allclose(d, REFERENCES[activation](x.astype(float)), rtol=1e-6, atol=1e-6)
+
+
+def test_gelu_tanh_for_a_16_bit_result_adds_little_to_its_rounding(backend):
+    x = np.linspace(-12, 12, 4000, dtype=np.float32)
+    d = cn.gemm(np.ones((1, 1), np.float32), x[None], activation="gelu_tanh", out_dtype="float16", backend=backend)[0]
+    np.testing.assert_allclose(d, REFERENCES["gelu_tanh"](x.astype(float)), rtol=2**-11, atol=3e-5)
 
 
 def test_numbers_and_arrays_of_one_element_scale_the_tensor():

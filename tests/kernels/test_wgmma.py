@@ -7,7 +7,16 @@ from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime import device
 from cutlass_nb.tiling import GemmHorizontalThreadblockSwizzle as Horizontal
 from cutlass_nb.tiling import GemmIdentityThreadblockSwizzle as Identity
-from tests.kernels.oracle import assert_same, check_exact, check_rounding, expected, operands, random_matrix
+from tests.kernels.oracle import (
+    assert_same,
+    check_exact,
+    check_rounding,
+    expected,
+    operands,
+    ordered,
+    random_matrix,
+    small_integers,
+)
 
 STEPS = WgmmaGemm.steps()
 
@@ -31,7 +40,8 @@ def test_each_step_of_the_lesson(step, backend):
         ({"threadblock": (192, 192, 64)}, "bfloat16", "crr"),
         ({"threadblock": (256, 160, 64), "cluster": (1, 2)}, "bfloat16", "rrr"),
         ({"threadblock": (128, 96, 64), "cluster": (2, 2), "stages": 2}, "float16", "crr"),
-        ({"threadblock": (64, 32, 128), "cluster": (1, 4)}, "int8", "rcr"),
+        ({"threadblock": (64, 48, 128), "cluster": (1, 4)}, "int8", "rcr"),
+        ({"threadblock": (128, 80, 64)}, "float16", "rrr"),
         ({"threadblock": (128, 160, 128), "split_k_slices": 4}, "int8", "rcc"),
         ({"threadblock": (64, 64, 32), "swizzle_bytes": 32}, "float16", "crr"),
         ({"threadblock": (64, 64, 128), "swizzle_bytes": 0}, "float16", "crr"),
@@ -41,6 +51,26 @@ def test_each_step_of_the_lesson(step, backend):
 )
 def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
     check_exact(WgmmaGemm(**options), dtype, 270, 200, 300, orders, backend, beta=1)
+
+
+@pytest.mark.usefixtures("four_multiprocessors")
+@pytest.mark.parametrize(
+    ("options", "dtype", "orders"),
+    [
+        ({"threadblock": (256, 144, 64), "cluster": (1, 2)}, "bfloat16", "rr"),
+        ({"threadblock": (192, 96, 64), "split_k_slices": 2}, "float16", "cc"),
+        ({"threadblock": (64, 16, 128), "cluster": (1, 1), "specialised": False}, "float8_e4m3fn", "cr"),
+    ],
+    ids=str,
+)
+def test_a_transposed_tile_keeps_each_vector_on_its_axis(options, dtype, orders, backend):
+    a, b = small_integers((2, 152, 160), dtype, 1), ordered(small_integers((2, 160, 296), dtype, 2), orders[0])
+    scale, bias = 2.0 ** small_integers((152, 1), "float32", 3), small_integers((296,), "float32", 4)
+    out, kernel = ordered(np.empty((2, 152, 296), np.float16), orders[1]), WgmmaGemm(transposed=True, **options)
+    cn.gemm(a, b, scale_a=scale, bias=bias, out=out, kernel=kernel, backend=backend)
+    assert_same(out, (scale * (a.astype(np.float32) @ b.astype(np.float32)) + bias).astype(np.float16))
+    with pytest.raises(cn.Error, match="neither C"):
+        cn.gemm(a, b, out, kernel=kernel, backend=backend)
 
 
 @pytest.mark.usefixtures("four_multiprocessors")
@@ -123,7 +153,9 @@ def test_the_default_builds_cleanly(shape):
     ("options", "rule"),
     [
         ({"threadblock": (320, 128, 64)}, "64 rows each"),
-        ({"threadblock": (128, 100, 64)}, "multiple of 32"),
+        ({"threadblock": (128, 100, 64)}, "multiple of 16"),
+        ({"threadblock": (128, 80, 64), "cluster": (4, 1)}, "groups of 8"),
+        ({"transposed": True, "stream_k": True}, "no stream_k"),
         ({"threadblock": (256, 256, 64)}, "192 accumulators"),
         ({"stages": 1}, "2 to 32 stages"),
         ({"tma": False}, "multicasts"),
@@ -136,6 +168,20 @@ def test_the_default_builds_cleanly(shape):
 def test_an_impossible_configuration_names_its_rule(options, rule):
     with pytest.raises(cn.Error, match=rule):
         WgmmaGemm(**options)
+
+
+@pytest.mark.hopper
+@pytest.mark.parametrize("seed", range(8))
+def test_whatever_the_cost_model_may_choose_is_exact(seed):
+    import cupy
+
+    random, half = np.random.default_rng(seed), np.dtype("float16")
+    problem = Problem(1000, 1000, 1000, half, None, half, 1.0, 0.0, column_major=frozenset("B" * (seed % 2)))
+    for kernel in random.choice(WgmmaGemm.candidates(problem, device.current("gpu")), 6):
+        for m, n, k in 8 * random.integers(9, 500, (4, 3)):
+            a, b = (cupy.random.randint(-1, 2, shape).astype(half) for shape in [(m, k), (n, k)])
+            b = b.T if seed % 2 else b.reshape(k, n)
+            assert (cn.gemm(a, b, kernel=kernel) == a.astype(np.float32) @ b.astype(np.float32)).all(), kernel
 
 
 @pytest.mark.hopper

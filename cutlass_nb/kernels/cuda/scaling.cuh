@@ -20,7 +20,12 @@ __device__ inline float activate(float x) {
   constexpr float kLog2E = 1.44269504f;
   if constexpr (ACTIVATION == kRelu) return relu(x);
   else if constexpr (ACTIVATION == kSilu) return __fdividef(x, 1 + exp2_fast(-kLog2E * x));
-  else if constexpr (ACTIVATION == kGeluTanh)  // (1 + tanh(u)) / 2 is the sigmoid of 2u
+  else if constexpr (ACTIVATION == kGeluTanh && bits_of<ElementD> <= 16) {
+    // The hardware's tanh is one special-function instruction where the sigmoid takes two, and D is too narrow to tell.
+    float tanh = x * fmaf(x * x, 0.0356774081f, 0.797884561f);
+    asm("tanh.approx.f32 %0, %0;" : "+f"(tanh));
+    return fmaf(0.5f * x, tanh, 0.5f * x);
+  } else if constexpr (ACTIVATION == kGeluTanh)  // (1 + tanh(u)) / 2 is the sigmoid of 2u
     return __fdividef(x, 1 + exp2_fast(x * fmaf(x * x, -kLog2E * 0.0713548163f, -kLog2E * 1.59576912f)));
   else if constexpr (ACTIVATION == kGelu) {
     // x * Phi(x) is relu(x) - |x| * Phi(-|x|). The logarithm of that tail is smooth enough for a short polynomial to

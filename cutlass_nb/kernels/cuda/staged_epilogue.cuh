@@ -3,22 +3,31 @@
 //
 // All blocks finish their tiles together, and that is more than the L2 cache can take at once. So a warp that has run
 // out of boxes does not wait: it holds the last of its results in registers, and sends them during the next tile.
+//
+// If TRANSPOSED, a row of the tile is a column of D. A warp's 16 would make rows of only 32 bytes there, so the four
+// warps of a warpgroup fill each box together.
 #pragma once
 #include "epilogue.cuh"
 #include "tma.cuh"
 #include "wgmma.cuh"
 
 // Stores four 8x8 matrices of 16-bit items from fragments. Lanes 8i to 8i+7 give the addresses of matrix i's rows.
-__device__ inline void stmatrix(u32 row_address, const u32* from) {
-  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
-               :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
+template <bool kTransposed> __device__ void stmatrix(u32 row_address, const u32* from) {
+#define STORE(transposed)                                                                   \
+  asm volatile("stmatrix.sync.aligned.m8n8.x4" transposed ".shared.b16 [%0], {%1, %2, %3, %4};" \
+               :: "r"(row_address), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory")
+  if constexpr (kTransposed) STORE(".trans");
+  else STORE("");
+#undef STORE
 }
 
 // Each warp has `kBoxes` boxes of shared memory, and registers for the results of `kMostHeld` more.
 template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   static constexpr int kWidth = BOX_WIDTH, kColumns = kWidth / sizeof(ElementD), kParts = TILE_N / kColumns;
   static constexpr int kHeld = sizeof(ElementD) == 1 ? 0 : kParts - kBoxes < kMostHeld ? kParts - kBoxes : kMostHeld;
-  using Boxes = u8[kBoxes][16 * kWidth];
+  static constexpr u32 kWarps = TRANSPOSED ? 4 : 1, kRows = 16 * kWarps;  // that share a box
+  using Boxes = u8[kBoxes][kRows * kWidth];
+  static_assert(!TRANSPOSED || sizeof(ElementD) == 2, "stmatrix transposes only 16-bit items");
 
   // A thread's share of a box. Of each 16x8, it has a pair of columns in the upper half and one in the lower.
   using Pair = Vector<ElementD, 2>;
@@ -30,14 +39,16 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   const Eviction eviction;
   u32 next = 0;
   Share held[kHeld ? kHeld : 1];
-  int3 corner;  // of the warp's rows in D: column, row, batch
+  int3 corner;  // of the box's rows: column, row, batch
   bool holding = false;
 
   // `accumulators` are the warp's fragment for the 16 rows of the tile from `row` on.
   template <class Accumulator>
   __device__ void store(const Epilogue& epilogue, const Work& work, int row, const Accumulator* accum) {
+    const int first_row = row / kRows * kRows;
+    if (first_row >= epilogue.rows) return;
     flush();
-    corner = {work.column, work.row + row, work.batch};
+    corner = {work.column, work.row + first_row, work.batch};
     #pragma unroll
     for (int part = 0; part < kParts; ++part) {
       Share& share = held[part < kParts - kHeld ? 0 : part - (kParts - kHeld)];
@@ -64,10 +75,18 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   __device__ void send(const Share& share, int part) {
     u8* const box = boxes[next];
     next = (next + 1) % kBoxes;
-    if (lane_id() == 0) wait_for_stores<kBoxes - 1>();
-    __syncwarp();
+    if (is_leader()) wait_for_stores<kBoxes - 1>();
+    sync();
+    if constexpr (TRANSPOSED) fill_transposed(box, share);
+    else fill(box, share);
+    publish_to_async();
+    sync();
+    const int row = corner.y, column = corner.x + part * kColumns;
+    if (is_leader()) map.store(box, TRANSPOSED ? row : column, TRANSPOSED ? column : row, corner.z, eviction);
+  }
 
-    // The swizzle is an XOR, so a thread works it out for its first place only.
+  // The swizzle is an XOR, so a thread works it out for its first place only.
+  __device__ static void fill(u8* box, const Share& share) {
     constexpr bool kByMatrix = sizeof(Pair) == 4;
     const u32 first = swizzled<kWidth>(kByMatrix ? lane_id() % 16 * kWidth + lane_id() / 16 * kVectorBytes
                                                  : lane_id() / 4 * kWidth + lane_id() % 4 * u32(sizeof(Pair)));
@@ -77,17 +96,28 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
       u8* const place = box + (first ^ across / 16 * 16) + across % 16 + i % 2 * 8 * kWidth;
       if constexpr (sizeof(Pair) == 2) *reinterpret_cast<unsigned short*>(place) = share[i];
       else if constexpr (sizeof(Pair) == 8) *reinterpret_cast<uint2*>(place) = {share[2 * i], share[2 * i + 1]};
-      else if (i % 4 == 0) stmatrix(shared_address(place), share + i);
+      else if (i % 4 == 0) stmatrix<false>(shared_address(place), share + i);
     }
+  }
 
-    publish_to_async();
-    __syncwarp();
-    if (lane_id() == 0) map.store(box, corner.x + part * kColumns, corner.y, corner.z, eviction);
+  // Here the box has a row of 128 bytes for each of the tile's columns, and a warp fills two vectors of each row.
+  __device__ static void fill_transposed(u8* box, const Share& share) {
+    const u32 row = lane_id() / 16 * 8 + lane_id() % 8, vector = threadIdx.x / kWarpSize % 4 * 2 + lane_id() / 8 % 2;
+    const u32 first = shared_address(box) + swizzled<128>(row * 128 + vector * kVectorBytes);
+    #pragma unroll
+    for (int i = 0; i < kPairs; i += 4) stmatrix<true>(first + i / 4 * 16 * 128, share + i);
+  }
+
+  // Of the threads that share a box, one talks to TMA. Barriers 0 to 2 have other uses.
+  __device__ static bool is_leader() { return threadIdx.x % (kWarps * kWarpSize) == 0; }
+  __device__ static void sync() {
+    if constexpr (TRANSPOSED) asm volatile("bar.sync %0, 128;" :: "r"(3 + threadIdx.x / kWarpgroupSize) : "memory");
+    else __syncwarp();
   }
 
   // Shared memory must outlive the last store's reading of it.
   __device__ void finish() {
     flush();
-    if (lane_id() == 0) wait_for_stores<0>();
+    if (is_leader()) wait_for_stores<0>();
   }
 };

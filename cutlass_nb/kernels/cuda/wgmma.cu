@@ -9,6 +9,7 @@
 //   CLUSTER_M/N  neighbouring blocks fetch their common operand once, and multicast it
 //   BOXES        D leaves through shared memory and TMA
 //   STREAM_K     the tiles of the last waves are cut along K, so that all blocks finish together
+//   TRANSPOSED   the kernel computes D's transpose, so that a tile's N, which has the finer steps, runs down D
 // With fewer blocks than tiles, the fetching for one tile also overlaps the epilogue of the one before.
 //
 // The fp8 tensor cores keep only about 14 bits of what they accumulate. With PROMOTES they start each stage afresh, and
@@ -45,7 +46,7 @@ template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
 
   // Each of the sharers fetches its share of the rows, for all of them.
   __device__ void load(const TensorMap& map, Mbarrier& full, int first, int k, int batch, u32 sharer, short sharers,
-                       Eviction eviction = kEvictNormal) {
+                       Eviction eviction) {
     const int share = sharer * (kRows / kSharers), row = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
     #pragma unroll
     for (int p = 0; p < kPanels; ++p)
@@ -80,7 +81,7 @@ struct Shared {
     TileB b;
   } stages[STAGES];
 #if BOXES
-  Staged::Boxes boxes[kConsumerWarps];
+  Staged::Boxes boxes[kConsumerWarps / Staged::kWarps];
 #endif
 #if BLOCK_SCALED
   BlockScales scales[STAGES];
@@ -94,7 +95,7 @@ struct Producer {
   const Problem& problem;
   const Element *a, *b;
   const TensorMap &map_a, &map_b, &map_scale_a, &map_scale_b;
-  const Eviction eviction_b;
+  const Eviction eviction;  // for the user's B, which is A here if TRANSPOSED
   Cursor at;
 
   // Fills the next stage with the tiles that are `k` into this slice of K.
@@ -108,9 +109,10 @@ struct Producer {
     const u32 m = blockIdx.x % CLUSTER_M, n = blockIdx.x % kBlocks / CLUSTER_M;
     constexpr u32 kColumn = (1 << CLUSTER_M) - 1, kRow = ((1 << kBlocks) - 1) / kColumn;
     full.arrive_expecting(sizeof stage + kScalesA * sizeof(BlockScales::a) + kScalesB * sizeof(BlockScales::b));
-    stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m);
+    stage.a.load(map_a, full, work.row, work.first_k, problem.a.batch ? work.batch : 0, n, kRow << m,
+                 TRANSPOSED ? eviction : kEvictNormal);
     stage.b.load(map_b, full, work.column, work.first_k, problem.b.batch ? work.batch : 0, m, kColumn << n * CLUSTER_M,
-                 eviction_b);
+                 TRANSPOSED ? kEvictNormal : eviction);
 #if BLOCK_SCALED
     BlockScales& scales = shared.scales[at.stage];
     const u32 block = work.first_k / u32(TILE_K), column = work.column / 128u;
@@ -136,13 +138,20 @@ struct Consumer {
   Accumulator accum[kMmas][TILE_N / 2] = {};
   Accumulator products[TILE_N / 2] = {};  // of one stage, if it PROMOTES
 
+  // This warpgroup's operands in the current stage.
+  TileA::Where a{shared.stages[0].a.panels[0][0] + TileA::offset(first_row, 0)};
+  TileB::Where b{&shared.stages[0].b};
+
+  __device__ void advance() {
+    const int bytes = (at.stage == STAGES - 1 ? 1 - STAGES : 1) * int(sizeof(Shared::Stage));
+    a.move(bytes), b.move(bytes);
+    at.advance();
+  }
+
   // Starts one wgmma, for this warpgroup's i-th 64 rows and the current stage's `step`-th 32 bytes of K.
   __device__ void start(Accumulator (&d)[TILE_N / 2], int i, int step, bool accumulate) const {
-    const TileA::Where a(&shared.stages[0].a);
-    const TileB::Where b(&shared.stages[0].b);
-    const u32 stage = at.stage * sizeof(Shared::Stage);
-    wgmma<Element, ElementB, A_IS_K_MAJOR, B_IS_K_MAJOR>(d, a.plus(stage + TileA::offset(first_row + 64 * i, step)),
-                                                         b.plus(stage + TileB::offset(0, step)), accumulate);
+    wgmma<Element, ElementB, A_IS_K_MAJOR, B_IS_K_MAJOR>(d, a.plus(TileA::offset(64 * i, step)),
+                                                         b.plus(TileB::offset(0, step)), accumulate);
   }
 
   // Starts a batch of wgmma on the current stage: its steps from `kFirst` up to `kEnd`.
@@ -156,8 +165,10 @@ struct Consumer {
   }
 
   // Multiplies the current stage, which is K's `block`-th, hands it back, and adds its scaled products to the
-  // accumulators. While one consumer does the adding, another keeps the tensor cores busy.
-  __device__ void multiply_and_promote(u32 block) {
+  // accumulators. While one consumer does the adding, another keeps the tensor cores busy, but not for long. So the
+  // move to the next stage, and with `looks_ahead` the wait for it, happen while this one's last batch is running.
+  __device__ void multiply_and_promote(u32 block, bool looks_ahead) {
+    const u32 stage = at.stage;
     #pragma unroll
     for (int i = 0; i < kMmas; ++i) {
       wgmma_begin();
@@ -174,8 +185,10 @@ struct Consumer {
       }
       __syncwarp();  // every lane has read its scales before one of them releases the stage
 #endif
+      if (i == kMmas - 1) advance();
+      if (i == kMmas - 1 && looks_ahead) shared.ring.wait_until_full(at);
       wgmma_wait<0>();
-      if (i == kMmas - 1) shared.ring.release(at.stage);
+      if (i == kMmas - 1) shared.ring.release(stage);
       pin(products);
       #pragma unroll
       for (int j = 0; j < TILE_N / 2; ++j) accum[i][j] += scales[j / 2 % 2] * products[j];
@@ -187,18 +200,20 @@ struct Consumer {
   template <class Meanwhile>
   __device__ void multiply_tile(const Work& work, const Piece& piece, Producer& producer, Meanwhile meanwhile) {
     if (PROMOTES || (SLICES > 1 && work.k == 0)) memset(accum, 0, sizeof accum);
+    constexpr bool kLooksAhead = PROMOTES && SPECIALISED;
+    if (kLooksAhead && work.k > 0) shared.ring.wait_until_full(at);
     #pragma unroll 1
-    for (int k = 0, fetched = 0; k < work.k; k += TILE_K, at.advance()) {
+    for (int k = 0, fetched = 0; k < work.k; k += TILE_K) {
       if constexpr (!SPECIALISED) {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
         for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
           if (threadIdx.x < kCopiers) producer.fill(work, fetched);
         __syncwarp();
       }
-      shared.ring.wait_until_full(at);
+      if (!kLooksAhead) shared.ring.wait_until_full(at);
       if constexpr (PROMOTES) {
         const u32 i = u32(k) / TILE_K, step = SPECIALISED ? piece.step(i, ceil_div(u32(work.k), TILE_K)) : i;
-        multiply_and_promote(u32(work.first_k) / TILE_K + step);
+        multiply_and_promote(u32(work.first_k) / TILE_K + step, kLooksAhead && k + TILE_K < work.k);
       } else if constexpr (SPECIALISED) {
         // The stage before is handed back once the tensor cores have enough of this one in hand. With a second
         // consumer to keep them busy, one step is enough.
@@ -212,6 +227,7 @@ struct Consumer {
         wgmma_wait<0>();
         shared.ring.release(at.stage);
       }
+      if constexpr (!PROMOTES) advance();
       if (SPECIALISED && k == 8 * TILE_K) meanwhile();
     }
     if constexpr (PROMOTES) return;
@@ -276,7 +292,7 @@ void wgmma_gemm(const Element* a, const ElementB* b, const ElementC* c, ElementD
     const Workspace workspace{partial_sums, counters};
     Consumer consumer{shared, u32(warp) / 4 * WARP_M};
 #if BOXES
-    Staged staged{shared.boxes[warp], map_d, evicts_d ? kEvictFirst : kEvictNormal};
+    Staged staged{shared.boxes[warp / Staged::kWarps], map_d, evicts_d ? kEvictFirst : kEvictNormal};
     const auto meanwhile = [&] { staged.flush(); };
 #else
     const auto meanwhile = [] {};
@@ -296,7 +312,7 @@ void wgmma_gemm(const Element* a, const ElementB* b, const ElementC* c, ElementD
       for (int i = 0; i < kMmas; ++i) {
         const int row = consumer.first_row + 64 * i + warp % 4 * 16;
 #if BOXES
-        if (row < epilogue.rows) staged.store(epilogue, work, row, consumer.accum[i]);
+        staged.store(epilogue, work, row, consumer.accum[i]);
 #else
         #pragma unroll
         for (int j = 0; j < TILE_N / 4; ++j)

@@ -20,29 +20,46 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
   __device__ explicit Descriptor(const void* operand)
       : low_word(shared_address(operand) / 16 % (1 << 14) | kLeading << 16) {}
 
+  __device__ void move(int bytes) { low_word += bytes / 16; }
+
   // The descriptor of a like operand, `bytes` further on.
   __device__ u64 plus(u32 bytes) const { return (low_word + bytes / 16) | kStride << 32 | kSwizzle << 62; }
 };
 
 // Inline PTX has no arrays, so a thread's N / 2 accumulators are spelled out, for each N.
-#define NAMES_32 "%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15,%16,%17,%18"
-#define NAMES_64 NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31,%32,%33,%34"
-#define NAMES_96 NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,%48,%49,%50"
-#define NAMES_128 NAMES_96 ",%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63,%64,%65,%66"
-#define NAMES_160 NAMES_128 ",%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79,%80,%81,%82"
-#define NAMES_192 NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95,%96,%97,%98"
-#define NAMES_224 NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111,%112,%113,%114"
-#define NAMES_256 NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127,%128,%129,%130"
+#define NAMES_16 "%3,%4,%5,%6,%7,%8,%9,%10"
+#define NAMES_32 NAMES_16 ",%11,%12,%13,%14,%15,%16,%17,%18"
+#define NAMES_48 NAMES_32 ",%19,%20,%21,%22,%23,%24,%25,%26"
+#define NAMES_64 NAMES_48 ",%27,%28,%29,%30,%31,%32,%33,%34"
+#define NAMES_80 NAMES_64 ",%35,%36,%37,%38,%39,%40,%41,%42"
+#define NAMES_96 NAMES_80 ",%43,%44,%45,%46,%47,%48,%49,%50"
+#define NAMES_112 NAMES_96 ",%51,%52,%53,%54,%55,%56,%57,%58"
+#define NAMES_128 NAMES_112 ",%59,%60,%61,%62,%63,%64,%65,%66"
+#define NAMES_144 NAMES_128 ",%67,%68,%69,%70,%71,%72,%73,%74"
+#define NAMES_160 NAMES_144 ",%75,%76,%77,%78,%79,%80,%81,%82"
+#define NAMES_176 NAMES_160 ",%83,%84,%85,%86,%87,%88,%89,%90"
+#define NAMES_192 NAMES_176 ",%91,%92,%93,%94,%95,%96,%97,%98"
+#define NAMES_208 NAMES_192 ",%99,%100,%101,%102,%103,%104,%105,%106"
+#define NAMES_224 NAMES_208 ",%107,%108,%109,%110,%111,%112,%113,%114"
+#define NAMES_240 NAMES_224 ",%115,%116,%117,%118,%119,%120,%121,%122"
+#define NAMES_256 NAMES_240 ",%123,%124,%125,%126,%127,%128,%129,%130"
 #define FOUR(i) OPERAND(d[i]), OPERAND(d[i + 1]), OPERAND(d[i + 2]), OPERAND(d[i + 3])
-#define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
-#define OPERANDS_32 SIXTEEN(0)
-#define OPERANDS_64 OPERANDS_32, SIXTEEN(16)
-#define OPERANDS_96 OPERANDS_64, SIXTEEN(32)
-#define OPERANDS_128 OPERANDS_96, SIXTEEN(48)
-#define OPERANDS_160 OPERANDS_128, SIXTEEN(64)
-#define OPERANDS_192 OPERANDS_160, SIXTEEN(80)
-#define OPERANDS_224 OPERANDS_192, SIXTEEN(96)
-#define OPERANDS_256 OPERANDS_224, SIXTEEN(112)
+#define OPERANDS_16 FOUR(0), FOUR(4)
+#define OPERANDS_32 OPERANDS_16, FOUR(8), FOUR(12)
+#define OPERANDS_48 OPERANDS_32, FOUR(16), FOUR(20)
+#define OPERANDS_64 OPERANDS_48, FOUR(24), FOUR(28)
+#define OPERANDS_80 OPERANDS_64, FOUR(32), FOUR(36)
+#define OPERANDS_96 OPERANDS_80, FOUR(40), FOUR(44)
+#define OPERANDS_112 OPERANDS_96, FOUR(48), FOUR(52)
+#define OPERANDS_128 OPERANDS_112, FOUR(56), FOUR(60)
+#define OPERANDS_144 OPERANDS_128, FOUR(64), FOUR(68)
+#define OPERANDS_160 OPERANDS_144, FOUR(72), FOUR(76)
+#define OPERANDS_176 OPERANDS_160, FOUR(80), FOUR(84)
+#define OPERANDS_192 OPERANDS_176, FOUR(88), FOUR(92)
+#define OPERANDS_208 OPERANDS_192, FOUR(96), FOUR(100)
+#define OPERANDS_224 OPERANDS_208, FOUR(104), FOUR(108)
+#define OPERANDS_240 OPERANDS_224, FOUR(112), FOUR(116)
+#define OPERANDS_256 OPERANDS_240, FOUR(120), FOUR(124)
 #define WGMMA(...) WGMMA_OF_WIDTH(__VA_ARGS__)
 #define WGMMA_OF_WIDTH(n, k_and_types, options)                                                           \
   asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                                \

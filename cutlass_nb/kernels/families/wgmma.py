@@ -27,14 +27,9 @@ _STAYS_IN_L2 = 2**25  # bytes; a larger matrix would only push the others out
 _SPARE_REGISTERS = 40  # what a consumer thread needs besides its accumulators
 
 # What `candidates` chooses among: tiles with clusters, then with K split into slices, and with stream-K.
-_WIDTHS = {
-    64: (32, 64, 96, 128, 160, 192, 256),
-    128: range(64, 257, 32),
-    192: range(64, 193, 32),
-    256: range(64, 193, 32),
-}
+_WIDTHS = {64: range(32, 257, 16), 128: range(48, 257, 16), 192: range(48, 193, 16), 256: range(48, 193, 16)}
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
-_SPLIT_TILES = ((64, 64), (64, 128), (128, 64), (128, 128), (128, 192), (192, 128), (128, 256), (256, 128))
+_SPLIT_TILES = ((64, 64), (64, 128), *((128, n) for n in range(64, 257, 32)), (192, 128), (256, 128))
 _STREAMED_TILES = ((128, 128), (128, 192), (128, 256), (192, 192), (256, 128), (256, 192))
 
 
@@ -54,7 +49,7 @@ class WgmmaGemm(TileParameters, Configuration):
     ----------
     threadblock, warp : (m, n, k), optional
         The tile of a block, and the part of it that one consumer warpgroup takes. M is 64, 128, 192 or 256, and N a
-        multiple of 32.
+        multiple of 16.
     swizzle, split_k_slices, split_k_serial : optional
         The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
     tma : bool
@@ -73,6 +68,9 @@ class WgmmaGemm(TileParameters, Configuration):
         Whether D leaves through shared memory and TMA, and not straight from registers.
     stream_k : bool
         Whether to cut the last tiles along K, so that all blocks finish together.
+    transposed : bool
+        Whether to compute Dᵀ = Bᵀ @ Aᵀ and transpose it in the epilogue, so that a tile's N counts rows of D. N has
+        finer steps than M, so more shapes fill whole waves. D must have a 16-bit type, and there can be no C.
     fast_accumulation : bool
         For fp8, whether to leave all accumulation to the tensor cores, which keep only about 14 bits. By default their
         result is added to a float32 accumulator after every stage, which takes registers for both.
@@ -99,6 +97,7 @@ class WgmmaGemm(TileParameters, Configuration):
     cluster: tuple[int, ...] = (2, 1)
     tma_store: bool = True
     stream_k: bool = False
+    transposed: bool = False
     fast_accumulation: bool = False
 
     @classmethod
@@ -126,21 +125,34 @@ class WgmmaGemm(TileParameters, Configuration):
         """All the usual configurations that can run the problem, ranked by the cost model."""
         problem = problem.with_row_major_d()
         kernels, properties = cls._usual(problem, device)
-        return [kernels[each] for each in np.argsort(cost_model.cycles(properties, problem, device), kind="stable")]
+        cycles = cost_model.cycles(properties, cost_model.Sizes.of(problem), device.multiprocessors)
+        return [kernels[each] for each in np.argsort(cycles, kind="stable")]
 
     @classmethod
     def _usual(cls, problem: Problem, device: Device) -> tuple[list[Self], cost_model.Candidates]:
         """The configurations that can run the problem, and their properties. Of its sizes, only a skinny M matters."""
-        sizeless = {"m": min(round_up(problem.m, 16), 64), "n": 0, "k": 0, "batch": None, "alignments": ()}
-        return _usual(cls, replace(problem, alpha=1.0, beta=0.0, **sizeless), device)  # type: ignore[arg-type]
+        sizeless = {"m": min(round_up(problem.m, 16), 64), "n": 0, "k": 0, "batch": None, "alignments": (0, 0, 0)}
+        return _usual(cls, replace(problem, alpha=1.0, beta=float(bool(problem.beta)), **sizeless), device)  # type: ignore[arg-type]
+
+    def _suits(self, problem: Problem) -> bool:
+        """Whether it can run the problem, and without boxes so narrow that TMA would crawl."""
+        _, width_b, width_d = self._widths(self._oriented(problem))
+        return not self._obstacle(problem) and width_b >= 64 and width_d >= 32
 
     def _properties(self, problem: Problem, device: Device) -> tuple[int, ...]:
         """This configuration's entry in each array of `cost_model.Candidates`."""
         memory, widths = self._shared_memory(problem), self._widths(problem)
         return (
-            *(*self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k),
+            *(*self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k, self.transposed),
             *(resident_blocks(math.prod(self.cluster), device), self._consumers, self._promotes(problem)),
-            *(self._rows_of_a(problem), widths[0] < 128, widths[1] < 128, memory.stages, memory.boxes),
+            *(
+                self._rows_of_a(problem),
+                *self._k_major(problem),
+                widths[1] < 128,
+                widths[2],
+                memory.stages,
+                memory.boxes,
+            ),
         )
 
     # The rules.
@@ -152,7 +164,7 @@ class WgmmaGemm(TileParameters, Configuration):
         (m, n, k), warp = self.threadblock, self.warp
         fits = (warp.m, m) in ((64, 64), (64, 128), (64, 192), (128, 128), (128, 256))
         self._require(fits, "up to three warpgroups take 64 rows each, or up to two take 128")
-        self._require(n == warp.n and n in range(32, 257, 32), "they take the whole width, a multiple of 32 up to 256")
+        self._require(n == warp.n and n in range(16, 257, 16), "they take the whole width, a multiple of 16 up to 256")
         self._require(k == warp.k and k in (32, 64, 128, 256), "they take the whole K, which is 32, 64, 128 or 256")
 
     def _check_rules(self) -> None:
@@ -166,6 +178,12 @@ class WgmmaGemm(TileParameters, Configuration):
             self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
         )
         require(math.prod(self.cluster) in (1, 2, 4), "a cluster has 1, 2 or 4 blocks")
+        require(
+            n % (8 * self.cluster[0]) == 0, "each block of a cluster's column fetches whole groups of 8 columns of B"
+        )
+        require(
+            not self.transposed or (self.tma_store and not self.stream_k), "transposed needs tma_store, no stream_k"
+        )
         require(self.tma or self.cluster == (1, 1), "a cluster multicasts by TMA, so without it use cluster=(1, 1)")
         require(self.tma or m.bit_count() == n.bit_count() == 1, "without TMA, M and N must be powers of two")
         require(
@@ -183,6 +201,8 @@ class WgmmaGemm(TileParameters, Configuration):
         _, n, k = self.threadblock
         if k * problem.element.itemsize > 256:
             return "its K may be at most 256 bytes"
+        if self.transposed and (problem.element_d.itemsize != 2 or problem.beta or problem.is_block_scaled):
+            return "transposed=True needs a 16-bit D, and neither C nor block scales"
         if problem.is_block_scaled and (self.fast_accumulation or not self.tma or k != SCALE_BLOCK):
             return f"block scales need a K of {SCALE_BLOCK}, tma=True and fast_accumulation=False"
         if problem.scale_b == "block" and SCALE_BLOCK % n:
@@ -190,6 +210,9 @@ class WgmmaGemm(TileParameters, Configuration):
         if self._free_registers(self._promotes(problem)) < 0:
             return "promoting to float32 takes too many registers. Choose a smaller N, or fast_accumulation=True"
         return None
+
+    def _swaps_operands(self, problem: Problem) -> bool:
+        return problem.is_transposed != self.transposed
 
     def _needs_k_major(self, problem: Problem) -> bool:
         return problem.element.itemsize == 1  # wgmma transposes only 16-bit elements
@@ -219,7 +242,7 @@ class WgmmaGemm(TileParameters, Configuration):
     # Shared memory.
 
     def _widths(self, problem: Problem) -> list[int]:
-        """The bytes in a row of shared memory's panels of A and of B, and in a row of a box of D."""
+        """The bytes in a row of shared memory's panels of A and of B, and of the tile's rows in a box of D."""
         m, n, k = self.threadblock
         lengths = [k if k_major else size for size, k_major in zip((m, n), self._k_major(problem), strict=True)]
         operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
@@ -229,7 +252,7 @@ class WgmmaGemm(TileParameters, Configuration):
         """The rows of A in a stage. TMA is slow to fill rows with zeros, so a skinny A gets no more than it needs."""
         m, n, k = self.threadblock
         has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # B follows it, and stages stay aligned
-        is_skinny = has_room and self.tma and self._k_major(problem)[0] and self.cluster[1] == 1
+        is_skinny = has_room and self.tma and self._k_major(problem)[0] and self.cluster[1] == 1 and not self.transposed
         return min(m, round_up(max(problem.m, 1), 16)) if is_skinny else m
 
     def _shared_memory(self, problem: Problem) -> _SharedMemory:
@@ -261,13 +284,14 @@ class WgmmaGemm(TileParameters, Configuration):
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "STREAM_K": self.stream_k,
+            "TRANSPOSED": self.transposed,
             "PROMOTES": promotes,
             "BLOCK_SCALED": problem.is_block_scaled,
             "ROWS_A": self._rows_of_a(problem),
             "BANDS_OF_ROWS": self._order.bands_of_rows,
             "STAGES": memory.stages,
             "BOXES": memory.boxes,
-            "HELD_BOXES": min(2, self._free_registers(promotes) // (widths[2] // 8)),
+            "HELD_BOXES": min(256 // widths[2], self._free_registers(promotes) // (widths[2] // 8)),
             "CONSUMER_REGISTERS": self._accumulator_room + _SPARE_REGISTERS,
         }
 
@@ -297,11 +321,10 @@ class WgmmaGemm(TileParameters, Configuration):
         return (2 * blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
 
     def _evictions(self, problem: Problem) -> tuple[bool, bool]:
-        """Whether B, and D, should leave the L2 cache first: they are too large to stay, and nothing reads
-        them again.
-        """
-        b_is_large = problem.k * problem.n * problem.element.itemsize >= _STAYS_IN_L2
-        b_is_read_once = problem.count == 1 and problem.m <= self.tile[0] * self.cluster[0]
+        """Whether B, and D, should leave the L2 cache first: they are too large to stay, and are not read again."""
+        (m, n), axis = (problem.n, problem.m) if self.transposed else (problem.m, problem.n), self.transposed
+        b_is_large = problem.k * n * problem.element.itemsize >= _STAYS_IN_L2
+        b_is_read_once = problem.count == 1 and m <= self.tile[axis] * self.cluster[axis]
         return b_is_large and b_is_read_once, math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2
 
     def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
@@ -311,7 +334,9 @@ class WgmmaGemm(TileParameters, Configuration):
         maps = [
             _map(a if self.tma else None, (self._rows_of_a(problem) if a_k_major else k) // self.cluster[1], widths[0]),
             _map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
-            _map(d if self.tma_store else None, _WARP_ROWS, widths[2]),
+            _map(
+                d if self.tma_store else None, *((widths[2] // 2, 128) if self.transposed else (_WARP_ROWS, widths[2]))
+            ),
             _map(scale_a if problem.scale_a == "block" else None, 1, 4 * m),
             _map(scale_b if problem.scale_b == "block" else None, 1, 16),
         ]
@@ -320,7 +345,7 @@ class WgmmaGemm(TileParameters, Configuration):
 
 @functools.cache
 def _members(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
-    """The usual configurations, with tiles that are `k` deep."""
+    """The usual configurations, with tiles that are `k` deep. Those whose N could not be an M also come transposed."""
     tiles = [(m, n) for m, widths in _WIDTHS.items() for n in widths]
     choices = [
         *itertools.product(tiles, _CLUSTERS, [1], [False]),
@@ -329,15 +354,18 @@ def _members(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
         *itertools.product(_STREAMED_TILES, _CLUSTERS[1:3], [1], [True]),
     ]
     return [
-        family(threadblock=(*tile, k), cluster=cluster, split_k_slices=slices, stream_k=stream_k)
-        for tile, cluster, slices, stream_k in choices
+        family(threadblock=(m, n, k), cluster=cluster, split_k_slices=slices, stream_k=stream_k, transposed=transposed)
+        for (m, n), cluster, slices, stream_k in choices
+        for transposed in ([False, True] if n % 64 else [False])
+        if n % (8 * cluster[0]) == 0
     ]
 
 
 @functools.lru_cache(maxsize=256)
 def _usual(family: Any, problem: Problem, device: Device) -> tuple[list[Any], cost_model.Candidates]:
-    kernels = [each for each in _members(family, 128 // problem.element.itemsize) if not each._obstacle(problem)]
-    return kernels, cost_model.Candidates(*np.array([each._properties(problem, device) for each in kernels]).T)
+    kernels = [each for each in _members(family, 128 // problem.element.itemsize) if each._suits(problem)]
+    properties = [each._properties(each._oriented(problem), device) for each in kernels]
+    return kernels, cost_model.Candidates(*np.array(properties).T)
 
 
 def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
