@@ -1,10 +1,13 @@
 """Refits cutlass_nb/kernels/cost_model.py. It needs PyTorch and an H100 to `measure`, and SciPy to `fit`.
 
-python benchmarks/gpu/fit_cost_model.py measure sweep.jsonl
-python benchmarks/gpu/fit_cost_model.py fit sweep.jsonl
+python benchmarks/gpu/fit_cost_model.py measure sweep.jsonl.gz
+python benchmarks/gpu/fit_cost_model.py fit sweep.jsonl.gz
+
+The present constants come from h100_sweep.jsonl.gz, which `measure` wrote on an H100 80GB HBM3 in two runs.
 """
 
 import argparse
+import gzip
 import json
 import random
 import statistics
@@ -68,7 +71,7 @@ def measure(path: Path, seed: int, count: int) -> None:
             label(each): timed(cn.gemm, alpha=shape.alpha, kernel=each) for each in random.sample(kernels, len(kernels))
         }
         peer = statistics.median(timed(torch.matmul) for _ in range(3)) if shape.dtype == "bfloat16" else None
-        with path.open("a") as file:
+        with gzip.open(path, "at") as file:
             print(json.dumps({"shape": shape, "torch": peer, "ours": times}), file=file)
 
 
@@ -79,11 +82,12 @@ class Observations:
         table = []
         for number, row in enumerate(rows):
             problem = Shape(*row["shape"]).problem
+            importance = 4 if tuple(row["shape"][:3]) in LAYERS.values() else 1  # real networks run these most
             kernels, properties = WgmmaGemm._usual(problem, EMULATED)
             for kernel, *values in zip(kernels, *properties, strict=True):
                 if microseconds := row["ours"].get(label(kernel)):
-                    table.append((number, microseconds, *cost_model.Sizes.of(problem), *values))
-        numbers, self.times, *columns = np.array(table).T.copy()
+                    table.append((number, importance, microseconds, *cost_model.Sizes.of(problem), *values))
+        numbers, self.importance, self.times, *columns = np.array(table).T.copy()
         self.shape_numbers = numbers.astype(int)
         self.starts = np.flatnonzero(np.diff(numbers, prepend=-1))
         split = len(cost_model.Sizes._fields)
@@ -100,8 +104,9 @@ class Observations:
         """Only the ranking matters, and mostly near the top. So an error shared by a whole shape counts little."""
         predicted = self.predicted(constants)
         errors = np.log(predicted / self.times)
-        weights = np.maximum(*(self.by_shape(np.minimum, each) / each for each in (self.times, predicted))) ** 4
-        return weights * (errors - 0.8 * self.by_shape(np.add, weights * errors) / self.by_shape(np.add, weights))
+        weights = np.maximum(*(self.by_shape(np.minimum, each) / each for each in (self.times, predicted))) ** 6
+        shared = self.by_shape(np.add, weights * errors) / self.by_shape(np.add, weights)
+        return self.importance * weights * (errors - 0.9 * shared)
 
     def choices(self, constants: cost_model.Constants) -> np.ndarray:
         """For each shape, the place of the candidate that the model would choose."""
@@ -124,7 +129,7 @@ def fit(observations: Observations) -> cost_model.Constants:
 
 def report(path: Path) -> None:
     """Prints new constants, and how the choices that they lead to compare with the best that was measured."""
-    observations = Observations([json.loads(line) for line in path.read_text().splitlines()])
+    observations = Observations([json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()])
     print(constants := fit(observations))
     shares = (observations.by_shape(np.minimum, observations.times) / observations.times)[
         observations.choices(constants)
@@ -137,6 +142,6 @@ if __name__ == "__main__":
     parser.add_argument("action", choices=["measure", "fit"])
     parser.add_argument("file", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--candidates", type=int, default=48)
+    parser.add_argument("--candidates", type=int, default=32)
     options = parser.parse_args()
     measure(options.file, options.seed, options.candidates) if options.action == "measure" else report(options.file)

@@ -3,53 +3,60 @@
 The form of the model follows the hardware. Its constants are fitted to an H100 by benchmarks/gpu/fit_cost_model.py.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cutlass_nb.kernels.problem import Problem
-from cutlass_nb.layout.base import ceil_div, round_up
 
 
 class Constants(NamedTuple):
     """Times are in cycles of the unthrottled clock. A row is 128 bytes of a tile, and a step is one stage of K."""
 
-    launch: float = 5550
-    cluster: float = 273  # for each doubling of its size
-    tile: float = 174  # besides its steps and its stores
-    store: float = 0.0506  # for each byte of a tile of D
-    store_few_boxes: float = 0.000422  # more, divided by the number of boxes that a warp has
-    store_narrow: float = 0.00601  # more, for each time that a box is narrower than 128 bytes
-    store_transposed: float = 0.005  # the same, if it is transposed
-    store_misaligned: float = 0.00695  # more, for rows of D that are aligned to only 16 bytes
-    shared_memory: float = 0.821  # for each row that is written or read
-    lone_consumer: float = 29.1  # for each step, with no second warpgroup to fill the gaps
-    promotion: float = 0.279  # of the tensor cores' time
-    power: float = 0.0546  # the slowing of the clock when all multiprocessors multiply all the time
-    load_power: float = 0.00106  # and when they also load a row every four cycles
-    # What one block's TMA takes to fetch a row, and the whole chip's L2 cache to serve 132, by the row's alignment.
-    tma_16: float = 2.42
-    tma_32: float = 1.62
-    tma_64: float = 1.39
-    tma_128: float = 1.16
-    l2_16: float = 4.28
-    l2_32: float = 2.97
-    l2_64: float = 2.83
-    l2_128: float = 2.23
-    transposed_row: float = 1.01  # a factor, if the row does not lie along K
-    narrow_panel: float = 0.426  # more, if the row comes in two halves
-    zero_fill: float = 1.44  # for each row beyond the matrix
-    multicast: float = 0.175  # for each row that another block delivers
-    latency: float = 1420  # of a load, which the stages hide
-    dram: float = 0.0005  # for each byte
-    dram_misaligned: float = 0.00595  # more, for rows that are aligned to only 16 bytes
-    dram_per_block: float = 0.00191  # for each byte that one block draws from DRAM
-    split_k: float = 3270
-    partial_sum: float = 0.125  # for each accumulator that is written to the workspace or read from it
-    stream_k: float = 8050
-    stream_k_steps: float = 3.26  # for each step of a tile, since blocks that are out of step share less in L2
-    overlap: float = 2.69  # the norm in which the times of units that work in parallel are added
+    launch: float = 3570
+    cluster: float = 346  # for each doubling of its size
+    first_stage: float = 9.08  # for each of its rows
+    # Multiplying, for each step.
+    shared_memory: float = 0.597  # for each row that is written or read
+    lone_consumer: float = 32.5  # with no second warpgroup to fill the gaps
+    promotion: float = 0.136  # as a share of the tensor cores' time
+    lone_promotion: float = 0.623  # more, with no second warpgroup
+    power: float = 0.127  # the slowing of the clock when all multiprocessors multiply all the time
+    # Fetching, for each row of a step.
+    l2: float = 2.45  # when all multiprocessors fetch at once
+    l2_contention: float = 0.749  # the power of their share with which that falls
+    unmerged: float = 0.734  # more, as a share, if no neighbouring cluster asks for the same row
+    first_touch: float = 0.748  # more, for the first block to need a row, which comes from DRAM
+    aligned_16: float = 1.69  # more, if the row straddles cache lines, by its alignment
+    aligned_32: float = 0.626
+    aligned_64: float = 0.42
+    narrow_panel: float = 0.363  # more, as a share, if the row comes in two halves
+    multicast: float = 0.2  # for a row that another block delivers
+    zero_fill: float = 0.667  # for a row beyond the matrix, in the block that fetches it
+    zero_fill_shared: float = 0.228  # and in every block that receives it
+    # Fetching, for each step.
+    producer: float = 94.1
+    no_cluster: float = 0.892  # a factor, where a cluster of two or of 2×2 has 1
+    line_of_four: float = 0.885
+    latency: float = 2100  # of a load, which the stages hide
+    # The epilogue: for each tile, then for each of its bytes.
+    tile: float = 511
+    store: float = 0.0448
+    store_narrow: float = 0.0107  # more, for each time that a box is narrower than 128 bytes
+    store_tall: float = 0.00724  # more, if a warpgroup has 128 rows
+    store_aligned_16: float = 0.00486  # more, if D's rows are aligned to only 16 bytes
+    drain: float = 0.062  # for the L2 cache to take it in, when all multiprocessors store at once
+    drain_aligned_16: float = 0.0184
+    # Sharing a tile's K.
+    split_k: float = 2100
+    partial_sum: float = 0.12  # for each accumulator that is written to the workspace or read from it
+    stream_k: float = 10700
+    stream_k_share: float = 0.0746  # of a tile's time, since blocks that are out of step share less in L2
+    dram: float = 0.000499  # for each byte
+    dram_few_stages: float = 0.973  # more, as a share, divided by the number of stages
+    # Units that work in parallel take a little longer than the slowest: their times are added in a p-norm.
+    norm: float = 5.9
+    dram_norm: float = 3.97
 
 
 class Candidates(NamedTuple):
@@ -71,7 +78,8 @@ class Candidates(NamedTuple):
     narrow_b: np.ndarray
     box_width: np.ndarray
     stages: np.ndarray
-    boxes: np.ndarray
+    bands_of_rows: np.ndarray
+    log_band: np.ndarray
 
 
 class Sizes(NamedTuple):
@@ -95,51 +103,56 @@ class Sizes(NamedTuple):
 def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Constants()) -> np.ndarray:  # noqa: B008
     """The predicted time of each candidate."""
 
-    def in_parallel(*times: Any) -> np.ndarray:
-        return sum(time**c.overlap for time in times) ** (1 / c.overlap)
+    def in_parallel(*times: Any, norm: float = c.norm) -> np.ndarray:
+        return sum(time**norm for time in times) ** (1 / norm)
 
     def oriented(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
         return np.where(x.transposed, second, first), np.where(x.transposed, first, second)
 
-    def fetching(*costs: float) -> np.ndarray:
-        """The cost of the rows that a block fetches for one step, given that of one row at each alignment."""
-        per_row = (np.interp(each, (16, 32, 64, 128), costs) for each in oriented(sizes.alignment_a, sizes.alignment_b))
-        orders = (np.where(each, 1, c.transposed_row) for each in (x.a_k_major, x.b_k_major))
-        rows = (rows_a, rows_b * (1 + c.narrow_panel * x.narrow_b))
-        return sum(map(math.prod, zip(rows, per_row, orders, strict=True)))
-
     # How the work is dealt out.
     m, n = oriented(sizes.m, sizes.n)
-    down, across = round_up(ceil_div(m, x.m), x.cluster_m), round_up(ceil_div(n, x.n), x.cluster_n)
-    tiles = sizes.matrices * x.slices * down * across
+    down, across = np.ceil(m / (x.m * x.cluster_m)), np.ceil(n / (x.n * x.cluster_n))  # in clusters
+    blocks, area = x.cluster_m * x.cluster_n, x.m * x.n
+    tiles = sizes.matrices * x.slices * down * across * blocks
     waves = np.where(x.stream_k, np.maximum(tiles / x.resident, 1), np.ceil(tiles / x.resident))
     occupied = tiles / waves / multiprocessors
-    inside = m / (down * x.m) * n / (across * x.n)
-    steps = ceil_div(ceil_div(sizes.k_bytes, 128), x.slices)
+    useful = occupied * m * n / (down * across * blocks * area)
+    steps = np.ceil(sizes.k_bytes / (128 * x.slices))
 
-    # One step takes as long as the slowest of the tensor cores, shared memory, TMA, the L2 cache and a load's latency.
-    rows_a, rows_b = x.rows_a / x.cluster_n, x.n / x.cluster_m
-    beyond_a, beyond_b = np.clip((down - 1) * x.m + x.rows_a - m, 0, x.m), np.minimum(across * x.n - n, x.n)
-    beyond = np.minimum(beyond_a, rows_a) + np.minimum(beyond_b, rows_b) * (1 + x.narrow_b)
-    tma = fetching(c.tma_16, c.tma_32, c.tma_64, c.tma_128)
-    tma += c.zero_fill * beyond / waves + c.multicast * (x.rows_a + x.n - rows_a - rows_b)
-    l2 = occupied * fetching(c.l2_16, c.l2_32, c.l2_64, c.l2_128)
-    tensor_cores = x.m * x.n / 32
-    shared_memory = c.shared_memory * (x.rows_a + x.n + x.m / 64 * (64 + x.n))
-    multiplying = np.maximum(tensor_cores, shared_memory) * (1 + c.promotion * x.promotes)
-    multiplying += c.lone_consumer * (x.consumers == 1)
-    step = in_parallel(multiplying, tma, l2, c.latency / x.stages)
-    step += occupied * inside * (c.power * tensor_cores + c.load_power * l2)
+    # The time to fetch one stage. Clusters that lie across a band ask for the same rows of one operand.
+    def fetching(rows: Any, sharers: Any, clusters: Any, alignment: Any, beyond: Any, k_major: Any, merged: Any) -> Any:
+        own, band = rows / sharers, np.minimum(2.0**x.log_band, clusters)
+        l2 = c.l2 * occupied**c.l2_contention * (1 + merged * c.unmerged / band**2)
+        straddling = np.interp(alignment, (16, 32, 64, 128), (c.aligned_16, c.aligned_32, c.aligned_64, 0))
+        zeros = c.zero_fill * np.where(k_major, np.minimum(beyond, own), beyond / sharers) + c.zero_fill_shared * beyond
+        cost = own * (l2 + straddling + c.first_touch * occupied / clusters)
+        return cost + c.multicast * (rows - own) + zeros / waves
 
-    # The tiles, one wave after another.
-    store = c.store + c.store_few_boxes * 128 / (x.boxes * x.box_width) + c.store_misaligned * 16 / sizes.alignment_d
-    store += np.where(x.transposed, c.store_transposed, c.store_narrow) * (128 / x.box_width - 1)
-    tile = steps * step + c.tile + x.m * x.n * sizes.d_itemsize * store
-    tile += (x.slices > 1) * (c.split_k + c.partial_sum * x.m * x.n * np.where(x.slices == 2, 2, 1 + x.slices))
-    streaming = x.stream_k * (c.stream_k + c.stream_k_steps * steps * step / 100 + 2 * c.partial_sum * x.m * x.n)
+    alignment_a, alignment_b = oriented(sizes.alignment_a, sizes.alignment_b)
+    beyond_a = np.clip((down * x.cluster_m - 1) * x.m + x.rows_a - m, 0, x.m)
+    beyond_b = np.minimum(across * x.cluster_n * x.n - n, x.n)
+    a = fetching(x.rows_a, x.cluster_n, across, alignment_a, beyond_a, x.a_k_major, 1 - x.bands_of_rows)
+    b = fetching(x.n, x.cluster_m, down, alignment_b, beyond_b, x.b_k_major, x.bands_of_rows)
+    shape = np.select([blocks == 1, np.maximum(x.cluster_m, x.cluster_n) == 4], [c.no_cluster, c.line_of_four], 1)
+    fetch = shape * (c.producer + a + b * (1 + c.narrow_panel * x.narrow_b))
 
-    # Meanwhile every matrix passes through DRAM once, no faster than the blocks at work can draw it.
-    volumes = (sizes.m * sizes.k_bytes, sizes.n * sizes.k_bytes, sizes.m * sizes.n * sizes.d_itemsize)
-    traffic = sum(size * (1 + c.dram_misaligned * 16 / each) for size, each in zip(volumes, sizes[-3:], strict=True))
-    dram = sizes.matrices * traffic * in_parallel(c.dram, c.dram_per_block / (occupied * multiprocessors))
-    return c.launch + c.cluster * np.log2(x.cluster_m * x.cluster_n) + in_parallel(waves * tile + streaming, dram)
+    # A step takes as long as the slowest of multiplying, fetching and a load's latency.
+    tensor_cores, alone = area / 32, x.consumers == 1
+    multiply = np.maximum(tensor_cores, c.shared_memory * (x.rows_a + x.n + x.m / 64 * (64 + x.n)))
+    multiply = multiply * (1 + x.promotes * (c.promotion + c.lone_promotion * alone)) + c.lone_consumer * alone
+    main_loop = steps * (in_parallel(multiply, fetch, c.latency / x.stages) + useful * c.power * tensor_cores)
+
+    # The epilogue holds up the next tile. Its stores drain behind that tile's main loop.
+    d_bytes, misaligned = area * sizes.d_itemsize, 16 / sizes.alignment_d
+    store = c.store + c.store_narrow * (128 / x.box_width - 1) + c.store_tall * (x.m == 256)
+    epilogue = c.tile + d_bytes * (store + c.store_aligned_16 * misaligned)
+    epilogue += (x.slices > 1) * (c.split_k + c.partial_sum * area * (1 + x.slices))
+    drain = d_bytes * useful * (c.drain + c.drain_aligned_16 * misaligned) / x.slices
+
+    # Until the last epilogue, A, B and the earlier waves of D pass through DRAM meanwhile.
+    start = c.launch + c.cluster * np.log2(blocks) + c.first_stage * (x.rows_a + x.n)
+    tiles_in_turn = main_loop + (waves - 1) * in_parallel(main_loop + epilogue, drain)
+    traffic = sizes.matrices * ((m + n) * sizes.k_bytes + m * n * sizes.d_itemsize * (waves - 1) / waves)
+    dram = c.dram * traffic * (1 + c.dram_few_stages / x.stages)
+    streaming = x.stream_k * (waves > 1) * (c.stream_k + c.stream_k_share * main_loop + 2 * c.partial_sum * area)
+    return start + in_parallel(tiles_in_turn, dram, norm=c.dram_norm) + streaming + in_parallel(epilogue, drain)

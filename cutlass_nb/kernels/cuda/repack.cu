@@ -27,7 +27,8 @@ __device__ void copy_tile(const Element* from, Element* to, const Job& job, u32 
   to += batch * job.to.batch + row * job.to.row + column * job.to.column;
   const int fast = threadIdx.x % kTile, slow = threadIdx.x / kTile;
 
-  // All of a thread's loads are in flight before the first is used.
+  // All of a thread's loads are in flight before the first is used. They are marked as streaming, so that the L2 cache
+  // keeps the copy, which the GEMM reads next, in preference to the source.
   const bool transposes = job.from.row < job.from.column;
   const i64 fast_step = transposes ? job.from.row : job.from.column;
   const i64 slow_step = transposes ? job.from.column : job.from.row;
@@ -37,7 +38,7 @@ __device__ void copy_tile(const Element* from, Element* to, const Job& job, u32 
   follow_previous_kernel();
   #pragma unroll
   for (int pass = 0; pass < kPasses; ++pass)
-    held[pass] = slow + pass * kPassRows < slow_end ? from[pass * kPassRows * slow_step] : 0;
+    held[pass] = slow + pass * kPassRows < slow_end ? __ldcs(from + pass * kPassRows * slow_step) : 0;
 
   if (transposes) {
     #pragma unroll

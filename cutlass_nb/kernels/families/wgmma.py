@@ -139,21 +139,15 @@ class WgmmaGemm(TileParameters, Configuration):
         _, width_b, width_d = self._widths(self._oriented(problem))
         return not self._obstacle(problem) and width_b >= 64 and width_d >= 32
 
-    def _properties(self, problem: Problem, device: Device) -> tuple[int, ...]:
-        """This configuration's entry in each array of `cost_model.Candidates`."""
-        memory, widths = self._shared_memory(problem), self._widths(problem)
-        return (
-            *(*self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k, self.transposed),
-            *(resident_blocks(math.prod(self.cluster), device), self._consumers, self._promotes(problem)),
-            *(
-                self._rows_of_a(problem),
-                *self._k_major(problem),
-                widths[1] < 128,
-                widths[2],
-                memory.stages,
-                memory.boxes,
-            ),
-        )
+    def _properties(self, problem: Problem, device: Device) -> cost_model.Candidates:
+        """What the cost model needs to know of this configuration, for the problem as the kernel sees it."""
+        _, width_b, width_d = self._widths(problem)
+        return cost_model.Candidates._make([
+            *self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k, self.transposed,
+            resident_blocks(math.prod(self.cluster), device), self._consumers, self._promotes(problem),
+            self._rows_of_a(problem), *self._k_major(problem), width_b < 128, width_d,
+            self._shared_memory(problem).stages, *self._order,
+        ])  # fmt: skip
 
     # The rules.
 
