@@ -53,6 +53,7 @@ def main() -> None:
         f"Multiples of 8, seed {seed}": random_shapes(seed, 60),
         "The same, uniform in the logarithm": random_shapes(seed, 60, logarithmic=True),
         "Odd sizes": [Shape(*size, order) for size in ODD for order in "rc"],
+        "Any sizes, uniform in the logarithm": random_shapes(seed + 1, 20, multiple=1, logarithmic=True),
         "Decoding": [Shape(*size, "c") for size in DECODING],
         "Batches": [Shape(*each) for each in BATCHES],
     }

@@ -14,12 +14,13 @@ from tests.emulator.mutations import deletions, read, replace_source
 SMALL = {"threadblock": (64, 32, 32), "stages": 2}
 PAIR = [("float16", WgmmaGemm(**SMALL))]
 UNSPECIALISED = [("float16", WgmmaGemm(**SMALL, tma=False, specialised=False, cluster=(1, 1)))]
+PROMOTING = [("float8_e4m3fn", WgmmaGemm(**SMALL, cluster=(1, 1)))]
 STREAMING = [("float16", WgmmaGemm(threadblock=(128, 32, 32), cluster=(1, 1), stream_k=True))]
 INTERLEAVED = [("int8", InterleavedSm90(64, 2)), ("int4", InterleavedSm90(64, element="int4"))]
 
 # The files to mutate, and configurations that between them reach every line.
 KERNELS = {
-    "wgmma.cu": PAIR + UNSPECIALISED,
+    "wgmma.cu": PAIR + UNSPECIALISED + PROMOTING,
     "staged_epilogue.cuh": PAIR,
     "stream_k.cuh": STREAMING,
     "interleaved_sm90.cu": INTERLEAVED,
@@ -49,7 +50,7 @@ def multiply(monkeypatch, tmp_path):
     def run(kernels, file, text):
         replace_source(monkeypatch, tmp_path, file, text)
         for dtype, kernel in kernels:
-            (m, n, k), rng = (128, 96, 96) if dtype == "float16" else (256, 128, 1280), np.random.default_rng(0)
+            (m, n, k), rng = (128, 96, 96) if "float" in dtype else (256, 128, 1280), np.random.default_rng(0)
             a, b = (rng.integers(-3, 4, shape).astype(cn.dtypes.resolve(dtype)) for shape in [(m, k), (k, n)])
             d = cn.gemm(a, b, kernel=kernel, backend="emulator")
             np.testing.assert_array_equal(d, a.astype(np.float32) @ b.astype(np.float32))
@@ -59,7 +60,7 @@ def multiply(monkeypatch, tmp_path):
 
 def test_the_kernels_pass_as_they_are(multiply):
     assert all(SYNCHRONISATION.search(read(file)) for file in KERNELS)
-    multiply(PAIR + UNSPECIALISED + STREAMING + INTERLEAVED, "wgmma.cu", read("wgmma.cu"))
+    multiply(PAIR + UNSPECIALISED + PROMOTING + STREAMING + INTERLEAVED, "wgmma.cu", read("wgmma.cu"))
 
 
 @pytest.mark.parametrize(("file", "text"), list(mutants()))
