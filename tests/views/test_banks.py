@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 import cutlass_nb as cn
-from cutlass_nb.views.pictures.banks import bank_scene, sector_scene
-from cutlass_nb.views.pictures.conflicts import conflict_scene
 
 LANE = np.arange(32)
 POINTER = 0x7F12_3456_7800
@@ -17,7 +15,7 @@ def cells(grid, field="lane"):
 def test_each_lane_sits_on_its_words(width, stride):
     words = {(i * stride + byte) // 4: i for i in range(32) for byte in range(width)}
     expected = {(str(word // 32 * 128), str(word % 32)): lane for word, lane in words.items()}
-    assert cells(bank_scene(LANE * stride, width).grids[1]) == expected
+    assert cells(cn.views.banks(LANE * stride, width).scene().grids[1]) == expected
 
 
 def test_the_player_serves_every_lane_once_and_marks_its_rivals():
@@ -33,13 +31,13 @@ def test_the_player_serves_every_lane_once_and_marks_its_rivals():
 def test_only_lanes_that_want_different_words_of_a_bank_collide():
     addresses = LANE * 4
     addresses[[5, 6, 7]] = 128, 4, -1
-    lanes = bank_scene(addresses, 4).grids[0]
+    lanes = cn.views.banks(addresses, 4).scene().grids[0]
     assert np.flatnonzero(lanes.marked).tolist() == [0, 5]
     assert np.flatnonzero(lanes.empty).tolist() == [7]
 
 
 def test_a_word_that_several_groups_want_lights_up_in_each_of_their_wavefronts():
-    assert set(cells(bank_scene(LANE % 8 * 16, 16, step=3).grids[1]).values()) == set(range(16, 24))
+    assert set(cells(cn.views.banks(LANE % 8 * 16, 16).scene(step=3).grids[1]).values()) == set(range(16, 24))
 
 
 @pytest.mark.parametrize("base", [0, POINTER])
@@ -48,7 +46,7 @@ def test_sectors_show_the_bytes_used_and_moved(base, width, stride):
     addresses = base + 16 + LANE * stride
     used = {int(address) + byte for address in addresses for byte in range(width)}
     moved = 32 * len({byte // 32 for byte in used})
-    scene = sector_scene(addresses, width)
+    scene = cn.views.sectors(addresses, width).scene()
     memory = scene.grids[1]
     assert (memory.colour == 0).sum() * memory.x.step == len(used)
     assert (~memory.empty).sum() * memory.x.step == moved
@@ -64,8 +62,7 @@ def test_idle_warps_and_pointers_are_drawn(view, addresses):
 
 
 def test_the_tile_shows_who_reads_what():
-    result = cn.analysis.conflicts((128, 64), "ldmatrix.x4", "float16")
-    tile = conflict_scene(result, 9).grids[1]
+    tile = cn.views.conflicts((128, 64), "ldmatrix.x4", "float16").scene(request=9).grids[1]
     assert cells(tile) == {(str(32 + i % 16), str(16 + i // 16 * 8)): i for i in range(32)}
 
 
