@@ -1,6 +1,4 @@
-"""Compares contenders on one problem: checks every variant, finds each contender's fastest, then times those side by
-side.
-"""
+"""Compares contenders on one problem: checks every variant, finds each one's fastest, and times those in turn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,6 +1,4 @@
-"""cuBLASLt as a peer, called through ctypes. It gets a workspace, and every algorithm that its heuristic proposes is
-tried.
-"""
+"""cuBLASLt as a peer, called through ctypes, with a workspace and every algorithm that its heuristic proposes."""
 
 import ctypes
 from collections.abc import Iterator
@@ -107,9 +105,7 @@ def _address(array: Any) -> c_void_p:
 
 
 def _create(kind: str, *arguments: object) -> c_void_p:
-    """Calls cublasLt<kind>Create and returns the new handle. It is never destroyed: the process ends with the
-    benchmark.
-    """
+    """Calls cublasLt<kind>Create and returns the new handle, which lasts until the worker process ends."""
     created = c_void_p()
     _call(f"{kind}Create", byref(created), *arguments)
     return created

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.workload import Workload
+from cutlass_nb.bench.workload import Workload, cpp_name
 from cutlass_nb.compiler.toolkit import cutlass_options
 from cutlass_nb.runtime import arrays
 from cutlass_nb.runtime.device import Device
@@ -19,7 +19,6 @@ Shape = tuple[int, int, int]
 
 _SOURCE = Path(__file__).with_name("cutlass_peer.cu")
 _ENTRIES = ("gemm", "describe")
-_ELEMENTS = {"int8": "int8_t", "int4": "int4b_t", "float16": "half_t", "float32": "float"}
 _ORDERS = {"r": "RowMajor", "c": "ColumnMajor"}
 _LAUNCH = np.dtype(
     [("grid", "i4", 3), ("threads", "i4"), ("shared_bytes", "i4"), ("params_bytes", "i4"), ("params", "u1", 1000)]
@@ -60,13 +59,13 @@ class Cutlass(Contender):
     def kernel(
         self, problem: Workload, tile: Shape, warp: Shape, entry: str, backend: str, arch: str | None = None
     ) -> Kernel:
-        element, simt = _ELEMENTS[problem.dtype], self.instruction[0] == 1
+        element, simt = cpp_name(problem.dtype), self.instruction[0] == 1
         if self.orders == INTERLEAVED:
             layouts = [f"{_ORDERS[order]}Interleaved<{problem.interleave}>" for order in "crc"]
         else:
             layouts = [_ORDERS[order] for order in self.orders]
         if problem.is_float:
-            vector, accumulator = 8, _ELEMENTS[self.accumulator]  # elements in 16 bytes
+            vector, accumulator = 8, cpp_name(self.accumulator)  # elements in 16 bytes
             epilogue = f"LinearCombination<{element}, {1 if simt else vector}, {accumulator}, {accumulator}>"
         else:
             vector = problem.interleave // 2

@@ -1,7 +1,4 @@
-"""CUTLASS's own Hopper kernels as peers.
-
-Unlike its older ones they need host code, so nvcc builds each as a library.
-"""
+"""CUTLASS's own Hopper kernels as peers. They need host code, so nvcc builds each as a shared library."""
 
 import base64
 import ctypes
@@ -14,10 +11,9 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from cutlass_nb import dtypes
 from cutlass_nb.bench.contender import Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
-from cutlass_nb.bench.workload import Workload
+from cutlass_nb.bench.workload import Workload, cpp_name
 from cutlass_nb.compiler import cache as disk_cache
 from cutlass_nb.compiler.toolkit import cutlass_options
 from cutlass_nb.errors import Error
@@ -32,10 +28,7 @@ _SWIZZLES = (1, 4, 8)
 
 
 class KernelSchedule(NamedTuple):
-    """One of CUTLASS's warp-specialised kernels.
-
-    Two consumers share a "Cooperative" tile, or "Pingpong" on their own.
-    """
+    """A warp-specialised kernel. Its two consumers share each tile if "Cooperative", and alternate if "Pingpong"."""
 
     kind: str
     tile: tuple[int, int]
@@ -44,9 +37,7 @@ class KernelSchedule(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CutlassHopper(Contender):
-    """CUTLASS's persistent `wgmma` kernels, from its `CollectiveBuilder`: a variant for each schedule and
-    swizzle size.
-    """
+    """CUTLASS's persistent `wgmma` kernels, with a variant for each schedule and threadblock swizzle."""
 
     schedules: tuple[KernelSchedule, ...]
     fast_accumulation: bool = False  # for fp8
@@ -70,10 +61,9 @@ class CutlassHopper(Contender):
         return {macros: partial(_built, macros) for macros in map(partial(self._macros, problem), self.schedules)}
 
     def _macros(self, problem: Workload, schedule: KernelSchedule) -> tuple[str, ...]:
-        cpp = {each.name: each.cpp for each in dtypes.TYPES}
         macros = {
-            "ELEMENT": cpp[problem.dtype][0],
-            "ELEMENT_D": cpp[self.output_type(problem)][0],
+            "ELEMENT": cpp_name(problem.dtype),
+            "ELEMENT_D": cpp_name(self.output_type(problem)),
             **dict(zip(("TILE_M", "TILE_N", "CLUSTER_M", "CLUSTER_N"), schedule.tile + schedule.cluster, strict=True)),
             "SCHEDULE": f"KernelTmaWarpSpecialized{schedule.kind}" + "FP8FastAccum" * self.fast_accumulation,
             "EPILOGUE": "TmaWarpSpecialized" + schedule.kind.removesuffix("Pingpong"),

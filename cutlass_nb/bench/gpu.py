@@ -41,9 +41,7 @@ def device() -> Device:
 
 
 def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
-    """Compiles all the suites' kernels, then times the suites one by one. Yields each one's name and results, and
-    prints progress.
-    """
+    """Compiles every kernel, then times the suites in turn, printing progress. Yields each one's name and results."""
     began, blank, ordinal = time.monotonic(), blank_recording(), _ordinal()
 
     def progress(text: str) -> None:
@@ -55,8 +53,6 @@ def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             for job in jobs.values():
                 threads.submit(job)  # a failure comes up again when that contender is checked, and is reported then
-            with contextlib.suppress(Crash):
-                worker.run(_warm_up, ordinal, {problem.dtype for suite in suites for problem, _ in suite.matchups})
         for suite in suites:
             tables = []
             for problem, contenders in suite.matchups:
@@ -79,9 +75,7 @@ def builds(suites: Sequence[Suite], target: Device) -> Builds:
 def measure(
     worker: Worker, problem: Workload, contenders: Sequence[Contender], clock: ClockName, ordinal: int
 ) -> Comparison:
-    """Checks and times the contenders on one problem. If one crashes the worker, it is marked as failed and the rest
-    start again.
-    """
+    """Checks and times the contenders on one problem. One that crashes is marked, and the rest start again."""
     rows: dict[str, Measurement] = {}
     while remaining := [contender for contender in contenders if contender.name not in rows]:
         try:
@@ -97,21 +91,6 @@ def _compare(
 ) -> list[Measurement]:
     cupy().cuda.Device(ordinal).use()
     return compare(Operands(problem, cupy()), contenders, _CLOCKS[clock], _device_works, announce)
-
-
-def _warm_up(announce: Announce, ordinal: int, types: set[str]) -> None:
-    """Makes CuPy compile its own small kernels, which create operands and check results, while our kernels are
-    compiling.
-    """
-    cupy().cuda.Device(ordinal).use()
-    stopwatch.device_microseconds(lambda: None, 1)
-    for dtype in types:
-        operands = Operands(Workload(dtype, 256, 256, 256), cupy())
-        if dtype != "int4":
-            operands.plain("rc")
-        for trial in operands.trials():
-            expected = operands.expected(trial, dtype)
-            operands.require_close(expected, expected, trial.is_exact, "float32")
 
 
 def _device_works() -> bool:

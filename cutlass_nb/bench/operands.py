@@ -25,9 +25,7 @@ _TERM = 1 / 3  # the standard deviation of a product of two numbers that are uni
 
 @dataclass(frozen=True)
 class DenseMatrix:
-    """A row-major (`order` is "r") or column-major ("c") matrix. `storage` is C-contiguous, so for "c" it holds the
-    transpose.
-    """
+    """A row-major ("r") or column-major ("c") matrix. `storage` is C-contiguous, so for "c" it is the transpose."""
 
     storage: Array
     dtype: str
@@ -78,10 +76,7 @@ class Operands:
         self._matrices: dict[tuple[str, str], DenseMatrix] = {}
 
     def _fused(self) -> dict[str, Any]:
-        """The arguments of `cn.plan` for the problem's epilogue.
-
-        Scales are 1/2 or 1, and column-major as for cuBLASLt.
-        """
+        """The scales or the bias, as arguments of `cn.plan`. Scales are 1/2 or 1, and column-major for cuBLASLt."""
         (_, m, n, k, _, epilogue), xp = astuple(self.problem), self.xp
         if epilogue == BIAS_AND_GELU:
             bias = _encoded(_noise(xp, (1, n), seed=3).astype(np.float32) * np.float32(2**-28), self.problem.dtype)
@@ -137,9 +132,7 @@ class Operands:
         return DenseMatrix(storage, dtype, order)
 
     def interleaved(self) -> tuple[Packed, Packed, Packed]:
-        """Returns A, B and a new D, packed in the interleaved layouts that our int8 and int4 kernels and CUTLASS's
-        take.
-        """
+        """Returns A, B and a new D in the layouts that the interleaved kernels take, ours and CUTLASS's."""
         dtype, interleave = self.problem.dtype, self.problem.interleave
         zeros = self.xp.zeros((self.problem.m, self.problem.n), np.int8)
         return (
@@ -164,9 +157,7 @@ class Operands:
             self._loaded = trial
 
     def expected(self, trial: CheckInput, out_dtype: str, xor: bool = False) -> Array:
-        """Returns the right D for a test input. An int8 or int4 D is scaled by alpha in float32, rounded to even and
-        saturated.
-        """
+        """Returns the right D for a test input. An int8 or int4 D is scaled, rounded to even and saturated."""
         if xor:  # x ^ y is x + y - 2xy
             return trial.a.sum(1, np.int32)[:, None] + trial.b.sum(0, np.int32) - 2 * trial.product
         if out_dtype not in ("int8", "int4"):
@@ -175,9 +166,7 @@ class Operands:
         return self.xp.rint(scaled).clip(-self.problem.limit, self.problem.limit - 1).astype(np.int8)
 
     def require_close(self, actual: Array, expected: Array, is_exact: bool, accumulator: str) -> None:
-        """Raises `Error` unless every element equals the expected one or, if not `is_exact`, is within rounding error.
-        NaN is always wrong.
-        """
+        """Raises `Error` unless every element is right: exactly, or else within rounding error. NaN never is."""
         actual = self.xp.asarray(actual.astype(expected.dtype))
         right = actual == expected if is_exact else abs(actual - expected) <= self._tolerance(expected, accumulator)
         if wrong := right.size - int(self.xp.count_nonzero(right)):

@@ -32,9 +32,7 @@ def _configure(family: str, options: dict[str, Any]) -> Configuration:
 
 @dataclass(frozen=True, kw_only=True)
 class Ours(Contender):
-    """One of our kernels. `kernel` is what `cn.plan(kernel=...)` takes, or a function that returns it; it defaults to
-    `name`.
-    """
+    """One of our kernels. `kernel` is what `cn.plan` takes, or a function that returns it; by default, `name`."""
 
     is_ours = True
 

@@ -14,9 +14,7 @@ _START, _END = "<!-- generated: start -->", "<!-- generated: end -->"
 
 
 def markdown(recordings: dict[str, Recording]) -> str:
-    """Returns a Markdown section for each suite. The date, GPU and versions are given only where they differ from the
-    previous suite's.
-    """
+    """Returns a Markdown section for each suite. The date, GPU and versions are repeated only if they change."""
     parts, last = [], None
     for name in sorted(recordings, key=lambda name: [*SUITES, name].index(name)):
         recording = recordings[name]

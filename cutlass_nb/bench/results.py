@@ -73,9 +73,7 @@ class Recording:
 
     @property
     def mean_ratio(self) -> float | None:
-        """The geometric mean of our speed over the peer's. It is None if any problem failed, since leaving that out
-        would flatter us.
-        """
+        """The geometric mean of our speed over the peer's, or None if a problem failed and so cannot be counted."""
         ratios = [table.ratio for table in self.tables if table.ratio]
         return statistics.geometric_mean(ratios) if len(ratios) == len(self.tables) else None
 

@@ -36,9 +36,7 @@ class Suite:
     clock: ClockName = "device"
 
     def resized(self, sizes: int | Sequence[int] | None) -> Self:
-        """Returns the suite with its square problems replaced by n×n×n for each n in `sizes`. A suite that measures
-        host time is unchanged.
-        """
+        """Returns the suite with n×n×n for each n in `sizes` in place of its square problems, if it times the GPU."""
         if sizes is None:
             return self
         sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)
@@ -59,9 +57,7 @@ def called(name: str) -> Suite:
 
 
 def select(suites: Iterable[Suite], capability: int, names: Collection[str] | None = None) -> list[Suite]:
-    """Returns the suites with only the contenders that run on a GPU of this compute capability and, if given, are among
-    `names`.
-    """
+    """Returns the suites with only the contenders that run at this compute capability and are among `names`."""
 
     def enters(contender: Contender) -> bool:
         return capability in contender.capabilities and (names is None or contender.name in names)

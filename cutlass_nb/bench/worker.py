@@ -14,9 +14,7 @@ TIMEOUT_SECONDS = 30  # between two announcements
 
 
 class Crash(Exception):
-    """A job raised, timed out or killed its process. The arguments are the last name that it announced (or "") and the
-    cause.
-    """
+    """A job raised, hung or killed its process. The arguments are the last name announced (or "") and the cause."""
 
 
 class Worker:
@@ -50,9 +48,7 @@ class Worker:
         raise Crash(name, cause)
 
     def _start(self) -> None:
-        """Starts the subprocess. `multiprocessing` is not used for this, because it would run the user's main script
-        again.
-        """
+        """Starts the subprocess, without `multiprocessing`, which would run the user's main script again."""
         self._pipe, theirs = Pipe()
         with theirs:
             command = [sys.executable, "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]

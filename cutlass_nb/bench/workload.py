@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from cutlass_nb import dtypes
+
 _BITS = {"int8": 8, "int4": 4}
 
 E4M3 = "float8_e4m3fn"
@@ -12,9 +14,7 @@ SCALES = {"tensor scales": ("tensor", "tensor"), "row scales": ("row", "column")
 
 @dataclass(frozen=True)
 class Workload:
-    """D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`. `name` is set if the shape is that of a
-    network's layer.
-    """
+    """D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`. A network's layer also has a `name`."""
 
     dtype: str
     m: int
@@ -31,9 +31,7 @@ class Workload:
         return f"{self.m}×{self.n}×{self.k}"
 
     def rate(self, microseconds: float) -> float:
-        """Returns the throughput in tera-operations a second (TOP/s) for a given run time. A multiply-add is two
-        operations.
-        """
+        """Returns the throughput for a run time, in 10¹² operations a second. A multiply-add counts as two."""
         return 2 * self.m * self.n * self.k / microseconds / 1e6
 
     @property
@@ -62,3 +60,8 @@ class Workload:
         wrong ones.
         """
         return 2.0 ** -round(math.log2(self.limit * math.sqrt(self.k))) if out_dtype in _BITS else 1.0
+
+
+def cpp_name(dtype: str) -> str:
+    """CUTLASS's name for an element type, such as half_t."""
+    return next(each.cpp[0] for each in dtypes.TYPES if each.name == dtype)

@@ -69,7 +69,7 @@ def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
     """The families that `kernel=None` tries, in order.
 
     Interleaved operands go first to the kernels that need not repack them. In the emulator, Hopper's kernels come
-    last, since a profile counts nothing of what TMA and wgmma move.
+    last, since TMA and wgmma make no requests whose banks and sectors a profile could show.
     """
 
     def drawbacks(family: type[Configuration]) -> tuple[bool, bool]:

@@ -7,6 +7,7 @@ import functools
 import math
 import struct
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
@@ -166,6 +167,10 @@ class Configuration(ABC):
     def _require(self, holds: bool, rule: str) -> None:
         if not holds:
             raise Error(f"No {type(self).__name__} has threadblock {self.threadblock} and warp {self.warp}: {rule}.")
+
+    def _require_one_of(self, name: str, choices: Collection[object]) -> None:
+        if (value := getattr(self, name)) not in choices:
+            raise Error(f"{name} is {value!r}. Use {' or '.join(map(repr, choices))}.")
 
     def _require_registers(self, per_register: int = 1) -> None:
         """Requires that a thread's accumulators, packed `per_register` to a register, leave it some registers free."""
@@ -351,9 +356,7 @@ class Configuration(ABC):
     def _arguments(
         self, problem: Problem, matrices: tuple[Array, ...], log_tile: int, workspace: Any
     ) -> tuple[Any, ...]:
-        """The kernel's arguments: pointers to A, B, C, D, the scales and the bias; the struct Problem;
-        the workspace.
-        """
+        """The kernel's arguments: pointers to the seven operands, gemm.cuh's struct Problem, and the workspace."""
         pointers, strides = [], []
         for place, rows in enumerate(matrices):
             pointers.append(None if rows is None else arrays.span(rows, aligned.VECTOR_BYTES if place < 4 else 1))

@@ -13,9 +13,7 @@ _TINTS = {"comment": "#7d8590", "keyword": "#a45cf0", "cuda": "#1f8bf0", "litera
 
 @dataclass(frozen=True, repr=False)
 class Excerpt:
-    """Consecutive lines of `file`, starting at line number `first`. It prints as text, and displays in colour in a
-    notebook.
-    """
+    """Consecutive lines of `file`, from line `first` on. It prints as text, and in colour in a notebook."""
 
     file: str
     first: int

@@ -29,9 +29,7 @@ class Halves(NamedTuple):
 
     @property
     def needs_permute(self) -> bool:
-        """Whether a PRMT must assemble this operand first. HFMA2 reads only a whole register, or one of its halves
-        twice.
-        """
+        """Whether a PRMT must assemble it first: HFMA2 reads only a whole register, or one half of it twice."""
         low, high = self.places[0], self.places[-1]
         return not (low == high or (low % 2 == 0 and high == low + 1))
 
@@ -65,8 +63,7 @@ _OPERATIONS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class HalfMma:
-    """A model of how one thread computes D = A @ B + C with `HFMA2`, on fragments that hold two halves in each
-    register.
+    """A model of how one thread computes D = A @ B + C with `HFMA2`, which takes two halves in each register.
 
     Calling it runs its `instructions` with fp16 rounding, and gives the bits that CUTLASS and the `hfma2` kernel give.
 
@@ -156,9 +153,7 @@ class HalfMma:
         return Halves(name, tuple(self._places[name][element] for element in elements))
 
     def _outer(self) -> Iterator[HalfInstruction]:
-        """The outer and diagonal forms: for each k, one HFMA2 adds a product to both accumulators in each register of
-        D.
-        """
+        """The outer and diagonal forms: for each k, an HFMA2 updates both accumulators in each register of D."""
         pairs = self.fragments["D"].reshape(-1, 2, 2).tolist()
         pairs.sort(key=lambda pair: pair[0][::-1] if self.layout_c == ROW_MAJOR else pair[0])
         for k, ((m0, n0), (m1, n1)) in product(range(self.shape.k), pairs):
@@ -214,7 +209,7 @@ class HalfMma:
 
 
 def _layout_name(what: str, layout: Any) -> str:
-    """ "RowMajor" or "ColumnMajor", from a layout, its class, or a name such as "layout::RowMajor" or "r"."""
+    """The name "RowMajor" or "ColumnMajor", from a layout, its class, or text such as "layout::RowMajor" or "r"."""
     text = layout if isinstance(layout, str) else getattr(layout, "__name__", type(layout).__name__)
     word = "".join(filter(str.isalnum, text.rpartition("::")[2])).lower()
     for name in LAYOUTS:

@@ -37,9 +37,7 @@ class Format:
 
     @classmethod
     def of(cls, shape: tuple[int, int], dtype: np.dtype, layout: Layout | str, reorder: bool | None = None) -> "Format":
-        """The format of a matrix in `layout`, resized to fit it. Columns are reordered if it is an interleaved kernel's
-        B.
-        """
+        """The format of a matrix in `layout`, resized to fit. An interleaved kernel's B gets reordered columns."""
         layout = parse(layout) if isinstance(layout, str) else layout
         if not isinstance(layout, Layout) or layout.rank != 2:
             raise Error(f"{layout!r} is not the layout of a matrix. Use one such as 'ColumnMajorInterleaved<32>'.")
@@ -171,9 +169,7 @@ class Packed:
         return unpack_bits(self.buffer, dtypes.bits(self.dtype), signed=self.dtype == dtypes.INT4)
 
     def _cells(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
-        """A view of `elements` in the matrix's own order, the padded shape that it reshapes to, and whether that is
-        transposed.
-        """
+        """A view of `elements` in the matrix's order, its padded 2-D shape, and whether that is the transpose's."""
         assert isinstance(self.layout, CutlassLayout)
         transposed = isinstance(self.layout, _GROUPS_OF_ROWS)
         size, depth = self.layout.extent[::-1] if transposed else self.layout.extent
@@ -257,10 +253,7 @@ def reorder_column(columns: int, interleave: int) -> np.ndarray:
 
 
 def copy(source: Matrix, target: Matrix) -> None:
-    """Copies a matrix between any two storages, on the host or a GPU.
-
-    If either is on a GPU, it does the rearranging.
-    """
+    """Copies a matrix between any two storages. If either is on a GPU, the rearranging is done there."""
     if 0 in source.shape:
         return
     if not isinstance(source, Packed) and not isinstance(target, Packed):

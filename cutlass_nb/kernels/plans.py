@@ -138,9 +138,7 @@ class Plan:
                 self._mixed_steps()
 
     def _adopt(self, name: str, matrix: Matrix, clear_of: list[Matrix] | None = None) -> Matrix:
-        """`matrix` itself if the kernel can use it where it is; else a new buffer, which each run copies it
-        to or from.
-        """
+        """`matrix` itself if the kernel can use it in place; else a new buffer, which each run fills or empties."""
         on_gpu = self.backend == "gpu"
         wanted = self.kernel.storage(name, matrix.shape, self._problem)
         if (view := wanted.view(matrix)) is None:

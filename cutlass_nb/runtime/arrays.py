@@ -10,15 +10,14 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
+from cutlass_nb.layout.base import round_up
 from cutlass_nb.runtime import device, dlpack, frameworks
 
 Array = Any  # a numpy.ndarray or a cupy.ndarray
 
 
 def is_array(value: object) -> bool:
-    """Whether `value` is an array whose memory can be shared: NumPy's, or one with DLPack or the CUDA
-    array interface.
-    """
+    """Whether `value` can share its memory: as NumPy's array, by DLPack, or by the CUDA array interface."""
     return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
@@ -131,9 +130,7 @@ class Kind:
         return device.cupy() if self.on_gpu else np
 
     def holder(self, dtype: np.dtype) -> np.dtype:
-        """The dtype in which this kind of array holds `dtype`. Only NumPy has 4-bit integers; others widen them to
-        bytes.
-        """
+        """The dtype in which this kind of array holds `dtype`. All but NumPy widen 4-bit integers to bytes."""
         return dtypes.widened(dtype) if self.on_gpu or self.library else dtype
 
     @property
@@ -173,9 +170,7 @@ def span(array: Array, multiple: int = 1) -> Array:
 
     Its length is rounded up to a `multiple` of bytes, so the caller must know that the memory reaches that far.
     """
-    reach = array.itemsize + sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
-    length = (reach + -reach % multiple) // array.itemsize if array.size else 0
-    return strided(array, (length,), (array.itemsize,))
+    return strided(array, (round_up(len(byte_range(array)), multiple) // array.itemsize,), (array.itemsize,))
 
 
 def strided(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:

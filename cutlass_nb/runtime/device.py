@@ -17,9 +17,7 @@ _NO_DEVICE = (34, 100)  # cuInit's results for a stub library and for a machine 
 
 @dataclass(frozen=True)
 class Device:
-    """What the choice and launch of a kernel need to know of a chip: its architecture and its number of
-    multiprocessors.
-    """
+    """What choosing and launching a kernel depend on: the chip's architecture and its multiprocessor count."""
 
     arch: Architecture
     multiprocessors: int
@@ -37,7 +35,7 @@ class _Obstacle:
 
 
 def choose_backend(backend: str | None) -> str:
-    """ "gpu" or "emulator": `backend` if it is given, else $CUTLASS_NB_BACKEND, else the GPU if one works."""
+    """Returns "gpu" or "emulator": `backend` if given, else $CUTLASS_NB_BACKEND, else the GPU if one works."""
     origin = "CUTLASS_NB_BACKEND" if backend is None else "backend"
     asked = os.environ.get(origin) or None if backend is None else backend
     chosen = None if asked is None else str(asked).strip().lower()

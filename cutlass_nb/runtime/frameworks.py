@@ -10,6 +10,7 @@ import math
 import sys
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,7 @@ class Framework:
         return array.data.ptr
 
     def describe(self, array: Any) -> Hashable:
-        """All that a launch depends on in one of this framework's arrays, but its address; None if it is
-        not strided.
-        """
+        """All that a launch depends on in an array of this framework but its address; None if it is not strided."""
         return array.shape, array.strides, array.dtype, array.data.device_id
 
     def keep_for_graph(self, temporaries: object) -> None:
@@ -90,7 +89,9 @@ class _PyTorch(Framework):
         def allocate(size: int) -> Any:
             return view_of_tensor(torch.empty(size, dtype=torch.uint8, device="cuda")).data
 
-        with cuda.Stream.from_external(_StreamOf(torch.cuda.current_stream())), cuda.using_allocator(allocate):
+        handle = torch.cuda.current_stream().cuda_stream  # only recent versions of PyTorch offer the stream protocol
+        stream = cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+        with stream, cuda.using_allocator(allocate):
             yield
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], Any]:
@@ -115,16 +116,6 @@ class _PyTorch(Framework):
                 buffer.data.mem.tensor.record_stream(sys.modules["torch"].cuda.current_stream())
 
 
-class _StreamOf:
-    """A PyTorch stream, in the protocol by which CuPy adopts one. Only recent versions of PyTorch have it built in."""
-
-    def __init__(self, stream: Any) -> None:
-        self._stream = stream
-
-    def __cuda_stream__(self) -> tuple[int, int]:
-        return 0, self._stream.cuda_stream
-
-
 CUPY, PYTORCH = Framework(), _PyTorch()
 
 
@@ -140,10 +131,7 @@ def is_tensor(value: object) -> bool:
 
 
 def detached(tensor: Any) -> Any:
-    """A tensor without its autograd history.
-
-    Raises if autograd expects a gradient, or if its memory is not its value.
-    """
+    """A tensor without its autograd history. Raises if it needs a gradient, or its memory is not its value."""
     if _needs_gradient(tensor):
         raise Error(
             "A tensor requires a gradient, which a kernel cannot give it. "

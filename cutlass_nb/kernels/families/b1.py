@@ -53,7 +53,7 @@ class BinaryGemm(TileParameters, Configuration):
         return (min(tile.m, 64), 32, tile.k)
 
     def _check_rules(self) -> None:
-        self._require(self.operation in ("and", "xor"), f"operation must be 'and' or 'xor', not {self.operation!r}")
+        self._require_one_of("operation", ("and", "xor"))
         self._require(128 <= self.threadblock.k <= 1024, "K must be 128 to 1024 bits")
         self._require(min(self.warp) >= 32, "a warp must take at least 32×32")
         self._require_registers()

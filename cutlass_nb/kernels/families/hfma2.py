@@ -55,7 +55,7 @@ class Hgemm(TileParameters, Configuration):
         return min(m, tile.m), min(n, tile.n), tile.k
 
     def _check_rules(self) -> None:
-        self._require(self.form in FORMS, f"form must be one of {FORMS}, not {self.form!r}")
+        self._require_one_of("form", FORMS)
         self._require(self.warp.m >= 8 and self.warp.n >= 16, "a warp must take at least 8×16, which is 2×2 a thread")
         self._require(8 <= self.threadblock.k <= 32, "a tile's K must be 8, 16 or 32")
         self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a row of a tile in one pass")
@@ -63,9 +63,7 @@ class Hgemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """The largest square tile that leaves few multiprocessors idle. 256×256 is only for problems that it divides,
-        because bounds checks would make it spill registers.
-        """
+        """The largest square tile that keeps the chip busy. 256×256 must divide D, as bounds checks would spill."""
         ragged = problem.m % 256 or problem.n % 256 or problem.k % 16
         for side in (128, 64) if ragged else (256, 128, 64):
             if problem.count * ceil_div(problem.m, side) * ceil_div(problem.n, side) >= 0.85 * device.multiprocessors:

@@ -52,9 +52,7 @@ class Igemm(TileParameters, Configuration):
         self._set(skew=self.epilogue().skew)
 
     def epilogue(self, dtype: Any = "int8") -> IgemmEpilogueTraits:
-        """The model of this kernel's epilogue for a D of `dtype`: which thread stores and loads each accumulator, and
-        where.
-        """
+        """A model of the epilogue for a D of `dtype`: which thread stores and loads each accumulator, and where."""
         accumulators = (self.warp.m // LANES.row, self.warp.n // LANES.column)
         return IgemmEpilogueTraits(self.threadblock[:2], accumulators, dtype, self.skew)
 

@@ -174,10 +174,7 @@ class DefaultGemm(Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """The usual tile.
-
-        From Blackwell on, the 8×8 instruction takes more registers, so warps get 32 rows and not 64.
-        """
+        """The usual tile. From Blackwell on the instruction takes more registers, so warps get 32 rows, not 64."""
         usual = cls(problem.element, is_beta_zero=problem.beta == 0)
         return [replace(usual, warp=(32, *usual.warp[1:])) if device.arch.capability >= 100 else usual]
 

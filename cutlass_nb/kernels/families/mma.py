@@ -9,8 +9,6 @@ from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.problem import Problem
 from cutlass_nb.runtime.device import Device
 
-_SHARED_LAYOUTS = ("swizzled", "padded", "plain")
-
 
 @dataclass(frozen=True, kw_only=True)
 class MmaGemm(TileParameters, Configuration):
@@ -46,7 +44,7 @@ class MmaGemm(TileParameters, Configuration):
 
     def _check_rules(self) -> None:
         self._require(2 <= self.stages <= 16, f"there must be 2 to 16 stages, not {self.stages}")
-        self._require(self.shared_layout in _SHARED_LAYOUTS, f"shared_layout must be one of {_SHARED_LAYOUTS}")
+        self._require_one_of("shared_layout", ("swizzled", "padded", "plain"))
         self._require(min(self.warp) >= 16 and self.warp.k >= 32, "a warp must take at least 16×16×32")
         self._require(max(self.threadblock) <= 8 * self.threads, "the threads must cover a row of a tile in one pass")
         self._require_registers()
@@ -61,9 +59,7 @@ class MmaGemm(TileParameters, Configuration):
         return [wide] * (fits and tiles >= device.multiprocessors) + smaller
 
     def shared_bytes(self, problem: Problem) -> int:
-        """The stages, or the 16 rows of D for each warp that the epilogue later puts in their place if those are
-        larger.
-        """
+        """The larger of two uses of the same memory: the stages, and the epilogue's 16 rows of D for each warp."""
         m, n, k = self.threadblock
         rows = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
         stage = 2 * (m + n) * k + rows * VECTOR_BYTES * (self.shared_layout == "padded")

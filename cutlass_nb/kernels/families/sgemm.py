@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from cutlass_nb import dtypes
-from cutlass_nb.errors import Error
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.problem import Problem
@@ -76,8 +75,7 @@ class Sgemm(TileParameters, Configuration):
 
     @property
     def _rung(self) -> _Rung:
-        if self.rung not in _RUNGS:
-            raise Error(f"rung is {self.rung!r}. Use one of {', '.join(map(repr, _RUNGS))}.")
+        self._require_one_of("rung", _RUNGS)
         return _RUNGS[self.rung]
 
     @property
@@ -104,10 +102,7 @@ class Sgemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """Four tiles, ranked by when the busiest multiprocessor finishes.
-
-        Small ones are slower, but share more evenly.
-        """
+        """Four tiles, ranked by when the busiest multiprocessor finishes. Small ones are slower but spread better."""
         problem = problem.with_row_major_d()
 
         def duration(tile: _TileChoice) -> float:

@@ -163,11 +163,12 @@ class WgmmaGemm(TileParameters, Configuration):
 
     def _check_rules(self) -> None:
         require, (m, n, _) = self._require, self.threadblock
+        self._set(_emulated_work=(1 + 3000 / (m * n), 60))  # a small tile has the same waits for fewer products
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
         require(
             self._free_registers(promotes=False) >= 0, f"a thread holds at most {self._accumulator_room} accumulators"
         )
-        require(self.swizzle_bytes in (0, 32, 64, 128), "swizzle_bytes must be 0, 32, 64 or 128")
+        self._require_one_of("swizzle_bytes", (0, 32, 64, 128))
         require(
             self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
         )
