@@ -72,7 +72,7 @@ def test_every_stage_agrees_with_the_layouts(name, operand):
 
 def test_each_stage_quotes_its_line():
     source = KERNELS["small"].source.splitlines()
-    for step, word in enumerate(["__ldg", "= held[", "ldmatrix<", "mma_m8n8<", "store_row<"]):
+    for step, word in enumerate(["(source)", "= held[", "ldmatrix<", "mma_m8n8<", "store_row<"]):
         note = view_of(KERNELS["small"]).build("A", 5, 22, step).notes[-1]
         assert word in note
         assert word in source[numbers(r"Line (\d+)", note)[0] - 1]
