@@ -12,7 +12,7 @@ EMULATED := CUTLASS_NB_BACKEND=emulator
 # The tests of `make check`: the package's shape and promises, and the parts that need no compiler and no browser.
 QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/test_races.py
 
-.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record browser
+.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record sweep browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
@@ -24,6 +24,7 @@ help:
 	@echo 'make bench      Time the kernels on an NVIDIA GPU   ARGS="--sizes 4096"'
 	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
 	@echo 'make record     Record tests/recordings on an H100  ARGS="algorithms"'
+	@echo 'make sweep      Run CUTLASS examples as whole programs  ARGS="48 cute"'
 
 lab: .venv/has-lab$(GPU)
 	$(BIN)/cutlass-nb lab . --allow-root $(ARGS)
@@ -62,6 +63,9 @@ bench-cpu: .venv/has-lab+test+peers browser
 # Finds Chromium (or what CUTLASS_NB_BROWSER names) for the tests of the widgets, or else installs it.
 browser: .venv/has-lab+test$(GPU)
 	$(BIN)/python tests/browser/chromium.py
+
+sweep: .venv/has-lab+test$(GPU)
+	$(BIN)/python -m tests.programs.sweep $(ARGS)
 
 record: .venv/has-bench
 	$(BIN)/python -m tests.recordings.record $(ARGS)
