@@ -104,8 +104,18 @@ def _rank(error: Diagnostic) -> int:
 
 def _shortened(text: str) -> str:
     """A long message keeps its start and its end, which names the line that began the chain of instantiations."""
-    lines = text.split("\n")
-    return text if len(lines) <= _MOST_LINES else "\n".join([*lines[: _MOST_LINES - 3], "            ...", *lines[-2:]])
+    lines = re.sub(r'(instantiation|generation|processing)[^"\n]*"([^\n]{80,})(?= at line )', _briefly, text).split(
+        "\n"
+    )
+    return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 3], " " * 12 + "...", *lines[-2:]])
+
+
+def _briefly(step: re.Match[str]) -> str:
+    """One step of a chain of instantiations, without the template arguments, which in CUTLASS fill screens."""
+    name = re.sub(r' \[with .*|"', "", step[2])
+    while (shorter := re.sub(r"<[^<>]*>", "\0", name)) != name:
+        name = shorter
+    return f'{step[1]} of "{name.replace(chr(0), "<...>")[:160]}"'
 
 
 def _traced(diagnostic: Diagnostic, source: str, ptx: str) -> Diagnostic:

@@ -66,3 +66,14 @@ def test_what_is_not_text_is_refused(character):
         cn.Kernel(KERNEL, "k", [f"-DX={chr(character)}"])
     with pytest.raises(cn.Error, match="Line 5 of the source"):
         kernels_of("", f"{TEMPLATE}// {chr(character)}", print)
+
+
+def test_a_chain_of_instantiations_leaves_out_long_template_arguments():
+    source = f"""template <class... T> struct List {{}};
+    template <class T> struct Inner {{ static_assert(sizeof(T) == 0, "too small"); }};
+    template <class T> struct Outer {{ Inner<List<T, T>> inner; }};
+    __global__ void k() {{ Outer<List<{", ".join(["List<float>"] * 50)}>> outer; }}"""
+    with pytest.raises(cn.CompileError, match="too small") as error:
+        cn.Kernel(source, "k")
+    assert 'instantiation of "Outer<...>" at line 4' in str(error.value)
+    assert len(str(error.value)) < 500
