@@ -23,7 +23,7 @@ EXAMPLES = {
     "cute/tutorial/sgemm_1.cu": "128 128 64",
     "cute/tutorial/sgemm_2.cu": "128 128 64",
     "cute/tutorial/sgemm_sm70.cu": "128 128 64",
-    "cute/tutorial/sgemm_sm80.cu": "128 128 256",
+    "cute/tutorial/sgemm_sm80.cu": "128 128 256 T N",
     "cute/tutorial/hopper/wgmma_sm90.cu": "256 256 256",
     "cute/tutorial/hopper/wgmma_tma_sm90.cu": "256 256 256",
     "00_*/*.cu": "128 128 128",

@@ -2,7 +2,10 @@
 #pragma once
 #include <cuda.h>
 
+#include <algorithm>
+
 #include "device.h"
+#include "memory.h"
 
 namespace {
 
@@ -11,6 +14,13 @@ template <class Body> CUresult in_driver(Body body) {
   cudaError_t before = last_error, status = query(body);
   last_error = before;
   return (CUresult)status;
+}
+
+template <class T> CUresult fill(CUdeviceptr to, T value, size_t count, CUstream stream) {
+  return in_driver([&] {
+    T* target = count ? (T*)reach((void*)to, count * sizeof(T), true) : nullptr;
+    enqueue(stream, [=] { std::fill_n(target, count, value); });
+  });
 }
 
 void store_map(CUtensorMap* map, const Reply& encoded) {
@@ -30,6 +40,10 @@ CUresult cuDeviceGet(CUdevice* device, int number) { return in_driver([&] { requ
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return in_driver([&] { require_device(device), give(value, lasting<Description>().attributes[attribute]); });
 }
+
+CUresult cuMemsetD8Async(CUdeviceptr to, uint8_t value, size_t n, CUstream stream) { return fill(to, value, n, stream); }
+CUresult cuMemsetD16Async(CUdeviceptr to, uint16_t value, size_t n, CUstream stream) { return fill(to, value, n, stream); }
+CUresult cuMemsetD32Async(CUdeviceptr to, uint32_t value, size_t n, CUstream stream) { return fill(to, value, n, stream); }
 
 CUresult cuGetErrorName(CUresult status, const char** name) {
   return in_driver([&] { give(name, error_text("driver_error_name", status)); });
@@ -64,7 +78,8 @@ cudaError_t cudaGetDriverEntryPoint(const char* name, void** function, unsigned 
   const std::map<std::string, void*> entries = {
       ENTRY(cuInit),           ENTRY(cuDriverGetVersion),     ENTRY(cuDeviceGetCount),
       ENTRY(cuDeviceGet),      ENTRY(cuDeviceGetAttribute),   ENTRY(cuGetErrorName),
-      ENTRY(cuGetErrorString), ENTRY(cuTensorMapEncodeTiled), ENTRY(cuTensorMapReplaceAddress)};
+      ENTRY(cuGetErrorString), ENTRY(cuTensorMapEncodeTiled), ENTRY(cuTensorMapReplaceAddress),
+      ENTRY(cuMemsetD8Async),  ENTRY(cuMemsetD16Async),       ENTRY(cuMemsetD32Async)};
 #undef ENTRY
   return query([&] {
     if (!entries.count(name)) ask("unsupported", std::string(name));

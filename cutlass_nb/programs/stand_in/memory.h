@@ -117,7 +117,15 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned) 
   });
 }
 
+// There is one pool, and it is the heap.
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int) { return attempt([&] { give(pool, 1); }); }
+cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* pool, int device) { return cudaDeviceGetDefaultMemPool(pool, device); }
+cudaError_t cudaMallocFromPoolAsync(void** to, size_t bytes, cudaMemPool_t, cudaStream_t) { return cudaMalloc(to, bytes); }
+
 // These only change how fast memory is.
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) { return sticky_error; }
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t, size_t) { return sticky_error; }
+cudaError_t cudaCtxResetPersistingL2Cache() { return sticky_error; }
 cudaError_t cudaHostRegister(void*, size_t, unsigned) { return sticky_error; }
 cudaError_t cudaHostUnregister(void*) { return sticky_error; }
 cudaError_t cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned, cudaStream_t) { return sticky_error; }
