@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cutlass_nb.runtime.cpp_layouts import from_cpp
     from cutlass_nb.runtime.kernel import Kernel
     from cutlass_nb.runtime.tensor_map import tensor_map
+    from cutlass_nb.runtime.triton import from_triton
     from cutlass_nb.views.renderers.display import plot, save, show
 
 import_on_demand(__name__)
@@ -41,6 +42,7 @@ __all__ = [
     "claim",
     "cutlass_options",
     "from_cpp",
+    "from_triton",
     "gemm",
     "hardware",
     "kernels",

@@ -1,5 +1,6 @@
 """Makes a `Build` of PTX that another compiler has written, such as nvcc or Triton."""
 
+import linecache
 import os
 import re
 from pathlib import Path
@@ -83,6 +84,11 @@ def _sources(module: PtxModule, kernel: PtxFunction) -> dict[str, str]:
     main = os.path.abspath(module.files.get(str(first), ""))
     paths = [main, *map(os.path.abspath, module.files.values())]
     within = {path: os.path.relpath(path, os.path.dirname(main)) for path in paths}
-    own = [path for path in paths if not re.search(r"^\.\./|site-packages", within[path]) and os.path.isfile(path)]
-    texts = {path: Path(path).read_text("utf-8", "replace") for path in own if path.endswith(_SOURCE_SUFFIXES)}
+    own = [path for path in paths if not re.search(r"^\.\./|site-packages", within[path])]
+    texts = {path: text for path in own if path.endswith(_SOURCE_SUFFIXES) and (text := _text(path))}
     return texts if main in texts else {}
+
+
+def _text(path: str) -> str:
+    """A source file's text, or "" if there is none. A notebook's cell has a path, but is only in Python's cache."""
+    return Path(path).read_text("utf-8", "replace") if os.path.isfile(path) else "".join(linecache.getlines(path))
