@@ -16,6 +16,7 @@ _CHATTER = re.compile(
 )
 _PLACE = re.compile(r"(?P<file>.+?)\((?P<line>\d+)\): ")
 _UNCLOSED = re.compile(r'At end of source: error: expected a "\}"\n(.*): note #\S+ to match this "\{"')
+_LONG_STEP = re.compile(r'(instantiation|generation|processing)[^"\n]*"([^\n]{80,})(?= at line )')
 _HOST_FUNCTION = "this is a host function, which device code cannot call. Put __device__ (or __global__) before it."
 _HOST_VARIABLE = "this is a host variable, which device code cannot use. Make it constexpr, or a kernel's parameter."
 
@@ -104,9 +105,7 @@ def _rank(error: Diagnostic) -> int:
 
 def _shortened(text: str) -> str:
     """A long message keeps its start and its end, which names the line that began the chain of instantiations."""
-    lines = re.sub(r'(instantiation|generation|processing)[^"\n]*"([^\n]{80,})(?= at line )', _briefly, text).split(
-        "\n"
-    )
+    lines = _LONG_STEP.sub(_briefly, text).split("\n")
     return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 3], " " * 12 + "...", *lines[-2:]])
 
 

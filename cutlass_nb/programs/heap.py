@@ -65,6 +65,7 @@ class Heap:
     def close(self) -> None:
         self._mapping.madvise(mmap.MADV_REMOVE)
         os.close(self.file)
+        del self._mapping, self._bytes  # a process has room for only about a hundred such mappings
 
     def allocate(self, name: str, size: int, type: MemoryType, space: str = "") -> HeapBlock:
         """A new block of zeros. It is a variable if it has a `space`, "global" or "const"."""

@@ -20,6 +20,9 @@ from cutlass_nb.programs.processes import started
 STAND_IN = Path(__file__).with_name("stand_in")
 _PROGRESS_SECONDS = 30
 _ENVIRONMENT = ("CPATH", "CPLUS_INCLUDE_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
+_UNSUPPORTED = re.compile(
+    r"undefined reference to `((?:__)?(?:cu(?:da|blas|rand|fft|sparse|solver|dnn)?|nccl|nvml|nvrtc|nvtx)[A-Z]\w*)'"
+)
 _MOST_LINES = 60  # of a failed compilation's log
 
 Progress = Callable[[str], object]
@@ -72,7 +75,7 @@ def link(command: NvccCommand, objects: Sequence[ObjectFile], executable: Path, 
         inputs.append(f"{executable}.o")
     options = ["-cudart=none", "-Xcompiler=-no-pie", "-Xlinker=--gc-sections", "-o", str(executable)]
     status, log = _nvcc([*inputs, *options], "Linking", progress)
-    if lacking := sorted(set(re.findall(r"undefined reference to `((?:__)?(?:cu|nv|nccl)[a-zA-Z]*[A-Z]\w*)'", log))):
+    if lacking := sorted(set(_UNSUPPORTED.findall(log))):
         names = ", ".join(re.sub(r"_v\d$", "", name) for name in lacking)
         raise CompileError(f"The program was not started, because it calls what is supported only on a GPU: {names}.")
     if status:

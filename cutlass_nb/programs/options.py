@@ -59,7 +59,7 @@ def read_command(sources: Sequence[str], options: Sequence[str]) -> NvccCommand:
     if not command.sources:
         raise Error(f"Name the program's source files, which end in {', '.join(_SOURCES)}.")
     if missing := [path for path in command.sources if not os.path.isfile(path)]:
-        raise Error(f"There is no file {missing[0]!r}.")
+        raise Error(f"There is no file {missing[0][:200]!r}." + " Give a path, not source code." * ("{" in missing[0]))
     runnable = [each for each in targets if _OLDEST <= each.capability <= HOPPER.capability]
     command.arch = max(runnable, key=lambda each: (each.capability, each.suffix), default=HOPPER)
     return command

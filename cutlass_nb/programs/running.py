@@ -119,8 +119,11 @@ class _Output:
         self.kept += data[: _KEPT_BYTES - len(self.kept)]
         if self._echo:
             binary = getattr(self._echo, "buffer", None)  # a notebook's streams take only text
-            binary.write(data) if binary else self._echo.write(data.decode(errors="replace"))
-            self._echo.flush()
+            try:
+                binary.write(data) if binary else self._echo.write(data.decode(errors="replace"))
+                self._echo.flush()
+            except OSError as error:
+                raise CannotGoOn(f"Its output cannot be written: {error.strerror}.") from None
 
 
 def _serve(

@@ -1,4 +1,4 @@
-"""Runs the examples of the nvidia-cutlass wheel, unmodified and at small sizes: python -m tests.programs.sweep [START...]
+"""Runs the nvidia-cutlass wheel's examples, unmodified, at small sizes: python -m tests.programs.sweep [START...]
 
 These are the single-GPU examples up to sm_90 whose size can be set. Each START chooses those whose path starts so. An
 example passes if it exits with 0, launches a kernel, and prints no failure. The first run compiles for about an hour.

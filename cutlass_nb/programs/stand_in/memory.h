@@ -118,7 +118,7 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned) 
 }
 
 // There is one pool, and it is the heap.
-cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int) { return attempt([&] { give(pool, 1); }); }
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* pool, int) { return attempt([&] { give(pool, 1l); }); }
 cudaError_t cudaDeviceGetMemPool(cudaMemPool_t* pool, int device) { return cudaDeviceGetDefaultMemPool(pool, device); }
 cudaError_t cudaMallocFromPoolAsync(void** to, size_t bytes, cudaMemPool_t, cudaStream_t) { return cudaMalloc(to, bytes); }
 
