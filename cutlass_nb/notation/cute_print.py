@@ -35,6 +35,7 @@ DIALECT = Dialect(
     rewrites={
         rf"\n[ \d]+\n *\+--[-+]*(?:{_NUMBERS})*": "",  # the table under print_layout's heading
         rf"(?<=[\d)]):(?= *\n *-?\d[\d.e+-]*(?:[ .]|\n|\Z))(?:{_NUMBERS})+": "",  # the values under print_tensor's
+        r"(?<=[=:] )\{\}(?= [(\w])": "  ",  # what Python's print("x = {}", x) leaves
         r"\b([lL]ayout|[tT]ensor) (?=[ `\"']*\([\d_,() ]+\) ?:)": r"\1:",  # a label, and not a call
     },
     write=lambda layout: str(as_cute(layout)),

@@ -223,7 +223,7 @@ class Parser:
             elif isinstance(value, tuple) and (bounds := _SLICE.match(self.text, token.position)):
                 self.at += max(token.span, 0) + 1
                 value = value[slice(*(int(bound) if bound else None for bound in bounds.groups()))]
-            elif token.span > 0 and token.text in "([{" and (touches or token.span == 1 or not self.is_printed()):
+            elif token.span > 0 and token.text in "([{" and not self.is_remark(value, touches):
                 values, named = self.arguments()
                 value = self.called(token, value, values, named)
             elif token.text in ("*", "&", "&&") and not self.operator():
@@ -232,10 +232,10 @@ class Parser:
             else:
                 return value
 
-    def is_printed(self) -> bool:
-        """Whether the token before the next ends a print, so that a bracket after a space is no call but prose."""
-        before = self.tokens[self.at - 1]
-        return before.kind == "number" or before.text == ")"
+    def is_remark(self, value: Any, touches: bool) -> bool:
+        """Whether the bracket that comes next holds prose about a printed `value`, and not arguments."""
+        before, is_stride = self.tokens[self.at - 1], isinstance(value, tuple) and self.next.text == "("
+        return self.next.span > 1 and (before.kind == "number" or before.text == ")") and (is_stride or not touches)
 
     def called(self, bracket: Token, value: Any, values: tuple, named: dict[str, Any]) -> Any:
         """Returns `value(values)` or `value[values]`. With no arguments, as in `SmemLayout{}`, that is `value`."""

@@ -32,6 +32,7 @@ DIALECTS = {
     "cute_tiled": r"(?i)copy|mma|SM\d+_|Matrix8x8|Tiler[ _]MN|VMNK|_op_selector|UniversalFMA|make_layout_tv",
 }
 _ALWAYS_KNOWN = ("cute_cpp", "cute_dsl", "cutlass2", "cpp")  # people mix these freely
+_COMMENT_MARKS = r'(?m)\A(?://+[!<]?|#+|/\*+)|\*/\Z|^ *\*(?!/)|"{3}'
 
 Values = Mapping[str, Any] | str | None
 
@@ -284,7 +285,7 @@ def _listed(text: str, context: Context) -> list[Found]:
         return _found(script)
     commented = re.sub(r"[^\n]", " ", script.text)
     for token in script.comments:
-        words = re.sub(r"(?m)\A(?://+[!<]?|#+|/\*+)|\*/\Z|^ *\*(?!/)", lambda mark: " " * len(mark[0]), token.text)
+        words = re.sub(_COMMENT_MARKS, lambda mark: " " * len(mark[0]), token.text)
         commented = commented[: token.position] + words + commented[token.end :]
     try:
         remarks = _script(commented, context)

@@ -14,7 +14,9 @@ MAX_NESTING = 64
 CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 _TOKEN = r"""
-      (?P<space>     \\\n | [ "'`\u2018-\u201d\\]+ | \b(?:const|volatile|typename|static|constexpr|inline)\b
+      (?P<docstring> "{3} .*? "{3} )
+    | (?P<space>     \\\n | [ ]+ | ["'`\u2018-\u201d\\]
+                     | \b(?:const|volatile|typename|static|constexpr|inline)\b
                      | \b(?:struct|class)\ (?=\w+::) | (?<=[.:])template\  | (?<=\w)\#\d+ )
     | (?P<newline>   \s )
     | (?P<literal>   LITERALS )
@@ -98,7 +100,7 @@ def scan(text: str, literals: Iterable[str] = ()) -> list[Token]:
     tokens: list[Token] = []
     position, starts_line, is_cpp = 0, True, bool(_IS_CPP.search(text))
     while match := pattern.match(text, position):
-        kind, word = str(match.lastgroup), match[0]
+        kind, word = str(match.lastgroup).replace("docstring", "comment"), match[0]
         if word.startswith("//") and tokens and not starts_line and _divides(text, tokens[-1], match, is_cpp):
             kind, word = "symbol", "//"
         if kind not in ("space", "newline"):

@@ -26,6 +26,9 @@ BLOCKED = "#ttg.blocked<{sizePerThread = [1, 8], threadsPerWarp = [8, 4], warpsP
         ('// CHECK: (%[[A:.+]]: !cute.layout<"(32,128):(0,1)">)', "(32,128):(0,1)"),
         ("tC: gmem_ptr[32b](ADDRESS_OF_C + offset_of_the_tile + offset_of_the_warp) o (_8,_4):(4,_1)", "(8,4):(4,1)"),
         ("smem_ptr[64b](0x820) o Sw<2,0,4> o M_0|(2&2)=2 o (_2,_4):(_1,_16)", "Sw<2,0,4> o 2 o (2,4):(1,16)"),
+        ("Compare (3,4):(1,3)(the flat one)", "(3,4):(1,3)"),
+        ("layout = {} (4,8):(1,4)", "(4,8):(1,4)"),
+        ('"""Returns (4,8):(1,4)."""', "(4,8):(1,4)"),
         ("auto tile = f(x);  // (4,8):(1,4)", "(4,8):(1,4)"),
     ],
 )
@@ -54,6 +57,8 @@ def test_text_as_it_is_copied(text, meaning):
         ("cute.make_layout((0 or 4, 8 if 6 & 3 == 2 else 2, 8 / 4))", "(4,8,2):(1,4,32)"),
         ("using S = gemm::GemmShape<128, 64, 32>; Layout<Shape<Int<S::kM>, Int<S::kK>>>", "(128,32):(1,128)"),
         ("tiler, tv = cute.make_layout_tv(cute.make_layout((2, 4)), cute.make_layout((1, 2)))", "((2,4),2):((1,4),2)"),
+        ('k = 4\nassert k > 2, "Use k=8 for halves"\ncute.make_layout(k)', "4:1"),
+        ('k = 4\ndef tile():\n    """For example:\n    k = 8\n    """\n    t = cute.make_layout(k)', "4:1"),
         ("Layout<Int<(4) * 2 + (1)>>", "9:1"),
         ("make_layout(tuple_cat(Shape<_2, _3>{}, wrap(safe_div(_8{}, _2{}))))", "(2,3,4):(1,2,6)"),
         ("make_counting_tensor(Layout<Shape<_4, _8>>{})(_, 2)", "8 o (4):(1)"),
