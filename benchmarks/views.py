@@ -1,4 +1,4 @@
-"""A layout's view and the inspector in a real JupyterLab, and `cn.plot` beside tensor-layouts."""
+"""A layout's view and the inspector in a real JupyterLab, memory over re-runs, and `cn.plot` beside tensor-layouts."""
 
 import importlib.metadata
 import statistics
@@ -12,7 +12,9 @@ from PIL import Image
 import cutlass_nb as cn
 from tests.browser import chromium, lab, scenes
 
-PLOTTED, HOVERED_FRAMES = 128, 240
+PLOTTED, HOVERED_FRAMES, RERUNS = 128, 240, 200
+KERNEL_MEMORY = """import ipywidgets, psutil
+print(len(ipywidgets.widget._instances), psutil.Process().memory_info().rss >> 20)"""
 COLOURS = ["bank", "vector", "thread", "row", "column", "offset"]
 
 # Milliseconds from choosing a colour until the frame after the one that shows it.
@@ -77,6 +79,21 @@ def time_inspector(notebook: lab.Lab) -> None:
     print(f"  (slowest of {len(pastes)}: {max(pastes):.0f} ms)")
 
 
+def measure_reruns(notebook: lab.Lab, side: int) -> None:
+    """The code that measures runs in the same cell, so it should find no widget open."""
+    tools = notebook.page.context.new_cdp_session(notebook.page)
+    for run in range(1, RERUNS + 1):
+        notebook.show(f"cn.show('Sw<3,3,3> o ({side},{side}):({side},1)')")
+        if run in (10, RERUNS // 2, RERUNS):
+            widgets, resident = notebook.run(KERNEL_MEMORY)[0]["text"].split()
+            tools.send("HeapProfiler.collectGarbage")
+            heap = tools.send("Runtime.getHeapUsage")
+            browser = (heap["usedSize"] + heap["backingStorageSize"]) >> 20
+            print(
+                f"{side}×{side}, run {run}: {widgets} widgets left open, kernel {resident} MiB, browser {browser} MiB"
+            )
+
+
 def time_plot(folder: Path) -> None:
     shape, stride = (PLOTTED, PLOTTED), (PLOTTED, 1)
     ours, theirs = folder / "ours.png", folder / "theirs.png"
@@ -93,5 +110,6 @@ with chromium.launched() as browser, lab.opened(browser) as notebook:
     time_inspector(notebook)
     for side in (256, 1024):
         time_widget(notebook, side)
+    measure_reruns(notebook, 256)
 with tempfile.TemporaryDirectory() as folder:
     time_plot(Path(folder))

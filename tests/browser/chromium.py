@@ -13,7 +13,7 @@ SETTING = "CUTLASS_NB_BROWSER"
 NAMES = ("chromium", "chromium-browser", "google-chrome")
 MISSING = f"The tests need Chromium or Chrome. Install one, or set {SETTING} to the path of its program."
 SLOW_LOAD = "[anywidget] Failed to initialize model"  # on a busy machine; the views recover from it
-TIMEOUT = 60  # seconds, for anything that is awaited
+TIMEOUT = 180  # seconds, for anything that is awaited; a busy machine can take over a minute to start JupyterLab
 
 
 def find(playwright):

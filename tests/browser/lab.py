@@ -66,11 +66,15 @@ class Lab:
         self.page.evaluate(f"(index) => {{ ({NOTEBOOK}).content.activeCellIndex = index; }}", cell)
         self.page.evaluate(f"(index) => {{ {NOTEBOOK}.content.scrollToItem(index); }}", cell)
 
-    def run(self, code):
-        """Runs `code` in the active cell, and returns the outputs as a notebook file would hold them."""
+    def start(self, code):
+        """Puts `code` in the active cell, and starts to run it."""
         self.page.wait_for_function(IDLE)
         self.page.evaluate(f"(code) => {{ {CELL}.sharedModel.setSource(code); {CELL}.clearExecution(); }}", code)
         self.command("notebook:run-cell")
+
+    def run(self, code):
+        """Runs `code` in the active cell, and returns the outputs as a notebook file would hold them."""
+        self.start(code)
         self.page.wait_for_function(f"{CELL}.executionCount && {IDLE}")
         outputs = self.page.evaluate(f"{CELL}.outputs.toJSON()")
         for output in outputs:
@@ -109,7 +113,7 @@ def opened(browser, **options):
 
 
 @contextlib.contextmanager
-def server(home):
+def server(home, *options):
     """Serves the folder `home`, which also holds Jupyter's settings and our extension, and yields the URL."""
     for name, values in SETTINGS.items():
         path = home / "config/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
@@ -123,7 +127,7 @@ def server(home):
     environment |= {"JUPYTER_TOKEN": token, "IPYTHONDIR": str(home / "ipython")}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]  # if it is taken meanwhile, the server moves on to another
-    command = [sys.executable, "-m", "jupyterlab", f"--port={port}", *OPTIONS]
+    command = [sys.executable, "-m", "jupyterlab", f"--port={port}", *OPTIONS, *options]
     with (home / "log").open("w") as log:
         process = subprocess.Popen(command, cwd=home, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     try:

@@ -12,6 +12,14 @@ from tests.browser.chromium import TIMEOUT
 from tests.views.examples import LABEL
 
 OVERHANG = 12  # pixels right of the cells
+IN_SIGHT = """(frame) => {
+    frame.scrollIntoView();
+    const outer = frame.closest(".jp-WindowedPanel-outer").getBoundingClientRect();
+    const parts = [...frame.querySelectorAll(".cn-control, .cn-message, .cn-remark, .cn-stage, .cn-readout")];
+    const boxes = parts.filter((part) => part.checkVisibility()).map((part) => part.getBoundingClientRect());
+    return boxes.length && boxes.every(({ top, bottom, left, right }) =>
+        top >= outer.top - 1 && bottom <= outer.bottom && left >= outer.left && right <= outer.right);
+}"""
 
 expect.set_options(timeout=TIMEOUT * 1000)
 
@@ -51,6 +59,4 @@ def assert_label_is_text(scene):
 def assert_fits(frame):
     """With the view scrolled to the top of the notebook, its controls, grids and readout are all wholly in sight."""
     assert frame.page.viewport_size == {"width": 1280, "height": 720}
-    for part in frame.locator(".cn-control:visible, .cn-remark, .cn-stage, .cn-readout:visible").all():
-        frame.evaluate("(frame) => frame.scrollIntoView()")
-        expect(part).to_be_in_viewport(ratio=0.99)
+    frame.page.wait_for_function(IN_SIGHT, arg=frame.element_handle(), polling=100)

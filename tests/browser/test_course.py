@@ -1,7 +1,10 @@
 """A reader's copy of the course in a real JupyterLab: saved pictures, links, `%%cuda` cells and exercises."""
 
 import io
+import posixpath
 import re
+from pathlib import Path
+from urllib.parse import unquote
 
 import nbformat
 import numpy as np
@@ -12,11 +15,21 @@ from playwright.sync_api import expect
 from cutlass_nb.course.pages import copy_to
 from tests.browser.lab import IDLE, NOTEBOOK, Lab, server
 from tests.browser.scenes import assert_fits
+from tests.course.notebooks import NOTEBOOKS, links, prose
 
 pytestmark = pytest.mark.xdist_group("course")
 
 LESSON = "notebooks/04_swizzles.ipynb"
 WIDGET = "application/vnd.jupyter.widget-view+json"
+ARRIVED = f"""([path, anchor]) => {{
+    const page = {NOTEBOOK};
+    if (page.context?.path !== path || !page.isRevealed) return false;
+    const {{ top, bottom }} = page.node.getBoundingClientRect();
+    return !anchor || [...page.node.querySelectorAll("h1, h2, h3, h4")].some((heading) => {{
+        const box = heading.getBoundingClientRect(), words = heading.textContent.replace("¶", "");
+        return words.replaceAll(" ", "-") === anchor && box.height && box.top >= top - 1 && box.bottom <= bottom;
+    }});
+}}"""
 
 
 def saved_views(path):
@@ -45,7 +58,10 @@ def home(browser, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def lab(browser, home):
-    with server(home) as url, (lab := Lab(browser, url, "notebooks/index.ipynb", kernel=False)).page:
+    with (
+        server(home, "--LabApp.notebook_starts_kernel=False") as url,
+        (lab := Lab(browser, url, "notebooks/index.ipynb", kernel=False)).page,
+    ):
         yield lab
 
 
@@ -116,3 +132,19 @@ def test_a_double_click_on_a_hint_opens_only_the_hint_and_diffs_are_coloured(lab
     solution.locator("summary").click()
     added = solution.locator("code > span", has_text=re.compile(r"^\+")).first
     expect(added).to_have_css("background-color", "rgba(46, 160, 67, 0.25)")
+
+
+def test_the_lessons_links_open_their_pages_at_their_headings(lab, home):
+    """Every link to a heading is followed, and of the links to whole files, one for each kind of file."""
+    every = sorted({path.name * link.startswith("#") + link for path in NOTEBOOKS for link in links(prose(path))})
+    chosen = {link if "#" in link else Path(link).suffix: link for link in every}.values()
+    cell = nbformat.v4.new_markdown_cell(" ".join(f"[{i}]({link})" for i, link in enumerate(chosen)))
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), home / "notebooks/links.ipynb")
+    lab.open("notebooks/links.ipynb", kernel=False)
+    anchors = lab.page.locator(".jp-Notebook:visible .jp-RenderedMarkdown a[href*='/files/']")
+    expect(anchors).to_have_count(len(chosen))
+    for link, element in zip(chosen, anchors.element_handles(), strict=True):
+        name, _, anchor = unquote(link).partition("#")
+        print(link)  # so that a failure shows which
+        element.dispatch_event("click")
+        lab.page.wait_for_function(ARRIVED, arg=[posixpath.normpath(f"notebooks/{name}"), anchor], polling=50)

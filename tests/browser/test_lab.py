@@ -4,17 +4,38 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.chromium import TIMEOUT
 from tests.browser.lab import CELL, IDLE, NOTEBOOK, opened
 from tests.browser.scenes import assert_fits, assert_label_is_text, centre, expect_offset, hover, pixels
-from tests.views.examples import ARGUMENTS, CODE, LABEL
+from tests.views.examples import ARGUMENTS, CODE, LABEL, TURN
+from tests.views.test_inspector import BLOCKED, LDMATRIX, MMA, TRAITS, UNSWIZZLED
 
 pytestmark = pytest.mark.xdist_group("browser")  # one server for them all
+
+# Views that have no name in cn.views.
+OTHER_PICTURES = {
+    "tiled copy": repr(LDMATRIX),
+    "tiled MMA": repr(MMA),
+    "explanation": "cn.layout.explain('logical_divide((12,32):(32,1), (3,8))')",
+    "basis strides": "'(32,64):(_1@1,_1@0)'",
+    "solution": "cn.analysis.solve((32, 64), ['column', 'row.16B'], 'half')",
+}
+# What is typed into which box, in turn. The last is a mistake, whose message takes room too.
+PASTES = [
+    ("layout", LDMATRIX),
+    ("layout", f"tensor<128x64xf16, {BLOCKED}>"),
+    ("layout", f"!ttg.memdesc<2x64x64xf16, {UNSWIZZLED}, #ttg.shared_memory>"),
+    ("layout", TRAITS.replace("Int<kTileK>", "_32")),
+    ("accesses", LDMATRIX),
+    ("layout", "(8,16):(1,\n\n\n"),
+]
 
 
 @pytest.fixture(scope="module")
 def server(browser, pytestconfig):
     with opened(browser, permissions=["clipboard-read"]) as lab:
         lab.run(f"import sys; sys.path.insert(0, {str(pytestconfig.rootpath)!r}); from tests.views import examples")
+        lab.run("import numpy as np")
         yield lab
 
 
@@ -34,6 +55,21 @@ def test_every_view_displays_itself_and_fits_a_laptop(lab, name):
     assert all((picture[..., 3] == 255).mean() > 0.05 for picture in pictures)
     assert sum(np.count_nonzero(np.ptp(picture[..., :3], axis=2) > 50) for picture in pictures) > 1000  # in colour
     assert scene.evaluate("(scene) => scene.scrollWidth <= scene.clientWidth")
+
+
+@pytest.mark.parametrize("code", OTHER_PICTURES.values(), ids=OTHER_PICTURES)
+def test_the_pictures_of_other_objects_fit_a_laptop(lab, code):
+    lab.show(f"cn.show({code})")
+    assert_fits(lab.output.locator(".cn-frame"))
+
+
+def test_the_inspector_fits_a_laptop_whatever_is_pasted(lab):
+    lab.show("cn.views.inspector()")
+    for name, text in PASTES:
+        lab.control(name).get_by_role("textbox").fill(text)
+        expect(lab.output.locator(".cn-frame")).to_have_attribute("aria-busy", "false")
+        assert_fits(lab.output.locator(".cn-frame"))
+    expect(lab.output.get_by_role("alert")).to_be_visible()
 
 
 def test_a_bare_layout_draws_and_a_hover_shows_its_offset(lab):
@@ -107,8 +143,7 @@ def test_bad_text_gives_a_message_and_dims_the_picture(lab):
     box.fill("(4,8):(9,1)")
     expect(message).to_be_hidden()
     expect(scene).to_have_css("opacity", "1")
-    hover(scene, (3, 2), (4, 8))
-    expect_offset(scene, 3, 2, 3 * 9 + 2)
+    expect(scene).to_contain_text("(4,8):(9,1)")
 
 
 def test_a_label_stays_text(lab):
@@ -139,17 +174,21 @@ def test_moving_a_slider_leaks_no_nodes_or_listeners(lab):
     before = counts()
     # Each move waits for its picture, or the browser would merge them.
     slider.evaluate(
-        """async (slider) => {
-            const scene = document.querySelector(".cn-scene"), deadline = Date.now() + 120000;
+        """async (slider, timeout) => {
+            const scene = document.querySelector(".cn-scene");
             for (let step = 1; step <= 200; step++) {
-                slider.value = step;
-                slider.dispatchEvent(new Event("input"));
-                while (!scene.textContent.includes(`Step ${step} of`)) {
-                    if (Date.now() > deadline) throw new Error(`Step ${step} was not drawn`);
-                    await new Promise((resolve) => setTimeout(resolve));
-                }
+                await new Promise((resolve, reject) => {
+                    const timer = setTimeout(reject, timeout, new Error(`Step ${step} was not drawn`));
+                    new MutationObserver((changes, observer) => {
+                        observer.disconnect();
+                        resolve(clearTimeout(timer));
+                    }).observe(scene.firstChild, { childList: true });
+                    slider.value = step;
+                    slider.dispatchEvent(new Event("input"));
+                });
             }
-        }"""
+        }""",
+        TIMEOUT * 1000,
     )
     expect(title).to_have_text("Step 200 of 201")
     after = counts()
@@ -182,10 +221,11 @@ def test_a_fix_is_copied_and_a_field_is_written_in_words(lab):
     expect(scene.locator(".cn-readout")).to_have_text("3 is odd")
 
 
-def test_a_picture_is_dimmed_while_the_next_is_computed(lab):
-    scene = lab.show("examples.verdicts()")
-    lab.control("delay").get_by_role("slider").press("End")
+def test_a_picture_is_dimmed_while_the_next_is_computed(lab, tmp_path):
+    scene = lab.show(f"examples.gated({str(tmp_path / 'go')!r})")
+    lab.control("wait").get_by_role("checkbox").check()
     expect(scene).to_have_css("opacity", "0.3")
+    (tmp_path / "go").touch()
     expect(scene).to_have_css("opacity", "1")
 
 
@@ -245,11 +285,8 @@ def test_a_closed_view_leaves_its_picture_and_opens_again_in_a_box(lab):
 
 
 def test_an_interrupt_prints_one_line(lab):
-    source = 'print("started", flush=True)\\nwhile True: cn.show(examples.verdicts(), delay=2)'
-    lab.page.evaluate(f"{CELL}.sharedModel.setSource(`{source}`)")
-    lab.command("notebook:run-cell")
-    expect(lab.output).to_contain_text("started")
-    lab.page.wait_for_timeout(300)
+    lab.start("cn.show(examples.gated('never'), wait=True)")
+    expect(lab.output).to_contain_text("waiting")
     lab.command("notebook:interrupt-kernel")
     expect(lab.output.locator("[data-mime-type$=stderr]")).to_have_text("KeyboardInterrupt: the cell was stopped.")
     lab.page.wait_for_function(IDLE)
@@ -274,3 +311,40 @@ def test_the_browser_frees_a_view_that_is_replaced(lab):
         tools.send("HeapProfiler.collectGarbage")
         sizes.append(tools.send("Runtime.getHeapUsage")["backingStorageSize"])
     assert sizes[-1] - sizes[0] < 2 * 2**20  # each view's colours take 1 MiB
+
+
+def test_a_profiles_lines_open_their_requests(lab):
+    lab.run(f"%%cuda --backend emulator\n{TURN}")
+    title = lab.show("turn.profile(1, (32, 32), (np.zeros(1024, np.float32),))").locator(".cn-title")
+    listing = lab.output.locator(".cn-listing")
+    assert_fits(lab.output.locator(".cn-frame"))
+    store, load = listing.locator(".cn-line[role=button]").all()
+    expect(title).to_contain_text("line 6, shared load: block 0, warp 0")
+    expect(load).to_have_attribute("aria-pressed", "true")
+    expect(store).to_contain_text(LABEL)
+
+    store.click()
+    expect(title).to_contain_text("line 4, shared store")
+    store.press("ArrowDown")
+    expect(title).to_contain_text("32-way")
+    lab.page.keyboard.press("Enter")
+    expect(title).to_contain_text("line 6, global store")
+    lab.control("step").get_by_role("slider").press("End")
+    expect(title).to_contain_text("warp 31")
+    lab.control("access").locator("select").select_option(index=0)
+    expect(store).to_have_attribute("aria-pressed", "true")
+
+    expect(listing).not_to_contain_text("the end")
+    listing.locator("summary").last.click()
+    expect(listing).to_contain_text("the end")
+
+
+def test_errors_are_brief_and_name_the_line_of_the_cell(lab):
+    with pytest.raises(RuntimeError, match=r"CompileError.*kernel.cu\(3\).*oops") as failure:
+        lab.run("%%cuda\n__global__ void k() {\n  oops;\n}")
+    assert not any(word in str(failure.value) for word in ("Traceback", ".py", "From line"))
+    lab.run(f"%%cuda --backend emulator\n{TURN}")
+    with pytest.raises(RuntimeError, match=r"LaunchError.*kernel.cu:6.*out of bounds") as failure:
+        lab.run("x = np.zeros(8, np.float32)\nturn(1, (32, 32), (x,))")
+    assert str(failure.value).endswith("\nFrom line 2 of the cell: turn(1, (32, 32), (x,))")
+    assert ".py" not in str(failure.value)

@@ -8,7 +8,7 @@ import cutlass_nb as cn
 from cutlass_nb.views.colours import Palette
 from tests.browser.chromium import new_page
 from tests.browser.scenes import assert_label_is_text, expect_offset, hover, pixels
-from tests.views.examples import LABEL, chequered, counter, labelled
+from tests.views.examples import LABEL, TURN, chequered, counter, labelled
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -60,3 +60,12 @@ def test_a_tall_tooltip_fits_and_moves_nothing(saved):
     expect(readout).to_have_text("1 2 3 4 7")
     assert scene.bounding_box() == before
     assert readout.evaluate("(box) => box.scrollHeight <= box.clientHeight")
+
+
+def test_a_profile_has_its_listing(saved):
+    scene = saved(cn.Kernel(TURN, "turn").profile(1, (32, 32), (np.zeros(1024, np.float32),)))
+    listing = scene.page.locator(".cn-listing")
+    expect(listing).to_contain_text(LABEL)
+    expect(scene).to_contain_text("32-way")
+    scene.page.emulate_media(color_scheme="dark")
+    expect(listing).to_have_css("background-color", "rgb(17, 17, 17)")

@@ -1,5 +1,6 @@
 """Views for the tests of both renderers."""
 
+import os
 import time
 
 import numpy as np
@@ -35,6 +36,12 @@ ARGUMENTS = {
 }
 LABEL = "</script><b>$x^"
 CODE = "using Tile = Layout<Shape<_8,_8>>;\n  // <b>two</b> lines"
+TURN = f"""__global__ void turn(float* x) {{
+  __shared__ float tile[32][32];
+  tile[threadIdx.y][threadIdx.x] = 1;  // {LABEL}
+  __syncthreads();
+  x[32 * threadIdx.y + threadIdx.x] = tile[threadIdx.x][threadIdx.y];
+}}{chr(10) * 50}// the end"""
 
 
 def default_view(thing, **options):
@@ -66,10 +73,9 @@ def counter():
 
 
 def verdicts():
-    """Its `size` may not exceed its `limit`, and it leads with a verdict and code. A `delay` makes it slow."""
+    """Its `size` may not exceed its `limit`, and it leads with a verdict and code."""
 
-    def build(limit, size, delay):
-        time.sleep(delay)
+    def build(limit, size):
         words = {"parity": ["{x} is even", "{x} is odd"]}
         cells = np.arange(size)[None]
         grid = Grid("", Axis(), Axis(), cells, {"parity": cells % 2}, tooltip="{parity}", words=words)
@@ -77,4 +83,17 @@ def verdicts():
         return Scene("Sizes", [[grid]], Palette("count", 64), lead=lead)
 
     size = Control([1, 2, 4, 32, 64], 4, narrow=lambda values: [n for n in (1, 2, 4, 32, 64) if n <= values["limit"]])
-    return Explorer(build, {"limit": Control(range(1, 65), 64), "size": size, "delay": Control([0, 2], 0)})
+    return Explorer(build, {"limit": Control(range(1, 65), 64), "size": size})
+
+
+def gated(path):
+    """With its box ticked, it prints "waiting" and is not drawn until the file `path` exists."""
+
+    def build(wait):
+        if wait:
+            print("waiting", flush=True)
+        while wait and not os.path.exists(path):
+            time.sleep(0.05)
+        return labelled("Gated").build()
+
+    return Explorer(build, {"wait": Control([False, True], False)})

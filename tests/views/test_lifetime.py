@@ -32,27 +32,31 @@ def run():
     manager.shutdown_kernel(now=True)
 
 
-def test_200_runs_of_a_cell_leave_one_view_open(run):
-    counts = []
-    for _ in range(200):
-        run("view = cn.show('(2,2):(1,2)')", "again")
-        counts.append(run("len(ipywidgets.widget._instances)"))
-    assert set(counts) == {counts[0]}
+def growth(run, code, cell, turns):
+    """How many more widgets and bytes are alive after `turns` more runs of a cell."""
+    measures = []
+    for count in (1, 1, turns):
+        for _ in range(count):
+            run(code, cell)
+        for _ in range(3):  # which pushes the result out of IPython's _, __ and ___
+            measure = ast.literal_eval(run(MEASURE))
+        measures.append(measure)
+        run("tracemalloc.start()")
+    run("tracemalloc.stop()")
+    return [after - before for before, after in zip(*measures[1:], strict=True)]
+
+
+def test_200_runs_of_a_cell_leave_widgets_and_memory_flat(run):
+    widgets, memory = growth(run, "view = cn.show('(64,64):(1,64)')", "again", 200)
+    assert widgets == 0
+    assert memory < 200 * 2**13  # IPython keeps a little of each run, but one array of a view's offsets is 32 KiB
 
 
 @pytest.mark.parametrize("code", ["cn.show({})", "cn.views.layout({})", "cn.layout.parse({})"])
 def test_a_large_view_is_freed_when_its_cell_runs_again(run, code):
-    measures = []
-    for turn in range(5):
-        run("tracemalloc.start()" if turn == 1 else "pass")
-        run(code.format("'(1024,1024):(1024,1)'"), "large" if "show" in code else None)
-        for _ in range(3):  # which pushes the result out of IPython's _, __ and ___
-            measure = ast.literal_eval(run(MEASURE))
-        measures.append(measure)
-    run("tracemalloc.stop()")
-    (widgets, memory), (later_widgets, later_memory) = measures[1], measures[-1]
-    assert later_widgets == widgets
-    assert later_memory - memory < 2**22  # one array of its offsets is 8 MiB
+    widgets, memory = growth(run, code.format("'(512,512):(512,1)'"), "large" if "show" in code else None, 2)
+    assert widgets == 0
+    assert memory < 2**20  # one array of its offsets is 2 MiB
 
 
 def test_a_view_stays_open_while_any_cell_displays_it(run):

@@ -185,3 +185,22 @@ def test_a_button_may_choose_a_step_that_the_last_scene_lacked():
     view = cn.show(counter(), length=2)
     view.press("Last")
     assert (view.controls["step"].value, view.scene.title) == (249, "Step 249 of 250")
+
+
+@pytest.mark.parametrize(("name", "value"), [("colour", "bnak"), ("colour", 3), ("layout", 4), ("step", "last")])
+def test_a_value_set_from_python_is_refused_if_it_is_no_option(name, value):
+    controls = {"colour": Control(["offset", "bank"], "bank"), "layout": Control(None, "")}
+    view = cn.show(Explorer(lambda **values: labelled().build(), controls, playable=True))
+    before = view.controls[name].value
+    with pytest.raises(cn.Error, match=repr(value)):
+        view.controls[name].value = value
+    assert view.controls[name].value == before
+
+
+def test_controls_can_be_linked_and_a_number_stays_in_range():
+    view, slider = cn.show(counter()), ipywidgets.IntSlider(min=-999, max=999)
+    step = view.controls["step"]
+    ipywidgets.dlink((slider, "value"), (step, "value"))
+    for value, shown in [(7, 7), (999, step.max), (-3, step.min)]:
+        slider.value = value
+        assert (step.value, view.scene.title, view.canvas.message) == (shown, f"Step {shown} of 201", "")

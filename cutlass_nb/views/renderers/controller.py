@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.views.explorer import Explorer
+from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.profiles import Annotated
 from cutlass_nb.views.renderers import wire
 from cutlass_nb.views.scene import printable
@@ -57,6 +57,12 @@ class Controller:
         except BaseException as error:  # a bug or an interrupt, but the picture is out of date all the same
             self.message = f"The picture could not be redrawn: {error!r}"
             raise
+
+    def assign(self, name: str, value: Any) -> None:
+        """Sets a control from Python. An integer goes to the nearest option, and any other invalid value is refused."""
+        if not all(isinstance(each, numbers.Integral) for each in (value, self._chosen[name])):
+            self.explorer.controls.get(name, Control(self.options[name], 0)).check(name, value, self.values)
+        self.change({name: max(value, 0) if name == "step" and self.explorer.playable else value})
 
     def handle(self, event: Mapping[str, Any]) -> None:
         """Applies an event from the browser: `{"set": {name: value}, "press": caption or None}`."""

@@ -20,6 +20,8 @@ class ControlState(traitlets.HasTraits):
 
     value = traitlets.Any()
     options = traitlets.Any()
+    min = property(lambda self: self.options[0], doc="A slider's lowest value.")
+    max = property(lambda self: self.options[-1], doc="A slider's highest value.")
 
 
 class View(anywidget.AnyWidget):
@@ -54,13 +56,18 @@ class View(anywidget.AnyWidget):
         """Why the scene does not match the controls, or "" if it does."""
         return self._controller.message
 
+    @property
+    def canvas(self) -> "View":
+        """The view itself. It is kept for programs that read `view.canvas.message`."""
+        return self
+
     def press(self, caption: str) -> None:
         """Presses the button with this caption."""
         self._update(self._controller.change, {}, caption)
 
     def _set(self, name: str, value: Any) -> None:
         if value != self._controller.values[name]:
-            self._update(self._controller.change, {name: value})
+            self._update(self._controller.assign, name, value)
 
     def _update(self, change: Callable[..., None], *arguments: Any) -> None:
         try:

@@ -1,6 +1,7 @@
 // The bar of controls above a picture. Python describes each control (`_control` in controller.py) with every frame.
 
 const PLAY_INTERVAL = 700; // milliseconds between steps
+const WIDE_BOX = 100; // characters in a line of a wide text box
 
 // Each kind of control adds its inputs to `box`, calls `set(value)` when the reader changes it, and returns a function
 // that shows a new description.
@@ -12,7 +13,7 @@ const CONTROLS = {
     return ({ value, hint }) => {
       if (input.value !== value) input.value = value;
       input.placeholder = hint;
-      if (wide) input.rows = clamp(value.split("\n").length, 1, 4);
+      if (wide) input.rows = clamp(sum(value.split("\n").map(({ length }) => Math.ceil(length / WIDE_BOX) || 1)), 1, 4);
       else if (input !== document.activeElement) input.size = clamp(Math.max(hint.length, value.length), 8, 48);
     };
   },

@@ -45,7 +45,7 @@ class GridView {
     box.style.flexBasis = `${width}px`;
     this.caption = element(box, "cn-caption", grid.title);
     this.stage = element(box, "cn-stage");
-    this.stage.style.maxWidth = `${width}px`;
+    this.stage.style.width = `${width}px`;
     Object.assign(this.stage, { tabIndex: 0, role: "img", ariaLabel: grid.title });
     [this.base, this.overlay] = [0, 1].map(() => element(this.stage, "", "", "canvas").getContext("2d"));
     element(this.stage, "cn-axis cn-across", grid.x.name).style.left = `${left}px`;
@@ -207,7 +207,9 @@ class GridView {
     });
     const longest = labels.reduce((most, [, , lines]) => Math.max(most, ...lines.map((line) => line.length)), 1);
     const tallest = labels.reduce((most, [, , lines]) => Math.max(most, lines.length), 1);
-    const size = Math.min(LARGEST_LABEL, (across * 0.8) / (0.602 * longest), (down - 2) / tallest);
+    // A label takes 80% of its cell's width, or up to 95% if it would otherwise be too small, as in a narrow notebook.
+    const filling = across / (0.602 * longest);
+    const size = Math.min(clamp(0.8 * filling, SMALLEST_LABEL, LARGEST_LABEL), 0.95 * filling, (down - 2) / tallest);
     if (size < SMALLEST_LABEL) return;
     Object.assign(base, { font: `${size}px ui-monospace, monospace`, textAlign: "center", textBaseline: "middle" });
     for (const [row, column, lines] of labels) {

@@ -60,7 +60,7 @@ class SceneView {
   }
 
   // Sets the grids' heights so that the readout ends within `room` pixels of the top of `frame`. The notes are fitted
-  // in too, as far as that costs no labels. Cells lose height only, which keeps the most labels legible.
+  // in too, if they can be without losing labels. Cells lose height only, which keeps the most labels legible.
   fit(frame, room) {
     for (const row of this.rows) {
       for (const { caption } of row) caption.style.minHeight = "";
@@ -71,8 +71,9 @@ class SceneView {
     for (const grid of this.grids) grid.setHeight(0);
     const height = (scale) => sum(this.rows.map((row) => Math.max(...row.map((grid) => grid.heightAt(scale)))));
     const free = room - (this.readout.getBoundingClientRect().bottom - frame.getBoundingClientRect().top);
+    const target = free - (height(0) + this.notes.offsetHeight <= free ? this.notes.offsetHeight : 0);
     let scale = 100;
-    while (scale > -100 && height(scale / 100) > free - (scale > 0 ? this.notes.offsetHeight : 0)) scale--;
+    while (scale > -100 && height(scale / 100) > target) scale--;
     for (const grid of this.grids) grid.setHeight(grid.heightAt(scale / 100));
   }
 
