@@ -151,3 +151,19 @@ def test_a_remote_address_needs_an_instruction_for_the_cluster():
         cn.Kernel(source, "k", backend="emulator")(2, 1, (x,))
     cn.Kernel(source.replace("ld.shared", "ld.shared::cluster"), "k", backend="emulator")(2, 1, (x,))
     assert x.all()
+
+
+def test_a_block_may_exit_once_it_has_seen_every_remote_arrival():
+    source = """__global__ void __cluster_dims__(3) k(int waits) {
+      __shared__ unsigned long long barrier;
+      const unsigned own = __cvta_generic_to_shared(&barrier);
+      if (threadIdx.x == 0) asm volatile("mbarrier.init.shared.b64 [%0], 3;" :: "r"(own));
+      asm volatile("{ .reg .b32 a; barrier.cluster.arrive; barrier.cluster.wait; mapa.shared::cluster.u32 a, %0, %1;"
+                   "mbarrier.arrive.shared::cluster.b64 _, [a]; }" :: "r"(own), "r"(threadIdx.x));
+      if (threadIdx.x == 0 && waits)
+        asm volatile("{ .reg .pred p; W: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra W; }" :: "r"(own));
+    }"""
+    kernel = cn.Kernel(source, "k", backend="emulator")
+    kernel(3, 3, (1,))
+    with pytest.raises(cn.LaunchError, match="may have exited"):
+        kernel(3, 3, (0,))

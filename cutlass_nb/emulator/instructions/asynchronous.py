@@ -206,16 +206,18 @@ def _finder(form: Form, operand: Operand, initialising: bool = False) -> Finder:
         for access in batch.accesses(space, pointers, batch.active, DTYPES["b64"], 1, op="mbarrier", strong=strong):
             if access.region.space != "shared":
                 raise Fault(access.mask, f"uses an mbarrier in {access.region.name}, but it must be in shared memory")
-            if initialising:
-                batch.notify.storing(access, None)
-            for offset, lanes in split_by_value(access.offsets, access.mask):
+            users = dict(split_by_value(access.offsets, access.mask))
+            for offset, lanes in users.items():
                 barrier = batch.mbarriers.setdefault(offset, Mbarrier(offset, batch.threads, batch.notify))
                 if not initialising and (early := lanes & ~barrier.valid).any():
                     where = access.region.describe(offset)
                     raise Fault(early, f"uses an uninitialised mbarrier at {where}. Initialise it, then synchronise")
-                if not initialising:
-                    batch.notify.loading(access)
-                yield barrier, lanes
+            if initialising:
+                batch.notify.storing(access, None)
+            else:
+                batch.notify.loading(access)
+            for offset, lanes in users.items():
+                yield batch.mbarriers[offset], lanes
                 batch.notify.mbarrier_used(offset, lanes)
 
     return find
