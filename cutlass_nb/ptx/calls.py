@@ -1,9 +1,9 @@
 """The call graph of a kernel: which functions it can reach, where each call may go, and what recursion must save."""
 
 import functools
-from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeGuard
 
+from cutlass_nb.ptx.flow import reachable
 from cutlass_nb.ptx.operands import Address, Operand, Variable
 from cutlass_nb.ptx.parser import PtxFunction, PtxModule, Statement, names_in
 
@@ -27,11 +27,11 @@ class CallGraph:
 
     def __init__(self, module: PtxModule, kernel: str) -> None:
         self.module = module
-        self.symbols = _closure([kernel], self._mentions)
+        self.symbols = reachable([kernel], self._mentions)
         pointers = {name for symbol in self.symbols for name in self._mentions(symbol, calls=False)}
         functions = [module.functions[name] for name in self.symbols if name in pointers & module.functions.keys()]
         self._address_taken = [each for each in functions if each.defined and not each.is_kernel]
-        self._descendants = functools.cache(lambda name: _closure(self._callees(name), self._callees))
+        self._descendants = functools.cache(lambda name: reachable(self._callees(name), self._callees))
 
     def targets(self, caller: PtxFunction, call: CallSite) -> list[str]:
         """The functions that a call may go to: if it is indirect, all of its signature whose address is taken."""
@@ -85,15 +85,3 @@ def names_across(function: PtxFunction, position: int) -> list[str]:
 
 def _is_call(item: object) -> TypeGuard[Statement]:
     return isinstance(item, Statement) and item.name == "call"
-
-
-def _closure(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> list[str]:
-    """Everything that can be reached from `start`, in breadth-first order."""
-    found = list(dict.fromkeys(start))
-    seen = set(found)
-    for name in found:
-        for neighbour in neighbours(name):
-            if neighbour not in seen:
-                seen.add(neighbour)
-                found.append(neighbour)
-    return found

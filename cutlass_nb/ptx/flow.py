@@ -2,11 +2,14 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from cutlass_nb.ptx.instruction import Instruction, members, union
 from cutlass_nb.ptx.locations import Location
+
+Node = TypeVar("Node")
 
 _ARITHMETIC = ("setp", "mov", "cvt", "add", "sub", "mul", "and", "or", "xor", "not", "shl", "shr", "selp")
 
@@ -40,6 +43,18 @@ def build_graph(instructions: Sequence[Instruction], waits: Mapping[int, bool]) 
     blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
     _look_ahead(blocks)
     return entry
+
+
+def reachable(
+    start: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]], within: Container[Node] | None = None
+) -> list[Node]:
+    """The nodes that can be reached from `start`, in breadth-first order, optionally staying `within` some."""
+    found, queue = dict[Node, None](), list(start)
+    for node in queue:
+        if node not in found and (within is None or node in within):
+            found[node] = None
+            queue += neighbours(node)
+    return list(found)
 
 
 def _split(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
@@ -97,11 +112,8 @@ def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
         tails = [block for block in predecessors[header] if position[block] >= position[header]]
         if not tails:
             continue
-        body, unvisited = {header}, list(tails)
-        while unvisited:
-            if (block := unvisited.pop()) not in body and position[block] > position[header]:
-                body.add(block)
-                unvisited += predecessors[block]
+        later = set(blocks[position[header] + 1 :])
+        body = {header, *reachable(tails, predecessors.__getitem__, within=later)}
         for block in body:
             loops[block].append(position[header])
 
@@ -129,15 +141,8 @@ def _is_endless(header: BasicBlock, body: set[BasicBlock], tails: Sequence[Basic
     exits = [block for block in body if not body.issuperset(block.successors)]
     if any(_inputs_of_branch(block) & written for block in exits):
         return False
-    for way_out in exits:
-        reached, unvisited = {way_out}, [header]
-        while unvisited:
-            if (block := unvisited.pop()) in body and block not in reached:
-                if block in tails:
-                    return False
-                reached.add(block)
-                unvisited += block.successors
-    return True
+    detours = (reachable([header], lambda block: block.successors, within=body - {way_out}) for way_out in exits)
+    return all(set(tails).isdisjoint(blocks) for blocks in detours)
 
 
 def _inputs_of_branch(block: BasicBlock) -> int:

@@ -1,4 +1,4 @@
-"""PTX's types and literals, as NumPy's. A packed type such as `f16x2` is the unsigned integer that holds it."""
+"""PTX's types, as NumPy dtypes. A packed type such as `f16x2` is the unsigned integer that holds it."""
 
 import numpy as np
 

@@ -118,9 +118,7 @@ class Clocks:
         return clock
 
     def fence_proxy(self, mask: np.ndarray) -> None:
-        """A `fence.proxy.async`: the accesses that happen before the lanes in `mask` are ordered before TMA and
-        `wgmma`.
-        """
+        """A `fence.proxy.async`: what happens before the lanes in `mask` is now ordered before TMA and `wgmma`."""
         known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
         known = compact(np.maximum(self.proxied, known))
         self.proxied = spread(known, (len(known), self.threads))

@@ -11,7 +11,7 @@ import numpy as np
 
 from cutlass_nb.emulator.checks.findings import Check
 from cutlass_nb.emulator.checks.global_shadow import STRONG, THREAD, TIME_SHIFT, Footprint, GlobalShadow, TimedAccess
-from cutlass_nb.emulator.checks.idioms import Idioms
+from cutlass_nb.emulator.checks.idioms import Idioms, synchronisation_advice
 from cutlass_nb.emulator.checks.ordering import Ordering
 from cutlass_nb.emulator.machine.batch import Batch, LaunchState
 from cutlass_nb.emulator.machine.lanes import ZERO, spread
@@ -105,10 +105,7 @@ class GlobalRaceCheck(Check):
             suspects = suspects[~self._ordered(footprint.lanes[suspects], earlier[suspects], verb)]
         if not len(suspects):
             return
-        lost = np.zeros(len(suspects), bool)
-        harmful = ~lost
-        if values is not None:
-            harmful, lost = self._judge_store(footprint, values, suspects, earlier[suspects], verb)
+        harmful, lost = self._judge(footprint, values, suspects, earlier[suspects], verb)
         for i in np.flatnonzero(harmful)[:1]:
             self._report(footprint, suspects[i], int(earlier[suspects[i]]), verb, bool(lost[i]))
 
@@ -133,13 +130,15 @@ class GlobalRaceCheck(Check):
             ordered |= np.where(same_block, within, between) & (time < clocks.last_acquire(block, thread))
         return ordered
 
-    def _judge_store(
-        self, footprint: Footprint, values: np.ndarray, suspects: np.ndarray, earlier: np.ndarray, verb: str
+    def _judge(
+        self, footprint: Footprint, values: np.ndarray | None, suspects: np.ndarray, earlier: np.ndarray, verb: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Which of a store's unordered conflicts do harm, and which of them are lost updates.
+        """Which of an access's unordered conflicts do harm, and which of them are lost updates.
 
         An update is lost if the earlier reader of a cell stores to it now too, as in `++bins[b]`.
         """
+        if values is None:  # a load or an atomic
+            return np.ones(len(suspects), bool), np.zeros(len(suspects), bool)
         batch, access, lanes = self.batch, footprint.access, footprint.lanes[suspects]
         other = (earlier & THREAD) - self._first * batch.threads
         partner = other.clip(0, batch.shape[0] * batch.threads - 1)
@@ -169,11 +168,8 @@ class GlobalRaceCheck(Check):
                 "Use an atomic, such as atomicAdd, or give each thread an element of its own."
             )
         else:
-            advice = self._idioms.synchronisation_advice(same_warp=thread // WARP_SIZE == lane[1] // WARP_SIZE)
-            if cluster != self._first + lane[0]:
-                advice = _BETWEEN_BLOCKS
-            elif thread // launch.block_lanes != lane[1] // launch.block_lanes:
-                advice = "Synchronise the cluster between them."
+            same_block = cluster == self._first + lane[0]
+            advice = synchronisation_advice(launch, thread, lane[1]) if same_block else _BETWEEN_BLOCKS
             if earlier >> TIME_SHIFT == self._clocks.now:
                 advice = "Either value may win. Give each thread an element of its own, or use an atomic."
             deed = "reads" if instruction.name in ("ld", "ldu", "cp") or instruction.has("load") else "writes"

@@ -1,6 +1,7 @@
-"""Recognises, in a kernel's instructions, patterns that change what counts as a race or how to mend one."""
+"""Recognises patterns in a kernel, such as an `atomicCAS` loop, that change what counts as a race or how to fix one."""
 
-from cutlass_nb.emulator.machine.batch import Executable
+from cutlass_nb.emulator.machine.batch import Executable, LaunchState
+from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.instruction import Instruction, union
 from cutlass_nb.ptx.operands import Address, Operand, Register, elements
 
@@ -63,15 +64,16 @@ class Idioms:
         assert isinstance(operand, Address)
         return self._origin(operand.base), operand.offset
 
-    def synchronisation_advice(self, same_warp: bool) -> str:
-        """A sentence on how to order two threads of a block, which is safe to follow in this kernel."""
-        if not self.specialised:
-            return "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
-        return (
-            "Put a __syncwarp() between them."
-            if same_warp
-            else (
-                "Put a barrier between them that both warps reach, such as an mbarrier or a named barrier. If one lane "
-                "arrives for its warp, put a __syncwarp() before the arrival."
-            )
-        )
+
+def synchronisation_advice(launch: LaunchState, first: int, second: int) -> str:
+    """A sentence on how to order two lanes of a cluster, which is safe to follow in the launch's kernel."""
+    if first // launch.block_lanes != second // launch.block_lanes:
+        return "Synchronise the cluster between them."
+    if not launch.kernel.analysis(Idioms).specialised:
+        return "Put a __syncthreads() between them or, within a warp, a __syncwarp()."
+    if first // WARP_SIZE == second // WARP_SIZE:
+        return "Put a __syncwarp() between them."
+    return (
+        "Put a barrier between them that both warps reach, such as an mbarrier or a named barrier. If one lane arrives "
+        "for its warp, put a __syncwarp() before the arrival."
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.checks.clocks import Clocks
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Batch, BatchObserver
-from cutlass_nb.emulator.machine.lanes import WARPGROUP, ZERO, by_warp, compact, value_at
+from cutlass_nb.emulator.machine.lanes import FULL_MASK, WARPGROUP, ZERO, by_warp, compact, value_at
 from cutlass_nb.emulator.machine.observer import MOST_GROUPS, AsyncAccess, Channel, Queue
 from cutlass_nb.hardware import WARP_SIZE
 
@@ -62,7 +62,7 @@ class Ordering(BatchObserver):
             "bulk": CommitGroups(clocks, clocks.store_agents + lanes),
             "wgmma": CommitGroups(clocks, clocks.wgmma_agent(lanes - batch.thread_ids[0] % WARPGROUP)),
         }
-        self.exited = [ZERO] * batch.cluster.size  # for each block of a cluster, the clock of its threads that have
+        self.exited = [ZERO] * batch.cluster.size  # for each block of a cluster, the clock of its exited threads
         self._arrived: defaultdict[Channel, np.ndarray] = defaultdict(lambda: ZERO)  # the clock of all arrivals
         self._converged = ZERO  # when each lane last ran a `.sync.aligned` instruction with its whole warp
         self._published = self._arrived.copy()  # the clock of the arrivals in phases that have ended
@@ -132,5 +132,5 @@ class Ordering(BatchObserver):
     def waited(self, queue: Queue, in_flight: int) -> None:
         self.groups[queue].wait(self.batch.active, in_flight)
         if queue == "wgmma":  # the warp waits as one, and the end of a wgmma implies a proxy fence
-            self.clocks.sync_warps(self.batch.active, np.full((1, 1), 0xFFFFFFFF, np.uint32))
+            self.clocks.sync_warps(self.batch.active, FULL_MASK)
             self.clocks.finish_reads(self.batch.active)

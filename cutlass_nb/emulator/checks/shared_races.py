@@ -3,15 +3,14 @@
 import numpy as np
 
 from cutlass_nb.emulator.checks.findings import Check, FindingKind
-from cutlass_nb.emulator.checks.idioms import Idioms
+from cutlass_nb.emulator.checks.idioms import Idioms, synchronisation_advice
 from cutlass_nb.emulator.checks.ordering import Ordering
-from cutlass_nb.emulator.checks.shadow import Hazard, SharedShadow
+from cutlass_nb.emulator.checks.shared_shadow import Hazard, SharedShadow
 from cutlass_nb.emulator.machine.batch import Batch
 from cutlass_nb.emulator.machine.lanes import value_at
 from cutlass_nb.emulator.machine.memory import MemoryAccess
 from cutlass_nb.emulator.machine.observer import AsyncAccess
 from cutlass_nb.emulator.machine.placement import LIBRARY_SCRATCH
-from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.instruction import Instruction
 
 
@@ -64,17 +63,11 @@ class SharedRaceCheck(Check):
             return "missing wait", "Missing wait", f"the bulk copy {doing}. {advice}"
         who = launch.describe(cluster, thread)
         if hazard.unfenced:
-            rule = (
-                "TMA and wgmma see a store only after"
-                if hazard.verb == "reads"
-                else "TMA may overtake an access without"
-            )
-            advice = f"{rule} a fence.proxy.async. Put one after it, before the barrier."
+            rule = {"reads": "TMA and wgmma see a store only after", "writes": "TMA may overtake an access without"}
+            advice = f"{rule[hazard.verb]} a fence.proxy.async. Put one after it, before the barrier."
             return "race", "Missing proxy fence", f"{who} {hazard.other_verb} at {other.location}. {advice}"
         if agent < batch.threads:
-            advice = self._idioms.synchronisation_advice(same_warp=thread // WARP_SIZE == hazard.lane[1] // WARP_SIZE)
-            if thread // launch.block_lanes != hazard.lane[1] // launch.block_lanes:
-                advice = "Synchronise the cluster between them."
+            advice = synchronisation_advice(launch, thread, hazard.lane[1])
             problem = f"{who} {hazard.other_verb} at {other.location}, and nothing orders the two. {advice}"
             return "race", "Shared-memory race", problem
         if other.name == "cp" and not other.has("bulk"):

@@ -8,7 +8,7 @@ import numpy as np
 from cutlass_nb.emulator.checks.shared_races import SharedRaceCheck
 from cutlass_nb.emulator.machine.batch import Batch, BatchObserver
 from cutlass_nb.emulator.machine.lanes import NONE
-from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
+from cutlass_nb.emulator.machine.memory import MemoryAccess, forbid
 from cutlass_nb.ptx.flow import BasicBlock
 from cutlass_nb.ptx.instruction import members, registers_in
 from cutlass_nb.ptx.operands import Register
@@ -50,8 +50,7 @@ class Taint(BatchObserver):
             self._require_clean(block.instructions[-1].reads, lanes)
 
     def _require_clean(self, registers: int, mask: np.ndarray) -> None:
-        if (lanes := mask & self._tainted(registers)).any():
-            raise Fault(lanes, "uses an uninitialised value")
+        forbid(mask & self._tainted(registers), "uses an uninitialised value")
 
     def _result(self, fresh: np.ndarray) -> np.ndarray:
         """The lanes in which the running instruction's result is tainted."""

@@ -1,4 +1,4 @@
-"""Runs a launch under all the checks, and decides whether the undefined values that it produced matter.
+"""Runs a launch under all the checks, and decides whether it used any undefined values that it produced.
 
 Correct kernels read padding, and stages that were never filled, and then discard what they read. So a launch with
 such a read is repeated, in trials that fill unwritten memory differently. The read is a bug if any trial gives other

@@ -11,7 +11,5 @@ class UndefinedValueCheck(Check):
 
     def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
         here, who = self.batch.instruction.location, self.batch.describe(first(lanes))
-        self.suspect(
-            "uninitialised" if self.batch.instruction.name == "shfl" else "undefined",
-            f"{title} at {here}: {who} {deed}.",
-        )
+        message = f"{title} at {here}: {who} {deed}."
+        self.suspect("uninitialised" if self.batch.instruction.name == "shfl" else "undefined", message)

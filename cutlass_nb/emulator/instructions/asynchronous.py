@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes
+from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
-from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, value_at
+from cutlass_nb.emulator.machine.lanes import compact, split_by_value
 from cutlass_nb.emulator.machine.mbarriers import LARGEST_COUNT, Mbarrier, require_count
-from cutlass_nb.emulator.machine.memory import Fault
-from cutlass_nb.emulator.machine.observer import Queue
+from cutlass_nb.emulator.machine.memory import Fault, forbid
+from cutlass_nb.emulator.machine.observer import MOST_GROUPS, Queue
 from cutlass_nb.ptx.operands import Negated, Operand, Register, elements
 from cutlass_nb.ptx.types import DTYPES
 
@@ -20,21 +21,28 @@ _WORD = DTYPES["b32"]
 _PHASE_SHIFT = 32  # an arrival's token has the phase above the pending count
 
 
-@decodes(*(f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk") for step in ("commit", "wait")))
+_GROUPS = [f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk", "wgmma") for step in ("commit", "wait")]
+
+
+@decodes(*_GROUPS, "cp.async.wait_all", "wgmma.fence")
 def _group(form: Form) -> Action:
-    queue: Queue = "bulk" if form.instruction.has("bulk") else "cp.async"
+    """Commits a group of asynchronous work, or waits for all but the newest groups. `wgmma.fence` does neither."""
+    has = form.instruction.has
+    queue: Queue = "wgmma" if form.name == "wgmma" else "bulk" if has("bulk") else "cp.async"
+    commits, waits = has("commit_group", "wait_all"), has("wait_group", "wait_all")
     form.flag("read")
-    if form.instruction.has("commit_group"):
-        return lambda batch: batch.notify.committed(queue)
-    in_flight = form.groups_in_flight()
-    return lambda batch: batch.notify.waited(queue, in_flight)
+    if (in_flight := form.integer(0) if has("wait_group") else 0) >= MOST_GROUPS:
+        raise Unsupported
+    if queue == "wgmma":
+        warp_wide(form)
 
-
-@decodes("cp.async.wait_all")
-def _wait_for_all(form: Form) -> Action:
     def run(batch: Batch) -> None:
-        batch.notify.committed("cp.async")
-        batch.notify.waited("cp.async", 0)
+        if queue == "wgmma":
+            require_every_lane(batch)
+        if commits:
+            batch.notify.committed(queue)
+        if waits:
+            batch.notify.waited(queue, in_flight)
 
     return run
 
@@ -58,8 +66,7 @@ def _copy(form: Form) -> Action:
         sizes = compact(width * ~read_limit(batch) if ignores else read_limit(batch))
         whole, reading = (sizes == width).all(), batch.active
         if not whole:
-            if (wrong := reading & (sizes > width)).any():
-                raise Fault(wrong, f"gives a cp.async of {width} bytes a source of {value_at(sizes, first(wrong))}")
+            forbid(reading & (sizes > width), f"gives a cp.async of {width} bytes a source of {{}}", sizes)
             reading = compact(reading & (sizes > 0))
         values = np.zeros((1, 1, words), _WORD)
         if reading.any():
@@ -148,10 +155,7 @@ def _mbarrier(form: Form) -> Action:
 
 
 def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
-    """`mbarrier.arrive`.
-
-    Its result, a token for `test_wait`, holds the phase and the pending count before the arrival.
-    """
+    """`mbarrier.arrive`. Its result, a token for `test_wait`, holds the phase and pending count before the arrival."""
     may_complete = not form.flag("noComplete")
     expects = form.flag("expect_tx")
     result, pointer, amount = (*form.operands, 1)[:3]
@@ -169,8 +173,8 @@ def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
             batch.notify.arriving(barrier.channel, lanes, ordered)
             require_count(lanes, counts(batch), "an arrival count", least=1)
             barrier.arrive(lanes, counts(batch), drop)
-            if not may_complete and (ended := lanes & (barrier.phase != token >> _PHASE_SHIFT)).any():
-                raise Fault(ended, "completes the phase of an mbarrier with a .noComplete arrival, which must not")
+            if not may_complete:
+                forbid(lanes & (barrier.phase != token >> _PHASE_SHIFT), "ends a phase with a .noComplete arrival")
         write(batch, tokens)
         batch.made_progress()
 

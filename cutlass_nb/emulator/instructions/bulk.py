@@ -137,7 +137,7 @@ def _between_blocks(form: Form, reduction: str | None, dtype: np.dtype) -> Actio
     def run(batch: Batch) -> None:
         for request, (*addresses, size) in requests(batch, batch.active, *(read(batch) for read in reads)):
             target, source, barrier = map(request.resolve, addresses)
-            vectors = request.read("copy out", _vectors(request, source, size), barrier)
+            vectors = request.read("copy out", _vectors(request, source, size), barrier=barrier)
             index = _deliver(request, _vectors(request, target, size), barrier, "another block", bool(reduction))
             if reduction:
                 vectors = UPDATES[reduction](
@@ -166,7 +166,7 @@ def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, array: str,
         "copies to one block and signals an mbarrier of another. They must be in the same",
     )
     assert barrier
-    index = request.writing(places, offset, array, atomic)
+    index = request.announce("copy in", places, barrier=offset, array=array, atomic=atomic)
     batch.notify.arriving_later(barrier.channel, request.lanes, "bulk")
     barrier.expect_bytes(request.lanes, np.full((1, 1), -VECTOR_BYTES * len(places)))
     batch.notify.mbarrier_used(offset, request.lanes)

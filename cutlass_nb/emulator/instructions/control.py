@@ -6,8 +6,8 @@ from cutlass_nb.emulator.instructions.form import Form, Unsupported, decodes, no
 from cutlass_nb.emulator.instructions.warp import member_mask
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Action, Batch
-from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, value_at
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.lanes import compact, split_by_value
+from cutlass_nb.emulator.machine.memory import Fault, forbid
 
 _REDUCTIONS = {
     "popc": lambda true, voters: true,
@@ -28,16 +28,11 @@ def _jump(form: Form) -> Action:
 @decodes("trap", "brkpt")
 def _trap(form: Form) -> Action:
     def run(batch: Batch) -> None:
-        # Cooperative groups look for the grid's barrier in these registers, and trap if there is none.
-        if any("%envreg1" in each.operands for each in batch.kernel.instructions):
-            raise Fault(
-                batch.active,
-                "executes a trap, as this_grid().sync() does unless the launch is cooperative, which Kernel's never "
-                "are. Split the kernel into two launches there",
-            )
-        raise Fault(
-            batch.active, "executes a trap" if form.name == "trap" else "reaches a breakpoint, with no debugger"
-        )
+        deed = "executes a trap" if form.name == "trap" else "reaches a breakpoint, with no debugger"
+        if any("%envreg1" in each.operands for each in batch.kernel.instructions):  # where the grid's barrier is found
+            deed += ", as this_grid().sync() does unless the launch is cooperative, which Kernel's never are"
+            deed += ". Split the kernel into two launches there"
+        raise Fault(batch.active, deed)
 
     return run
 
@@ -58,9 +53,7 @@ def _barrier(form: Form) -> Action:
 
     def arrive(batch: Batch) -> None:
         own, arriving = numbers(batch), batch.active & ~batch.barriers.parked
-        if (wrong := arriving & (own >= BARRIERS)).any():
-            number = value_at(own, first(wrong))
-            raise Fault(wrong, f"uses barrier {number}, but a block has only barriers 0 to {BARRIERS - 1}")
+        forbid(arriving & (own >= BARRIERS), "uses barrier {}, but a block has only barriers 0 to 15", own)
         for number, lanes in split_by_value(batch.cluster.ranks * BARRIERS + own, compact(arriving)):
             if aligned and len(operands) == 1:
                 batch.notify.reaching_syncthreads(number, lanes)

@@ -7,19 +7,19 @@ nothing is ever ignored in silence.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cutlass_nb.emulator.instructions.special import SPECIAL_REGISTERS
 from cutlass_nb.emulator.machine.batch import Action, Batch, Meet, Reader, Step, Writer
 from cutlass_nb.emulator.machine.memory import WINDOWS
-from cutlass_nb.emulator.machine.observer import MOST_GROUPS
 from cutlass_nb.ptx.instruction import MEMORY_ORDERS, Instruction, registers_in
 from cutlass_nb.ptx.operands import SINK, Address, Negated, Operand, Register, Variable, elements
 from cutlass_nb.ptx.types import DTYPES, constant, raw
 
 Function = Callable[..., np.ndarray]
+Undefined = tuple[Function, str, str]  # a test of the operands, and the title and deed of the finding
 Decoder = Callable[["Form"], Action]
 DECODERS: defaultdict[str, list[tuple[Collection[str], Decoder]]] = defaultdict(list)
 
@@ -31,14 +31,6 @@ _UNWRITTEN = {raw(dtype): constant(0xCDCDCDCDCDCDCDCD, raw(dtype)) for dtype in 
 
 class Unsupported(Exception):
     """Raised by a decoder to refuse a form of its instruction."""
-
-
-class Domain(NamedTuple):
-    """The operands for which a result is undefined: a test for them, and the title and deed of the finding."""
-
-    excludes: Function
-    title: str
-    deed: str
 
 
 def decodes(*prefixes: str, types: Collection[str] = ()) -> Callable[[Decoder], Decoder]:
@@ -63,8 +55,11 @@ def elementwise(name: str, types: Collection[str], signature: str, function: Fun
     decodes(name, types=types)(lambda form: form.apply(function, *signature.replace("T", form.type()).split()))
 
 
-def partial_function(name: str, types: Collection[str], signature: str, function: Function, domain: Domain) -> None:
+def partial_function(
+    name: str, types: Collection[str], signature: str, function: Function, undefined: Undefined
+) -> None:
     """Like `elementwise`, for an instruction whose result PTX leaves undefined for some operands."""
+    excludes, title, deed = undefined
 
     @decodes(name, types=types)
     def decode(form: "Form") -> Action:
@@ -73,8 +68,8 @@ def partial_function(name: str, types: Collection[str], signature: str, function
 
         def run(batch: Batch) -> None:
             operands = [read(batch) for read in reads]
-            values, outside = function(*operands), batch.active & domain.excludes(*operands)
-            write(batch, batch.undefined(values, outside, domain.title, domain.deed) if outside.any() else values)
+            values, outside = function(*operands), batch.active & excludes(*operands)
+            write(batch, batch.undefined(values, outside, title, deed) if outside.any() else values)
 
         return run
 
@@ -161,12 +156,6 @@ class Form:
             raise Unsupported
         return value
 
-    def groups_in_flight(self) -> int:
-        """The operand of a `wait_group`: how many of the newest groups it does not wait for."""
-        if self.integer(0) >= MOST_GROUPS:
-            raise Unsupported
-        return self.integer(0)
-
     def apply(self, function: Function, result: str, *sources: str) -> Action:
         """The action `first operand = function(*the other operands)`, given the PTX type of each operand."""
         if len(self.operands) != 1 + len(sources):
@@ -187,7 +176,7 @@ class Form:
             plain = self.source(operand.predicate, type)
             return lambda batch: ~plain(batch)
         if special := SPECIAL_REGISTERS.get(operand):
-            return lambda batch: special(batch).astype(dtype)
+            return lambda batch: np.atleast_2d(special(batch)).astype(dtype)
         base, offset = (operand.base, operand.offset) if isinstance(operand, Address) else (operand, 0)
         number = self._addresses[base] + offset if isinstance(base, Variable) else operand
         if not isinstance(number, int | np.floating):

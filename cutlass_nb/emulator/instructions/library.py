@@ -9,7 +9,7 @@ import numpy as np
 from cutlass_nb.emulator.instructions.form import Form, decodes
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
 from cutlass_nb.emulator.machine.lanes import compact, first, split_by_value, spread, value_at
-from cutlass_nb.emulator.machine.memory import WINDOWS, Fault
+from cutlass_nb.emulator.machine.memory import WINDOWS, Fault, forbid
 from cutlass_nb.layout.base import round_up
 from cutlass_nb.ptx.types import DTYPES
 
@@ -31,11 +31,7 @@ _FAILURES = {
 def _call(form: Form) -> Action:
     name = form.choice(*_FUNCTIONS, *_FAILURES)
     if name in _FAILURES:
-
-        def fail(batch: Batch) -> None:
-            raise Fault(batch.active, _FAILURES[name].format(*form.operands))
-
-        return fail
+        return lambda batch: forbid(batch.active, _FAILURES[name].format(*form.operands))
     form.cost = 100
     slots = [form.source(operand, "s64") for operand in form.operands]  # the result, then the arguments, on the stack
     return lambda batch: _FUNCTIONS[name](batch, *slots)
@@ -107,9 +103,7 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
 
 
 def _render(batch: Batch, text: str, packed: np.ndarray, lanes: np.ndarray, room: int) -> dict[int, str]:
-    """The text that each lane prints, by lane number, up to `room` characters. `packed` points to a struct of
-    arguments.
-    """
+    """The text that each lane prints, by lane number, up to `room` characters. `packed` points to its arguments."""
     offset = 0
 
     def take(type: str) -> np.ndarray:
@@ -160,8 +154,7 @@ def _fail_assertion(batch: Batch, expression: Reader, *_: Reader) -> None:
 
 def _free(batch: Batch, pointer: Reader) -> None:
     """Every virtual destructor mentions `free`, so it is not refused as `malloc` is."""
-    if (lanes := batch.active & (_argument(batch, pointer) != 0)).any():
-        raise Fault(lanes, "frees memory that did not come from a device-side malloc")
+    forbid(batch.active & (_argument(batch, pointer) != 0), "frees memory that did not come from a device-side malloc")
 
 
 _FUNCTIONS: dict[str, Callable[..., None]] = {"vprintf": _print, "__assertfail": _fail_assertion, "free": _free}

@@ -1,34 +1,34 @@
 """The special registers, such as `%tid.x` and `%laneid`."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from cutlass_nb.emulator.machine.batch import Batch, Dim3, Reader, coordinates
+from cutlass_nb.emulator.machine.batch import Batch, Dim3, coordinates
 from cutlass_nb.emulator.machine.lanes import compact
 from cutlass_nb.hardware import WARP_SIZE
+
+_Table = dict[object, Callable[[Batch], np.ndarray | int]]  # an integer is the same in every lane
 
 MULTIPROCESSORS = 132  # as in an H100
 _TICK = 1000  # cycles, or nanoseconds, from one reading of a clock to the next
 
 
-def _constant(value: int) -> Reader:
-    return lambda batch: np.full((1, 1), value)
-
-
-def _read_clock(batch: Batch) -> np.ndarray:
+def _read_clock(batch: Batch) -> int:
     """Time passes only when it is read, so that a loop that waits for it ends, and always after as many trips."""
     batch.launch.clock += _TICK
-    return np.full((1, 1), batch.launch.clock)
+    return batch.launch.clock
 
 
-def _multiprocessors(batch: Batch) -> np.ndarray:
+def _multiprocessors(batch: Batch) -> int:
     device = batch.kernel.placement.device
-    return np.full((1, 1), device.multiprocessors if device else MULTIPROCESSORS)
+    return device.multiprocessors if device else MULTIPROCESSORS
 
 
-def _grid_barrier(batch: Batch) -> np.ndarray:
-    """Its address, whose halves cooperative groups read. It is 0 unless the launch is cooperative."""
+def _grid_barrier(batch: Batch) -> int:
+    """The address of the barrier behind `this_grid().sync()`. It is 0 unless the launch is cooperative."""
     device = batch.kernel.placement.device
-    return np.full((1, 1), device.grid_barrier if device else 0)
+    return device.grid_barrier if device else 0
 
 
 def lane_ids(batch: Batch) -> np.ndarray:
@@ -36,7 +36,7 @@ def lane_ids(batch: Batch) -> np.ndarray:
     return batch.thread_ids % WARP_SIZE
 
 
-def _along(axis: int, name: str) -> dict[object, Reader]:
+def _along(axis: int, name: str) -> _Table:
     """The registers for one axis of the launch, such as `%tid.x` and `%nctaid.x`."""
 
     def coordinate(index: np.ndarray, extent: Dim3) -> np.ndarray:
@@ -45,16 +45,16 @@ def _along(axis: int, name: str) -> dict[object, Reader]:
     return {
         f"%tid.{name}": lambda batch: coordinate(batch.thread_ids, batch.launch.block),
         f"%ctaid.{name}": lambda batch: coordinate(batch.block_ids, batch.launch.grid),
-        f"%ntid.{name}": lambda batch: np.full((1, 1), batch.launch.block[axis]),
-        f"%nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.grid[axis]),
+        f"%ntid.{name}": lambda batch: batch.launch.block[axis],
+        f"%nctaid.{name}": lambda batch: batch.launch.grid[axis],
         f"%clusterid.{name}": lambda batch: coordinate(batch.cluster_ids, batch.launch.cluster_grid),
-        f"%nclusterid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster_grid[axis]),
+        f"%nclusterid.{name}": lambda batch: batch.launch.cluster_grid[axis],
         f"%cluster_ctaid.{name}": lambda batch: coordinate(batch.cluster.ranks, batch.launch.cluster),
-        f"%cluster_nctaid.{name}": lambda batch: np.full((1, 1), batch.launch.cluster[axis]),
+        f"%cluster_nctaid.{name}": lambda batch: batch.launch.cluster[axis],
     }
 
 
-SPECIAL_REGISTERS: dict[object, Reader] = {
+SPECIAL_REGISTERS: _Table = {
     **_along(0, "x"),
     **_along(1, "y"),
     **_along(2, "z"),
@@ -65,16 +65,16 @@ SPECIAL_REGISTERS: dict[object, Reader] = {
     "%lanemask_le": lambda batch: (2 << lane_ids(batch)) - 1,
     "%lanemask_gt": lambda batch: -2 << lane_ids(batch),
     "%lanemask_ge": lambda batch: -1 << lane_ids(batch),
-    "%dynamic_smem_size": lambda batch: np.full((1, 1), batch.launch.dynamic_shared_bytes),
-    "%total_smem_size": lambda batch: np.full((1, 1), batch.launch.shared_bytes),
+    "%dynamic_smem_size": lambda batch: batch.launch.dynamic_shared_bytes,
+    "%total_smem_size": lambda batch: batch.launch.shared_bytes,
     "%smid": lambda batch: batch.block_ids % _multiprocessors(batch),
     "%nsmid": _multiprocessors,
-    "%nwarpid": _constant(64),
-    "%gridid": _constant(1),
+    "%nwarpid": lambda batch: 64,
+    "%gridid": lambda batch: 1,
     "%cluster_ctarank": lambda batch: batch.cluster.ranks,
-    "%cluster_nctarank": lambda batch: np.full((1, 1), batch.cluster.size),
-    "%is_explicit_cluster": lambda batch: np.full((1, 1), batch.cluster.size > 1),
-    **{f"%envreg{i}": _constant(0) for i in range(32)},
+    "%cluster_nctarank": lambda batch: batch.cluster.size,
+    "%is_explicit_cluster": lambda batch: batch.cluster.size > 1,
+    **{f"%envreg{i}": lambda batch: 0 for i in range(32)},
     "%envreg1": lambda batch: _grid_barrier(batch) >> 32,
     "%envreg2": _grid_barrier,
     **dict.fromkeys(["%clock", "%clock64", "%globaltimer", "%globaltimer_lo"], _read_clock),

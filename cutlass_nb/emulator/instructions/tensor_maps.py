@@ -1,11 +1,10 @@
 """`tensormap`: the instructions with which a kernel makes or edits its own tensor maps."""
 
-import numpy as np
-
 from cutlass_nb.emulator.instructions.form import Form, decodes, no_effect
 from cutlass_nb.emulator.instructions.special import lane_ids
 from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
+from cutlass_nb.emulator.machine.lanes import FULL_MASK
 from cutlass_nb.emulator.machine.tensor_maps import FIELDS
 from cutlass_nb.ptx.types import DTYPES
 
@@ -35,12 +34,12 @@ def _publish(form: Form) -> Action:
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
-        batch.notify.warps_synchronised(batch.active, np.full((1, 1), 0xFFFFFFFF, np.uint32))
+        batch.notify.warps_synchronised(batch.active, FULL_MASK)
         offsets = DTYPES[word].itemsize * lane_ids(batch)
         (read,) = batch.accesses("shared", source(batch) + offsets, batch.active, DTYPES[word], 1)
         for access in batch.accesses("global", target(batch) + offsets, batch.active, DTYPES[word], 1):
             batch.store(access, batch.load(read))
-        batch.notify.warps_synchronised(batch.active, np.full((1, 1), 0xFFFFFFFF, np.uint32))
+        batch.notify.warps_synchronised(batch.active, FULL_MASK)
         batch.notify.fenced()
 
     return run

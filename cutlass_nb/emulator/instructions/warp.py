@@ -6,8 +6,8 @@ from cutlass_nb.emulator.instructions.form import Form, Function, decodes
 from cutlass_nb.emulator.instructions.rendezvous import meet
 from cutlass_nb.emulator.instructions.special import lane_ids
 from cutlass_nb.emulator.machine.batch import Action, Batch, Reader, Writer
-from cutlass_nb.emulator.machine.lanes import agreeing, ballot, by_warp, first, spread, value_at
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.lanes import FULL_MASK, agreeing, ballot, by_warp, compact, first, spread, value_at
+from cutlass_nb.emulator.machine.memory import Fault, forbid
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.operands import SINK, Operand, elements
 from cutlass_nb.ptx.types import DTYPES
@@ -15,7 +15,7 @@ from cutlass_nb.ptx.types import DTYPES
 
 def whole_warp(batch: Batch) -> np.ndarray:
     """The gate of an instruction that a warp must run together: it admits the warps whose live lanes have all come."""
-    return _assembled(batch, np.uint32(0xFFFFFFFF))
+    return _assembled(batch, FULL_MASK)
 
 
 def warp_wide(form: Form) -> None:
@@ -28,10 +28,17 @@ def warp_wide(form: Form) -> None:
 def require_every_lane(batch: Batch) -> None:
     """Faults if a warp runs the instruction with fewer than 32 lanes, as when some have exited."""
     if batch.active.shape[1] > 1:
-        incomplete = batch.active & (ballot(batch.active, batch.threads) != 0xFFFFFFFF)
-        if incomplete.any():
-            raise Fault(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
+        incomplete = batch.active & (ballot(batch.active, batch.threads) != FULL_MASK)
+        forbid(incomplete, f"runs `{batch.instruction.opcode}` without all 32 lanes of its warp")
     batch.notify.warps_converged()
+
+
+def require_uniform(batch: Batch, values: np.ndarray, what: str, team: int = WARP_SIZE) -> np.ndarray:
+    """Returns the values of an operand, but faults unless each warp, or `team` of that many threads, agrees on it."""
+    if (values := compact(values)).shape[1] > 1:
+        strays = batch.active & (values != values[:, np.arange(batch.threads) - batch.thread_ids[0] % team])
+        forbid(strays, f"gives {batch.instruction.name} another {what} than the first of its {team} threads does")
+    return values
 
 
 def member_mask(form: Form, operand: Operand) -> Reader:
@@ -40,8 +47,8 @@ def member_mask(form: Form, operand: Operand) -> Reader:
 
     def members(batch: Batch) -> np.ndarray:
         masks = read(batch)
-        if (masks != 0xFFFFFFFF).any() and (strays := batch.active & (masks >> lane_ids(batch) & 1 == 0)).any():
-            raise Fault(strays, f"is not in its own member mask, {value_at(masks, first(strays)):#010x}")
+        if (masks != FULL_MASK).any():
+            forbid(batch.active & (masks >> lane_ids(batch) & 1 == 0), "is not in its own member mask, {:#010x}", masks)
         if masks.shape[1] > 1 and (lanes := batch.active & ~batch.barriers.parked).any():
             others = masks & ballot(lanes, batch.threads) & ~agreeing(masks, batch.threads)
             if (wrong := lanes & (others != 0)).any():
@@ -55,7 +62,7 @@ def member_mask(form: Form, operand: Operand) -> Reader:
     return members
 
 
-def _assembled(batch: Batch, members: np.ndarray | np.uint32) -> np.ndarray:
+def _assembled(batch: Batch, members: np.ndarray) -> np.ndarray:
     """The active lanes whose members have all either come to this instruction or exited."""
     if batch.active is batch.live or not (absent := batch.live & ~batch.active).any():
         return batch.active
@@ -105,7 +112,7 @@ def _shuffle(form: Form) -> Action:
         threads = np.arange(batch.threads) + np.where(valid, source - lane, 0)
         values = spread(a(batch), (len(a(batch)), batch.threads))
         values = np.take_along_axis(values, threads, axis=1)
-        if batch.active.size > 1 or (members(batch) != 0xFFFFFFFF).any():
+        if batch.active.size > 1 or (members(batch) != FULL_MASK).any():
             absent = batch.active & (_present(batch, members) >> threads % WARP_SIZE & 1 == 0)
             if absent.any():
                 deed = (

@@ -5,8 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutlass_nb.emulator.machine.clusters import Cluster
-from cutlass_nb.emulator.machine.lanes import NONE, ZERO, agreeing, ballot, by_warp, compact, first, spread, value_at
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.lanes import (
+    NONE,
+    ZERO,
+    agreeing,
+    ballot,
+    block_totals,
+    by_warp,
+    compact,
+)
+from cutlass_nb.emulator.machine.memory import forbid
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 from cutlass_nb.hardware import WARP_SIZE
 
@@ -65,8 +73,10 @@ class Barriers:
             if (counted := leaving & counted).any():
                 self._notify.passed(Channel("barrier", number), counted)
             self.released = self.released | leaving
-            self.true_votes = compact(np.where(leaving, self._count(barrier.true_votes), self.true_votes))
-            self.voters = compact(np.where(leaving, self._count(barrier.arrived), self.voters))
+            self.true_votes = compact(
+                np.where(leaving, block_totals(barrier.true_votes, self._threads), self.true_votes)
+            )
+            self.voters = compact(np.where(leaving, block_totals(barrier.arrived, self._threads), self.voters))
             self._open[number] = rest = _Barrier(*(compact(state * ~complete) for state in vars(barrier).values()))
             if not rest.arrived.any():
                 del self._open[number]
@@ -103,15 +113,14 @@ class Barriers:
 
     def _check_count(self, barrier: _Barrier, mask: np.ndarray, expected: np.ndarray) -> None:
         """Faults unless a thread count is whole warps, and the same as that of the lanes which came before."""
-        if (wrong := mask & ((expected < 0) | (expected % WARP_SIZE != 0))).any():
-            count = value_at(expected, first(wrong))
-            raise Fault(wrong, f"gives a barrier a thread count of {count}, but it must be a multiple of 32")
+        ragged = (expected < 0) | (expected % WARP_SIZE != 0)
+        forbid(mask & ragged, "gives a barrier a thread count of {}, but it must be a multiple of 32", expected)
         everyone = self._threads // self._cluster.size
         own, theirs = (np.where(each == 0, everyone, each) for each in (expected, barrier.expected))
         theirs = np.where(barrier.arrived.any(axis=1, keepdims=True), theirs, (own * mask).max(axis=1, keepdims=True))
-        if (wrong := mask & (own != theirs)).any():
-            counts = [value_at(each, first(wrong)) for each in (own, theirs)]
-            raise Fault(wrong, "gives a barrier a thread count of {}, where other threads give it {}".format(*counts))
+        forbid(
+            mask & (own != theirs), "gives a barrier a thread count of {}, where other threads give it {}", own, theirs
+        )
 
     def _complete(self, barrier: _Barrier, live: np.ndarray) -> np.ndarray:
         """The blocks in which a barrier has all the arrivals that it expects, as a column."""
@@ -123,6 +132,3 @@ class Barriers:
         warps = by_warp(barrier.arrived, self._threads).any(axis=2) & ~by_warp(absent, self._threads).any(axis=2)
         enough = warps.sum(axis=1, keepdims=True) * WARP_SIZE >= barrier.expected
         return np.where(barrier.expected == 0, everyone, enough)
-
-    def _count(self, mask: np.ndarray) -> np.ndarray:
-        return spread(mask, (len(mask), self._threads)).sum(axis=1, keepdims=True)

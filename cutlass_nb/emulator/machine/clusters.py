@@ -6,8 +6,8 @@ race checks can treat it as one large block.
 
 import numpy as np
 
-from cutlass_nb.emulator.machine.lanes import ALL, ZERO, compact, first, value_at
-from cutlass_nb.emulator.machine.memory import Fault, require_converted
+from cutlass_nb.emulator.machine.lanes import ALL, ZERO, compact, split_by_value
+from cutlass_nb.emulator.machine.memory import forbid, require_converted
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 
 RANK_SHIFT = 24  # above this bit, a shared address has 0 for the thread's own block, or else 1 + the rank of a block
@@ -32,38 +32,34 @@ class Cluster:
         """Turns shared addresses into offsets in the cluster's memory. The block that one names must be running."""
         named = addresses >> RANK_SHIFT
         mapped = (named > 0) & (named <= self.size)
-        if (beyond := mask & (named == self.size + 1)).any():
-            raise Fault(beyond, f"accesses a block whose rank is out of bounds: its cluster has only {self.size}")
+        beyond = mask & (named == self.size + 1)
+        forbid(beyond, f"accesses a block whose rank is out of bounds: its cluster has only {self.size}")
         if self.size == 1:
             return addresses - (mapped << RANK_SHIFT) if mapped.any() else addresses
         ranks, within = np.where(mapped, named - 1, self.ranks), addresses - (named * mapped << RANK_SHIFT)
         if (outside := mask & ((within < 0) | (within >= self.stride))).any():
             require_converted(within, outside, "shared")
-            byte = value_at(within, first(outside))
-            raise Fault(outside, f"accesses byte {byte} of shared memory, which is out of bounds")
+            forbid(outside, "accesses byte {} of shared memory, which is out of bounds", within)
         for rank in range(self.size) if mapped.any() else ():
-            if (late := mask & (ranks == rank) & ~self.running(rank, live)).any():
-                deed = f"accesses the shared memory of the block of rank {rank}, which has exited. {EXIT_ADVICE}"
-                raise Fault(late, deed)
+            late = mask & (ranks == rank) & ~self.running(rank, live)
+            forbid(late, f"accesses the shared memory of the block of rank {rank}, which has exited. {EXIT_ADVICE}")
         return ranks * self.stride + within
 
     def arrive(self, mask: np.ndarray, releases: bool, notify: Observer) -> None:
         """The lanes in `mask` arrive at the cluster barrier, without waiting."""
-        if (again := mask & (self._arrivals > self._waits)).any():
-            raise Fault(again, "arrives at the cluster's barrier twice. Put a barrier.cluster.wait between the two")
-        for parity in (0, 1):
-            if (lanes := mask & (self._arrivals % 2 == parity)).any():
-                notify.arriving(Channel("cluster", parity), lanes, releases)
+        again = mask & (self._arrivals > self._waits)
+        forbid(again, "arrives at the cluster's barrier twice. Put a barrier.cluster.wait between the two")
+        for parity, lanes in split_by_value(self._arrivals % 2, mask):
+            notify.arriving(Channel("cluster", parity), lanes, releases)
         self._arrivals = compact(self._arrivals + mask)
 
     def wait(self, mask: np.ndarray, live: np.ndarray, notify: Observer) -> np.ndarray:
         """Lets lanes in `mask` pass the cluster barrier if every live thread has arrived, and returns those that do."""
         everyone = np.where(live, self._arrivals, np.iinfo(np.int32).max).min(axis=1, keepdims=True)
         passing = compact(mask & (everyone > self._waits))
-        for parity in (0, 1):
-            if (lanes := passing & (self._waits % 2 == parity)).any():
-                notify.phase_ended(Channel("cluster", parity), ALL)
-                notify.passed(Channel("cluster", parity), lanes)
+        for parity, lanes in split_by_value(self._waits % 2, passing):
+            notify.phase_ended(Channel("cluster", parity), ALL)
+            notify.passed(Channel("cluster", parity), lanes)
         self._waits = compact(self._waits + passing)
         return passing
 

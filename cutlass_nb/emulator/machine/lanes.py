@@ -16,6 +16,7 @@ WARPGROUP = 4 * WARP_SIZE
 ALL = np.ones((1, 1), bool)
 NONE = np.zeros((1, 1), bool)
 ZERO = np.zeros((1, 1), np.int32)
+FULL_MASK = np.full((1, 1), 0xFFFFFFFF, np.uint32)  # the member mask of a whole warp
 
 
 def compact(values: np.ndarray) -> np.ndarray:
@@ -41,6 +42,11 @@ def ballot(mask: np.ndarray, threads: int) -> np.ndarray:
     """For each lane, a 32-bit mask of the lanes of its warp that are in `mask`, as `__ballot_sync` gives."""
     bits = np.packbits(by_warp(mask, threads), axis=-1, bitorder="little")
     return np.ascontiguousarray(bits).view(np.uint32)[..., 0].repeat(WARP_SIZE, axis=1)
+
+
+def block_totals(values: np.ndarray, threads: int) -> np.ndarray:
+    """The sum over the threads of each block, as a column."""
+    return spread(values, (len(values), threads)).sum(axis=1, keepdims=True)
 
 
 def extremes(values: np.ndarray) -> tuple[int, int]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.machine.lanes import NONE, ZERO, compact, first, spread, value_at
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.machine.lanes import NONE, ZERO, block_totals, compact
+from cutlass_nb.emulator.machine.memory import forbid
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 
 LARGEST_COUNT = 2**20 - 1
@@ -11,9 +11,8 @@ LARGEST_COUNT = 2**20 - 1
 
 def require_count(mask: np.ndarray, counts: np.ndarray, what: str, least: int) -> None:
     """Faults unless the count of each lane in `mask` is at least `least`, and fits an mbarrier's 20 bits."""
-    if (wrong := mask & ((counts < least) | (counts > LARGEST_COUNT))).any():
-        count = value_at(counts, first(wrong))
-        raise Fault(wrong, f"gives an mbarrier {what} of {count}, but it must be {least} to {LARGEST_COUNT:,}")
+    wrong = mask & ((counts < least) | (counts > LARGEST_COUNT))
+    forbid(wrong, f"gives an mbarrier {what} of {{}}, but it must be {least} to {LARGEST_COUNT:,}", counts)
 
 
 class Mbarrier:
@@ -41,20 +40,16 @@ class Mbarrier:
 
     def expect_bytes(self, mask: np.ndarray, counts: np.ndarray) -> None:
         """Adds each lane's count to the bytes that are pending. Negative counts are bytes that have been delivered."""
-        self.pending_bytes = compact(self.pending_bytes + self._total(mask, counts))
+        self.pending_bytes = compact(self.pending_bytes + block_totals(counts * mask, self._threads))
         require_count(mask, self.pending_bytes, "a total pending byte count", least=-LARGEST_COUNT)
         self._advance()
 
     def arrive(self, mask: np.ndarray, counts: np.ndarray, drop: bool = False) -> None:
         """Takes each lane's count off the pending arrivals and, with `drop`, off those expected in later phases too."""
-        total = self._total(mask, counts)
-        if (excess := mask & (total > self.pending)).any():
-            arrivals, pending = (value_at(each, first(excess)) for each in (total, self.pending))
-            raise Fault(
-                excess,
-                f"makes one of {arrivals} arrivals at an mbarrier whose pending count is {pending}. "
-                "Initialise it with the number of arrivals in a phase",
-            )
+        total = block_totals(counts * mask, self._threads)
+        deed = "makes one of {} arrivals at an mbarrier whose pending count is {}"
+        advice = "Initialise it with the number of arrivals in a phase"
+        forbid(mask & (total > self.pending), f"{deed}. {advice}", total, self.pending)
         self.pending = compact(self.pending - total)
         if drop:
             self.expected = compact(self.expected - total)
@@ -75,8 +70,3 @@ class Mbarrier:
             self.pending = compact(np.where(over, self.expected, self.pending))
             self._notify.phase_ended(self.channel, over)
             self.waiting = compact(self.waiting & ~over)
-
-    def _total(self, mask: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """The sum of `counts` over the lanes in `mask`, for each block."""
-        counts = counts * mask
-        return spread(counts, (len(counts), self._threads)).sum(axis=1, keepdims=True)

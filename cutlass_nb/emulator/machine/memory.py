@@ -54,6 +54,12 @@ class Fault(Exception):
         self.lane, self.deed, self.kind = first(lanes), deed, kind
 
 
+def forbid(lanes: np.ndarray, deed: str, *values: np.ndarray) -> None:
+    """Raises a `Fault` if there are any `lanes`. Each `{}` in `deed` becomes the first one's element of `values`."""
+    if np.count_nonzero(lanes):
+        raise Fault(lanes, deed.format(*(value_at(each, first(lanes)) for each in values)))
+
+
 class Allocation(NamedTuple):
     """The bytes that one variable takes in shared or local memory. `shape` is as declared, if the source shows it."""
 

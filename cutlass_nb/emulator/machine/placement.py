@@ -174,9 +174,8 @@ class DeviceMemory:
                 if region:
                     cause = f"which is in {region.name}, with an instruction for {space} memory"
                 elif slot == 0 and not (self._lasting and address >= 1 << 20):
-                    cause = "through a null pointer" + ", or a shared or 32-bit address used as a pointer" * bool(
-                        address
-                    )
+                    cause = "through a null pointer"
+                    cause += ", or a shared or 32-bit address used as a pointer" * bool(address)
                 elif self._lasting:
                     cause = self._lasting.stray(address)
                 raise Fault(lanes, f"accesses address {address:#x}, {cause}", "address")

@@ -1,7 +1,7 @@
-"""Work that one thread, or one warpgroup, hands to the TMA unit or the tensor cores."""
+"""A TMA copy or a `wgmma`: work that one thread or warpgroup issues, and that accesses shared memory on its behalf."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,26 +42,19 @@ class AsyncRequest(NamedTuple):
         offsets = self.batch.cluster.resolve(np.full((1, 1), address), self.lanes, self.batch.live)
         return int(self.values(offsets)[0])
 
-    def read(
-        self, kind: TransferKind, offsets: np.ndarray, barrier: int | None = None, readers: np.ndarray | int = 0
-    ) -> np.ndarray:
-        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector]. `AsyncAccess` has the rest."""
-        access = AsyncAccess(kind, self.blocks, self.thread, offsets, barrier, readers)
-        return self.batch.shared.data.view(VECTOR).take(self._announce(access))
+    def read(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
+        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector]."""
+        return self.batch.shared.data.view(VECTOR).take(self.announce(kind, offsets, **details))
 
-    def writing(self, offsets: np.ndarray, barrier: int, array: str, atomic: bool) -> np.ndarray:
-        """Announces a copy from the array of that name, and returns the index of each [block, vector] to write."""
-        return self._announce(AsyncAccess("copy in", self.blocks, self.thread, offsets, barrier, 0, array, atomic))
-
-    def _announce(self, access: AsyncAccess) -> np.ndarray:
-        """Checks bounds and tells the observers. Returns the index of each vector in the batch's shared memory."""
-        low, high = int(access.offsets.min()), int(access.offsets.max()) + VECTOR_BYTES
+    def announce(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
+        """Checks the bounds of an `AsyncAccess` and tells the observers. Returns the index of each [block, vector]."""
+        low, high = int(offsets.min()), int(offsets.max()) + VECTOR_BYTES
         name, start, size, *_ = self.batch.shared.variable_at(low)
         span = f"bytes {low - start} to {high - start - 1} of {name}"
         if low < start or high > start + size:
             raise Fault(self.lanes, f"accesses {span}, which is out of bounds: it has {size} bytes")
-        self.batch.notify.transferring(access)
-        return (self.rows[:, None] * self.batch.shared.stride + access.offsets) // VECTOR_BYTES
+        self.batch.notify.transferring(AsyncAccess(kind, self.blocks, self.thread, offsets, **details))
+        return (self.rows[:, None] * self.batch.shared.stride + offsets) // VECTOR_BYTES
 
 
 def requests(batch: Batch, mask: np.ndarray, *operands: np.ndarray) -> Iterator[tuple[AsyncRequest, list[int]]]:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Domain, Form, Function, decodes, elementwise, partial_function
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise, partial_function
 from cutlass_nb.emulator.machine.batch import Action
 from cutlass_nb.ptx.types import BITS, INTEGERS, bit_count, raw
 
@@ -59,9 +59,7 @@ def _joined(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def _permute(a: np.ndarray, b: np.ndarray, selectors: np.ndarray) -> np.ndarray:
-    """`prmt`: each nibble of `selectors` picks one of the eight bytes of `a` and `b` or, with its top bit set, its
-    sign.
-    """
+    """`prmt`: each nibble of `selectors` picks a byte of `a` or `b` or, if its top bit is set, that byte's sign."""
     pool = _joined(a, b)
     result = np.zeros((1, 1), np.uint32)
     for i in range(4):
@@ -171,5 +169,5 @@ elementwise("clz", BITS, "u32 T", lambda a: bit_count(a) - _bit_length(a))
 elementwise("brev", BITS, "T T", _reverse)
 elementwise("bfe", INTEGERS, "T T u32 u32", _extract)
 elementwise("bfi", BITS, "T T T u32 u32", _insert)
-_BASES = Domain(lambda mask, base, n: base > 31, "Undefined fns", "searches from a bit above 31, and uses the result")
+_BASES = (lambda mask, base, n: base > 31, "Undefined fns", "searches from a bit above 31, and uses the result")
 partial_function("fns", ("b32",), "T T T s32", _find_nth_bit, _BASES)

@@ -38,9 +38,7 @@ def _convert(form: Form) -> Action:
 
 
 def _to_integer(form: Form, dtype: np.dtype) -> Function:
-    """A conversion from a float to an integer, which always saturates. NaN gives 0, or the top bit if a type has 64
-    bits.
-    """
+    """A conversion from a float to an integer, which saturates. NaN gives 0, or the top bit if a type has 64 bits."""
     form.flag("sat")
     to_integral, limits = _TO_INTEGRAL[form.choice(*_TO_INTEGRAL)], np.iinfo(dtype)
     top_bit = np.array(1 << limits.bits - 1, raw(dtype)).view(dtype)

@@ -23,9 +23,7 @@ with np.errstate(invalid="ignore"):
 
 
 def _apply(form: Form, function: Function, arity: int) -> Action:
-    """The action for a float64 function of `arity` operands, applied to each half and rounded to the instruction's
-    type.
-    """
+    """The action that applies a float64 function of `arity` operands to each half, and rounds the result."""
     type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
     element, values = element_of(type), HALF_VALUES[type.removesuffix("x2")]
 
@@ -44,13 +42,14 @@ def _apply(form: Form, function: Function, arity: int) -> Action:
     return form.apply(compute, *[type] * (1 + arity))
 
 
-_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_FUNCTIONS: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_FUNCTIONS |= {"abs": np.abs, "neg": np.negative, "ex2": np.exp2, "tanh": np.tanh}
 
 
-@decodes(*_ARITHMETIC, types=HALVES)
-def _sum_or_product(form: Form) -> Action:
-    form.flag("rn")
-    return _apply(form, _ARITHMETIC[form.name], 2)
+@decodes(*_FUNCTIONS, types=HALVES)
+def _function(form: Form) -> Action:
+    form.option("rn", "approx")
+    return _apply(form, _FUNCTIONS[form.name], _FUNCTIONS[form.name].nin)
 
 
 @decodes("fma", types=HALVES)
@@ -64,12 +63,3 @@ def _multiply_add(form: Form) -> Action:
 @decodes("min", "max", types=HALVES)
 def _extreme(form: Form) -> Action:
     return _apply(form, extreme(form), 2)
-
-
-_FUNCTIONS = {"abs": np.abs, "neg": np.negative, "ex2": np.exp2, "tanh": np.tanh}
-
-
-@decodes(*_FUNCTIONS, types=HALVES)
-def _function(form: Form) -> Action:
-    form.flag("approx")
-    return _apply(form, _FUNCTIONS[form.name], 1)

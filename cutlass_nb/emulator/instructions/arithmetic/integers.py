@@ -4,7 +4,7 @@ import operator
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Domain, Form, Function, decodes, elementwise, partial_function
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise, partial_function
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.ptx.instruction import CARRY
 from cutlass_nb.ptx.operands import SINK
@@ -142,7 +142,7 @@ def _dot_product(form: Form) -> Action:
     return form.apply(dot, "s32", a_type, b_type, "s32")
 
 
-_DIVISORS = Domain(lambda a, b: b == 0, "Division by zero", "divides an integer by zero, and uses the result")
+_DIVISORS = (lambda a, b: b == 0, "Division by zero", "divides an integer by zero, and uses the result")
 partial_function("div", INTEGERS, "T T T", lambda a, b: (a - np.fmod(a, b)) // b, _DIVISORS)  # towards zero, unlike //
 partial_function("rem", INTEGERS, "T T T", np.fmod, _DIVISORS)
 elementwise("abs", SIGNED, "T T", np.abs)

@@ -8,32 +8,16 @@ import numpy as np
 from cutlass_nb import hardware
 from cutlass_nb.emulator.instructions.form import Form, decodes, no_effect
 from cutlass_nb.emulator.instructions.tensor_cores.matrix import UNPACK, accumulate
-from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
-from cutlass_nb.emulator.machine.batch import Action, Batch, Reader
-from cutlass_nb.emulator.machine.lanes import WARPGROUP, compact, spread
-from cutlass_nb.emulator.machine.memory import Fault
+from cutlass_nb.emulator.instructions.warp import require_uniform
+from cutlass_nb.emulator.machine.batch import Action, Batch
+from cutlass_nb.emulator.machine.lanes import WARPGROUP, spread
+from cutlass_nb.emulator.machine.memory import forbid
 from cutlass_nb.emulator.machine.requests import AsyncRequest, requests
 from cutlass_nb.hardware import WARP_SIZE, Descriptor
 from cutlass_nb.ptx.operands import Operand, elements
 from cutlass_nb.ptx.types import DTYPES
 
 _MatrixReader = Callable[[AsyncRequest, int], np.ndarray]  # from a descriptor to [block, row, k]
-
-
-@decodes("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group")
-def _order(form: Form) -> Action:
-    warp_wide(form)
-    in_flight = form.groups_in_flight() if form.instruction.has("wait_group") else None
-    commits = form.instruction.has("commit_group")
-
-    def run(batch: Batch) -> None:
-        require_every_lane(batch)
-        if commits:
-            batch.notify.committed("wgmma")
-        elif in_flight is not None:
-            batch.notify.waited("wgmma", in_flight)
-
-    return run
 
 
 def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
@@ -68,13 +52,14 @@ def _multiply(form: Form) -> Action:
     form.gate, form.cost = _whole_warpgroup, 64 + n
 
     def run(batch: Batch) -> None:
-        if (incomplete := batch.active & (_in_warpgroup(batch, batch.active) < WARPGROUP)).any():
-            raise Fault(incomplete, "runs wgmma without all 128 threads of its warpgroup")
+        incomplete = batch.active & (_in_warpgroup(batch, batch.active) < WARPGROUP)
+        forbid(incomplete, "runs wgmma without all 128 threads of its warpgroup")
         words = np.empty((batch.shape[0], count, batch.threads), np.uint32)
         for i, word in enumerate(read_c(batch)):
             words[:, i] = word
         leaders, adding = batch.active & (batch.thread_ids % WARPGROUP == 0), spread(read_adds(batch), batch.shape)
-        for request, (at_a, at_b) in requests(batch, leaders, *(_uniform(batch, read) for read in descriptors)):
+        given = (require_uniform(batch, read(batch), "descriptor", WARPGROUP) for read in descriptors)
+        for request, (at_a, at_b) in requests(batch, leaders, *given):
             lanes = slice(request.thread, request.thread + WARPGROUP)
             product = read_a(request, at_a) @ read_b(request, at_b).swapaxes(1, 2)
             product = (-product if negates else product).reshape(len(product), -1).take(order, axis=1)
@@ -84,16 +69,6 @@ def _multiply(form: Form) -> Action:
         write(batch, list(words.swapaxes(0, 1)))
 
     return run
-
-
-def _uniform(batch: Batch, read: Reader) -> np.ndarray:
-    """Reads a matrix descriptor, and faults unless all the threads of each warpgroup give the same."""
-    values = compact(read(batch))
-    if values.shape[1] > 1:
-        leaders = np.arange(batch.threads) - batch.thread_ids[0] % WARPGROUP
-        if (strays := batch.active & (values != values[:, leaders])).any():
-            raise Fault(strays, "gives wgmma another descriptor than the first thread of its warpgroup does")
-    return values
 
 
 def _from_registers(form: Form, operand: Operand, type: str, fragment: np.ndarray) -> _MatrixReader:

@@ -11,10 +11,10 @@ import numpy as np
 from cutlass_nb import dtypes
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, decodes
 from cutlass_nb.emulator.instructions.tensor_cores.matrix import multiply_accumulate, register_type, reorder
-from cutlass_nb.emulator.instructions.warp import require_every_lane, warp_wide
+from cutlass_nb.emulator.instructions.warp import require_every_lane, require_uniform, warp_wide
 from cutlass_nb.emulator.machine.batch import Action, Batch
-from cutlass_nb.emulator.machine.lanes import agreeing, compact, spread
-from cutlass_nb.emulator.machine.memory import Fault, MemoryAccess
+from cutlass_nb.emulator.machine.lanes import spread
+from cutlass_nb.emulator.machine.memory import MemoryAccess, forbid
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.hardware.fragments import warp_fragment
 from cutlass_nb.ptx.operands import Operand, elements
@@ -91,15 +91,13 @@ class _WmmaTile:
     def accesses(self, batch: Batch) -> Iterator[tuple[slice, MemoryAccess]]:
         """Yields each access, after the slice of a lane's values that it moves."""
         require_every_lane(batch)
-        base, stride = self._address(batch), self._stride(batch).astype(np.int64) // self._packing
-        for name, values in (("pointer", compact(base)), ("stride", compact(stride))):
-            if values.shape[1] > 1 and (wrong := batch.active & (agreeing(values, batch.threads) != 0xFFFFFFFF)).any():
-                raise Fault(wrong, f"gives wmma another {name} than other lanes of its warp do. All must give the same")
-        if (wrong := batch.active & ((base | stride * self.dtype.itemsize) % self._alignment != 0)).any():
-            deed = (
-                f"gives wmma a misaligned matrix: its pointer and stride must be multiples of {self._alignment} bytes"
-            )
-            raise Fault(wrong, deed)
+        base = require_uniform(batch, self._address(batch), "pointer")
+        stride = require_uniform(batch, self._stride(batch), "stride").astype(np.int64) // self._packing
+        wrong = batch.active & ((base | stride * self.dtype.itemsize) % self._alignment != 0)
+        forbid(
+            wrong,
+            f"gives wmma a misaligned matrix: its pointer and stride must be multiples of {self._alignment} bytes",
+        )
         for i, starts in enumerate(self._starts):
             line, place = np.tile(starts, (batch.threads // WARP_SIZE, 1)).T
             addresses = base + (line * stride + place) * self.dtype.itemsize

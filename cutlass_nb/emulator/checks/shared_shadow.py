@@ -1,4 +1,4 @@
-"""Shadow memory that finds races and uninitialised reads in shared memory, whatever order the lanes ran in.
+"""Shadow memory for shared memory: a record of past accesses, which shows races and uninitialised reads.
 
 Shared memory is divided into cells, as wide as the narrowest access so far. Each cell remembers its last write and its
 last two readers, and a log of recent reads has any others. An access races with one of these unless the vector clocks
@@ -40,14 +40,14 @@ class Hazard(NamedTuple):
     lane: tuple[int, int]
     offset: int
     verb: str
-    other_thread: int | None = None  # or agent
-    other_site: int = 0
-    other_verb: str = ""
-    other_time: int = 0
+    other_thread: int | None  # or agent
+    other_site: int
+    other_verb: str
+    other_time: int
     unfenced: bool = False  # the two are ordered, but with no proxy fence between them
 
 
-class _Touch(NamedTuple):
+class _Cells(NamedTuple):
     """One access, flattened to an element for each cell that each active lane covers."""
 
     block: np.ndarray
@@ -80,7 +80,7 @@ class SharedShadow:
         """Checks and records a load by the instruction at `site`. Two `strong` accesses never race."""
         if strong or not self._reads_old_writes(access):
             self._enter_deferred()
-            self._read(self._touch(access, site, strong, "reads"), strong)
+            self._read(self._flatten(access, site, strong, "reads"), strong)
             return
         self._deferred.append((access, site, self._clocks.now))
         if len(self._deferred) > _DEFERRED_READS:
@@ -120,32 +120,34 @@ class SharedShadow:
             return
         while self._deferred:
             access, site, time = self._deferred.popleft()
-            self._enter_read(self._touch(access, site, False, "reads", time), strong=False)
+            self._enter_read(self._flatten(access, site, False, "reads", time), strong=False)
 
     def transfer(self, access: AsyncAccess, agent: int, site: int) -> None:
         """Checks and records an access by TMA or `wgmma`, which stays in flight until `agent` is seen to finish."""
         self._enter_deferred()
         if access.kind == "copy in":
             barrier = access._replace(offsets=np.array([access.barrier]))
-            self._read(self._touch_async(barrier, 8, site, access.thread | _STRONG, "reads"), strong=True)
-            touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY | access.atomic * _STRONG, "writes")
+            self._read(self._flatten_async(barrier, 8, site, access.thread | _STRONG, "reads"), strong=True)
+            touch = self._flatten_async(access, WIDEST_ACCESS, site, agent | _COPY | access.atomic * _STRONG, "writes")
             self._check(touch, self._overwrite(touch), "writes")
             for reads in self._shadow[1:] if not self.hazards else ():
                 records = reads.ravel()[touch.cell]
                 self._check_proxy(touch, records * (records & _STRONG == 0), "reads", self._clocks.reads_proxied)
             return
-        touch = self._touch_async(access, WIDEST_ACCESS, site, agent | _COPY, "reads")
+        touch = self._flatten_async(access, WIDEST_ACCESS, site, agent | _COPY, "reads")
         self._read(touch, strong=False)
         self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes", self._clocks.proxied)
 
-    def _check_proxy(self, touch: _Touch, earlier: np.ndarray, verb: str, proxied: np.ndarray) -> None:
+    def _check_proxy(self, touch: _Cells, earlier: np.ndarray, verb: str, proxied: np.ndarray) -> None:
         """Finds ordinary accesses among `earlier` that no proxy fence separates from an asynchronous one."""
         if len(plain := np.flatnonzero((earlier > 0) & (earlier < _COPY))):
             fenced = proxied[touch.block[plain] % len(proxied), earlier[plain] & _THREAD]
             if len(unfenced := plain[earlier[plain] >> _TIME_SHIFT >= fenced]):
-                self.hazards.append(self._conflict(touch, unfenced[0], earlier, verb)._replace(unfenced=True))
+                self.hazards.append(
+                    self._hazard(touch, unfenced[0], earlier[unfenced[0]], verb)._replace(unfenced=True)
+                )
 
-    def _read(self, touch: _Touch, strong: bool) -> None:
+    def _read(self, touch: _Cells, strong: bool) -> None:
         """Checks a read against each cell's last write, and records it."""
         written = self._shadow[0].ravel()[touch.cell]
         if not written.all():
@@ -153,7 +155,7 @@ class SharedShadow:
         self._check(touch, written, "writes")
         self._enter_read(touch, strong)
 
-    def _enter_read(self, touch: _Touch, strong: bool) -> None:
+    def _enter_read(self, touch: _Cells, strong: bool) -> None:
         """Records a read. Two different readers are kept, so that a writer cannot hide behind a read of its own."""
         _, reads, other_reads = self._shadow.reshape(3, -1)
         previous = reads[touch.cell]
@@ -174,7 +176,7 @@ class SharedShadow:
         A `copy` is a `cp.async`, which stays in flight until it is waited for.
         """
         self._enter_deferred(access)
-        touch = self._touch(access, site, access.strong, "writes")
+        touch = self._flatten(access, site, access.strong, "writes")
         if copy:
             touch = touch._replace(record=touch.record + self._clocks.threads | _COPY)
         previous, writes = self._overwrite(touch), self._shadow[0].ravel()
@@ -196,7 +198,7 @@ class SharedShadow:
         if np.count_nonzero((latest := writes[touch.cell]) != touch.record):
             self._check(touch, latest, "writes", differs_from_winner)
 
-    def _overwrite(self, touch: _Touch) -> np.ndarray:
+    def _overwrite(self, touch: _Cells) -> np.ndarray:
         """Checks a write against earlier reads and records it. Returns the writes that it replaces."""
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         self._check(touch, reads[touch.cell], "reads")
@@ -207,7 +209,7 @@ class SharedShadow:
         writes[touch.cell] = touch.record
         return previous
 
-    def _check_log(self, touch: _Touch, crowded: np.ndarray) -> None:
+    def _check_log(self, touch: _Cells, crowded: np.ndarray) -> None:
         """Checks a write against the log of reads, in those `crowded` cells that have had several recent readers."""
         if not self._log:
             return
@@ -217,7 +219,7 @@ class SharedShadow:
         hits = np.flatnonzero(writers[cells] >= 0)
         i = writers[cells[hits]]
         floor = spread(touch.floor, touch.cell.shape)[i]
-        pairs = _Touch(touch.block[i], touch.thread[i], touch.cell[i], touch.record[i], floor, touch.verb)
+        pairs = _Cells(touch.block[i], touch.thread[i], touch.cell[i], touch.record[i], floor, touch.verb)
         self._check(pairs, records[hits], "reads")
 
     def _reshape(self, repeats: int, axis: int) -> None:
@@ -227,7 +229,7 @@ class SharedShadow:
         self._logged = 0
 
     def _check(
-        self, touch: _Touch, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
+        self, touch: _Cells, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
         """Adds a hazard if any of the `earlier` records, one for each element of `touch`, does not happen before it.
 
@@ -249,12 +251,14 @@ class SharedShadow:
         if harmful and len(suspects):
             suspects = suspects[harmful(suspects)]
         if len(suspects):
-            self.hazards.append(self._conflict(touch, suspects[0], earlier, verb))
+            self.hazards.append(self._hazard(touch, suspects[0], earlier[suspects[0]], verb))
 
-    def _conflict(self, touch: _Touch, i: int, earlier: np.ndarray, verb: str) -> Hazard:
-        """The hazard between element `i` of an access and its record in `earlier`."""
-        time, rest = divmod(int(earlier[i]) % _COPY, 1 << _TIME_SHIFT)
-        return Hazard(*self._hazard(touch, i)[:3], rest & _THREAD, rest >> _SITE_SHIFT, verb, time)
+    def _hazard(self, touch: _Cells, i: int, earlier: int = 0, verb: str = "") -> Hazard:
+        """The hazard between element `i` of an access and the `earlier` record of its cell, or 0 for none."""
+        lane, offset = (int(touch.block[i]), int(touch.thread[i])), int(touch.cell[i]) % self._shadow.shape[2]
+        time, rest = divmod(int(earlier) % _COPY, 1 << _TIME_SHIFT)
+        other = rest & _THREAD if earlier else None
+        return Hazard(lane, offset * self._cell_bytes, touch.verb, other, rest >> _SITE_SHIFT, verb, time)
 
     def _refine(self, width: int, blocks: int) -> int:
         """Makes cells no wider than `width`, and gives blocks their own rows if they differ. Returns how many rows."""
@@ -266,7 +270,7 @@ class SharedShadow:
             self._reshape(blocks, axis=1)
         return blocks
 
-    def _touch_async(self, access: AsyncAccess, width: int, site: int, who: int, verb: str) -> _Touch:
+    def _flatten_async(self, access: AsyncAccess, width: int, site: int, who: int, verb: str) -> _Cells:
         """Flattens an access of `width` bytes at each offset, alike in several blocks. Records are made for `who`."""
         rows = np.flatnonzero(spread(access.blocks, (self._refine(width, len(access.blocks)), 1)))
         span = width // self._cell_bytes
@@ -274,14 +278,14 @@ class SharedShadow:
         block, cell = rows.repeat(len(within)), (rows[:, None] * self._shadow.shape[2] + within).ravel()
         thread = np.tile(np.broadcast_to(access.thread + access.readers, access.offsets.shape).repeat(span), len(rows))
         record = np.full(len(cell), self._clocks.now << _TIME_SHIFT | site << _SITE_SHIFT | who)
-        return _Touch(block, thread, cell, record, self._floor(block), verb)
+        return _Cells(block, thread, cell, record, self._floor(block), verb)
 
     def _floor(self, block: np.ndarray) -> np.ndarray:
         """The lowest record that comes after the last `__syncthreads` of each of some blocks."""
         floor = self._clocks.floor
         return (floor[block, 0] if len(floor) > 1 else floor[0]) << _TIME_SHIFT
 
-    def _touch(self, access: MemoryAccess, site: int, strong: bool, verb: str, time: int | None = None) -> _Touch:
+    def _flatten(self, access: MemoryAccess, site: int, strong: bool, verb: str, time: int | None = None) -> _Cells:
         """Flattens an ordinary access, made now or at an earlier `time`."""
         clocks, offsets = self._clocks, compact(access.offsets)
         shape = (self._refine(access.width, max(len(offsets), len(access.mask))), clocks.threads)
@@ -295,9 +299,9 @@ class SharedShadow:
         if (span := access.width // self._cell_bytes) > 1:
             block, thread, cell = block.repeat(span), thread.repeat(span), (cell[:, None] + np.arange(span)).ravel()
         record = thread + ((time or clocks.now) << _TIME_SHIFT | site << _SITE_SHIFT | strong * _STRONG)
-        return _Touch(block, thread, cell, record, self._floor(block), verb)
+        return _Cells(block, thread, cell, record, self._floor(block), verb)
 
-    def _cell_values(self, access: MemoryAccess, touch: _Touch, values: np.ndarray, which: np.ndarray) -> np.ndarray:
+    def _cell_values(self, access: MemoryAccess, touch: _Cells, values: np.ndarray, which: np.ndarray) -> np.ndarray:
         """The bytes that some elements of a store would write, as [block, element, byte]."""
         assert access.region.owners is not None
         shape = (len(access.region.owners), self._clocks.threads, access.width)
@@ -305,7 +309,3 @@ class SharedShadow:
         cells = spread(np.ascontiguousarray(values).view(np.uint8), shape).reshape(*shape[:2], span, -1)
         block = touch.block[which][None] if self._shadow.shape[1] > 1 else access.region.owners
         return cells[block, touch.thread[which], which % span]
-
-    def _hazard(self, touch: _Touch, i: int) -> Hazard:
-        offset = int(touch.cell[i]) % self._shadow.shape[2] * self._cell_bytes
-        return Hazard((int(touch.block[i]), int(touch.thread[i])), offset, touch.verb)
