@@ -22,7 +22,7 @@ class Location:
     file: str
     line: int
     text: str
-    inlined: tuple["Location", ...] = ()
+    inlined: tuple["Location", ...] = field(default=(), hash=False)
     callers: tuple["Location", ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:

@@ -184,6 +184,7 @@ class MemoryAccess:
     def __post_init__(self) -> None:
         # Idle lanes go to the same local array as the others, which keeps the check of bounds quick.
         idle = value_at(self.offsets, first(self.mask)) if self.region.space == "local" else 0
+        self.is_broadcast = self.offsets.size == 1
         self.offsets = self.offsets if self.mask.size == 1 else np.where(self.mask, self.offsets, idle)
         self.width = self.dtype.itemsize * self.count
         self.start, last = extremes(self.offsets)
@@ -206,7 +207,7 @@ class MemoryAccess:
     def load(self) -> np.ndarray:
         """Reads the elements, as [block, thread, element], without announcing it to observers."""
         if self.region.space == "shared" and len(self._within_copy) == 1:  # every block reads the same places
-            copies = self.elements.reshape(len(self.region.data), -1, self.elements.shape[1])
+            copies = self.region.data.view(self.dtype).reshape(len(self.region.data), -1, self.count)
             return copies.take(self._within_copy[0], axis=1)
         return self.elements.take(self.index, axis=0)
 

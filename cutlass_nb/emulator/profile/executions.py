@@ -1,6 +1,7 @@
 """Counts how often each source line runs, and with how many lanes."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,11 @@ class Tally:
     def __init__(self, launch: LaunchState) -> None:
         self.counts: defaultdict[Instruction | BasicBlock, Counter[str]] = defaultdict(Counter)
 
-    def add(self, batch: Batch, place: Instruction | BasicBlock, **counts: int | np.ndarray) -> None:
+    def add(self, batch: Batch, place: Instruction | BasicBlock, **counts: Any) -> None:
         """Adds the sums of arrays indexed [block, ...] to an instruction, or to each instruction of a basic block."""
-        sums = {name: int(np.sum(each)) * (batch.shape[0] // np.shape(each)[0]) for name, each in counts.items()}
-        self.counts[place].update(sums)
+        totals = self.counts[place]
+        for name, each in counts.items():
+            totals[name] += int(each.sum()) * (batch.shape[0] // len(each))
 
     def by_location(self) -> list[tuple[Location, Counter[str]]]:
         """The totals for each location. One that is called from several lines appears once for each."""

@@ -8,7 +8,7 @@ from typing import Any, overload
 import numpy as np
 
 from cutlass_nb.emulator.machine.batch import Batch, LaunchState
-from cutlass_nb.emulator.machine.lanes import by_warp, first, value_at
+from cutlass_nb.emulator.machine.lanes import by_warp, first
 from cutlass_nb.emulator.machine.memory import MemoryAccess
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware import IDLE, WARP_SIZE
@@ -89,10 +89,7 @@ class Trace(Sequence[WarpAccess]):
 
 @dataclass(frozen=True)
 class BatchRequests:
-    """The requests of all a batch's warps at one instruction.
-
-    Arrays start [block, warp], with one block if all agree.
-    """
+    """The requests of all a batch's warps at one instruction. Arrays start [block, warp], as in `lanes.py`."""
 
     access: MemoryAccess
     op: str
@@ -158,13 +155,11 @@ def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int])
     common = (at.file, at.line, region.space, requests.op, requests.width)
     if region.space == "shared":  # a cluster's memories lie end to end
         addresses = np.where(addresses == IDLE, IDLE, addresses % batch.cluster.stride)
-    accesses, inlined = [], tuple(map(str, at.inlined))
-    for warp, lanes, moved in zip(warps, addresses, values, strict=True):
-        block, thread = (value_at(ids, (row, warp * WARP_SIZE)) for ids in (batch.block_ids, batch.thread_ids))
-        n, cost, ideal = (value_at(each, (row, warp)) for each in (requests.iterations, requests.cost, requests.ideal))
-        who = block, thread // WARP_SIZE
-        accesses.append(WarpAccess(*common, *who, n, cost, ideal, region.name, lanes, moved, inlined))
-    return accesses
+    ids = batch.block_ids[:, ::WARP_SIZE], batch.thread_ids[:, ::WARP_SIZE] // WARP_SIZE
+    by_field = (*ids, requests.iterations, requests.cost, requests.ideal)
+    numbers = zip(*(_of_block(each, row).take(warps, mode="wrap").tolist() for each in by_field), strict=True)
+    inlined, rows = tuple(map(str, at.inlined)), zip(numbers, addresses, values, strict=True)
+    return [WarpAccess(*common, *each, region.name, lanes, moved, inlined) for each, lanes, moved in rows]
 
 
 def _values(requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> Any:

@@ -36,7 +36,9 @@ class TrafficCount(BatchObserver):
                 cost, ideal = hardware.wavefronts(lanes, width, op), hardware.ideal_wavefronts(lanes, width, op)
                 tally.add(batch, batch.instruction, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
             else:
-                cost, ideal = hardware.sectors(lanes, width), hardware.ideal_sectors(lanes, width)
+                cost = ideal = active * 1  # for a broadcast, as from a table
+                if not access.is_broadcast:
+                    cost, ideal = hardware.sectors(lanes, width), hardware.ideal_sectors(lanes, width)
                 tally.add(batch, batch.instruction, requests=active, global_sectors=cost, ideal_sectors=ideal)
             made = self._iterations.get(key := (at.file, at.line, space, op), np.zeros((1, 1), int))
             self._iterations[key] = made + active
