@@ -102,7 +102,7 @@ def _way_out(sources: Iterable[str]) -> re.Pattern[str]:
 
     That is a macro whose definition has one, or whose definition is elsewhere, as when it comes from `-D`.
     """
-    macros = dict(found.groups() for text in sources for each in directives(text) if (found := _DEFINE.match(each)))
+    macros = {found[1]: found[2] for text in sources for each in directives(text) if (found := _DEFINE.match(each))}
     harmless = set(macros)
     while True:
         unknown = rf"(?:^|[;{{}})]|\belse)\s*(?!(?:{'|'.join([*harmless, *_KEYWORDS])})\b){_BARE_STATEMENT}"

@@ -151,8 +151,8 @@ class GlobalRaceCheck(Check):
             simultaneous = earlier >> TIME_SHIFT == self._clocks.now
             disagree = np.any(new != footprint.cell_bytes(values, partner, suspects), axis=1)
             return np.where(simultaneous, disagree, changes), np.zeros_like(together)
-        lost = together & changes & (batch.instruction.site in self._idioms.updates)
-        same_block = other // batch.threads == lanes // batch.threads
+        lost: np.ndarray = together & changes & (batch.instruction.site in self._idioms.updates)
+        same_block: np.ndarray = other // batch.threads == lanes // batch.threads
         return np.where(together, lost, changes | same_block), lost
 
     def _report(self, footprint: Footprint, i: int, earlier: int, verb: str, lost: bool) -> None:
