@@ -10,7 +10,7 @@ GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo +gpu)
 # Stored outputs come from the emulator, so that they are the same on every machine.
 EMULATED := CUTLASS_NB_BACKEND=emulator
 # The tests of `make check`: the package's shape and promises, and the parts that need no compiler and no browser.
-QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/test_races.py
+QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/checks/test_shared_races.py
 
 .PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record sweep browser
 

@@ -146,13 +146,13 @@ class GlobalRaceCheck(Check):
         together = (partner == other) & (offsets[partner] == offsets[lanes])  # both lanes make this store
 
         new = footprint.cell_bytes(values, lanes, suspects)
-        changes = np.any(new != footprint.cell_bytes(access.load(), lanes, suspects), axis=1)
+        changes = (new != footprint.cell_bytes(access.load(), lanes, suspects)).any(axis=1)
         if verb == "writes":
             simultaneous = earlier >> TIME_SHIFT == self._clocks.now
-            disagree = np.any(new != footprint.cell_bytes(values, partner, suspects), axis=1)
-            return np.where(simultaneous, disagree, changes), np.zeros_like(together)
-        lost: np.ndarray = together & changes & (batch.instruction.site in self._idioms.updates)
-        same_block: np.ndarray = other // batch.threads == lanes // batch.threads
+            disagree = (new != footprint.cell_bytes(values, partner, suspects)).any(axis=1)
+            return np.where(simultaneous, disagree, changes), np.zeros(len(lanes), bool)
+        lost = together & changes & (batch.instruction.site in self._idioms.updates)
+        same_block = other // batch.threads == lanes // batch.threads
         return np.where(together, lost, changes | same_block), lost
 
     def _report(self, footprint: Footprint, i: int, earlier: int, verb: str, lost: bool) -> None:

@@ -157,10 +157,12 @@ def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int])
         addresses = np.where(addresses == IDLE, IDLE, addresses % batch.cluster.stride)
     ids = batch.block_ids[:, ::WARP_SIZE], batch.thread_ids[:, ::WARP_SIZE] // WARP_SIZE
     by_field = (*ids, requests.iterations, requests.cost, requests.ideal)
-    numbers: Iterable[tuple[int, int, int, int, int]]
-    numbers = zip(*(_of_block(each, row).take(warps, mode="wrap").tolist() for each in by_field), strict=True)
-    inlined, rows = tuple(map(str, at.inlined)), zip(numbers, addresses, values, strict=True)
-    return [WarpAccess(*common, *each, region.name, lanes, moved, inlined) for each, lanes, moved in rows]
+    columns = (_of_block(each, row).take(warps, mode="wrap").tolist() for each in by_field)
+    inlined, rows = tuple(map(str, at.inlined)), zip(addresses, values, *columns, strict=True)
+    return [
+        WarpAccess(*common, block, warp, iteration, cost, ideal, region.name, lanes, moved, inlined)
+        for lanes, moved, block, warp, iteration, cost, ideal in rows
+    ]
 
 
 def _values(requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> Any:
