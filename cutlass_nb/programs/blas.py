@@ -1,4 +1,4 @@
-"""cuBLAS's GEMMs, computed on the host in double precision and rounded once."""
+"""cuBLAS's GEMMs, computed on the host."""
 
 import ml_dtypes
 import numpy as np
@@ -7,6 +7,7 @@ from cutlass_nb.programs.heap import Heap
 from cutlass_nb.programs.statuses import CannotGoOn, FailedCall
 
 _DTYPES = {0: "f4", 1: "f8", 2: "f2", 3: "i1", 4: "c8", 5: "c16", 10: "i4", 14: ml_dtypes.bfloat16}  # by cudaDataType
+_MMA_DEPTH = 16
 _PLAIN, _TRANSPOSED, _ADJOINT = range(3)  # cublasOperation_t
 
 
@@ -21,8 +22,21 @@ def gemm(heap: Heap, scalars: bytes, m: int, n: int, k: int, batch: int, *operan
     kind = c.dtype.kind if c.dtype.kind in "ic" else "f"
     alpha, beta = np.frombuffer(scalars, f"{kind}{len(scalars) // 2}")
     wide = np.complex128 if kind == "c" else np.float64
-    result = alpha * (a.astype(wide) @ b.astype(wide)) + (beta * c.astype(wide) if beta else 0)
+    result = alpha * _product(a, b, wide) + (beta * c.astype(wide) if beta else 0)
     c[:] = result.astype(np.int64) if kind == "i" else result
+
+
+def _product(a: np.ndarray, b: np.ndarray, wide: type) -> np.ndarray:
+    """A @ B in the `wide` type. For 16-bit floats, it is rounded to float32 after every 16 steps of K.
+
+    That is what tensor cores do. Programs rely on it when they compare a bfloat16 result with cuBLAS's almost exactly.
+    """
+    if a.itemsize != 2:
+        return a.astype(wide) @ b.astype(wide)
+    total = np.zeros((*a.shape[:2], b.shape[2]), np.float32)
+    for k in range(0, a.shape[2], _MMA_DEPTH):
+        total += a[:, :, k : k + _MMA_DEPTH].astype(wide) @ b[:, k : k + _MMA_DEPTH].astype(wide)
+    return total
 
 
 def _matrices(

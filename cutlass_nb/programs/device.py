@@ -140,9 +140,7 @@ class EmulatedDevice:
         return [address.to_bytes(8, "little", signed=True), encoded]
 
     def on_gemm(self, *arguments: Any) -> None:
-        self._journal.notes["cuBLAS's GEMMs were computed on the host in double precision, and are not profiled."] = (
-            None
-        )
+        self._journal.notes["cuBLAS's GEMMs were computed on the host, and are not profiled."] = None
         blas.gemm(self.heap, *arguments)
 
     # Modules and their variables.

@@ -125,9 +125,8 @@ def _raw(parameter: Parameter, value: Any) -> bytes:
         forms = f"a NumPy value of {parameter.size} bytes, such as np.int32(2), or a tuple of its fields, or bytes"
         raise _refusal(parameter, f"got {type(value).__name__}, which does not tell how it is stored. Pass {forms}.")
     if len(raw := value if isinstance(value, bytes) else value.tobytes()) != parameter.size:
-        raise _refusal(
-            parameter, f"got {len(raw)} bytes. For a struct, use np.dtype([...], align=True), as C++ pads it."
-        )
+        advice = "Pass a struct as a tuple of its fields, such as (array,), or with np.dtype([...], align=True)."
+        raise _refusal(parameter, f"got {len(raw)} bytes. {advice}")
     return raw
 
 

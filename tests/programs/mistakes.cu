@@ -7,6 +7,7 @@
 
 __global__ void fill(int* x, int value) { x[threadIdx.x] = value; }
 __global__ void add(int* x, const int* y) { x[threadIdx.x] += y[threadIdx.x]; }
+__global__ void iota(int* x) { x[blockIdx.x * 1000 + threadIdx.x] += blockIdx.x * 1000 + threadIdx.x; }
 __global__ void spin(volatile int* flag) { while (!*flag) {} }
 __global__ void count() { static int launches; printf("%d ", ++launches); }
 
@@ -42,6 +43,12 @@ int main(int, char** argv) {
   if (mode == "host") fill<<<1, 32>>>(host, 1);
   if (mode == "huge") return cudaMalloc(&x, 100e9);
   if (mode == "managed") cudaMallocManaged(&y, 4), cudaFree(y), *y = 1;
+  if (mode == "large") {  // more threads than the emulator runs at a time
+    cudaMallocManaged(&y, 400000);
+    iota<<<100, 1000>>>(y);
+    cudaDeviceSynchronize();
+    printf("%d", y[99999]);
+  }
   if (mode == "echo") for (int c; (c = getchar()) != EOF;) putchar(c);
   if (mode == "repeat") {
     for (int i = 0; i < 40; ++i) {

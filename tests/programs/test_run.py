@@ -40,7 +40,7 @@ def racy():
     ("mode", "status", "kind", "message"),
     [
         ("touch", 139, "crash", f"byte 0 of the memory allocated at mistakes.cu:{line_of('4096')}, which is device"),
-        ("managed", 139, "crash", f"which was freed at mistakes.cu:{line_of('cudaMallocManaged')}"),
+        ("managed", 139, "crash", f"which was freed at mistakes.cu:{line_of('cudaMallocManaged(&y, 4)')}"),
         ("abort", 134, "crash", f"SIGABRT (Aborted).\n  mistakes.cu:{line_of('abort()')}"),
         ("overflow", 139, "crash", "int deeper("),
         ("spin", 125, "stopped", "endless loop"),
@@ -75,6 +75,10 @@ def test_the_command_passes_bytes_and_the_status_through():
     done = subprocess.run([*COMMAND, "--", "echo"], input=b"\xff\0--", capture_output=True)
     assert (done.stdout, done.returncode) == (b"echo\n\xff\0--", 0)
     assert main(["run", str(MISTAKES), "--", "exit", "--json"]) == 7
+
+
+def test_a_large_grid():
+    assert cn.run(MISTAKES, args="large").output == "large\n99999"
 
 
 def test_only_a_launch_that_would_do_the_same_is_skipped():

@@ -152,7 +152,7 @@ class Batch:
         contents = np.full(self.kernel.placement.sizes["local"], POISON, np.uint8)
         local = Region("local memory", "local", contents, np.arange(math.prod(self.shape)).reshape(self.shape))
         local.variables = self.kernel.placement.local_variables
-        self._regions = launch.memory.regions | {SLOTS["shared"]: self.shared, SLOTS["local"]: local}
+        self._regions = {SLOTS["shared"]: self.shared, SLOTS["local"]: local}
         self._maps_addresses = size > 1 or self.kernel.uses("mapa")
 
         # Observers get a weak reference, so that a batch's memory is freed as soon as it finishes.

@@ -161,10 +161,10 @@ class DeviceMemory:
     ) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
         """Each region that the lanes in `mask` point into, with the offsets into it and the lanes that point there.
 
-        `own` has a batch's regions for the spaces in `WINDOWS`, by slot.
+        `own` has a batch's shared and local memory, by slot.
         """
         if space in WINDOWS:
-            yield own[SLOTS[space]], addresses, mask
+            yield own.get(SLOTS[space]) or self.regions[SLOTS[space]], addresses, mask
             return
         for slot, lanes in split_by_value(self.slots(addresses), mask):
             region, base = (own[slot], slot_base(slot)) if slot in own else self.find(slot)
