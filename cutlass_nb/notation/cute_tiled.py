@@ -356,7 +356,7 @@ def _printed_copy(text: str) -> Any:
 
 def _printed_mma(text: str) -> MmaAtom | TiledMMA:
     """A printed MMA atom or tiled MMA. Before CUTLASS 3.5, prints lack the atom's shape, which its layouts give."""
-    fields = _fields(text)
+    fields = _fields(re.sub(r",\((\([^()]*\))\)", r",\1", text))  # CuTe's one-bit atoms have brackets to spare
     layouts = [fields[field] for field in ("ids", "A", "B", "C")]
     if not all(isinstance(each, CuteLayout) for each in (*layouts, fields.get("threads", layouts[0]))):
         raise Error("Each of ThrID, ThrLayoutVMNK and the thread-value layouts must have the form shape:stride.")
