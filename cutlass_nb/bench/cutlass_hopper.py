@@ -2,7 +2,6 @@
 
 import base64
 import ctypes
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +14,9 @@ from cutlass_nb.bench.contender import Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.workload import Workload, cpp_name
 from cutlass_nb.compiler import cache as disk_cache
-from cutlass_nb.compiler.toolkit import cutlass_options
+from cutlass_nb.compiler.toolkit import cutlass_options, wheel_roots
 from cutlass_nb.errors import Error
+from cutlass_nb.programs.nvcc import find as find_nvcc
 from cutlass_nb.runtime.device import Device
 
 _SOURCE = Path(__file__).with_name("cutlass_hopper.cu")
@@ -73,12 +73,11 @@ class CutlassHopper(Contender):
 
 def _built(macros: tuple[str, ...]) -> bytes:
     """The shared library for one kernel, from the disk cache or, after about a minute, from nvcc."""
-    if not (nvcc := shutil.which("nvcc")):
-        raise Error("CUTLASS's Hopper kernels need nvcc and a host compiler, and there is no nvcc on the PATH.")
+    nvcc, version = find_nvcc()
     # The macros come after CUTLASS's headers, which use some of the same names.
     source = _SOURCE.read_text(encoding="utf-8").replace("\nusing ", "\n" + "".join(macros) + "using ", 1)
-    command = [nvcc, *_FLAGS, cutlass_options()[0]]
-    key = [source, command, subprocess.check_output([nvcc, "--version"], text=True)]
+    command = [nvcc, *_FLAGS, cutlass_options()[0], *(f"-L{root / 'lib'}" for root in wheel_roots())]
+    key = [source, command, version]
     if stored := disk_cache.load(key):
         return base64.b64decode(stored)
     with tempfile.TemporaryDirectory() as folder:

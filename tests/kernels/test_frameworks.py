@@ -221,14 +221,16 @@ def test_jax_arrays_never_change(cupy, dtype):
     plan = cn.plan(a, b)
     first = plan.run().block_until_ready()
     b.view(np.uint16).fill(0)
+    assert float(cn.gemm(a, a).min()) == 64
     assert (float(plan.run().sum()), float(first.max()), first.dtype) == (0, 64, a.dtype)
     with pytest.raises(cn.Error, match="can be written"):
         cn.gemm(a, a, out=jnp.zeros((64, 64), dtype))
 
 
-def test_tuning_is_right_spares_c_and_is_kept(cupy, monkeypatch, tmp_path):
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_tuning_is_right_spares_c_and_is_kept(cupy, monkeypatch, tmp_path, dtype):
     monkeypatch.setenv("CUTLASS_NB_CACHE", str(tmp_path))
-    a, c = cupy.ones((200, 300), np.float32), cupy.ones((200, 200), np.float32)
+    a, c = cupy.ones((200, 300), dtype), cupy.ones((200, 200), dtype)
     plan = cn.plan(a, a.T, c, out=c, tune=True)
     assert (plan.run() == 301).all()
     monkeypatch.delattr("cutlass_nb.runtime.stopwatch.device_microseconds")
