@@ -45,6 +45,12 @@ cublasStatus_t gemm(CN_GEMM_HEAD(void), Matrices a, Matrices b, const void* beta
   });
 }
 
+// As BLAS has always done, cuBLAS prints the position of a bad argument.
+void name_bad_argument(const char* routine, CN_GEMM_HEAD(void), int lda, int ldb, int ldc) {
+  int position = m < 0 ? 3 : n < 0 ? 4 : k < 0 ? 5 : lda < (op_a ? k : m) ? 8 : ldb < (op_b ? n : k) ? 10 : ldc < m ? 13 : 0;
+  if (handle && position) printf(" ** On entry to %s  parameter number %d had an illegal value\n", routine, position);
+}
+
 // Calls `each` with the i-th pointer of three arrays in device memory.
 template <class Each>
 cublasStatus_t for_each_matrix(cublasHandle_t handle, const void* a, const void* b, const void* c, int batch, Each each) {
@@ -104,6 +110,7 @@ cublasStatus_t cublasGetVector(int, int, const void*, int, void*, int) __attribu
                 cn_compute_type(type));                                                                          \
   }                                                                                                              \
   CN_NAMED(CN_GEMM, cublas##letter##gemm, T) {                                                                   \
+    name_bad_argument(#letter "GEMM", HEAD, lda, ldb, ldc);                                                      \
     return cublas##letter##gemmStridedBatched(HEAD, a, lda, 0, b, ldb, 0, beta, c, ldc, 0, 1);                   \
   }                                                                                                              \
   CN_GEMM_BATCHED(cublas##letter##gemmBatched, T) {                                                              \
