@@ -12,7 +12,7 @@ EMULATED := CUTLASS_NB_BACKEND=emulator
 # The tests of `make check`: the package's shape and promises, and the parts that need no compiler and no browser.
 QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/checks/test_shared_races.py
 
-.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record sweep browser
+.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record sweep sweep-cute browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
@@ -25,6 +25,7 @@ help:
 	@echo 'make bench-cpu  Time layouts, views and the emulator beside their peers'
 	@echo 'make record     Record tests/recordings on an H100  ARGS="algorithms"'
 	@echo 'make sweep      Run CUTLASS examples as whole programs  ARGS="48 cute"'
+	@echo 'make sweep-cute Compare the algebra with compiled CuTe  ARGS="--cases 600"'
 
 lab: .venv/has-lab$(GPU)
 	$(BIN)/cutlass-nb lab . --allow-root $(ARGS)
@@ -66,6 +67,9 @@ browser: .venv/has-lab+test$(GPU)
 
 sweep: .venv/has-lab+test$(GPU)
 	$(BIN)/python -m tests.programs.sweep $(ARGS)
+
+sweep-cute: .venv/has-lab+test$(GPU)
+	$(BIN)/python -m tests.layout.record_cute $(ARGS)
 
 record: .venv/has-bench
 	$(BIN)/python -m tests.recordings.record $(ARGS)

@@ -30,7 +30,7 @@ DIALECT = Dialect(
         rf"(\bprint\w*\()\s*(f?)({_STRING}|'[^'\n]*')\s*(?:,|(?=\)))": _print_arguments,
         rf"\b(?:std::)?cout\s*<<((?:{_STRING}|[^;\"])*);": _stream_as_print,
         r'(?<=[,(])\s*f?"(?![^"\n]*\) ?: ?\()[^"\n,()]*=[^"\n]*"': " 0",  # a message, whose `k=8` assigns nothing
-        r"\b((?:int|auto|bool|unsigned|\w+_t)(?: const(?:expr)?)? \w+ ?)\{([^;]+)\};": r"\1=\2 ;",  # int k{64};
+        r"\b((?:int|auto|bool|unsigned|\w+_t)(?: const(?:expr)?)? \w+ ?)\{([^;]{1,200})\};": r"\1=\2 ;",  # int k{64};
     },
 )
 defines = DIALECT.defines

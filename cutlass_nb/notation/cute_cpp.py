@@ -58,7 +58,9 @@ defines("make_counting_tensor", "make_coord_tensor")(lambda layout: chain(Tensor
 defines("wrap")(lambda value: wrap(value))
 defines("tuple_cat")(lambda *tuples: tuple(part for each in tuples for part in wrap(each)))
 defines("repeat_like")(lambda model, value: nested_like(model, [value] * len(leaves(model))))
-defines(r"Layout_(K|MN)_(INTER|SW32|SW64|SW128)_Atom_Bits")(lambda *, name: gmma_atom(*name.split("_")[1:3], 1))
+defines(r"Layout_(K|MN)_(INTER|SW32|SW64|SW128)_Atom_Bits")(
+    lambda *, name: gmma_atom(name.split("_")[1], name.split("_")[2], 1)
+)
 defines("E")(lambda axis, *inner: Basis(1, leaves((axis, *inner))))
 
 # The DSL's and pycute's keywords for the arguments of the algebra, in the order of the arguments.

@@ -305,12 +305,12 @@ def _listed(text: str, context: Context) -> list[Found]:
 
 
 def _found(script: Script) -> list[Found]:
-    listed = []
+    listed, prevailing = [], _marked(script.text)[0]
     for entry in script.entries:
         source = script.source(entry.tokens)
         line = line_number(script.text, entry.tokens[0].position) if entry.tokens else 1
         marks = _marked(source)
-        dialect = marks[0] if len(marks) > 1 or entry.stands_alone else _marked(script.text)[0]
+        dialect = marks[0] if len(marks) > 1 or entry.stands_alone else prevailing
         found = Found(entry.name, line, source, dialect=dialect, call=entry.call, is_default=entry is script.result)
         script.context.extent_used = entry.extent_used
         try:

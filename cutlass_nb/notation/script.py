@@ -35,7 +35,7 @@ _NOT_A_LAYOUT = re.compile(
     r"|[^=(]*=\s*(?:cute(?:::|\.))?(?:co)?(?:size|rank|shape|stride|get)\w*\s*[<(]"
 )
 _POINTER_OR_ARRAY = re.compile(r"[^=]*?([\w:]+)(?: const)?(?: *\* *(?:__restrict__ )?(\w+) *(?:=|$)| (\w+) *\[)")
-_IS_IR = re.compile(r"(?:(?:^|[ (])%\w+|^:|^->|\.func ).*(?:\btensor|!\w+\.(?!tile)\w+)<")
+_IS_IR = re.compile(r"(?s)(?=:|->|(?:.*[ (])?%\w|.*\.func ).*(?:\btensor|!\w+\.(?!tile)\w+)<")
 _NOT_AN_ELEMENT = re.compile(r"(?i)acc(?!ess)|ind[ei]|idx|compute|scale|size|offset|vec|copy|access|pack|coord|bar")
 
 
@@ -124,7 +124,7 @@ class Script:
                 tokens and tokens[0].starts_line and self.scopes[-1].opener == ":" and indent <= self.scopes[-1].indent
             ):
                 self.close(":")
-            if _IS_IR.search(self.source(tokens)):
+            if _IS_IR.match(self.source(tokens)):
                 for found in types_in_ir(self.parser(tokens)):
                     self.add(self.entry(found, stands_alone=True))
                     self.is_clean &= not failure(found.value)

@@ -52,7 +52,7 @@ class Labelled:
 def split(text: str, tokens: list[Token]) -> Iterator[PastedStatement]:
     """Yields the statements that the tokens make up."""
     is_cpp = bool(re.search(r"(?m); *(?://.*)?$", text))
-    is_ir = bool(re.search(r"%\w.*\b(?:tensor|memdesc)<\d", text))  # in MLIR, a statement is a line
+    is_ir = re.search(r"%\w", text) and re.search(r"\b(?:tensor|memdesc)<\d", text)  # in MLIR, a statement is a line
     at, current, marks = 0, list[Token](), set[str]()
     while at < len(tokens):
         token, following = tokens[at], tokens[at + 1 : at + 3]

@@ -1,7 +1,7 @@
 """Asks compiled CuTe for the results of its algebra on random layouts, and compares ours with them.
 
-    python -m tests.layout.record_cute --seed 7 --cases 600            # a fresh sweep: `make sweep-cute`
-    python -m tests.layout.record_cute --seed 0 --cases 900 --store    # rewrites tests/data/cute_algebra.json.gz
+    python -m tests.layout.record_cute --seed 7 --cases 600            # a fresh sweep, as `make sweep-cute` runs
+    python -m tests.layout.record_cute --seed 0 --cases 450 --store    # rewrites tests/data/cute_algebra.json.gz
 
 Each case is one C++ expression. g++ compiles it against the headers of the nvidia-cutlass wheel, and `cn.parse` reads
 the same text. Every integer is static, because CuTe coalesces and checks divisibility only where it knows the numbers.
@@ -176,7 +176,23 @@ def disagreement(case):
 
 
 def is_rightly_refused(case, message):
-    return False
+    """Whether CuTe's answer has a negative size, is for a thread that does not exist, or is no true composition."""
+    if "-" in case["cute"]["printed"].partition(":")[0].rpartition(" o ")[2] or "There is no thread" in message:
+        return True
+    if not (found := re.search(r"A = (\S+) with B = (\S+): .* At index (\d+), CuTe's rule gives (-?\d+)", message)):
+        return False
+    index, given, offsets = int(found[3]), int(found[4]), case["cute"]["offsets"].split()
+    is_cutes = str(given) in (offsets[index : index + 1] if case["cpp"].startswith("composition(Layout") else offsets)
+    return (is_cutes or not offsets) and given != by_definition(found[1], by_definition(found[2], index))
+
+
+def by_definition(text, index):
+    """The offset of a flat index in `shape:stride`. The last mode carries on past its end, and L(-i) is -L(i)."""
+    sizes, strides = (list(map(int, re.findall(r"-?\d+", half))) for half in text.split(":"))
+    offset, rest = 0, abs(index)
+    for size, stride in zip(sizes[:-1], strides, strict=False):
+        offset, rest = offset + rest % size * stride, rest // size
+    return (offset + rest * strides[-1]) * (-1 if index < 0 else 1)
 
 
 if __name__ == "__main__":

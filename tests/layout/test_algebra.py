@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import cutlass_nb as cn
 from cutlass_nb.layout import ComposedLayout, CuteLayout, Swizzle, complement, composition, make_layout, parse
+from tests.layout.record_cute import disagreement
 
 
 def flat(layout):
@@ -39,6 +40,11 @@ def test_results_are_cutes(case):
     result = getattr(cn.layout, case["op"])(*case["inputs"])
     assert str(result) == case["result"].replace("_", "")
     assert flat(result) == case["result_offsets"]
+
+
+@pytest.mark.reference("cute_algebra", cute=...)
+def test_random_expressions_give_what_compiled_cute_gives(case):
+    assert disagreement(case) == ""
 
 
 @settings(max_examples=1000)
