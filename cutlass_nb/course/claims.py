@@ -42,7 +42,7 @@ def claim(statement: str) -> Iterator[None]:
             error.add_note(f"The text says that {statement}.")
             raise
         heading = f"✎ The text says that {statement}. Your run differs:"
-        print(textwrap.fill(heading, 110, subsequent_indent="  "))
+        print(textwrap.fill(heading, 100, subsequent_indent="  "))
         print(textwrap.indent(_difference(error), "  "))
         print("  That is to be expected after an edit, and the rest of the lesson still runs.")
 

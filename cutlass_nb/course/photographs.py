@@ -44,7 +44,8 @@ def photograph(path: str | os.PathLike[str] | None = None) -> np.ndarray:
         raise Error(
             f"{file} is no picture that Pillow can read. Give a JPEG, PNG or TIFF; convert HEIC and raw files first."
         ) from None
-    except (OSError, ValueError, SyntaxError) as cause:
+    except (OSError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or error
         raise Error(f"Cannot read {file} as a picture ({cause}). Give the path of a JPEG, PNG or TIFF file.") from None
 
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to 8 bits, not scale them

@@ -43,7 +43,7 @@ ANSWERS = {
         232.0,
         Miss(3 * 64 + 40 - 1, "more than 231"),
         Miss(40 * 4 + 3, "more than 163"),
-        Miss("232", "one number, but got a str"),
+        Miss("232", "one number, but got a value of type str"),
     ],
     "mirror-the-blocks": [
         np.kron(np.eye(8), np.eye(8)[::-1]),
@@ -142,7 +142,7 @@ ANSWERS = {
     ],
     "fewest-steps": [
         tiling.PitchLinearWarpRakedThreadMap((64, 32), 128, (8, 4), elements_per_access=4),
-        Miss(tiling.PitchLinearStripminedThreadMap((64, 32), 128, 8), "multiple of 8"),
+        Miss(tiling.PitchLinearStripminedThreadMap((64, 32), 128, 8), "16 bytes must start at a multiple"),
         Miss(tiling.PitchLinearStripminedThreadMap((64, 32), 128, 2), "8 steps"),
         Miss(tiling.PitchLinearStripminedThreadMap((64, 32), 256, 4), "to 128 threads"),
     ],
@@ -325,6 +325,14 @@ ANSWERS = {
     "add-the-slices": [
         Change({"d[lane] = sum;": "atomicAdd(d + lane, sum);"}),
         Change({"d[lane] = sum;": "for (int w = 0; w < 4; ++w) { if (w == warp) d[lane] += sum; __syncthreads(); }"}),
+        Change(
+            {
+                "d[lane] = sum;": """extern __shared__ float all[];
+                all[threadIdx.x] = sum;
+                __syncthreads();
+                if (warp == 3) d[lane] = all[lane] + all[lane + 32] + all[lane + 64] + sum;"""
+            }
+        ),
         Miss(Change({"d[lane] = sum;": "d[lane] += sum;"}), "atomicAdd"),
         Miss(
             Change({"32 * warp; k < 32 * (warp + 1)": "0; k < 128 && !warp", "d[lane]": "if (!warp) d[lane]"}),
@@ -334,7 +342,7 @@ ANSWERS = {
     "bytes-at-the-corner": [np.empty((8, 32), np.float16).nbytes, Miss(64, "more than 64"), Miss(256, "more than 256")],
     "second-warpgroup": [
         Descriptor(start=0x2020, leading=16, stride=512, swizzle=64),
-        Descriptor(start=8224, leading=1024, stride=512, swizzle=64).encode(),
+        np.uint64(Descriptor(start=8224, leading=1024, stride=512, swizzle=64).encode()),
         Miss(Descriptor(start=8192, stride=512, swizzle=64), "k 0"),
         Miss(Descriptor(start=8224, stride=1024, swizzle=64), "row 8"),
     ],
@@ -352,7 +360,7 @@ ANSWERS = {
                 "// the buffer is free": "auto& full = all[row];",
             }
         ),
-        Miss(Change({"(&full, 0)": "(&full, (row + 1) % 2)"}), ""),
-        Miss(Change({"(&full, 0)": "(&full, row > 0)"}), ""),
+        Miss(Change({"(&full, 0)": "(&full, (row + 1) % 2)"}), "Deadlock"),
+        Miss(Change({"(&full, 0)": "(&full, row > 0)"}), "Deadlock"),
     ],
 }

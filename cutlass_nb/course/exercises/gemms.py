@@ -186,7 +186,7 @@ def add_the_slices(answer: Any) -> Verdict:
     a, b = judges.sample(128), judges.sample(128, 32)
     if not (verdict := judges.kernel(answer, 1, 128, (a, b, np.zeros(32, a.dtype)), a @ b)):
         return verdict
-    trace = answer.profile(1, 128, (a, b, np.zeros(32, a.dtype))).accesses
+    trace = answer.profile(1, 128, (a, b, np.zeros(32, a.dtype)), judges.DYNAMIC_SHARED).accesses
     read = [0] * 4
     for load in trace.where(space="global", op="load"):
         read[load.warp] += load.array.startswith("argument 2") * load.width * int((load.addresses >= 0).sum())
@@ -207,7 +207,7 @@ def bytes_at_the_corner(answer: Any) -> Verdict:
 
 @exercise
 def second_warpgroup(answer: Any) -> Verdict:
-    answer = hardware.Descriptor.decode(answer) if isinstance(answer, int) else answer
+    answer = hardware.Descriptor.decode(int(answer)) if isinstance(answer, int | np.integer) else answer
     descriptor = judges.of_kind(answer, hardware.Descriptor, "a cn.hardware.Descriptor")
     written = tensor_map(np.zeros((128, 32), np.float16), (128, 32), 64).geometry.addresses(4096)
     verdict = judges.table(descriptor.addresses(), written[64:, 16:], "location", ("row", "k"))

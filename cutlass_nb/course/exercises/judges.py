@@ -22,6 +22,7 @@ from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _NARROW = 16  # columns; up to this many, the wanted values are drawn beside the reader's
+DYNAMIC_SHARED = 16 * 1024  # bytes
 
 
 def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
@@ -29,9 +30,14 @@ def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
     as in "a number".
     """
     if not isinstance(answer, kind):
-        given = "the class itself" if isinstance(answer, type) else f"of type {type(answer).__name__}"
-        raise Error(f"The answer should be {wanted}, but it is {'None' if answer is None else given}.")
+        raise Error(f"The answer should be {wanted}, but it is {_described(answer)}.")
     return answer
+
+
+def _described(answer: Any) -> str:
+    if isinstance(answer, type):
+        return "the class itself"
+    return "None" if answer is None else f"a value of type {type(answer).__name__}"
 
 
 def called(answer: Any, *arguments: Any) -> Any:
@@ -59,7 +65,7 @@ def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
     except (TypeError, ValueError):
         values = np.asarray(None)
     if values.dtype.kind not in "biuf":
-        raise Error(f"Expected {wanted}, but got {'None' if answer is None else 'a ' + type(answer).__name__}.")
+        raise Error(f"Expected {wanted}, but got {_described(answer)}.")
     if values.size != math.prod(shape) or values.squeeze().shape not in (shape, (values.size,), ()):
         raise Error(f"Expected {wanted}, but got an array of shape {values.shape}.")
     return values.reshape(shape)
@@ -176,11 +182,13 @@ def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.n
     """Judges a kernel by profiling it in the emulator. It must have no race or other finding, and leave `wanted` in the
     last array of `args`.
 
-    `limits` are upper bounds on the profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`.
+    `limits` are upper bounds on the profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`. A kernel that
+    declares an `extern __shared__` array is given room for it, since the reader cannot change the launch.
     """
     if isinstance(answer, Template):
         raise Error("That kernel is a template. Give its arguments in square brackets after its name.")
-    profile = of_kind(answer, Kernel, "a kernel, as a %%cuda cell defines").profile(grid, block, args)
+    dynamic = ".extern .shared" in of_kind(answer, Kernel, "a kernel, as a %%cuda cell defines").ptx
+    profile = answer.profile(grid, block, args, dynamic * limits.get("shared_bytes", DYNAMIC_SHARED))
     if profile.findings:
         return Verdict(False, profile.findings[0].message, profile)
     result = next(each for each in reversed(args) if isinstance(each, np.ndarray))

@@ -10,7 +10,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.runtime.cell import FailedCellError
 from cutlass_nb.views.renderers.display import show
 
-_LINE = 110  # characters
+_LINE = 100  # the characters of output that fit across a notebook on a laptop
 
 
 @dataclass(frozen=True, repr=False)
