@@ -327,10 +327,10 @@ ANSWERS = {
         Change({"d[lane] = sum;": "for (int w = 0; w < 4; ++w) { if (w == warp) d[lane] += sum; __syncthreads(); }"}),
         Change(
             {
-                "d[lane] = sum;": """extern __shared__ float all[];
-                all[threadIdx.x] = sum;
+                "d[lane] = sum;": """extern __shared__ float part[];
+                part[threadIdx.x] = sum;
                 __syncthreads();
-                if (warp == 3) d[lane] = all[lane] + all[lane + 32] + all[lane + 64] + sum;"""
+                if (warp == 3) d[lane] = part[lane] + part[lane + 32] + part[lane + 64] + sum;"""
             }
         ),
         Miss(Change({"d[lane] = sum;": "d[lane] += sum;"}), "atomicAdd"),

@@ -61,8 +61,8 @@ def fewest_steps(answer: Any) -> Verdict:
     if (thread_map.shape, thread_map.threads, thread_map.covers_tile) != ((64, 32), 128, True):
         raise Error(f"{thread_map} does not deal the whole of a (64, 32) tile to 128 threads.")
     iterator = tiling.TileLoadIterator(tiling.TensorView.of(np.zeros((32, 76), np.float16)), thread_map)
-    if np.any(iterator.addresses.clip(0) % iterator.width):  # an idle lane has the address -1
-        raise Error(f"An access of {iterator.width} bytes must start at a multiple of that, and a row takes 152 bytes.")
+    if 152 % (width := 2 * thread_map.elements_per_access):
+        raise Error(f"An access of {width} bytes must start at a multiple of that, and a row takes 152 bytes.")
     if thread_map.steps > 4:
         return Verdict(False, f"A tile takes {thread_map.steps} steps. It can be done in fewer.", iterator)
     return Verdict(True, f"A tile takes {thread_map.steps} steps, and every access is aligned.")
