@@ -139,8 +139,8 @@ __device__ void sum_slices(Accumulators& accumulators, int2* partial_sums, Semap
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void interleaved_gemm(
-    const u8* a, const u8* b, const u8* c, u8* d, const float* scale_a, const float* scale_b, const ElementBias* bias,
-    const Problem problem, int2* partial_sums, int* semaphores) {
+    const u8* a, const u8* b, const u8* c, u8* d, const Problem problem, int2* partial_sums, int* semaphores,
+    const float* scale_a, const float* scale_b, const ElementBias* bias) {
   extern __shared__ __align__(128) u8 shared[];
   u8* const shared_a = shared;
   u8* const shared_b = shared + TILE_M * kRowBytes;

@@ -37,8 +37,9 @@ template <int kThreads, class Accumulator, int kCount> struct Slot {
 };
 
 // Every one of `kThreads` threads calls it, with all its accumulators. Returns whether they now hold the total.
-// `sync` is a barrier for those threads, which returns whether any of them passed it true.
-template <int kThreads, class Accumulator, int kCount, class Sync>
+// `sync` is a barrier for those threads, which returns whether any of them passed it true. With `kKeepOwn`, the
+// last of two slices keeps its own accumulators and reads only the other's: two give the same sum in either order.
+template <int kThreads, bool kKeepOwn = false, class Accumulator, int kCount, class Sync>
 __device__ bool sum_slices(Accumulator (&accum)[kCount], const Problem& problem, const Work& work,
                            Workspace workspace, int thread, Sync sync) {
   if constexpr (SLICES == 1) return true;
@@ -64,9 +65,12 @@ __device__ bool sum_slices(Accumulator (&accum)[kCount], const Problem& problem,
     slot(work.slice).write(accum);
     sync(false);
     if (!sync(thread == 0 && Semaphore{counter}.arrive_last_of(SLICES))) return false;
-    if constexpr (SLICES == 2) slot(1 - work.slice).read(accum, true);  // two give the same sum in either order
-    else slot(0).read(accum, false);
-    for (int i = 1; SLICES > 2 && i < SLICES; ++i) slot(i).read(accum, true);
+    if constexpr (kKeepOwn && SLICES == 2) {
+      slot(1 - work.slice).read(accum, true);
+    } else {
+      slot(0).read(accum, false);
+      for (int i = 1; i < SLICES; ++i) slot(i).read(accum, true);
+    }
     return true;
   }
 }

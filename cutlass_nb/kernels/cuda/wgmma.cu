@@ -303,7 +303,7 @@ void wgmma_gemm(const Element* a, const ElementB* b, const ElementC* c, ElementD
       const Scaling scaling = fetched.land(shared.vectors);
       if (work.row >= problem.m || work.column >= problem.n) return;  // it only helped its cluster to fetch
       auto& accum = reinterpret_cast<Accumulator(&)[kMmas * TILE_N / 2]>(consumer.accum);
-      if (!sum_slices<kConsumerThreads>(accum, problem, work, workspace, thread, sync_consumers)) return;
+      if (!sum_slices<kConsumerThreads, true>(accum, problem, work, workspace, thread, sync_consumers)) return;
       if (STREAM_K && !join_pieces<kBlocks, kConsumerWarps>(accum, piece, k_tiles, workspace, warp)) return;
 
       // Of each instruction's 64 rows, a warp holds 16.

@@ -186,6 +186,11 @@ class DefaultGemm(Configuration):
     def shared_bytes(self, problem: Problem) -> int:
         return self.gemm_kernel.shared_storage_bytes
 
+    def _arguments(self, *others: Any) -> tuple[Any, ...]:
+        """The scales and the bias come last. A trace names arrays by their place, and lessons rely on those names."""
+        usual = super()._arguments(*others)
+        return (*usual[:4], *usual[7:], *usual[4:7])
+
     def _macros(self, problem: Problem) -> dict[str, object]:
         """The kernel checks every edge and reads the number of slices from its grid, so one build serves them all."""
         return {"SATURATE": self.saturate, "BETA_IS_ZERO": self.is_beta_zero, "RAGGED": True, "SLICES": 1}
