@@ -13,7 +13,11 @@ MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 
 
 def require_small(kernel: Configuration, problem: Problem, call: Call | None = None) -> None:
-    """Raises if the problem has too many multiply-adds or, once its launch is known, would exceed a limit of work."""
+    """Raises if a GEMM is too large to emulate.
+
+    Its multiply-adds, counting whole tiles, may not exceed `MAX_EMULATED`. If `call` gives the launch's grid and block
+    size, the result of `estimate_work` must also be within the emulator's limits.
+    """
     share = math.prod(_in_whole_tiles(kernel, problem)) / MAX_EMULATED
     if call:
         of_batch, of_launch = estimate_work(kernel, problem, call)
@@ -26,7 +30,11 @@ def require_small(kernel: Configuration, problem: Problem, call: Call | None = N
 
 
 def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[float, float]:
-    """The emulator's units of work for the blocks that it runs together, and for the whole launch."""
+    """Estimates the cost of emulating a GEMM, as (one batch of blocks, the whole launch).
+
+    A batch is the blocks that the emulator runs at once. The unit is one addition by one thread, as in the limits
+    `BATCH_WORK` and `LAUNCH_WORK`. `call` gives the launch's grid, block size and shared memory.
+    """
     for_product, for_element = kernel._emulated_work
     elements, k = _in_whole_tiles(kernel, problem)
     blocks = math.prod(call.grid)

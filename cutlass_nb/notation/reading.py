@@ -1,4 +1,7 @@
-"""The list of notations, and the ways between pasted text and the objects that it spells."""
+"""Parses layouts from text (`parse`, `parse_all`) and writes them as text (`write`).
+
+`DIALECTS` lists the notations: CuTe's C++, Python DSL and printed output, CUTLASS 2.x's types, Triton and Gluon.
+"""
 
 import functools
 import operator
@@ -39,7 +42,7 @@ Values = Mapping[str, Any] | str | None
 
 @dataclass(frozen=True)
 class Found:
-    """One object in a paste, as `parse_all` lists it.
+    """One layout, tiled copy or other object in a text, as `parse_all` lists it.
 
     Attributes
     ----------
@@ -48,7 +51,7 @@ class Found:
     line : int
         The line on which it starts, counting from 1.
     text : str
-        The part of the paste that spells it.
+        The part of the parsed text that defines it.
     value : object
         The layout, tiled copy or other object; None if it could not be read.
     error : Error or None
@@ -60,7 +63,7 @@ class Found:
     call : tuple or None
         The name and the arguments of the operation that made it, if `cn.layout.explain` knows that one.
     is_default : bool
-        Whether it is the one that the paste ends with, or prints last.
+        Whether it is the one that the text ends with, or prints last.
     """
 
     name: str
@@ -84,9 +87,9 @@ def parse(
     values: Values = None,
     pick: str | int | None = None,
 ) -> Any:
-    """Returns whatever a text spells: a layout, a tiled copy or MMA, a layout with basis strides, or one of Triton's.
+    """Parses text into a layout, a tiled copy or MMA, a layout with basis strides, or a Triton layout.
 
-    The text may be a print, C++, the CuTe DSL or Triton's IR, as it was copied. It is parsed, and never run.
+    The text may be CuTe's printed output, C++, the CuTe DSL or Triton's IR, as it was copied. It is never run.
     Of a block of declarations the last object is returned; `parse_all` lists them all.
 
     Parameters
@@ -147,12 +150,15 @@ def parse_all(
 
 
 def default(found: Sequence[Found]) -> Found:
-    """Returns the entry of `parse_all` to show first: the one that the paste ends with."""
+    """Returns the entry of `parse_all` to show first: the one that the text ends with, or prints last."""
     return next(each for each in found if each.is_default)
 
 
 def read(text: str, context: Context | None = None) -> Any:
-    """Returns the bare value of a text, which may also be a number or a tuple, as the algebra's arguments may."""
+    """Parses text that holds one argument of a layout operation: a layout, a number or a tuple.
+
+    Unlike `parse`, it does not turn a shape into a layout, or fill in a missing extent or element width.
+    """
     script = _script(tidy(text), context or Context())
     if failed := failure(script.result.value):
         raise script.vocabulary.error(failed, script.text)
@@ -188,7 +194,11 @@ def write(layout: Any, dialect: str = "cute_cpp") -> str:
 
 
 def context_of(extent: Any, stride: Any, element_bits: Any, values: Values) -> Context:
-    """Returns the parser's context for these arguments of `parse`, once they are checked."""
+    """Packs the optional arguments of `parse` into the `Context` that the parser takes.
+
+    `values` is checked and becomes a dict, and `element_bits` becomes a number of bits. `extent` and `stride` are
+    passed on unchecked.
+    """
     if isinstance(values, str):
         script = _script(tidy(values), Context())
         if values.strip() and not (script.is_clean and script.names):
@@ -213,7 +223,11 @@ def _value(name: str, value: Any) -> Any:
 
 
 def chosen(text: str, context: Context, pick: str | int | None = None) -> Found:
-    """Returns the entry that `parse` is asked for, after checking it against the caller's arguments."""
+    """Returns the object in `text` that `pick` names, or else the default one, as a `Found`.
+
+    Raises if the choice is ambiguous, or the object cannot be parsed or contradicts the extent, stride or element width
+    in `context`.
+    """
     listed = _listed(tidy(text), context)
     picked = [each for index, each in enumerate(listed) if pick in (each.name, index, index - len(listed))]
     found = default(listed) if pick is None else picked[0] if picked else None
@@ -323,7 +337,7 @@ def _found(script: Script) -> list[Found]:
 
 
 def _has_rivals(script: Script) -> bool:
-    """Whether the result is one of several prints, or one of a name's values in the branches of a condition."""
+    """Whether the result is ambiguous: one of several printed layouts, or defined differently in another branch."""
     result = script.result
     return any(
         (other.stands_alone and result.stands_alone) or (result.in_branch and other.name == result.name)

@@ -21,7 +21,12 @@ _DEFERRED_ADDRESSES = 1 << 18  # that are kept for an array which nothing has wr
 
 
 class TimedAccess(NamedTuple):
-    """An access by a batch of some `shape`. Adding a lane's flat index in the batch to `stamp` gives its record."""
+    """A load or store by a batch of blocks, with the time at which it was made.
+
+    `shape` is that of the batch's arrays of lanes, and `site` is the instruction's index in the kernel. `stamp` is the
+    record (time, atomic or volatile flag, thread index) of the batch's first lane. Any other lane's record is `stamp`
+    plus its flat index in the batch.
+    """
 
     access: MemoryAccess
     shape: tuple[int, int]
@@ -30,7 +35,11 @@ class TimedAccess(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """An access, flattened to an element for each cell of `cell_width` bytes that each active lane covers."""
+    """The cells that an access touches, and the record to store in each.
+
+    `lanes`, `cells` and `records` are parallel arrays, with an element for each cell of `cell_width` bytes that each
+    active lane covers.
+    """
 
     access: MemoryAccess
     shape: tuple[int, int]
@@ -40,7 +49,11 @@ class Footprint(NamedTuple):
     records: np.ndarray
 
     def cell_bytes(self, values: np.ndarray, lanes: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        """From some lanes' `values`, the bytes that lie in the cells of some elements, as [element, byte]."""
+        """The bytes that some lanes access in one cell each, as [element, byte].
+
+        `values` has the data of the whole access. `elements` are indices into this footprint's arrays, and `lanes` are
+        the lanes whose data to take for them.
+        """
         span = self.access.width // self.cell_width
         by_lane = spread(np.ascontiguousarray(values).view(np.uint8), (*self.shape, self.access.width))
         return by_lane.reshape(*self.shape, span, -1)[*np.divmod(lanes, self.shape[1]), elements % span]

@@ -90,7 +90,11 @@ def _bulk_copy(form: Form) -> Action:
 
 
 def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) -> Action:
-    """A copy from global to shared memory. `rest` has its operands from the mbarrier on."""
+    """Decodes a copy from global to shared memory, and returns the function that executes it.
+
+    `rest` has its operands from the mbarrier on. `common` and `plan` come from `_box` or `_contiguous`: `common` reads
+    the value that blocks must share to be handled together, and `plan` computes the addresses to copy.
+    """
     multicast = form.flag("multicast::cluster")
     reads = [form.address(each, "shared") for each in (form.operands[0], rest[0])]
     reads += [common, form.source(rest[1] if multicast else 0, "u16")]

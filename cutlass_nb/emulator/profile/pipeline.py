@@ -48,14 +48,20 @@ class _Stage:
     confirmed: bool = False
 
     def holds(self, array: str, vectors: np.ndarray, barrier: int | None) -> bool:
-        """Whether a write to `vectors` fills this stage again, rather than reusing its memory for something else."""
+        """Whether a write from the global `array` refills this stage, rather than reusing its memory for other data.
+
+        `vectors` are the indices of the 16-byte vectors written, and `barrier` is the mbarrier that signals the write.
+        """
         same_barrier = bool(array) and barrier is not None and barrier in self.barriers
         return any(mask[vectors].any() for own, mask in self.memory.items() if own == array or (own and same_barrier))
 
 
 @dataclass(eq=False)
 class _Filling:
-    """The writes that one phase of an mbarrier, or one `cp.async` group, completes, and the warps that have waited."""
+    """One load of data into a stage: all the writes that one mbarrier phase, or one `cp.async` group, completes.
+
+    `waiters` are the warps that have waited for that phase.
+    """
 
     stage: _Stage
     barrier: int | None
@@ -180,7 +186,12 @@ class PipelineRecorder(BatchObserver):
         self._phases[barrier] = phase
 
     def _fill(self, vectors: np.ndarray, key: tuple[int | None, int, bool]) -> _Filling:
-        """Adds writes to the filling that has this key. If it is new, its stage is found by the memory written."""
+        """Records writes to shared memory as part of one load of a stage, and returns that load's `_Filling`.
+
+        `vectors` are the indices of the 16-byte vectors written. `key` identifies the load: (mbarrier address or None,
+        number of the phase or `cp.async` group, whether TMA writes it). A new load belongs to the stage whose memory it
+        refills, or else to a new stage.
+        """
         barrier, arrays = key[0], self._arrays[vectors]
         parts = {array: vectors[arrays == array] for array in set(arrays)}
         copied = {array: part for array, part in parts.items() if array} or parts
@@ -198,7 +209,11 @@ class PipelineRecorder(BatchObserver):
         return filling
 
     def _read(self, vectors: np.ndarray, warps: np.ndarray) -> list[_Filling]:
-        """The fillings whose data some warps read at `vectors`, leaving out those of stages that are not confirmed."""
+        """Returns the `_Filling`s whose data `warps` read from these 16-byte vectors of shared memory.
+
+        A read by a warp that waited for the data confirms that the buffer is a pipeline stage. Buffers that are still
+        unconfirmed are left out.
+        """
         fillings = list(filter(None, dict.fromkeys(self._contents[vectors])))
         for filling in fillings:
             filling.stage.confirmed |= not filling.waiters.isdisjoint(warps.tolist())

@@ -166,7 +166,10 @@ def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int])
 
 
 def _values(requests: BatchRequests, row: int, warps: list[int], addresses: np.ndarray, threads: int) -> Any:
-    """For each of some warps, the bytes that it moves as [lane, byte], or None for a store that ptxas reshapes."""
+    """The bytes that each of `warps` loads or stores, as [warp, lane, byte], for the block in `row` of the batch.
+
+    Each warp's entry is None for a store that ptxas merges or splits.
+    """
     if requests.op.startswith(("load", "ld")):
         memory = _of_block(requests.access.region.fetch(addresses), row)
         values = memory.take(addresses[..., None] + np.arange(requests.width), mode="clip")
