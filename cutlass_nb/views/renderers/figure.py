@@ -66,7 +66,8 @@ class FigureWriter:
 
     def __init__(self, theme: Theme) -> None:
         self.theme, self.y = theme, 0.0
-        self.figure = SceneFigure(dpi=DPI, facecolor=theme.background, layout="none")
+        self.figure = SceneFigure(dpi=DPI, facecolor=theme.background)
+        self.figure.set_layout_engine("none")
         self.axes = self.figure.add_axes((0, 0, 1, 1))
         self.axes.set_axis_off()
 
@@ -259,7 +260,7 @@ def _lines(grid: Grid, cell: tuple[float, float], theme: Theme) -> Iterator[Line
     outline += [[(x, y), (x, y + 1)] for y, x in np.argwhere(marked[1:-1, 1:] != marked[1:-1, :-1])]
     # A halo in the background's colour keeps the outline visible on any cell.
     for colour, width in ((theme.background, min(2.9, 1.5 + min(cell) / 8)), (theme.ink, 1.5)):
-        yield LineCollection(outline, colors=colour, linewidths=width, capstyle="projecting")  # type: ignore[arg-type]
+        yield LineCollection(outline, colors=colour, linewidths=width, capstyle="projecting")
 
 
 @functools.cache
