@@ -45,6 +45,10 @@ class HeapBlock:
     is_variable: bool = False
     freed: str = ""  # where, once it has been
 
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
     def describe(self, address: int) -> str:
         return f"byte {address - self.start} of {self.name}" + f", which was freed {self.freed}" * bool(self.freed)
 
@@ -69,7 +73,7 @@ class Heap:
 
     def allocate(self, name: str, size: int, type: MemoryType, space: str = "") -> HeapBlock:
         """A new block of zeros. It is a variable if it has a `space`, "global" or "const"."""
-        start = round_up(self._blocks[-1].start + self._blocks[-1].size if self._blocks else START, _GAP) + _GAP
+        start = round_up(self._blocks[-1].end if self._blocks else START, _GAP) + _GAP
         if size > self.available:
             room = f"{self.available / 2**30:.1f} GiB are free, of {self.capacity / 2**30:.1f} on the emulated GPU"
             raise FailedCall(f"it asks for {size / 2**30:,.1f} GiB, and {room}", Status.OUT_OF_MEMORY)
@@ -98,7 +102,7 @@ class Heap:
         """The `size` bytes at an address. Raises `FailedCall` unless they lie in one live block."""
         if not (block := self.nearest(address)):
             raise FailedCall(f"{address:#x} is not in device memory. Check the direction and the order of arguments")
-        if block.freed or not block.start <= address <= block.start + block.size - size:
+        if block.freed or not block.start <= address <= block.end - size:
             limit = "" if block.freed else f", which has {block.size} bytes"
             raise FailedCall(f"it is given {size} bytes at {block.describe(address)}{limit}")
         return self._bytes[address - START :][:size]
@@ -113,8 +117,8 @@ class Heap:
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
         low, high = extremes(addresses)
-        if self.nearest(low) and self.nearest(low) is self.nearest(high):
-            return np.full((1, 1), _FIRST_SLOT + bisect.bisect(self._bounds, low) - 1)
+        if (count := bisect.bisect(self._bounds, low)) and high < self._blocks[count - 1].end:
+            return np.array([[_FIRST_SLOT + count - 1]])
         index = np.searchsorted(self._bounds, addresses, side="right") - 1
         return np.where((index >= 0) & (addresses < START + SPAN), _FIRST_SLOT + index, addresses >> SLOT_BITS)
 

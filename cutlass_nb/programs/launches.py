@@ -18,7 +18,7 @@ from cutlass_nb.runtime.launch import Dim3, check_block, check_cluster, dim3
 
 _REMEMBERED_LAUNCHES = 64
 _REMEMBERED_BYTES = 1 << 24  # of one launch's results
-_TRACED_LAUNCHES = 100  # later profiles have each line's worst request, but no whole block's
+_TRACED_SHAPES = 100  # the first launch of each is traced; other profiles have only each line's worst request
 
 
 class LaunchShape(NamedTuple):
@@ -81,7 +81,8 @@ class Launcher:
     """
 
     def __init__(self, heap: Heap, write: Callable[[str], object]) -> None:
-        self._heap, self._write, self._emulated = heap, write, 0
+        self._heap, self._write = heap, write
+        self._emulated: set[LaunchShape] = set()
         self._outcomes: dict[tuple[LaunchShape, bytes], _Outcome] = {}  # the least recently used first
 
     def run(self, shape: LaunchShape, arguments: bytes) -> tuple[Profile, bool]:
@@ -108,10 +109,11 @@ class Launcher:
         return profile, False
 
     def _emulate(self, shape: LaunchShape, arguments: bytes, write: Callable[[str], object]) -> Profile:
-        build, self._emulated = shape.kernel.build, self._emulated + 1
+        build = shape.kernel.build
         ends = np.cumsum([0, *(parameter.size for parameter in build.parameters)])
         args = [arguments[start:end] for start, end in itertools.pairwise(ends)]
-        traced_block = 0 if self._emulated <= _TRACED_LAUNCHES else -1
+        traced_block = -1 if shape in self._emulated or len(self._emulated) >= _TRACED_SHAPES else 0
+        self._emulated.add(shape)
         profile = shape.kernel.program.profile(
             shape.grid, shape.block, args, shape.shared_mem, shape.cluster, traced_block, write
         )
