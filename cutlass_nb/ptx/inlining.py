@@ -7,7 +7,7 @@ usually tell; where they do not, the calls are taken to repeat in their first or
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from cutlass_nb.ptx.locations import CallStack, Position
@@ -40,10 +40,18 @@ def choose_stacks(
 ) -> list[CallStack]:
     """One stack for each statement of a function, given its candidates, and its opcode and register names."""
     users: defaultdict[str, set[CallStack]] = defaultdict(set)  # each prefix of the stacks that use a register
+    makers: dict[str, CallStack] = {}  # the first of those stacks, which usually assigns it
+    uses = Counter(name for _, used in statements for name in used)
 
     def note(stack: CallStack, used: Iterable[str]) -> None:
         for name in used:
             users[name].update(stack[:length] for length in range(1, len(stack) + 1))
+            makers.setdefault(name, stack)
+
+    def evidence(stack: CallStack, used: Iterable[str]) -> float:
+        """How strongly registers tie a statement to a stack. The use of one that many statements share says little."""
+        prefixes = [(name, stack[:length]) for name in used for length in range(1, len(stack))]
+        return sum((makers.get(name, ())[: len(each)] == each) + (each in users[name]) / uses[name] for name, each in prefixes)
 
     for stacks, (_, used) in zip(candidates, statements, strict=True):
         if len(stacks) == 1:
@@ -54,7 +62,7 @@ def choose_stacks(
     for stacks, (opcode, used) in zip(candidates, statements, strict=True):
         earlier, best = history[stacks[0][-2:], opcode], stacks
         if len(stacks) > 1:
-            scores = [sum(each[:i] in users[name] for name in used for i in range(1, len(each))) for each in stacks]
+            scores = [evidence(each, used) for each in stacks]
             best = [each for each, score in zip(stacks, scores, strict=True) if score == max(scores)]
             if len(best) == 1:
                 note(best[0], used)

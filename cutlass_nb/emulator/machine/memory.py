@@ -184,7 +184,6 @@ class MemoryAccess:
     def __post_init__(self) -> None:
         # Idle lanes go to the same local array as the others, which keeps the check of bounds quick.
         idle = value_at(self.offsets, first(self.mask)) if self.region.space == "local" else 0
-        self.is_broadcast = self.offsets.size == 1
         self.offsets = self.offsets if self.mask.size == 1 else np.where(self.mask, self.offsets, idle)
         self.width = self.dtype.itemsize * self.count
         self.start, last = extremes(self.offsets)

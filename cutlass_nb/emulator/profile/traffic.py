@@ -31,13 +31,14 @@ class TrafficCount(BatchObserver):
             return
         for shift, width in self._plan.get(batch.instruction.site, [(0, access.width)]):
             lanes = by_warp(compact(np.where(access.mask, access.offsets + shift, hardware.IDLE)), batch.threads)
-            active, tally = np.asarray((lanes != hardware.IDLE).any(axis=-1)), batch.launch.state(Tally)
+            taking_part, tally = lanes != hardware.IDLE, batch.launch.state(Tally)
+            active = np.asarray(taking_part.any(axis=-1))
             if space == "shared":
                 cost, ideal = hardware.wavefronts(lanes, width, op), hardware.ideal_wavefronts(lanes, width, op)
                 tally.add(batch, batch.instruction, requests=active, shared_wavefronts=cost, ideal_wavefronts=ideal)
             else:
-                cost = ideal = active * 1  # for a broadcast, as from a table
-                if not access.is_broadcast:
+                cost = ideal = active * 1  # if all lanes have one address, as when they read a table
+                if np.count_nonzero(taking_part & (lanes != access.end - access.width + shift)):
                     cost, ideal = hardware.sectors(lanes, width), hardware.ideal_sectors(lanes, width)
                 tally.add(batch, batch.instruction, requests=active, global_sectors=cost, ideal_sectors=ideal)
             made = self._iterations.get(key := (at.file, at.line, space, op), np.zeros((1, 1), int))
