@@ -51,7 +51,9 @@ def choose_stacks(
     def evidence(stack: CallStack, used: Iterable[str]) -> float:
         """How strongly registers tie a statement to a stack. The use of one that many statements share says little."""
         prefixes = [(name, stack[:length]) for name in used for length in range(1, len(stack))]
-        return sum((makers.get(name, ())[: len(each)] == each) + (each in users[name]) / uses[name] for name, each in prefixes)
+        return sum(
+            (makers.get(name, ())[: len(each)] == each) + (each in users[name]) / uses[name] for name, each in prefixes
+        )
 
     for stacks, (_, used) in zip(candidates, statements, strict=True):
         if len(stacks) == 1:

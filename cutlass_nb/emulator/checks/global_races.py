@@ -63,7 +63,7 @@ class GlobalRaceCheck(Check):
                 footprint = shadow.flatten(timed)
                 self._check(footprint, None, shadow.lookup("writes", footprint.cells), "writes")
                 shadow.record_reads(footprint)
-        if access.op != "atomic":
+        if self._idioms.flag_reads and access.op != "atomic":
             self._note_flag_read(access)
 
     def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:

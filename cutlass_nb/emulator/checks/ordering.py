@@ -112,7 +112,7 @@ class Ordering(BatchObserver):
         self.clocks.sync_warps(lanes, members)
 
     def warps_converged(self) -> None:
-        if self.batch.kernel.uses("mbarrier"):
+        if self.batch.mbarriers:
             self._converged = np.where(self.batch.active, self.clocks.tick(), self._converged).astype(np.int32)
 
     def fenced(self) -> None:

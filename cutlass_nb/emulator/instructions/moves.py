@@ -7,7 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.instructions.form import MEMORY_COST, Form, Unsupported, decodes, no_effect
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.memory import SLOT_BITS, SLOTS, WINDOWS, MemoryAccess
-from cutlass_nb.ptx.operands import Operand, elements
+from cutlass_nb.ptx.operands import Address, Operand, Variable, elements
 from cutlass_nb.ptx.types import DTYPES, WIDEST_ACCESS
 
 
@@ -64,7 +64,11 @@ def _transfer(form: Form, pointer: Operand) -> tuple[str | None, str, Callable[[
 @decodes("ld", "ldu")
 def _load(form: Form) -> Action:
     order, type, accesses = _transfer(form, form.operands[1])
-    write = form.vector_destination(form.operands[0], type)
+    write, pointer = form.vector_destination(form.operands[0], type), form.operands[1]
+    if isinstance(pointer, Address) and isinstance(pointer.base, Variable) and pointer.base.space == "param":
+        dtype, count, offset = DTYPES[type], len(elements(form.operands[0])), form.address(pointer, "param")
+        if 0 <= pointer.offset <= pointer.base.size - count * dtype.itemsize:  # so it needs no check when it runs
+            return lambda batch: write(batch, batch.launch.memory.parameter(offset(batch).item(), dtype, count))
 
     def run(batch: Batch) -> None:
         values = None

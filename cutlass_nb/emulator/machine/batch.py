@@ -29,6 +29,8 @@ Action = Callable[["Batch"], None]
 Meet = Callable[["Batch", Sequence[tuple[Instruction, np.ndarray]]], np.ndarray]
 State = TypeVar("State")
 
+_OBSERVED = ("shared", "global")  # no thread can affect another through the other spaces
+
 
 @dataclass(eq=False, slots=True)
 class Step:
@@ -187,13 +189,15 @@ class Batch:
 
     def load(self, access: MemoryAccess) -> np.ndarray:
         """Announces a load, and returns its values as [block, thread, element]."""
-        self.notify.loading(access)
+        if access.region.space in _OBSERVED:
+            self.notify.loading(access)
         return access.load()
 
     def store(self, access: MemoryAccess, values: np.ndarray) -> None:
         """Announces a store of `values`, given as [block, thread, element], and makes it."""
         access.region.begin_write(access.mask)
-        self.notify.storing(access, values)
+        if access.region.space in _OBSERVED:
+            self.notify.storing(access, values)
         access.store(values)
         self.made_progress()
 

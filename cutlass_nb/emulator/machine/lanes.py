@@ -66,10 +66,11 @@ def value_at(values: np.ndarray, lane: tuple[int, int]) -> int:
 
 def split_by_value(values: np.ndarray, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each distinct value among the lanes in `mask`, with the lanes that have it: `mask` itself, if all agree."""
-    while mask.any():
+    remain = np.count_nonzero(mask)
+    while remain:
         value = value_at(values, first(mask))
-        others = mask & (values != value)
-        yield value, compact(mask & ~others) if others.any() else mask
+        others = NONE if values.size == 1 else mask & (values != value)
+        yield value, compact(mask & ~others) if (remain := np.count_nonzero(others)) else mask
         mask = others
 
 

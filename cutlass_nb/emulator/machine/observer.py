@@ -57,10 +57,10 @@ class Observer:
         """Lanes are about to exit. They still count as live."""
 
     def loading(self, access: MemoryAccess) -> None:
-        """Memory is about to be read. An atomic is a load and then a store."""
+        """Shared or global memory is about to be read. An atomic is a load and then a store."""
 
     def storing(self, access: MemoryAccess, values: np.ndarray | None) -> None:
-        """Memory is about to be written. There are no `values` for an atomic or `mbarrier.init`."""
+        """Shared or global memory is about to be written. There are no `values` for an atomic or `mbarrier.init`."""
 
     def transferring(self, access: AsyncAccess) -> None:
         """TMA or `wgmma` starts to access shared memory."""

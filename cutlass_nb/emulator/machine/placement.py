@@ -144,6 +144,10 @@ class DeviceMemory:
         contents = np.frombuffer(bytes(parameters), np.uint8)
         self.regions[SLOTS["param"]] = Region("the kernel's parameters", "param", contents)
 
+    def parameter(self, offset: int, dtype: np.dtype, count: int) -> np.ndarray:
+        """The elements at an offset in the kernel's parameters, as a vector that is the same in every lane."""
+        return np.frombuffer(self.regions[SLOTS["param"]].data, dtype, count, offset)[None, None]
+
     def slots(self, addresses: np.ndarray) -> np.ndarray:
         """The slot of the address space that each generic address is in."""
         return self._lasting.slots(addresses) if self._lasting else addresses >> SLOT_BITS

@@ -117,7 +117,7 @@ class Scheduler:
         if not (read_guard := self._steps[instruction.site].guard) or (guard := read_guard(batch)).all():
             return True
         batch.active, batch.preserved = compact(mask & guard), _EVERY_REGISTER
-        return bool(batch.active.any())
+        return bool(np.count_nonzero(batch.active))
 
     def _execute(self, block: BasicBlock, mask: np.ndarray, met: bool = False) -> None:
         """Runs a basic block for the lanes in `mask`, past its first instruction if they have `met` others there."""
@@ -151,7 +151,7 @@ class Scheduler:
             ways = [compact(mask & taken), compact(mask & ~taken)]
         arrivals = set()
         for successor, lanes in zip(block.successors, ways, strict=True):
-            if lanes is mask or lanes.any():
+            if lanes is mask or np.count_nonzero(lanes):
                 self.groups[successor] = compact(self.groups[successor] | lanes) if successor in self.groups else lanes
                 arrivals.add(successor)
                 batch.notify.branched(block, successor, lanes)
