@@ -38,7 +38,8 @@ def _execute(method: Callable[..., Any], launch: Launch) -> Any:
     def encoded(part: bytes | ArrayReference) -> Any:
         if isinstance(part, bytes):
             return part
-        value: Any = emulator.Pointer(*places[part.name], part.name)
+        buffer, offset = places[part.name]
+        value: Any = emulator.Pointer(buffer, offset, part.name)
         if part.geometry:
             value = value, encode_tensor_map(*driver_fields(part.geometry, part.array.dtype), part.geometry.swizzle)
         return emulator.Pointer((value,), 0, f"the tensor map of {part.name}") if part.indirect else value
