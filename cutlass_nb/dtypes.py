@@ -44,7 +44,7 @@ class ElementType:
 
 
 def _row(name: str, bits: int, cpp: str, ptx: str, triton: str, dlpack: int | None, *tma: int) -> ElementType:
-    """One row of the table. Each language's spellings are given in one string, separated by commas."""
+    """Builds an `ElementType`. `cpp`, `ptx` and `triton` each hold that language's names, separated by commas."""
     in_cpp, in_ptx, in_triton = (tuple(filter(None, names.split(", "))) for names in (cpp, ptx, triton))
     return ElementType(name, bits, in_cpp, in_ptx, in_triton, dlpack, tma)
 
@@ -215,7 +215,7 @@ def bits(dtype: np.dtype) -> int:
 
 
 def widened(dtype: np.dtype) -> np.dtype:
-    """The type to compute with: a 4-bit integer widened to a byte, any other type itself."""
+    """Returns the dtype in which to compute on such elements: int8 for int4, uint8 for uint4, and else the same."""
     return np.dtype(dtype.name.replace("4", "8")) if _is_nibble(dtype) else dtype
 
 
@@ -241,13 +241,13 @@ def _vector(element: ElementType | None, lanes: str) -> ElementType | None:
 
 
 def _bare(spelling: Any) -> str:
-    """A type's name in lower case, without its namespace or the affixes of C++."""
+    """Returns a type's name in lower case, with no namespace, `__nv_` or `_t`: "half" for `cutlass::half_t`."""
     name = re.split(r"[:.]", str(spelling))[-1].strip().lower()
     return name.removeprefix("__").removeprefix("nv_").removesuffix("_t")
 
 
 def _named(name: str) -> ElementType | None:
-    """The scalar type that a `_bare` name stands for in any language."""
+    """Returns the scalar type that any language calls `name` (which has no namespace, `__nv_` or `_t`), or None."""
     in_cpp = (_CPP.get(spelling) for spelling in (name, f"{name}_t", f"__nv_{name}"))
     return _TRITON.get(name) or _PTX.get(name) or from_dsl(name) or next(filter(None, in_cpp), None)
 

@@ -1,7 +1,7 @@
 """The one scanner of CUDA C++: it tells code from comments, literals and preprocessor directives.
 
-Whatever searches C++ searches the result of `only_code`, so that a brace in a string or a kernel in a comment misleads
-nothing. The same patterns split source into tokens for highlighting.
+Other modules search the result of `only_code`, so that a brace in a string or a kernel in a comment is not taken for
+code. The same patterns split source into tokens for highlighting.
 """
 
 import re
@@ -51,7 +51,11 @@ def directives(source: str) -> list[str]:
 
 
 def highlighted(source: str) -> list[Tokens]:
-    """The tokens of each line of `source`. Neighbours of one kind are joined, and tabs become spaces."""
+    """Splits `source` for syntax highlighting: returns a list of (text, kind) pairs for each line.
+
+    A kind is "comment", "literal", "cuda", "keyword", or "ink" for plain text. Neighbours of one kind are joined, and
+    tabs become spaces.
+    """
     lines: list[list[tuple[str, str]]] = [[]]
     for token in _TOKEN.finditer(source.replace("\r", "").expandtabs(4)):
         for i, text in enumerate(token[0].split("\n")):

@@ -1,8 +1,8 @@
 """CuTe's algebra, under CuTe's names: coalesce, composition, complement, the inverses, the divides and the products.
 
-A CUTLASS 2.x layout stands for its CuTe form. A *tiler* is a layout; an integer n, meaning `n:1`; or a tuple of tilers,
-which apply mode by mode, and in which None (CuTe's `_`) leaves a mode as it is. A *leaf* is one size of a shape, with
-its stride.
+A CUTLASS 2.x layout is first converted to a CuTe one. A *tiler* is a layout; an integer n, meaning `n:1`; or a tuple of
+tilers, which apply mode by mode, and in which None (CuTe's `_`) leaves a mode as it is. A *leaf* is one size of a
+shape, with its stride.
 """
 
 import functools
@@ -23,11 +23,14 @@ from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 Leaves = list[tuple[int, int]]  # (size, stride)
 
-MAX_VERIFIED = 2**22  # indices at which a doubtful composition is compared with its definition
+MAX_VERIFIED = 2**22  # the most indices at which a result is checked by brute force, where no rule guarantees it
 
 
 def as_operand(value: Any, stride: int | None = None, depth: int = 0) -> Any:
-    """Returns an argument as a CuTe layout, None, or a tuple of those. An integer n becomes `n:stride`."""
+    """Converts an argument of the algebra to a CuTe layout, None, or a nested tuple of those.
+
+    An integer n becomes `n:stride`, or the compact layout of size n if `stride` is None. `depth` counts the recursion.
+    """
     if isinstance(value, tuple | list | np.ndarray) and np.iterable(value) and len(value) and depth < MAX_DEPTH:
         return tuple(as_operand(part, stride, depth + 1) for part in value)
     if value is None or isinstance(value, CoordinateLayout):
@@ -68,7 +71,10 @@ def under_swizzles(operation: Callable[..., CuteLayout]) -> Callable[..., Any]:
 
 
 def _by_mode(operation: Callable[..., CuteLayout], layout: CuteLayout, tiler: tuple[Any, ...]) -> list[CuteLayout]:
-    """Applies the operation to as many modes as the tiler has parts. Returns the results, then the other modes."""
+    """Calls `operation(mode, part)` for each mode of `layout` and the matching part of `tiler`.
+
+    Returns one layout for every mode. A mode whose part is None, or that lies beyond the tiler, is left unchanged.
+    """
     if len(tiler) > layout.rank:
         raise Error(f"A tiler of {len(tiler)} modes does not fit {layout}, which has {layout.rank}.")
     pairs = itertools.zip_longest(layout.modes, tiler)
@@ -76,7 +82,10 @@ def _by_mode(operation: Callable[..., CuteLayout], layout: CuteLayout, tiler: tu
 
 
 def _merged(leaves: Iterable[tuple[int, int]]) -> Leaves:
-    """Drops the leaves of size 1, and merges each leaf that starts where the one before it ends into that one."""
+    """Coalesces a list of (size, stride) pairs: drops those of size 1, and joins neighbours that are contiguous.
+
+    Two are contiguous if the second's stride is the first's size times its stride, as in (2, 1), (4, 2).
+    """
     merged: Leaves = []
     for size, stride in leaves:
         if merged and stride == merged[-1][0] * merged[-1][1]:
@@ -87,7 +96,7 @@ def _merged(leaves: Iterable[tuple[int, int]]) -> Leaves:
 
 
 def _flat(leaves: Leaves) -> CuteLayout:
-    """Returns the layout with these leaves as modes. As in CuTe, one leaf has no brackets, and none gives `1:0`."""
+    """Returns the layout with one mode for each (size, stride) pair. One pair gives `size:stride`, and none `1:0`."""
     return CuteLayout(*zip(*leaves, strict=True)) if len(leaves) > 1 else CuteLayout(*(leaves or [(1, 0)])[0])
 
 
@@ -158,19 +167,27 @@ def _swizzle_last(layout: CuteLayout, swizzle: Swizzle) -> Cute | None:
 
 @under_swizzles
 def _composition(a: CuteLayout, b: Any) -> CuteLayout:
+    """Composes `a` with a `shape:stride` layout `b`, or mode by mode with a tuple of them."""
     if isinstance(b, tuple):
         return make_layout(*_by_mode(composition, a, b)[: len(b)])
     return _compose(a, _radix(a), as_plain(b, "Each part of a tiler"))
 
 
 def _radix(layout: CuteLayout) -> Leaves:
-    """Returns the coalesced leaves. The last is kept even if its size is 1, since indices past the end run along it."""
+    """Returns the (size, stride) pairs of the coalesced layout. The sizes are the mixed radix of its flat index.
+
+    A last mode of size 1 is kept (as size 2), because indices past the end of the layout continue along its stride.
+    """
     last_size, last_stride = layout._leaves[-1]
     return _merged([*layout._leaves[:-1], (max(last_size, 2), last_stride)])
 
 
 def _compose(a: CuteLayout, radix: Leaves, b: CuteLayout) -> CuteLayout:
-    """Composes `a`, whose leaves are `radix`, with `b`. As in CuTe, each leaf of `b` goes through `a` on its own."""
+    """Returns the layout `a(b(i))`, or raises `Error` if CuTe's algorithm would give a wrong one.
+
+    `radix` holds the (size, stride) pairs of `a`, coalesced. As in CuTe, each `size:stride` of `b` is composed with `a`
+    separately. Where that is not certain to be right, the result is checked index by index.
+    """
     greatest_digits: Counter[int] = Counter()
     doubts: list[str] = []
     parts = [_flat(_compose_leaf(radix, size, stride, greatest_digits, doubts)) for size, stride in b._leaves]
@@ -199,10 +216,11 @@ def _compose(a: CuteLayout, radix: Leaves, b: CuteLayout) -> CuteLayout:
 
 
 def _compose_leaf(radix: Leaves, size: int, stride: int, greatest_digits: Counter[int], doubts: list[str]) -> Leaves:
-    """Returns the leaves that CuTe gives for `radix` composed with the single leaf `size:stride`.
+    """Composes a layout A with the single mode `size:stride`, and returns the result's (size, stride) pairs.
 
-    Adds the greatest digit that it uses in each leaf of `radix` to `greatest_digits`, and appends to `doubts` any
-    divisibility condition that does not hold.
+    `radix` holds A's own pairs. Two arguments are updated, for the caller to judge the result by: `greatest_digits[i]`
+    grows by the largest coordinate reached in A's mode i, and `doubts` gains a sentence for each of CuTe's divisibility
+    conditions that fails.
     """
     found: Leaves = []
     sign, stride = -1 if stride < 0 else 1, abs(stride)
@@ -247,7 +265,11 @@ def complement(layout: Any, size: IntTuple = None) -> CuteLayout:
 
 
 def gaps_and_span(layout: CuteLayout) -> tuple[Leaves, int]:
-    """Returns the leaf that fills the gap below each of a layout's strides, and how many offsets it then spans."""
+    """Returns the modes that fill the holes between a layout's offsets, and how many offsets the filled layout covers.
+
+    There is one (size, stride) pair for each stride of the layout, smallest first; its size is 1 if there is no hole.
+    For `4:2` the result is ([(2, 1)], 8).
+    """
     gaps, span = [], 1
     for width, stride in sorted(_merged(leaf for leaf in layout._leaves if leaf[1]), key=lambda leaf: leaf[1]):
         if stride < span:
@@ -265,7 +287,10 @@ def _shape(value: Any) -> IntTuple:
 
 
 def by_stride(layout: CuteLayout) -> list[tuple[int, int, int]]:
-    """Returns (stride, size, step of the flat index) for each coalesced leaf whose stride is not 0, by stride."""
+    """Returns (stride, size, index step) for each mode of the coalesced layout, sorted by stride.
+
+    The index step is how much the flat index grows with one step along that mode. Modes of stride 0 are left out.
+    """
     leaves = _merged(layout._leaves)
     steps = itertools.accumulate((size for size, _ in leaves), int.__mul__, initial=1)
     moving = [(stride, size, step) for (size, stride), step in zip(leaves, steps, strict=False) if stride]
@@ -273,7 +298,10 @@ def by_stride(layout: CuteLayout) -> list[tuple[int, int, int]]:
 
 
 def _inverse_of_swizzled(invert: Callable[[Any], Any], layout: Any) -> Any:
-    """Inverts the layout beneath the swizzle, and applies the swizzle first: a swizzle is its own inverse."""
+    """Returns the inverse of a swizzled layout. `invert` is `left_inverse` or `right_inverse`.
+
+    A swizzle is its own inverse, so the result applies the swizzle and then the inverse of the unswizzled layout.
+    """
     if isinstance(layout, Swizzle):
         return layout
     swizzle, inner = layout._function, invert(layout.inner)
@@ -368,7 +396,7 @@ def logical_divide(layout: CuteLayout, tiler: Any) -> CuteLayout:
     tile = as_plain(tiler, "A tiler")
     indices = make_layout(tile, complement(tile, coalesce(layout).shape))
 
-    # Only the leaf in which the tile ends can be ragged. The layout is composed as if that leaf held whole tiles.
+    # Only the mode in which the tile ends can hold a partial tile. It is rounded up to whole tiles before composing.
     radix, span, ragged = _radix(layout), gaps_and_span(tile)[1], None
     for place, (size, stride) in enumerate(radix[:-1]):
         if span % size:
@@ -407,7 +435,10 @@ def logical_product(block: CuteLayout, tiler: Any) -> CuteLayout:
 
 
 def _unzip(split: CuteLayout, tiler: Any) -> tuple[CuteLayout, ...]:
-    """Regroups the result of a logical divide or product: the first half of each mode that was split, and the rest."""
+    """Regroups the result of a logical divide or product by `tiler` into two layouts, as CuTe's `zipped_divide` does.
+
+    ((tile M, rest M), (tile N, rest N), L) gives (tile M, tile N) and (rest M, rest N, L).
+    """
     if not isinstance(tiler, tuple):
         if split.rank != 2:
             raise Error(f"_ leaves the mode {split} whole, so it has no tile to be zipped. Give its size, or 1.")
@@ -417,7 +448,12 @@ def _unzip(split: CuteLayout, tiler: Any) -> tuple[CuteLayout, ...]:
 
 
 def _regrouping(name: str, split: Callable[..., Any], opened: int, modes: str, example: str) -> Callable[..., Any]:
-    """Makes a variant of `split` that gathers its result into two groups, and unpacks the last `opened` of them."""
+    """Builds one of the zipped, tiled and flat variants of `split`, which is `logical_divide` or `logical_product`.
+
+    The variant gathers the result's modes into two groups, (tile, rest), and moves the modes of the last `opened`
+    groups to the top level: 0 for zipped, 1 for tiled, 2 for flat. `name` is its name; `modes` and `example` go in its
+    docstring.
+    """
 
     def regrouped(layout: CuteLayout, tiler: Any) -> CuteLayout:
         whole = split(layout, tiler)
@@ -464,7 +500,10 @@ def _product_of_equal_ranks(block: CuteLayout, tiler: Any) -> tuple[CuteLayout, 
 
 
 def _zip(first: CuteLayout, second: CuteLayout) -> CuteLayout:
-    """Pairs each mode of one layout with that of the other. A layout with no brackets pairs with the whole other."""
+    """Returns the layout whose mode i is (first's mode i, second's mode i), as CuTe's `zip` does.
+
+    If `first` has an integer shape, or the ranks differ, the result has the one mode (first, second).
+    """
     if isinstance(first.shape, int) or first.rank != second.rank:
         return make_layout(make_layout(first, second))
     return make_layout(*map(make_layout, first.modes, second.modes))

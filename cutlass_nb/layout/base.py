@@ -1,4 +1,4 @@
-"""What every layout can do, given its extent and its formula."""
+"""`Layout`, the base class of all layouts, and the checks on the integers and coordinates that users give them."""
 
 import math
 import operator
@@ -16,7 +16,7 @@ Index = Any  # an integer, or an array of them
 
 MAX_ENUMERATED = 2**26  # elements; the offsets of that many take half a gigabyte
 MAX_OFFSET = 2**62
-_WINDOW = 64  # rows and columns that are enough to show which way a layout runs
+_WINDOW = 64  # how many rows and columns `adjacent_axis` samples
 
 
 class Layout(ABC):
@@ -48,12 +48,12 @@ class Layout(ABC):
 
     @property
     def overhangs(self) -> tuple[str, ...]:
-        """For the result of a divide, a sentence on each mode whose last tile reaches past the end."""
+        """For the result of a divide, a warning for each mode that the tile size does not divide. Otherwise empty."""
         return ()
 
     @property
     def element_bits(self) -> int | None:
-        """The width of an element, if the layout knows it."""
+        """The width of an element in bits, or None if the layout does not know it."""
         return None
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Layout(ABC):
         return 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle leaves out the table that `inverse` keeps."""
+        """Returns the state to pickle, without the large table of offsets that `inverse` caches."""
         return {name: value for name, value in vars(self).items() if name != "_memory_order"}
 
     @property
@@ -109,7 +109,7 @@ class Layout(ABC):
         return table if np.shape(table) == self.extent else np.broadcast_to(table, self.extent).astype(np.int64)
 
     def _check_int64(self) -> None:  # noqa: B027
-        """Refuses to work on arrays if an offset might wrap around."""
+        """Raises `Error` if an offset might overflow int64. It is called before offsets are computed in arrays."""
 
     def inverse(self, offset: Index) -> tuple[Index, ...]:
         """Returns the coordinate stored at an offset, or arrays of coordinates for an array of offsets."""
@@ -131,19 +131,20 @@ class Layout(ABC):
 
     @cached_property
     def _memory_order(self) -> tuple[np.ndarray, np.ndarray]:
-        """The flat indices of the coordinates, sorted by their offsets; and those offsets."""
+        """Two arrays: the row-major indices of all coordinates, sorted by offset, and the offset of each."""
         table = self.offsets().ravel()
         order = np.argsort(table, kind="stable")
         return order, table[order]
 
     def _describe_overlap(self, position: int) -> str:
+        """Names, for an error, the two coordinates at `position` and `position + 1` in order of offset."""
         order, table = self._memory_order
         one, another = (tuple(map(int, np.unravel_index(each, self.extent))) for each in order[position : position + 2])
         return f"{one} and {another} are both at offset {table[position]}"
 
     @cached_property
     def _footprint(self) -> tuple[int, int, int]:
-        """The least offset, the greatest, and the number of different ones."""
+        """(lowest offset, highest offset, number of distinct offsets)."""
         table = np.sort(self.offsets(), axis=None)
         if not table.size:
             return 0, -1, 0
@@ -156,14 +157,18 @@ class Layout(ABC):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Sentences on what may go wrong: the layout overlaps itself, overruns its memory, or has a ragged tile."""
+        """Messages on likely mistakes, such as coordinates that share an offset, or offsets outside the allocation.
+
+        They also report a divide whose last tile is partial, and a swizzle that may have been meant to act on bytes.
+        """
         return self.overhangs + self._hazards() + self._other_reading()
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Returns a warning if the layout's swizzle may have been meant for bytes, and not `bits`-bit elements."""
+        """Returns a warning if the layout's swizzle may have been meant for bytes, not for `bits`-bit elements."""
         return ()
 
     def _hazards(self) -> tuple[str, ...]:
+        """Returns warnings on shared offsets and on offsets outside the allocation; none if too large to list."""
         try:
             least, greatest, different = self._footprint
         except Error:
@@ -178,7 +183,10 @@ class Layout(ABC):
         return tuple(found)
 
     def equals(self, other: "Layout | str") -> bool:
-        """Returns whether `other` has the same extent and offsets. Text that has no extent takes this layout's."""
+        """Returns whether `other` has the same extent and offsets.
+
+        `other` may be text. If that gives no extent, as "RowMajor" does not, it is read with this layout's extent.
+        """
         if isinstance(other, str):
             other = from_text(other, self.extent)
         if not isinstance(other, Layout):
@@ -195,10 +203,11 @@ class Layout(ABC):
 
 
 def read_text(text: str, extent: tuple[int, ...] | None = None, parser: str = "reading:parse") -> Any:
-    """Returns the object that `text` spells, giving it `extent` unless the text has an extent or a rank of its own.
+    """Parses text into a layout or other object, with `extent` if the text allows that, and otherwise without.
 
-    Some public methods below `notation/`, such as `Layout.equals`, accept text. This is their one way to the parser,
-    which is looked up by name when it is needed, because it imports every layout class.
+    `parser` names the function to call, as "module:function" within `cutlass_nb.notation`. It is imported at the time
+    of the call, because that package imports every layout class. This is how methods such as `Layout.equals` accept
+    text.
     """
     parse = resolve_name(f"cutlass_nb.notation.{parser}")
     try:
@@ -208,12 +217,15 @@ def read_text(text: str, extent: tuple[int, ...] | None = None, parser: str = "r
 
 
 def from_text(text: str, extent: tuple[int, ...] | None = None) -> Layout:
-    """Like `read_text`, but refuses text that spells anything other than a layout, such as a tiled copy."""
+    """Parses text into a `Layout`, with `extent` if it has none. Raises for other objects, such as a tiled copy."""
     return read_text(text, extent, "layouts:parse")
 
 
 def integers(what: str, value: Any, count: int, least: int = 0) -> tuple[int, ...]:
-    """Returns `value` as a tuple of `count` Python integers, or raises an `Error` that begins with `what`."""
+    """Returns `value` as a tuple of `count` Python integers, each from `least` to 2^62. A lone integer counts as one.
+
+    Otherwise it raises `Error`. `what` names the argument in the message, as in "The extent".
+    """
     try:
         parts = tuple(map(operator.index, islice(value, count + 1) if np.iterable(value) else [value]))
     except TypeError:
@@ -258,7 +270,10 @@ def _array(value: Any) -> np.ndarray:
 
 
 def adjacent_axis(layout: Layout) -> int:
-    """Returns a matrix's contiguous axis: the one along which steps are most often 1 or, failing that, least."""
+    """Returns the axis of a 2-D layout along which elements are adjacent in memory: 1 if row-major, 0 if column-major.
+
+    It is the axis along which the offset most often changes by 1 or, in a tie, has the smallest non-zero step.
+    """
     window = tuple(min(size, _WINDOW) for size in layout.extent)
     offsets = np.broadcast_to(layout(*np.indices(window, sparse=True)), window)
 

@@ -1,11 +1,11 @@
-"""How large a formula's result can be, found by running the formula on upper bounds in place of coordinates."""
+"""Interval arithmetic that bounds a layout's offsets without listing them, to rule out overflow of int64."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class AtMost:
-    """Some integer from 0 to `limit`."""
+    """An unknown integer from 0 to `limit`. Arithmetic on it gives an upper bound on the result."""
 
     limit: int
 

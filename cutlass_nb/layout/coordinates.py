@@ -21,7 +21,7 @@ MAX_AXES = 16
 # stride of a result is a multiple of one stride of the input, so it has that one prime as a factor.
 _PRIMES = [2**29 - less for less in (3, 33, 43, 63, 73, 75, 93, 99, 121, 133, 145, 169, 183, 189, 195, 211)]
 
-Axis = tuple[int, ...]  # the path to one integer of a coordinate: (1,) is its second part, (1, 0) the first of that
+Axis = tuple[int, ...]  # indices into a nested coordinate c: (1,) means c[1], and (1, 0) means c[1][0]
 
 
 @dataclass(frozen=True)
@@ -105,12 +105,15 @@ class CoordinateLayout:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Sentences that say if this is the result of a divide whose last tile overhangs."""
+        """For the result of a divide, a message for each mode that the tile size does not divide."""
         return self.overhangs
 
     @property
     def coordinates(self) -> np.ndarray:
-        """Every result, as an int64 array indexed [*extent, axis]. The axes of a nested result are flattened."""
+        """The coordinate that each position maps to, as an int64 array of shape (*extent, number of axes).
+
+        A nested coordinate, such as ((a, b), c), is flattened to (a, b, c).
+        """
         return np.stack([part.offsets() for part in self._components], axis=-1) + leaves(self.origin)
 
     def __call__(self, *coordinate: Any) -> Any:
@@ -128,11 +131,15 @@ class CoordinateLayout:
         return CuteLayout(self.shape, nested_like(self.shape, steps))
 
     def _sliced(self, coordinate: Any) -> tuple["CoordinateLayout", int]:
+        """Returns (the modes at which `coordinate` has None, 0). The slice's start is added to its origin."""
         shape, stride = sliced(self.shape, coordinate), sliced(self.stride, coordinate)
         return replace(self, shape=shape or 1, stride=stride if shape else 0, origin=self(slice_origin(coordinate))), 0
 
     def _transformed(self, operation: Callable[[CuteLayout], CuteLayout]) -> "CoordinateLayout":
-        """Returns the result of an operation of the algebra that regroups this layout's modes or scales its strides."""
+        """Applies an operation of the algebra, written for integer strides, to this layout, and returns the result.
+
+        Each axis is encoded as a large prime factor of the strides, and decoded from the strides of the result.
+        """
         primes = dict(zip(self._axes, _PRIMES, strict=False))
         try:
             result = operation(replace(self.in_memory(primes.values()), overhangs=self.overhangs))
@@ -154,7 +161,7 @@ class CoordinateLayout:
 
     @cached_property
     def _components(self) -> list[CuteLayout]:
-        """For each axis of the result, the ordinary layout that gives the distance from the origin along it."""
+        """One `CuteLayout` for each axis of the output coordinate, which gives that part of it, less the origin."""
         return [self.in_memory([other == axis for other in self._axes]) for axis in self._axes]
 
     def __str__(self) -> str:
@@ -168,7 +175,7 @@ class CoordinateLayout:
 def make_identity_layout(shape: IntTuple) -> CoordinateLayout:
     """Returns the layout that maps each coordinate of a shape to itself.
 
-    Divide and slice it as you would the data, and it tells which element of the whole each piece stands for.
+    Divide and slice it as you would the data, and each piece then gives its elements' coordinates in the whole.
 
     Parameters
     ----------
@@ -185,14 +192,14 @@ def make_identity_layout(shape: IntTuple) -> CoordinateLayout:
 
 
 def _paths(value: IntTuple) -> list[Axis]:
-    """Returns the path to each integer of a nested tuple."""
+    """Returns the indices that lead to each integer of a nested tuple: (a, (b, c)) gives [(0,), (1, 0), (1, 1)]."""
     if not isinstance(value, tuple):
         return [()]
     return [(index, *path) for index, part in enumerate(value) for path in _paths(part)]
 
 
 def _with_axis(origin: IntTuple, axis: Axis) -> IntTuple:
-    """Returns `origin`, with zeros added where they are needed for it to have an integer at the path `axis`."""
+    """Pads the nested tuple `origin` with zeros, so that the indices in `axis` lead to an integer of it."""
     if not axis:
         return origin
     parts = [*wrap(origin), *[0] * (axis[0] + 1 - len(wrap(origin)))]

@@ -1,4 +1,4 @@
-"""CuTe's layouts: a nested shape, and a stride for each of its leaves."""
+"""CuTe's `shape:stride` layouts, whose shape is a nested tuple of sizes with a stride for each."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -23,7 +23,10 @@ from cutlass_nb.layout.int_tuples import (
 
 
 class Cute(Layout):
-    """A layout with a nested shape. Any mode may be given one flat index, in which its first size runs fastest."""
+    """The base class of CuTe's layouts: plain, swizzled and composed. Their shapes may be nested.
+
+    A nested mode can be indexed by one integer, which runs through its sizes in column-major order.
+    """
 
     shape: IntTuple
 
@@ -45,7 +48,7 @@ class Cute(Layout):
         return super().__call__(*map(_flat_index, given, wrap(self.shape)))
 
     def _at(self, index: Index) -> Index:
-        """The offset of a flat index. Past the end, the last mode carries on."""
+        """Returns the offset of a flat (column-major) index. An index past the end continues along the last mode."""
         return self._offset(*digits(index, self.extent))
 
     def _sliced(self, coordinate: Any) -> tuple["Cute", int]:
@@ -120,7 +123,7 @@ class CuteLayout(Cute):
 
     @property
     def capacity(self) -> int:
-        """CuTe's `cosize`."""
+        """The number of elements from the lowest offset to the highest, both included: CuTe's `cosize`."""
         return 1 + sum((size - 1) * abs(step) for size, step in self._leaves)
 
     @property
@@ -134,6 +137,7 @@ class CuteLayout(Cute):
 
     @property
     def _leaves(self) -> list[tuple[int, int]]:
+        """The (size, stride) pairs, in order, with the nesting removed."""
         return list(zip(leaves(self.shape), leaves(self.stride), strict=True))
 
     def to_cpp(self) -> str:
@@ -204,7 +208,7 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> Cute
 
 
 def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
-    """Returns the digits of `index` in a mixed radix, least significant first. The last takes all that is left."""
+    """Splits a flat index into one coordinate for each of `sizes`, the first running fastest. The last is unbounded."""
     found = []
     for size in sizes[:-1]:
         index, digit = divmod(index, size)
@@ -218,6 +222,7 @@ def slice_origin(coordinate: Any) -> IntTuple:
 
 
 def _flat_index(coordinate: Any, shape: IntTuple) -> Index:
+    """Returns the column-major index of a coordinate, which may be nested, in `shape`. Raises if it lies outside."""
     if not isinstance(coordinate, tuple):
         return checked_index(coordinate, product(shape))
     if not isinstance(shape, tuple) and len(coordinate) == 1 and not isinstance(coordinate[0], tuple):
@@ -231,7 +236,7 @@ def _flat_index(coordinate: Any, shape: IntTuple) -> Index:
 
 
 def _spread(order: IntTuple, shape: IntTuple) -> list[int]:
-    """Returns a number for each size in the shape, from an order that may give one number to a whole mode."""
+    """Expands `order` to one number for each integer of `shape`: (1, 0) with the shape ((2, 3), 4) gives [1, 1, 0]."""
     if not isinstance(order, tuple):
         return [order] * len(leaves(shape))
     if not isinstance(shape, tuple) or len(order) != len(shape):
@@ -240,7 +245,10 @@ def _spread(order: IntTuple, shape: IntTuple) -> list[int]:
 
 
 def _compact(shape: IntTuple, order: Any) -> IntTuple:
-    """Returns strides that leave no gaps, rising with `order`. As in CuTe, a size of 1 gets stride 0."""
+    """Returns the strides of a layout of this shape that has no gaps. As in CuTe, a size of 1 gets stride 0.
+
+    `order` has a number for each integer of the shape. The one with the lowest number gets stride 1, and so on up.
+    """
     sizes = leaves(shape)
     queue = sorted(range(len(sizes)), key=order.__getitem__)
     strides = {leaf: math.prod(sizes[earlier] for earlier in queue[:place]) for place, leaf in enumerate(queue)}

@@ -15,9 +15,10 @@ from cutlass_nb.layout.swizzle import ComposedLayout
 
 @dataclass(frozen=True)
 class CutlassLayout(FormulaLayout):
-    """A class of `cutlass::layout`: its template arguments, then `extent=` and `stride=`.
+    """The base of the classes of `cutlass::layout`. Each takes its template arguments, then `extent=` and `stride=`.
 
-    Without an extent it takes one that shows its pattern; without a stride, that of CUTLASS's `packed(extent)`.
+    The default extent is a small one that shows the layout's pattern. The default stride is that of CUTLASS's
+    `packed(extent)`.
     """
 
     axes: ClassVar[tuple[str, ...]] = ("row", "column")
@@ -37,6 +38,7 @@ class CutlassLayout(FormulaLayout):
         self._set("stride", integers(f"{name}'s stride", packed if self.stride is None else self.stride, len(packed)))
 
     def _checked_argument(self, name: str, value: Any) -> Any:
+        """Returns the template argument `name` as a positive integer that fits C++'s `int`, or raises `Error`."""
         what = f"{type(self).__name__}'s {name}"
         (number,) = integers(what, value, count=1, least=1)
         if number >= 2**31:
@@ -44,6 +46,7 @@ class CutlassLayout(FormulaLayout):
         return number
 
     def _arguments(self) -> dict[str, Any]:
+        """Returns the template arguments, by name."""
         return {each.name: getattr(self, each.name) for each in fields(self) if not each.kw_only}
 
     def _set(self, name: str, value: object) -> None:
@@ -76,7 +79,7 @@ class CutlassLayout(FormulaLayout):
         return super()._guess_cute(table) or self._guess_padded_swizzle()
 
     def _guess_padded_swizzle(self) -> Layout | None:
-        """A CuTe form for a swizzled layout whose leading dimension is not a power of two.
+        """Returns a CuTe candidate for a swizzled layout whose leading dimension is not a power of two, or None.
 
         A `Swizzle` only describes the packed layout, so that is composed with a second layout that adds the padding.
         """

@@ -26,7 +26,7 @@ class FormulaLayout(Layout):
         return found
 
     def _guess_cute(self, table: np.ndarray) -> Layout | None:
-        """The simplest candidate for these offsets: a shape and a stride, or else swizzles of one."""
+        """Returns a CuTe layout that may have the offsets in `table`, or None. It tries strides, then swizzles."""
         return fit_strides(table) or fit_swizzles(table)
 
 
@@ -36,7 +36,10 @@ def _edges(table: np.ndarray) -> list[np.ndarray]:
 
 
 def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
-    """Returns the shape and stride that could give one axis its offsets: a new mode starts where the step changes."""
+    """Returns the (shape, stride) of a mode that may have the offsets in the 1-D array `edge`, or None.
+
+    The shape gains a size wherever the step between offsets changes: [0, 1, 8, 9] gives ((2, 2), (1, 8)).
+    """
     shape, stride = [], []
     while len(edge) > 1:
         steps = np.diff(edge)
@@ -52,7 +55,7 @@ def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
 
 
 def fit_strides(table: np.ndarray) -> Layout | None:
-    """Returns the `shape:stride` layout that has this table of offsets, or None."""
+    """Returns the `shape:stride` layout whose offset at each coordinate is `table[coordinate]`, or None."""
     modes = [mode for edge in _edges(table) if (mode := _runs(edge))]
     if len(modes) < table.ndim:
         return None
@@ -62,7 +65,7 @@ def fit_strides(table: np.ndarray) -> Layout | None:
 
 
 def fit_swizzles(table: np.ndarray) -> Layout | None:
-    """Returns a candidate for this table that is one or more swizzles of a `shape:stride` layout, or None."""
+    """Returns a `shape:stride` layout under any number of swizzles, whose offsets are those in `table`, or None."""
     if table.min() < 0:
         return None
     swizzles = _swizzles([int(edge[1 << bit]) for edge in _edges(table) for bit in range((len(edge) - 1).bit_length())])
@@ -75,10 +78,10 @@ def fit_swizzles(table: np.ndarray) -> Layout | None:
 
 
 def _swizzles(images: list[int]) -> list[Swizzle]:
-    """The swizzles that, applied in turn, leave one bit of the offset to each bit of the coordinate.
+    """Returns the swizzles that, applied in turn, undo a layout's XORs, so that each of `images` keeps one set bit.
 
-    `images` are the offsets of the coordinates that have a single bit set. This is Gaussian elimination, in which
-    each step XORs one bit of the offset into another; steps on neighbouring bits merge into one swizzle.
+    `images` are the offsets of the coordinates that have a single bit set. This is Gaussian elimination, in which each
+    step XORs one bit of the offset into another; steps on neighbouring bits merge into one swizzle.
     """
     images, taken = sorted(images), 0
     steps: list[tuple[int, int, int]] = []  # (bits, lowest target, source - target)

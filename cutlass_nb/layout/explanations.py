@@ -15,7 +15,7 @@ from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 
 class WorkedStep(NamedTuple):
-    """One step of an explanation: its words, and by name the layouts that it yields."""
+    """One step of an explanation: its sentence, and the layouts to draw beside it, by their captions."""
 
     text: str
     layouts: dict[str, Any]
@@ -56,7 +56,7 @@ class Explanation:
 
 
 def explain(operation: str, *arguments: Any, **options: Any) -> Explanation:
-    """Carries out the operation of the algebra that has this name, and returns its steps."""
+    """Runs the function of `algebra.py` named `operation` on the arguments, and returns its steps and result."""
     if operation not in STEPS:
         raise Error(f"{operation!r:.80} is not one of the operations that can be explained: {', '.join(STEPS)}.")
     result = getattr(algebra, operation)(*arguments, **options)
@@ -95,6 +95,10 @@ def _coalesce(a: CuteLayout, profile: Any = 1) -> Steps:
 
 
 def _mode_by_mode(steps: Callable[..., Steps], a: CuteLayout, tiler: tuple, others: str) -> Steps:
+    """Yields `steps(mode, part)` for each mode of `a` and the matching part of `tiler`.
+
+    `others` completes the sentence on the modes beyond the tiler, such as "dropped".
+    """
     for index, (mode, part) in enumerate(zip(a.modes, tiler, strict=False)):
         if part is not None:
             yield WorkedStep(
@@ -144,6 +148,7 @@ def _complement(a: CuteLayout, size: Any = None) -> Steps:
 
 
 def _moving(a: CuteLayout) -> list[CuteLayout]:
+    """Returns each `size:stride` of the layout whose stride is not 0, or just `1:0` if there is none."""
     return [CuteLayout(size, step) for size, step in a._leaves if step] or [CuteLayout(1)]
 
 
@@ -201,6 +206,7 @@ def _product(a: CuteLayout, b: Any) -> Steps:
 
 
 def _regrouped(steps: Callable[..., Steps], regrouping: str) -> Callable[..., Steps]:
+    """Returns a generator of steps that yields those of `steps`, and then one whose text is `regrouping`."""
     def regrouped(a: CuteLayout, b: Any) -> Steps:
         yield from steps(a, b)
         yield WorkedStep(regrouping, {})

@@ -1,4 +1,4 @@
-"""CuTe's shapes and strides: an integer, or a tuple of such things."""
+"""Functions on CuTe's `IntTuple`, the type of shapes and strides: an integer, or a nested tuple of integers."""
 
 import math
 import operator
@@ -16,7 +16,10 @@ MAX_LEAVES = 256
 
 
 def int_tuple(what: str, value: Any) -> IntTuple:
-    """Returns `value`, which may hold lists and NumPy integers, as nested tuples of Python integers."""
+    """Returns `value`, which may hold lists and NumPy integers, as nested tuples of Python integers.
+
+    `what` names the argument in an error, as in "A shape".
+    """
     count = 0
 
     def convert(part: Any, depth: int) -> IntTuple:
@@ -55,7 +58,7 @@ def nested_like(model: IntTuple, values: Iterable[Any]) -> IntTuple:
 
 
 def congruent(a: IntTuple, b: IntTuple) -> bool:
-    """Returns whether two nested tuples have the same brackets."""
+    """Returns whether two nested tuples are nested in the same way, as (1, (2, 3)) and (4, (5, 6)) are."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(congruent, a, b))
     return not isinstance(a, tuple) and not isinstance(b, tuple)
@@ -72,7 +75,7 @@ def sliced(value: IntTuple, coordinate: Any) -> IntTuple:
 
 
 def inverted(projection: Any) -> Any:
-    """Returns the coordinate whose slice keeps the modes at which `projection` has an integer: CuTe's `dice`."""
+    """Returns `projection` with 0 for each None and None for each integer. Slicing by the result is CuTe's `dice`."""
     return nested_like(projection, (0 if part is None else None for part in leaves(projection)))
 
 
@@ -82,7 +85,7 @@ def notation(value: IntTuple) -> str:
 
 
 def cpp_type(value: IntTuple, template: str) -> str:
-    """Returns the static C++ type, such as `Shape<_8, Int<72>>`. CuTe has short names for only some integers."""
+    """Returns a nested tuple as a static CuTe type, such as `Shape<_8, Int<72>>` if `template` is "Shape"."""
     if isinstance(value, tuple):
         return f"{template}<{', '.join(cpp_type(part, template) for part in value)}>"
     if abs(value) >= 2**31:  # too large for Int, which holds an int

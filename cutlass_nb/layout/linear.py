@@ -1,4 +1,4 @@
-"""Layouts that are linear over F₂, the field of one bit, in which addition is XOR. All of Triton's layouts are."""
+"""Layouts that are linear over F₂, where addition is XOR. Triton represents its layouts in this way."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -90,7 +90,7 @@ class LinearLayout:
 
     @property
     def matrix(self) -> np.ndarray:
-        """The 0s and 1s by which the bits of the indices are multiplied, modulo 2, to give those of the coordinate.
+        """The matrix of 0s and 1s that maps the bits of the indices to the bits of the coordinate, modulo 2.
 
         Each column is a basis. A column of zeros means that several threads or registers hold the same element, and one
         with several ones is a swizzle.
@@ -100,11 +100,15 @@ class LinearLayout:
 
     @property
     def _all(self) -> list[list[int]]:
+        """The bases of all the indices, in one list."""
         return [basis for bases in self.bases.values() for basis in bases]
 
     @property
     def coordinates(self) -> np.ndarray:
-        """Every coordinate that the first CTA holds, as an array [thread, register, axis] or [offset, axis]."""
+        """The tensor coordinates held by the first CTA, in an array indexed [thread, register, axis].
+
+        For a layout of shared memory it is indexed [offset, axis].
+        """
         bases = [basis for name, each in self.bases.items() if name != "block" for basis in each]
         if 2 ** len(bases) * len(self.extent) > MAX_ENUMERATED:
             raise Error(f"This layout has 2^{len(bases)} places, and at most {MAX_ENUMERATED:,} numbers can be listed.")
@@ -182,11 +186,15 @@ def to_linear(layout: Any) -> LinearLayout:
 
 
 def _at_single_bits(table: np.ndarray) -> list[list[int]]:
+    """Returns the rows of `table` at the indices 1, 2, 4 and so on, which are the bases if it is linear."""
     return [table[1 << bit].tolist() for bit in range(len(table).bit_length() - 1)]
 
 
 def powers_of_two(what: str, sizes: Any, count: int | None = None) -> tuple[int, ...]:
-    """Returns `sizes` as a tuple, once each is known to be a power of two. An error message begins with `what`."""
+    """Returns `sizes` as a tuple of powers of two, `count` of them if that is given.
+
+    Otherwise it raises `Error`. `what` names the argument in the message.
+    """
     count = count or min(max(len(sizes), 1) if isinstance(sizes, Sequence) else 1, MAX_RANK)
     checked = integers(what, sizes, count, least=1)
     if any(size.bit_count() != 1 for size in checked) or math.prod(checked) > 2**40:

@@ -254,7 +254,7 @@ class Matrix(Enum):
 
 @dataclass(frozen=True)
 class _OrderedAtRunTime(CutlassLayout):
-    """A matrix whose order is, in C++, an argument of its constructor and not of a template."""
+    """A matrix that is row-major or column-major by a run-time argument, `layout`, and not by its C++ type."""
 
     layout: Matrix | str = Matrix.kColumnMajor
     interleave = 1
@@ -263,6 +263,7 @@ class _OrderedAtRunTime(CutlassLayout):
         return Matrix(value) if name == "layout" else super()._checked_argument(name, value)
 
     def _as_pitch_linear(self, row: Index, column: Index) -> tuple[Index, Index]:
+        """Returns (row, column) reordered as (contiguous, strided)."""
         return (column, row) if self.layout is Matrix.kRowMajor else (row, column)
 
     def _offset(self, row: Index, column: Index) -> Index:
@@ -311,7 +312,7 @@ class ContiguousMatrix(_OrderedAtRunTime):
         return self._as_pitch_linear(rows, columns)[:1]
 
     def to_cpp(self) -> str:
-        """A call of the constructor, since the type alone does not tell the order."""
+        """Returns a C++ constructor call, since the type alone does not say whether it is row-major."""
         return f"cutlass::layout::ContiguousMatrix({self.stride[0]}, cutlass::layout::Matrix::{self.layout})"
 
 
@@ -367,7 +368,7 @@ class GeneralMatrix(_OrderedAtRunTime):
         return self._as_pitch_linear(8, max(8, 2 * self.interleave))
 
     def to_cpp(self) -> str:
-        """A call of the constructor, since the type alone tells neither the order nor the interleave."""
+        """Returns a C++ constructor call, since the type alone gives neither the order nor the interleave."""
         order = f"cutlass::layout::Matrix::{self.layout}"
         return f"cutlass::layout::GeneralMatrix({order}, {self.stride[0]}, {self.interleave})"
 

@@ -142,6 +142,7 @@ def prepend(layout: CuteLayout, mode: Any = None, rank: int | None = None) -> Cu
 
 
 def _added_modes(layout: CuteLayout, mode: Any, rank: int | None) -> list[CuteLayout]:
+    """Returns the copies of `mode` (by default `1:0`) that bring the layout up to `rank`; one if `rank` is None."""
     (rank,) = integers("The rank", layout.rank + 1 if rank is None else rank, 1, least=layout.rank)
     return [as_plain(1 if mode is None else mode, "A mode to add")] * min(rank - layout.rank, MAX_LEAVES + 1)
 
@@ -180,7 +181,10 @@ def slice_and_offset(layout: Any, coordinate: Any) -> tuple[Any, int]:
 
 
 def slice_(layout: Any, coordinate: Any) -> Any:
-    """Returns a slice as a tensor has it: with offsets that count from the start of the whole layout."""
+    """Returns the modes at which `coordinate` has None, with the slice's starting offset added to every offset.
+
+    This is what slicing a CuTe tensor does; slicing a CuTe layout drops that offset.
+    """
     return shifted(*slice_and_offset(layout, coordinate))
 
 
@@ -248,7 +252,7 @@ def local_partition(layout: Any, threads: Any, index: int, projection: Any = Non
 
 
 def outer_partition(layout: Any, tiler: Any, coordinate: Any) -> Any:
-    """Cuts a layout into tiles and returns the element at `coordinate` of every one of them."""
+    """Cuts a layout into tiles, and returns the layout of the elements at `coordinate` within each tile."""
     tiles = zipped_divide(layout, tiler)
     return slice_(tiles, (_extended(_as_tuples(coordinate), tiles.shape[0]), _whole(tiles.shape[1])))
 
@@ -262,13 +266,14 @@ def _as_tuples(value: Any, depth: int = 0) -> Any:
 
 
 def _projected(value: Any, projection: Any) -> tuple:
+    """Returns the top-level parts of `value` at which `projection` is not None."""
     if len(wrap(value)) != len(wrap(projection)):
         raise Error(f"The projection {notation(projection)} must have a part for each part of {notation(value)}.")
     return tuple(part for part, keep in zip(wrap(value), wrap(projection), strict=True) if keep is not None)
 
 
 def _whole(shape: Any) -> Any:
-    """Returns the coordinate that keeps every mode of `shape` as a mode of the slice."""
+    """Returns the slicing coordinate that keeps all of `shape`: None (CuTe's `_`) for each of its modes."""
     return (None,) * len(shape) if len(wrap(shape)) > 1 else None
 
 

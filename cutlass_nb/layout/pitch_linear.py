@@ -1,4 +1,4 @@
-"""Layouts whose coordinates are (contiguous, strided), and the two ways to read one as a matrix."""
+"""CUTLASS's pitch-linear layout, indexed by (contiguous, strided), and its row-major and column-major adapters."""
 
 import operator
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from cutlass_nb.layout.cutlass import CutlassLayout
 
 
 def _elementwise(operation: Callable[[Index, Index], Index]) -> Any:
+    """Returns an operator method that applies `operation` to each part, with a pair or a number as the operand."""
     def apply(self: "PitchLinearCoord", other: Any) -> "PitchLinearCoord":
         parts = other if isinstance(other, tuple | list) else (other, other)
         if len(parts) != 2:

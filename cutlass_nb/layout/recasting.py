@@ -103,6 +103,7 @@ def _scaled(layout: Any, ratio: Fraction) -> Any:
 
 
 def _scaled_leaf(size: int, step: int, factor: int, wider: bool) -> tuple[int, int]:
+    """Returns the (size, stride) of the mode `size:step` for elements `factor` times wider, or else narrower."""
     if not wider:
         return (size * factor, step) if abs(step) == 1 else (size, step * factor)
     if step % factor == 0:

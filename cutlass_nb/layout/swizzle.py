@@ -13,7 +13,7 @@ from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index
 from cutlass_nb.layout.cute import Cute, CuteLayout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, IntTuple, cpp_type, int_tuple
 
-GMMA_BASE, GMMA_SHIFT = 4, 3  # the hardware moves 16-byte vectors, by the number of their 128-byte line
+GMMA_BASE, GMMA_SHIFT = 4, 3  # wgmma's swizzles XOR the index of a 16-byte vector with that of its 128-byte line
 GMMA_MODES = {"INTER": 0, "SW32": 1, "SW64": 2, "SW128": 3}  # how many bits each mode XORs
 
 
@@ -56,12 +56,12 @@ class Swizzle(Cute):
 
     @property
     def source_mask(self) -> int:
-        """The bits that are read."""
+        """The mask of the bits of an offset that the swizzle XORs into others. They stay unchanged."""
         return (2**self.bits - 1) << (self.base + max(self.shift, 0))
 
     @property
     def target_mask(self) -> int:
-        """The bits that are changed."""
+        """The mask of the bits of an offset that the swizzle may flip."""
         return (2**self.bits - 1) << (self.base - min(self.shift, 0))
 
     def _offset(self, offset: Index) -> Index:
@@ -169,7 +169,7 @@ class ComposedLayout(Cute):
 
     @cached_property
     def _function(self) -> Any:
-        """`outer`, as it acts on offsets in elements."""
+        """`outer` as a function of offsets in elements: a swizzle of byte addresses is rescaled to the element size."""
         if not (self.on_bytes and isinstance(self.outer, Swizzle) and self.element_bits):
             return self.outer
         base = self.outer.base + 3 - (self.element_bits.bit_length() - 1)
@@ -179,6 +179,7 @@ class ComposedLayout(Cute):
 
     @cached_property
     def _parts(self) -> int:
+        """The number of plain layouts and swizzles that are composed in this one."""
         return sum(getattr(part, "_parts", 1) for part in (self.outer, self.inner))
 
     @property
@@ -189,6 +190,7 @@ class ComposedLayout(Cute):
 
     @property
     def _reach(self) -> int:
+        """An upper bound, exclusive, on the values that are passed to `outer`."""
         return abs(self.offset) + self.inner.capacity
 
     @property
@@ -197,7 +199,11 @@ class ComposedLayout(Cute):
 
     @property
     def capacity(self) -> int:
-        """Under a swizzle, CuTe's `cosize`, which is that of the inner layout; a non-zero offset is added."""
+        """The number of elements to allocate.
+
+        If `outer` is a swizzle, it is the inner layout's capacity (as CuTe's `cosize` is) plus the offset. Otherwise it
+        is the capacity of `outer`.
+        """
         return self._reach if isinstance(self.outer, Swizzle) else self.outer.capacity
 
     def on_elements(self) -> "ComposedLayout":
@@ -205,7 +211,10 @@ class ComposedLayout(Cute):
         return replace(self, outer=self._function, on_bytes=False)
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Returns a warning if a swizzle on elements has the numbers of one of Hopper's, which act on bytes."""
+        """Returns a warning if `Sw<B,4,3>` acts on `bits`-bit elements here, and would give other offsets on bytes.
+
+        Those are the swizzles of TMA and `wgmma`, which act on byte addresses, so the user may have meant that.
+        """
         swizzle, bits = self.outer, bits or self.element_bits
         if self.on_bytes or bits not in (4, 16, 32, 64, 128) or not isinstance(swizzle, Swizzle):
             return ()
@@ -259,14 +268,14 @@ def shifted(layout: Layout, offset: int) -> Any:
 def gmma_atom(major: str, mode: str | int, element: Any) -> ComposedLayout:
     """Returns `GMMA::Layout_{major}_{mode}_Atom<element>`, the smallest swizzled tile that Hopper's `wgmma` reads.
 
-    It has eight runs of 16 to 128 contiguous bytes, and its coordinates are (M or N, K). `tile_to_shape` repeats it.
+    It has eight rows of 16 to 128 contiguous bytes, and its coordinates are (M or N, K). `tile_to_shape` repeats it.
 
     Parameters
     ----------
     major : str
         "K" or "MN": the dimension whose elements are adjacent.
     mode : str or int
-        "INTER" (no swizzle), "SW32", "SW64" or "SW128"; or the bytes in a run: 16, 32, 64 or 128.
+        "INTER" (no swizzle), "SW32", "SW64" or "SW128"; or the bytes in a row: 16, 32, 64 or 128.
     element : dtype, str or int
         The element type, or its width in bits.
 

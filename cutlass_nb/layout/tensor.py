@@ -100,7 +100,10 @@ class TensorNCHW(_Tensor4D):
 
 @dataclass(frozen=True)
 class _InterleavedTensor4D(_Tensor4D):
-    """Channels in groups of `interleave`. CUTLASS leaves no room for a last group that is not full."""
+    """A 4-D tensor whose channels are stored in groups of `interleave`.
+
+    As in CUTLASS, the capacity is too small if the number of channels is not a multiple of `interleave`.
+    """
 
     interleave: int
 

@@ -7,7 +7,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Index
 from cutlass_nb.layout.pitch_linear import AsColumnMajor, AsRowMajor, PitchLinear
 
-LINE_VECTORS = 8  # a line of 128 bytes crosses the 32 banks once
+LINE_VECTORS = 8  # the 16-byte vectors in a 128-byte line of shared memory, which spans the 32 banks
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class TensorOpMultiplicand(Multiplicand):
 
     @property
     def _fold(self) -> int:
-        """The number of runs in a line."""
+        """How many rows of `crosswise` elements share one 128-byte line of shared memory: CUTLASS's `kFactor`."""
         return LINE_VECTORS * self._vector_size // self.crosswise
 
     def _offset(self, contiguous: Index, strided: Index) -> Index:
@@ -202,9 +202,10 @@ class ColumnMajorTensorOpMultiplicandCongruous(AsColumnMajor, TensorOpMultiplica
 
 @dataclass(frozen=True)
 class _InterleavedMultiplicand(Multiplicand):
-    """A tile for an interleaved operand. It is cut into lines of 128 elements, and odd lines swap vectors in pairs.
+    """The shared-memory tile of an operand that is interleaved in global memory.
 
-    As in CUTLASS, an element's offset is rounded down to a multiple of 16, and ignores stride and element size.
+    It is cut into lines of 128 elements, and in odd lines neighbouring vectors of 16 elements change places. As in
+    CUTLASS, an element's offset is rounded down to a multiple of 16, and ignores stride and element size.
     """
 
     interleaved_k: int

@@ -9,7 +9,7 @@ from cutlass_nb.layout.swizzle import GMMA_BASE, GMMA_SHIFT, ComposedLayout, Swi
 
 Shape = tuple[int, ...]
 
-SWIZZLE_WIDTHS = (0, 32, 64, 128)  # bytes; each one's place here is the number of bits that it XORs
+SWIZZLE_WIDTHS = (0, 32, 64, 128)  # in bytes; a width's index in this tuple is the B of its Swizzle<B, 4, 3>
 _MAX_BOX = 256  # elements along any axis of one TMA copy
 
 

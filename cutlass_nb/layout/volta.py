@@ -39,6 +39,7 @@ class VoltaTensorOpMultiplicandCongruous(Multiplicand):
         )
 
     def _line_and_half(self, slot: Index) -> tuple[Index, Index]:
+        """Returns which of four 128-byte lines, and which half of it, receives vector `slot` (0 to 7) of a row."""
         return slot // 2, slot % 2
 
     def _default_extent(self) -> tuple[int, ...]:

@@ -1,1 +1,1 @@
-"""Text to objects and back. Each notation has a file here, and `reading.py` lists them."""
+"""Parses layouts from text and writes them as text. Each notation has a module, and `reading.py` lists them."""

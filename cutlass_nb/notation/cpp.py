@@ -1,4 +1,4 @@
-"""The parts of C++ and Python that a layout's definition leans on: types, casts, conditions and integer helpers."""
+"""The C++ and Python names that the parser knows besides CuTe's: type traits, casts, prints and integer helpers."""
 
 import math
 import re
@@ -13,13 +13,18 @@ _STRING = r'"(?:[^"\\\n]|\\.)*"'
 
 
 def _print_arguments(match: re.Match[str]) -> str:
-    """Rewrites the start of a print without its words. Of an f-string, the expressions in braces are kept."""
+    """Returns the text that replaces a matched `print("format",`: the same opening, without the format string.
+
+    An f-string's expressions become arguments. A string that itself contains a layout is kept as a comment, so that
+    `parse_all` still lists that layout.
+    """
     expressions = re.findall(r"\{([^{}]+?)(?:\s*=|![rs])?\}", match[3]) if match[2] else []
     remark = f"/* {match[3][1:-1]} */ " if re.search(r"\) ?: ?\(", match[3]) else ""  # words that quote a layout
     return f"{remark}{match[1]}{''.join(f'{each}, ' for each in expressions)}"
 
 
 def _stream_as_print(match: re.Match[str]) -> str:
+    """Rewrites a matched `std::cout << a << "text" << b;` as `print(a, b);`."""
     pieces = (piece.strip() for piece in re.sub(rf"{_STRING}|'.{{1,2}}'|(?:std::)?endl", "", match[1]).split("<<"))
     return f"print({', '.join(filter(None, pieces))});"
 
@@ -57,7 +62,7 @@ defines("sizeof", "sizeof_bytes", "sizeof_bytes_v", types=True)(
 
 @defines("print", "printf", r"print_(?:layout|tensor|latex|svg)")
 def _print(*values: Any, **options: Any) -> Any:
-    """The last object that is printed, or "" if there is none."""
+    """Evaluates a call of `print`: returns the last layout, tiled copy or MMA among its arguments, or else ""."""
     return next((value for value in reversed(values) if is_object(value)), "")
 
 
@@ -71,7 +76,7 @@ def _conditional(*values: Any, template: tuple) -> Any:
 
 @defines("is_same", "is_same_v", types=True)
 def _is_same(first: Any, second: Any) -> Any:
-    """Whether two types are one. Element types are compared by name, and one that is not known cannot be compared."""
+    """Evaluates `std::is_same`: 1 or 0, or `Failed` if a type is not known. Element types are compared by name."""
     types = [each for each in (first, second) if isinstance(each, Unknown)]
     if failed := failure(tuple(each for each in types if not each.bits)):
         return failed
@@ -80,7 +85,10 @@ def _is_same(first: Any, second: Any) -> Any:
 
 @defines("static_cast", "reinterpret_cast", "const_cast", lazy=True)
 def _cast(value: Any, *, template: tuple) -> Any:
-    """A number stays as it is. A pointer has no value here, so it is represented by the type that it points to."""
+    """Evaluates `static_cast<T>(value)` and the other C++ casts, which leave a known value unchanged.
+
+    For a value that is not known, such as a pointer, it returns the type T, so that the element width is still known.
+    """
     target = template[0] if template else None
     return target if failure(value) and isinstance(target, Unknown) and not target.is_dynamic else value
 
@@ -92,6 +100,7 @@ def _sized_integer(size: Any, is_signed: Any = 0, *, name: str) -> Unknown:
 
 @defines("Array", "AlignedArray", "array", "complex", types=True)
 def _array(element: Any, count: Any = 2, *alignment: Any, name: str, context: Context) -> Any:
+    """Evaluates `Array<T, count>` or `complex<T>` as an element type that is as wide as all its parts together."""
     return failure(count) or Unknown(name, bits=context.bits(element) * integer(count))
 
 

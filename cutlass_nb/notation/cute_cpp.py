@@ -1,4 +1,4 @@
-"""CuTe as C++ source and compiler messages spell it. The DSL shares most of these names, with keywords of its own."""
+"""Evaluates CuTe's C++ types and functions in pasted text. The CuTe DSL shares most of these names."""
 
 import functools
 from collections.abc import Callable
@@ -21,6 +21,7 @@ from cutlass_nb.notation.grammar import integer, is_object
 
 
 def _write(layout: Any) -> str:
+    """Returns a layout as a CuTe C++ type."""
     if not isinstance(layout := as_cute(layout), CoordinateLayout):
         return layout.to_cpp()
 
@@ -69,7 +70,10 @@ _KEYWORDS = """a lhs input target layout src src_layout block atom tensor b rhs 
 
 
 def _in_order(name: str, values: tuple, named: dict[str, Any]) -> tuple:
-    """Returns a call's arguments as positional ones."""
+    """Returns the arguments of a call to `name` as one positional tuple: `values`, then the keywords in `named`.
+
+    The keywords are those of the CuTe DSL and pycute, and are put in the order of the C++ function's parameters.
+    """
     if unknown := named.keys() - _KEYWORDS:
         raise Error(f"{name} has no argument called {min(unknown)}.")
     return values + tuple(named[keyword] for keyword in _KEYWORDS if keyword in named)
@@ -77,7 +81,10 @@ def _in_order(name: str, values: tuple, named: dict[str, Any]) -> tuple:
 
 @defines(*STEPS, "compose")
 def _algebra(*values: Any, name: str, context: Context, **named: Any) -> Any:
-    """An operation of the algebra. It is recorded, so that `explain` can be offered for it."""
+    """Evaluates the operation of the layout algebra called `name`, such as `composition` or `logical_divide`.
+
+    The call and its result are saved in `context.call`, so that `explain` can show its steps.
+    """
     name, values = name.replace("compose", "composition"), _in_order(name, values, named)
     if name == "composition" and len(values) == 3:  # a swizzle, an offset and a layout
         return chain(*values)
@@ -111,7 +118,11 @@ def _scaled_basis(scale: Any, axis: Any, *inner: Any) -> Any:
 
 @defines("ComposedLayout", "make_composed_layout")
 def _composed(*parts: Any, element_bits: Any = None, on_bytes: Any = False, **named: Any) -> Any:
-    """C++ and tensor-layouts call the swizzle `outer`, and the DSL calls it `inner`. Either way it is applied last."""
+    """Evaluates `ComposedLayout(swizzle, offset, layout)`, whose arguments may come by keyword.
+
+    C++ and the tensor-layouts library call the swizzle `outer`, and the DSL calls it `inner`, so the two keywords are
+    told apart by their values.
+    """
     offset = named.pop("offset", None)
     if named.keys() - {"inner", "outer"} or not (parts or named):
         raise Error("A composed layout takes a swizzle, an offset and a layout.")
@@ -129,7 +140,7 @@ def _major(value: Any) -> str:
 
 @defines(*(f"Layout_{major}{mode}_Atom" for major in ("K_", "MN_", "") for mode in GMMA_MODES), types=True)
 def _gmma_atom(element: Any, major: Any = None, *, name: str, context: Context) -> Any:
-    """`Layout_K_SW128_Atom<T>`, or `Layout_SW128_Atom<T, Major::K>`."""
+    """Evaluates `GMMA::Layout_K_SW128_Atom<T>` or `Layout_SW128_Atom<T, Major::K>`: a swizzled tile for `wgmma`."""
     *in_name, mode = name.split("_")[1:-1]
     if not in_name and _major(major) not in ("K", "MN") and (failed := failure(major)):
         return failed
@@ -138,7 +149,7 @@ def _gmma_atom(element: Any, major: Any = None, *, name: str, context: Context) 
 
 @defines("Layout_MN_SW128_32B_Atom", types=True)
 def _blackwell_atom(element: Any, *, context: Context) -> Layout:
-    """Blackwell's atom for 32-bit MN-major operands, which swizzles 32-byte vectors over four lines."""
+    """Returns Blackwell's shared-memory atom for MN-major operands that swizzles 32-byte vectors over four rows."""
     bits = context.bits(element)
     line = max(1024 // bits, 1)
     return ComposedLayout(Swizzle(2, 5, 2), 0, CuteLayout((line, 4), (1, line)), element_bits=bits, on_bytes=True)
@@ -153,6 +164,7 @@ def _smem_selector(major: Any, element: Any, block_mn: Any, block_k: Any, *, nam
 
 
 def _mode(value: Any, index: Any) -> Any:
+    """Returns mode `index` of a layout, or part `index` of a tuple."""
     if is_object(value):
         return modes.mode(value, index)
     if not isinstance(index, int) or not -len(wrap(value)) <= index < len(wrap(value)):
@@ -177,7 +189,7 @@ def _depth(shape: Any) -> int:
 
 
 def _layout_of(value: Any) -> Any:
-    """Returns a tensor's layout, without what belongs to its pointer: a swizzle on bytes, or a bare offset."""
+    """Evaluates `tensor.layout()`: drops what belongs to the pointer (memory space, byte swizzle, starting offset)."""
     if not getattr(value, "memory", None):
         return value
     if isinstance(value, ComposedLayout) and (value.on_bytes or value.outer == IDENTITY):
@@ -201,7 +213,10 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
 
 @defines(*_PROPERTIES, *(f".{name}" for name in _PROPERTIES), "(size|cosize|rank|depth)_[vt]", "tuple_size_v", "len")
 def _property(*values: Any, template: tuple, name: str, mode: Any = ()) -> Any:
-    """`size<1, 0>(layout)` and its like. The template arguments, or the DSL's `mode=`, are a path to a mode."""
+    """Evaluates `size`, `shape`, `rank`, `cosize` or a like query, as `name` says, of a layout or a tuple.
+
+    Template arguments, as in `size<1, 0>(layout)`, or the DSL's `mode=`, first select a nested mode.
+    """
     if not values and not template:
         return Unknown(name)
     value, *path = (*values, *template) if values else template[::-1]
@@ -211,14 +226,17 @@ def _property(*values: Any, template: tuple, name: str, mode: Any = ()) -> Any:
 
 @defines(" at ")
 def _indexed(value: Any, *index: Any) -> Any:
-    """`shape[0]` or `layout[0]` is a mode, and `tensor[None, 3]` a slice."""
+    """Evaluates `value[index]`: one mode for `shape[0]` or `layout[0]`, and a slice for `tensor[None, 3]`."""
     is_mode = len(index) == 1 and isinstance(index[0], int) and not getattr(value, "memory", None)
     return _mode(value, index[0]) if is_mode else _called(value, *index)
 
 
 @defines(" of ")
 def _called(layout: Any, *coordinate: Any) -> Any:
-    """`layout(_, 3)`. As in CuTe, the slice of a tensor keeps its offset, and that of a plain layout drops it."""
+    """Evaluates `layout(coordinate)`: an offset, or a slice if the coordinate has `_`.
+
+    As in CuTe, the slice of a tensor keeps its starting offset, and that of a plain layout drops it.
+    """
     if not isinstance(layout, Layout | CoordinateLayout):
         raise Error(f"{notation(layout)[:80]} takes no arguments.")
     if None not in leaves(coordinate):
@@ -229,7 +247,7 @@ def _called(layout: Any, *coordinate: Any) -> Any:
 
 @defines("slice", "slice_", "dice")
 def _slice(*values: Any, name: str, **named: Any) -> Any:
-    """C++ has `slice(coordinate, layout)`, and the DSL `slice_(layout, coordinate)`."""
+    """Evaluates C++'s `slice(coordinate, layout)` or `dice`, or the DSL's `slice_(layout, coordinate)`."""
     if len(values := _in_order(name, values, named)) != 2:
         raise Error(f"{name} takes a layout and a coordinate.")
     target, coordinate = values if name == "slice_" or is_object(values[0]) else values[::-1]
@@ -249,9 +267,9 @@ _REGROUPINGS: dict[str, Callable[..., Any]] = {
 
 @defines(*_REGROUPINGS)
 def _regrouped(*values: Any, template: tuple, name: str, **named: Any) -> Any:
-    """`select<1, 0>(x)` and its like. A tuple is regrouped as a layout would be whose strides number its parts."""
+    """Evaluates `select<1, 0>(x)`, `take`, `group`, `flatten` or `reverse`, where x is a layout or a tuple."""
     value, *numbers = (*_in_order(name, values, named), *template) or (None,)
-    parts = None if is_object(value) else leaves(value)
+    parts = None if is_object(value) else leaves(value)  # a tuple goes through as a layout whose strides index these
     layout = CuteLayout(nested_like(value, [1] * len(parts)), nested_like(value, range(len(parts)))) if parts else value
     if name.startswith("group") and len(numbers) == 1:
         numbers.append(layout.rank)
@@ -261,6 +279,7 @@ def _regrouped(*values: Any, template: tuple, name: str, **named: Any) -> Any:
 
 @defines("append", "prepend")
 def _extended(first: Any, added: Any = (), *, template: tuple, name: str, up_to_rank: Any = None) -> Any:
+    """Evaluates `append` or `prepend` on a layout or a tuple. `append<R>` adds copies until the rank is R."""
     rank = template[0] if template else up_to_rank
     if is_object(first):
         return getattr(modes, name)(first, added or None, rank)
@@ -270,7 +289,7 @@ def _extended(first: Any, added: Any = (), *, template: tuple, name: str, up_to_
 
 @defines("ceil_div", "cdiv", "shape_div", "safe_div")
 def _ceil_div(dividend: Any, divisor: Any) -> Any:
-    """Divides numbers, or two shapes mode by mode, rounding up."""
+    """Divides and rounds up: two numbers, or two shapes mode by mode."""
     if isinstance(dividend, tuple) and isinstance(divisor, tuple) and len(dividend) >= len(divisor):
         return tuple(map(_ceil_div, dividend, divisor + (1,) * len(dividend)))
     return ceil_div(integer(dividend), CuteLayout(divisor).size)
@@ -304,7 +323,10 @@ def _member(layout: Any, first: Any, *others: Any, name: str) -> Any:
 
 @defines(".layout_a", ".layout_b", ".inner", ".outer", "get_swizzle_portion", "get_nonswizzle_portion", ".offset")
 def _portion(layout: Any, *, name: str) -> Any:
-    """A part of a composed layout. The DSL calls its swizzle `inner`, and the layout beneath it `outer`."""
+    """Returns the swizzle, the offset or the unswizzled layout of a composed layout, whichever `name` asks for.
+
+    The DSL calls the swizzle `inner` and the unswizzled layout `outer`, the reverse of this package.
+    """
     is_composed = isinstance(layout, ComposedLayout)
     if name == "offset":
         return layout.offset if is_composed else 0
@@ -320,7 +342,10 @@ def _on_elements(layout: Any) -> Any:
 
 @defines("recast", "recast_tensor", "recast_layout", types=True)
 def _recast(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> Any:
-    """C++ has `recast<New>(tensor)` and `recast_layout<Old, New>(layout)`; the DSL puts the new width first."""
+    """Evaluates `recast<New>(tensor)`, `recast_layout<Old, New>(layout)` or the DSL's forms, which put New first.
+
+    Returns the layout of the same memory as elements of the type New.
+    """
     arguments = (*template[::-1], *values, *named.values())
     layouts, types = list(filter(is_object, arguments)), list(filterfalse(is_object, arguments))
     if len(layouts) != 1 or len(types) != 1 + (name == "recast_layout"):
@@ -331,7 +356,10 @@ def _recast(*values: Any, template: tuple, name: str, context: Context, **named:
 
 @defines(r"(make_)?[gsrt]mem_ptr", "recast_ptr", "swizzle_ptr", "make_ptr", lazy=True)
 def _pointer(*values: Any, template: tuple, name: str, context: Context, **named: Any) -> Any:
-    """A pointer whose address is not needed. Its element type is that of a cast, or of the array that it points to."""
+    """Evaluates `make_smem_ptr(p)`, `recast_ptr<T>(p)` and the like, to a pointer whose address is ignored.
+
+    It holds what the arguments tell of the element width, the memory space and the swizzle.
+    """
     parts = (*template, *named.values(), *values)
     swizzles = template[:1] if name == "swizzle_ptr" else () if name == "make_ptr" else values[1:2]
     if failed := failure((*swizzles, named.get("swizzle_"))):
@@ -346,7 +374,7 @@ def _pointer(*values: Any, template: tuple, name: str, context: Context, **named
 
 @defines(".data", ".iterator")
 def _iterator_of(tensor: Any) -> TensorIterator:
-    """A tensor's pointer. A swizzle on bytes belongs to the pointer, so it goes along to a tensor made from that."""
+    """Evaluates `tensor.data()`: a pointer with the tensor's element width, memory space and any swizzle of bytes."""
     if isinstance(tensor, CoordinateLayout):
         return TensorIterator(start=tensor.origin)
     pointer = TensorIterator(getattr(tensor, "element_bits", None), memory=getattr(tensor, "memory", None) or "generic")
@@ -361,7 +389,10 @@ defines("ArrayEngine", types=True)(
 
 @defines("make_tensor", "Tensor", lazy=True)
 def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: Any = 0, **named: Any) -> Any:
-    """`make_tensor(pointer, layout)` or `(pointer, shape, stride)`; with a type in place of a pointer, in registers."""
+    """Evaluates `make_tensor(pointer, layout)` or `(pointer, shape, stride)`, and returns the tensor's layout.
+
+    `make_tensor<T>(layout)`, which has no pointer, is a tensor in registers.
+    """
     arguments = (*template, *values, *named.values())
     if name == "Tensor" and len(arguments) == 1:  # as tensor-layouts writes it
         arguments = (TensorIterator(start=offset), *arguments)
@@ -383,13 +414,17 @@ def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: 
 
 
 def _compact_like(layout: CuteLayout, order: Any) -> CuteLayout:
-    """Returns a compact layout of the same shape, in which the modes of stride 0 keep that stride."""
+    """Returns a layout of the same shape with no gaps, its strides ranked by `order`. Strides of 0 stay 0."""
     return CuteLayout(layout.shape, make_ordered_layout(modes.filter_zeros(layout).shape, order).stride)
 
 
 @defines("make_layout_like", "make_tensor_like", "make_fragment_like", types=True)
 def _like(model: Any, *element: Any, template: tuple, name: str, context: Context) -> Any:
-    """A compact layout with the shape of `model` and its order of strides. A fragment's first mode comes first."""
+    """Evaluates `make_layout_like`, `make_tensor_like` or `make_fragment_like`, as `name` says.
+
+    The result has the shape of `model` and the same order of strides, but no gaps. For a fragment, mode 0 always gets
+    the smallest strides.
+    """
     if failed := failure(model):
         return failed
     plain: Any = algebra.as_operand(model) if is_object(model) else CuteLayout(model)

@@ -1,4 +1,4 @@
-"""CuTe in Python: the DSL's calls, its MLIR types and its prints of tensors, and pycute's swizzles."""
+"""Reads and writes CuTe in Python: the DSL's calls, MLIR types and printed tensors, and pycute's swizzles."""
 
 import re
 from typing import Any
@@ -14,7 +14,10 @@ from cutlass_nb.notation.dialect import Context, Dialect, Unknown, failure, unqu
 
 
 def _write(layout: Any) -> str:
-    """Returns a Python expression. A composed layout acts on elements there, so a swizzle on bytes is converted."""
+    """Returns a layout as an expression of the CuTe DSL.
+
+    The DSL's composed layouts swizzle elements, so a swizzle of bytes is converted, and a comment gives the original.
+    """
     text = _expression(layout := as_cute(layout))
     if getattr(layout, "on_bytes", False) and layout.on_elements().outer != layout.outer:
         return f"{text}  # given to a pointer, which swizzles bytes, it is {_expression(layout.outer)}"
@@ -54,7 +57,7 @@ defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_
 
 
 def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> TensorIterator:
-    """Returns the pointer whose memory space and swizzle are among `notes`."""
+    """Returns a pointer to `element`. Its memory space and swizzle are looked for in `notes`, the other arguments."""
     swizzle = next((part for part in notes if isinstance(part, Swizzle)), None)
     spaces = (part.name for part in notes if isinstance(part, Unknown) and part.name in MEMORY_SPACES)
     return TensorIterator(context.bits(element), swizzle, address, next(spaces, "generic"))
@@ -62,14 +65,14 @@ def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> 
 
 @defines("ptr", "memref", types=True)
 def _pointer_type(element: Any, *rest: Any, context: Context) -> Any:
-    """MLIR's `ptr<f32, smem, align<1024>, S<3,4,3>>`. A `memref` is the same with a layout at the end."""
+    """Evaluates MLIR's `ptr<f32, smem, S<3,4,3>>` to a pointer, or a `memref`, which adds a layout, to that layout."""
     target = _pointer(element, rest, context)
     return chain(target, rest[-1]) if rest and isinstance(rest[-1], CuteLayout | ComposedLayout) else target
 
 
 @defines("raw_ptr", types=True)
 def _raw_pointer(address: Any, element: Any, *rest: Any, context: Context) -> Any:
-    """`raw_ptr(0x400: f16, smem, align<16>)`, as the DSL prints it when the kernel runs."""
+    """Evaluates `raw_ptr(0x400: f16, smem, align<16>)`, which is how the DSL prints a pointer at run time."""
     return _pointer(element, rest, context, *integers("An address", address, 1))
 
 

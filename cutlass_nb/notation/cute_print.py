@@ -1,4 +1,4 @@
-"""What CuTe's `print` writes for layouts and tensors, such as `Sw<3,4,3>_smem_ptr[16b](0x400) o (_8,_64):(_64,_1)`."""
+"""Reads and writes CuTe's printed layouts and tensors, such as `Sw<3,4,3>_smem_ptr[16b](0x400) o (_8,_64):(_64,_1)`."""
 
 import re
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ MEMORY_SPACES = ("gmem", "smem", "rmem", "tmem")
 
 
 def as_cute(layout: Any) -> Any:
-    """Returns a layout in a form that CuTe can spell, or raises an error if the object is no layout."""
+    """Returns a layout converted to its CuTe equivalent, or raises `Error` if the object is no layout."""
     if not isinstance(layout, Layout | CoordinateLayout):
         raise Error(f"Only a layout can be written in this notation, and a {type(layout).__name__} is none.")
     return layout.to_cute() if isinstance(layout, Layout) else layout
@@ -46,10 +46,11 @@ DIALECT = Dialect(
 
 @dataclass(frozen=True)
 class TensorIterator:
-    """The iterator of a tensor.
+    """The part of a CuTe tensor that comes before its layout: a pointer, or a counting iterator.
 
-    `bits` is the width of its elements and `memory` its memory space, where they are known. `swizzle` acts on its byte
-    addresses. `start` is the value of an iterator that counts: an integer, or the origin of a tensor of coordinates.
+    `bits` is the width of its elements and `memory` its memory space, where they are known. `swizzle` acts on
+    `address`, which counts bytes. `start` is a counting iterator's first value: an integer, or a coordinate for a TMA
+    tensor.
     """
 
     bits: int | None = None
@@ -61,7 +62,11 @@ class TensorIterator:
     is_part = is_pointer = True
 
     def advanced(self, count: Any) -> "TensorIterator":
-        """Returns `self + count`. An unknown count is taken to keep a swizzle's alignment, as a whole stage does."""
+        """Returns the iterator moved on by `count` elements.
+
+        If `count` is not a known integer the iterator is unchanged, on the assumption that the step is a multiple of
+        the swizzle's period, as the size of a pipeline stage is.
+        """
         if not isinstance(count, int):
             return self
         if self.is_counting and isinstance(self.start, int):
@@ -93,6 +98,7 @@ DIALECT.defines("DescriptorIterator")(lambda: TensorIterator(memory="rmem"))
     "ArithTuple", "ArithmeticTuple", "counting_iter", "counting_iterator", "make_inttuple_iter", types=True
 )
 def _counting_iterator(first: Any, *others: Any, name: str, context: Context) -> Any:
+    """Evaluates `ArithTuple(64, 0)` or `counting_iter(0)`: an iterator that starts at that coordinate or number."""
     is_whole = name.startswith("counting") or (name.startswith("make") and isinstance(first, tuple))
     (start,) = context.filled(origin=(others or (first,))[-1] if is_whole else (first, *others))
     return failure(start) or TensorIterator(start=start)
@@ -100,7 +106,10 @@ def _counting_iterator(first: Any, *others: Any, name: str, context: Context) ->
 
 @DIALECT.defines(" : ", types=True)
 def shape_and_stride(shape: Any, stride: Any, *, context: Context) -> Any:
-    """The value of `shape:stride`, whose strides may be basis vectors, and whose integers may be `?`."""
+    """Returns the layout `shape:stride`, or `Failed` if a `?` in it has no value in `context`.
+
+    Strides such as `1@0` give a `CoordinateLayout`.
+    """
     shape, stride = context.filled(shape=shape, stride=stride)
     has_basis = any(isinstance(step, Basis) for step in leaves(stride))
     return failure((shape, stride)) or (CoordinateLayout if has_basis else CuteLayout)(shape, stride)
@@ -108,6 +117,7 @@ def shape_and_stride(shape: Any, stride: Any, *, context: Context) -> Any:
 
 @DIALECT.defines(" o ", types=True)
 def _chain(*parts: Any, context: Context) -> Any:
+    """Evaluates `a o b o ...` in the text, after replacing each `?` in an offset or origin with the user's value."""
     *heads, layout = (part[0] if _is_bracketed(part) else part for part in parts)
     heads = [context.filled(**{"origin" if isinstance(head, tuple) else "offset": head})[0] for head in heads]
     if failed := failure((*heads, layout)):
@@ -119,12 +129,16 @@ def _chain(*parts: Any, context: Context) -> Any:
 
 
 def _is_bracketed(part: Any) -> bool:
-    """Whether a part is a layout or an offset in brackets of its own, as tensor-layouts prints them."""
+    """Whether a part is a tuple of one layout or integer. The tensor-layouts library prints each part in brackets."""
     return isinstance(part, tuple) and len(part) == 1 and isinstance(part[0], Layout | int)
 
 
 def chain(*parts: Any) -> Any:
-    """Returns `a o b o ...`, in which a swizzle is followed by an offset, or by a pointer if it acts on bytes."""
+    """Returns the layout `a o b o ...`, composed from the right. The last part is a layout or a shape.
+
+    Each earlier part is a layout, a swizzle, an offset or a pointer. A swizzle that is followed by an offset acts on
+    elements, and one that is followed by a pointer acts on bytes.
+    """
     *heads, layout = parts
     if not isinstance(layout, Layout | CoordinateLayout):
         layout = CuteLayout(layout)
@@ -146,7 +160,10 @@ def chain(*parts: Any) -> Any:
 
 
 def _behind(target: TensorIterator, layout: Any) -> Any:
-    """Returns a tensor's layout. A swizzle sees the whole address, so a pointer within its period gives an offset."""
+    """Returns the layout of the tensor `target o layout`, with the iterator's element width, memory space and swizzle.
+
+    A swizzle acts on the whole address, so the pointer's address modulo the swizzle's period becomes an offset.
+    """
     if isinstance(layout, CoordinateLayout) or isinstance(target.start, tuple):
         if not isinstance(layout, CoordinateLayout | CuteLayout) or target.bits:
             raise Error("A tensor of coordinates has an origin and basis strides, as in ArithTuple(0,0) o 4:1@0.")

@@ -1,4 +1,4 @@
-"""CuTe's atoms, tiled copies and tiled MMAs, as C++ and the DSL spell them, and as both print them."""
+"""Reads CuTe's atoms, tiled copies and tiled MMAs from C++ or DSL source, and from what `print` writes for them."""
 
 import math
 import re
@@ -24,18 +24,18 @@ _WGMMA_WIDTHS = (256, 192, 128, 96, 64, 32, 16, 8)  # what CuTe's selectors choo
 
 @dataclass(frozen=True)
 class CopyOperation:
-    """A copy instruction that has not been given an element type yet. The fields are those of `CopyAtom.of`."""
+    """A copy instruction, such as "cp.async", before it has an element type. `bits` is its width for one thread."""
 
     instruction: str
     bits: int | None = None
 
     @property
     def is_part(self) -> bool:
-        """Whether it shows nothing by itself. Only a matrix instruction has a pattern before it is tiled."""
+        """Whether it is too incomplete to list as a result. Only `ldmatrix` and `stmatrix` can be drawn alone."""
         return "matrix" not in self.instruction
 
     def complete(self, context: Context) -> CopyAtom:
-        """The atom of a matrix instruction that is given alone: for the caller's element type, or for 16-bit items."""
+        """Returns the copy atom for a bare `ldmatrix` or `stmatrix`, with the user's element width or else 16 bits."""
         return CopyAtom.of(self.instruction, context.element_bits or 16)
 
 
@@ -47,7 +47,7 @@ class ThreadSlice:
     thread: Any
 
     def complete(self, context: Context) -> TiledCopy | TiledMMA:
-        """As a result in its own right, a slice stands for the whole tiled copy or MMA."""
+        """Returns the whole tiled copy or MMA, which is what `parse` gives for one thread's slice of it."""
         return self.tiled
 
 
@@ -61,7 +61,10 @@ def _vector_copy(source: Any, destination: Any = None, *, name: str, context: Co
 
 @defines(r"SM(75_U(32x[124]_LDSM_N|16x[248]_LDSM_T)|90_U(32x[124]_STSM_N|16x[248]_STSM_T))")
 def _matrix_copy(*, name: str) -> CopyOperation:
-    """The names count registers of 32 bits or, for the transposing forms, items of 16."""
+    """Returns the `ldmatrix` or `stmatrix` instruction for a CuTe name such as `SM75_U32x4_LDSM_N`.
+
+    The number after the x counts 32-bit registers or, in the transposing forms (`_T`), 16-bit elements.
+    """
     count, transposes = int(name[9]), name.endswith("T")
     return CopyOperation(f"{name[11:13].lower()}matrix.x{count // (1 + transposes)}" + ".trans" * transposes)
 
@@ -79,7 +82,7 @@ defines("Copy_Traits", "MMA_Traits")(lambda operation: operation)
 
 @defines("Copy_Atom", "make_copy_atom", types=True)
 def _copy_atom(op: Any, copy_internal_type: Any, *, context: Context, num_bits_per_copy: Any = 0, **hints: Any) -> Any:
-    """`Copy_Atom<Op, T>`, or the DSL's `make_copy_atom`, in which `num_bits_per_copy` fixes the vector's width."""
+    """Evaluates `Copy_Atom<Op, T>`, or the DSL's `make_copy_atom`, whose `num_bits_per_copy` sets the access width."""
     if failed := failure((op, num_bits_per_copy)):
         return failed
     if not isinstance(op, CopyOperation):
@@ -95,7 +98,10 @@ def _copy_atom(op: Any, copy_internal_type: Any, *, context: Context, num_bits_p
 def _tiled_copy(
     atom: Any, thr_layout: Any = None, val_layout: Any = None, *, layout_tv: Any = None, tiler_mn: Any = None
 ) -> TiledCopy:
-    """Takes a thread layout and a value layout, or else a thread-value layout and a tiler, which is a tuple."""
+    """Evaluates `make_tiled_copy(atom, threads, values)` or `TiledCopy<Atom, LayoutTV, Tiler>`.
+
+    In the second form the third argument is a tuple, which is how the two are told apart.
+    """
     if tiler := tiler_mn or (val_layout if isinstance(val_layout, tuple) else None):
         return TiledCopy(atom, layout_tv or thr_layout, tiler)
     return make_tiled_copy(atom, thr_layout, val_layout or 1)
@@ -103,6 +109,7 @@ def _tiled_copy(
 
 @defines("make_tiled_copy_([ABCSD]|C_atom)")
 def _matching_copy(atom: Any, tiled: Any = None, *, name: str, **named: Any) -> TiledCopy:
+    """Evaluates `make_tiled_copy_A(atom, mma)` and the like: a copy whose threads hold what those of `tiled` hold."""
     other: Any = tiled or next(iter(named.values()), None)
     return TiledCopy.matching(atom, getattr(other, "tiled", other), name.removeprefix("make_tiled_copy_"))
 
@@ -115,7 +122,7 @@ defines("make_layout_tv")(lambda thr_layout, val_layout: thread_value_layout(thr
 
 @defines(r"(SM(7[05]|8[09]|90)|G?MMA)_\d+x\d+x\d+_\w+", "UniversalFMA", "SM61_DP[24]A", types=True)
 def _mma_operation(*options: Any, name: str) -> MmaAtom:
-    """The template arguments, such as which of wgmma's operands are transposed, do not change any layout."""
+    """Returns the MMA atom of this name. Its template arguments (`options`) change no layout, and are ignored."""
     return MmaAtom.of(name)
 
 
@@ -133,7 +140,10 @@ def _known_by_print_only(*values: Any, name: str, **named: Any) -> None:
 
 @defines("[sr]s_op_selector", types=True)
 def _selected_wgmma(a: Any, b: Any, c: Any, tile: Any, *options: Any, name: str, context: Context) -> Any:
-    """The widest `wgmma` whose N divides that of the tile (M, N, K)."""
+    """Evaluates `ss_op_selector` or `rs_op_selector`: the widest `wgmma` atom whose N divides that of `tile`.
+
+    `a`, `b` and `c` are the element types, and `tile` is (M, N, K).
+    """
     if failed := failure(tile):
         return failed
     if len(wrap(tile)) != 3 or not (widths := [n for n in _WGMMA_WIDTHS if CuteLayout(tile).extent[1] % n == 0]):
@@ -151,7 +161,7 @@ def _half_mma_of_dsl(
     context: Context,
     **named: Any,
 ) -> MmaAtom:
-    """`warp.MmaF16BF16Op`, or `warpgroup.MmaF16BF16Op`, which also says where A comes from."""
+    """Evaluates the DSL's `MmaF16BF16Op`: a `wgmma` atom if `a_src` says where A is held, and else `mma.sync`."""
     shape = shape_mnk or named.get("instruction_shape")
     return _atom_for(context, ab_dtype, ab_dtype, acc_dtype, shape, a_src and _wgmma_form(a_src))
 
@@ -174,7 +184,7 @@ defines("MmaUniversalOp", types=True)(lambda abacc_dtype: MmaAtom.of("UniversalF
 
 
 def _wgmma_form(source: Any) -> str:
-    """ "RS" if the DSL's `OperandSource` says that A is in registers, and "SS" if in shared memory."""
+    """Returns "RS" if the DSL's `OperandSource` says that A is in registers, and "SS" if in shared memory."""
     name = getattr(source, "name", "")
     if unqualified(name) not in ("RMEM", "SMEM") or "tcgen05" in name:
         raise Error("A's source must be warpgroup.OperandSource.SMEM or .RMEM. For tcgen05, paste what print() writes.")
@@ -182,9 +192,10 @@ def _wgmma_form(source: Any) -> str:
 
 
 def _atom_for(context: Context, a: Any, b: Any, c: Any, shape: Any, form: str | None) -> MmaAtom:
-    """The atom that multiplies types `a` and `b` into `c`: `mma.sync`, or `wgmma` if `form` is "SS" or "RS".
+    """Returns the MMA atom of `shape` (M, N, K) for the input types `a` and `b` and the accumulator type `c`.
 
-    Only widths decide a layout, so an unknown type stands for the usual one of its width.
+    It is a `wgmma` if `form` is "SS" or "RS", and `mma.sync` if it is None. Only widths affect a layout, so an input
+    type that is not known is taken as e4m3, f16 or tf32, by its width.
     """
 
     def spelled(element: Any, usual: dict[int, str]) -> str:
@@ -205,7 +216,11 @@ def _atom_for(context: Context, a: Any, b: Any, c: Any, shape: Any, form: str | 
 
 @defines("make_tiled_mma", "TiledMMA")
 def _tiled_mma(op_or_atom: Any, atom_layout_mnk: Any = (1, 1, 1), permutation_mnk: Any = None) -> TiledMMA:
-    """Before CUTLASS 3.4, the third argument was a layout of how often each thread repeats its atom along M, N, K."""
+    """Evaluates `make_tiled_mma(atom, atom_layout, permutation)` or the type `TiledMMA`.
+
+    A layout of rank 3 as the third argument has its meaning from before CUTLASS 3.4: how many times each thread repeats
+    its atom along M, N and K.
+    """
     tiled = make_tiled_mma(_mma_atom(op_or_atom), atom_layout_mnk)
     if isinstance(permutation_mnk, CuteLayout) and permutation_mnk.rank == 3:
         permutation_mnk = tuple(map(int.__mul__, tiled.shape, permutation_mnk.extent))
@@ -225,7 +240,7 @@ def _hopper_tiled_mma(
     *,
     context: Context,
 ) -> TiledMMA:
-    """The helper in the DSL's `hopper_helpers`. `tiler_mn` is the M and N of one `wgmma`."""
+    """Evaluates the DSL's `hopper_helpers.make_trivial_tiled_mma`. `tiler_mn` is the M and N of one `wgmma`."""
     shape = (*integers("tiler_mn", tiler_mn, 2), 256 // context.bits(a_dtype))
     atom = _atom_for(context, a_dtype, b_dtype, acc_dtype, shape, _wgmma_form(a_source) if a_source else "SS")
     return make_tiled_mma(atom, atom_layout_mnk)
@@ -235,7 +250,10 @@ def _hopper_tiled_mma(
 
 
 def _whole(value: Any, kind: Any, member: str) -> Any:
-    """The tiled copy or MMA behind `value`, which may be a thread's slice, after checking that it has `member`."""
+    """Returns `value`, or the tiled copy or MMA of which it is a thread's slice, after checking that it is a `kind`.
+
+    `member` is the name of the member that the text asked for, which the error quotes.
+    """
     if not isinstance(tiled := getattr(value, "tiled", value), kind):
         raise Error(f"{tiled} has no member {member}.")
     return tiled
@@ -243,7 +261,7 @@ def _whole(value: Any, kind: Any, member: str) -> Any:
 
 @defines(".get_slice", ".get_thread_slice", types=True)
 def _slice(tiled: Any, thread: Any) -> Any:
-    """The thread's index may be unknown, such as `threadIdx.x`, until a partition needs it."""
+    """Evaluates `tiled.get_slice(thread)`. The index may be unknown, like `threadIdx.x`, until a partition needs it."""
     return failure(tiled) or ThreadSlice(_whole(tiled, TiledCopy | TiledMMA, "get_slice"), thread)
 
 
@@ -331,18 +349,24 @@ _FIELDS = {
 
 
 def _lines(*fields: str) -> str:
-    """The pattern of consecutive lines of a print. A field whose name ends in "?" may be missing."""
+    """Returns a regular expression for consecutive `Label: value` lines of CuTe's output.
+
+    `fields` are keys of `_FIELDS`. One with "?" appended is optional.
+    """
     return "".join(rf"(?:{_GAP}(?:{_FIELDS[f.rstrip('?')]}):[ ]*{_VALUE}){'?' * f.endswith('?')}" for f in fields)
 
 
 def _fields(text: str) -> dict[str, Any]:
-    """The value of each field that a print has."""
+    """Parses the `Label: value` lines of a printed copy or MMA into a dict, by the keys of `_FIELDS`."""
     found = {field: re.search(rf"\b(?:{label}):[ ]*({_VALUE})", text) for field, label in _FIELDS.items()}
     return {field: read_text(match[1], parser="reading:read") for field, match in found.items() if match}
 
 
 def _printed_copy(text: str) -> Any:
-    """A printed copy atom or tiled copy. The latter's first two lines alone give a thread-value map."""
+    """Parses the output of `print` for a copy atom or a tiled copy.
+
+    If the text has the tiler and the thread-value layout but no atom, the result is a `ThreadValueMap`.
+    """
     fields = _fields(text)
     if "source" not in fields:
         return ThreadValueMap.from_layout(
@@ -355,8 +379,11 @@ def _printed_copy(text: str) -> Any:
 
 
 def _printed_mma(text: str) -> MmaAtom | TiledMMA:
-    """A printed MMA atom or tiled MMA. Before CUTLASS 3.5, prints lack the atom's shape, which its layouts give."""
-    fields = _fields(re.sub(r",\((\([^()]*\))\)", r",\1", text))  # CuTe's one-bit atoms have brackets to spare
+    """Parses the output of `print` for an MMA atom or a tiled MMA.
+
+    Before CUTLASS 3.5 it lacks the atom's M, N and K, which are then worked out from the layouts of A, B and C.
+    """
+    fields = _fields(re.sub(r",\((\([^()]*\))\)", r",\1", text))  # CuTe's one-bit atoms print redundant brackets
     layouts = [fields[field] for field in ("ids", "A", "B", "C")]
     if not all(isinstance(each, CuteLayout) for each in (*layouts, fields.get("threads", layouts[0]))):
         raise Error("Each of ThrID, ThrLayoutVMNK and the thread-value layouts must have the form shape:stride.")

@@ -1,4 +1,4 @@
-"""CUTLASS 2.x's layout classes as C++ spells them, such as `cutlass::layout::ColumnMajorInterleaved<32>`."""
+"""Reads and writes CUTLASS 2.x's layout classes in C++, such as `cutlass::layout::ColumnMajorInterleaved<32>`."""
 
 import inspect
 from dataclasses import replace
@@ -35,7 +35,11 @@ DIALECT.defines("LayoutTranspose")(matrix.LayoutTranspose)
 
 @DIALECT.defines(*_CLASSES)
 def _layout(*values: Any, name: str, template: tuple, context: Context, **named: Any) -> Layout:
-    """`RowMajor(64)` gives a stride, as in C++; `RowMajorInterleaved(32)` gives template arguments, as in Python."""
+    """Constructs the CUTLASS 2.x layout class called `name` from the arguments in the text.
+
+    Arguments in parentheses are the stride, as in C++'s `RowMajor(64)`. If the class needs template arguments and the
+    text gives none, they are those instead, as in Python's `RowMajorInterleaved(32)`.
+    """
     positional = [
         each for each in inspect.signature(_CLASSES[name]).parameters.values() if each.kind != each.KEYWORD_ONLY
     ]
@@ -53,7 +57,7 @@ def _layout(*values: Any, name: str, template: tuple, context: Context, **named:
 
 @DIALECT.defines("TensorNDHWC", "AffineRankN", "AffineRank2RowMajor", "AffineRank2ColumnMajor")
 def _strided(*stride: Any, name: str, template: tuple, context: Context) -> Layout:
-    """The classes that are a stride for each axis and no more, so that a CuTe layout can stand for them."""
+    """Returns a CuTe layout for `TensorNDHWC` or an `AffineRank` class, which are only a stride for each axis."""
     (rank,) = integers(f"{name}'s rank", 5 if name == "TensorNDHWC" else template[:1] or 2, 1, least=1)
     context.extent_used = True
     extent = integers(f"{name}'s extent", context.extent or (8 if rank < 3 else 4,) * min(rank, 8), rank)
@@ -65,7 +69,7 @@ def _strided(*stride: Any, name: str, template: tuple, context: Context) -> Layo
 
 @DIALECT.defines(*(f".{name}" for name in _PARTS))
 def _part(shape: Any, *, name: str) -> Any:
-    """`GemmShape<128, 64, 32>::kN` and its like."""
+    """Evaluates a named size of a shape, such as `GemmShape<128, 64, 32>::kN`, which is 64."""
     if not isinstance(shape, tuple) or len(shape) <= _PARTS[name]:
         raise Error(f"{shape} has no member {name}.")
     return shape[_PARTS[name]]
@@ -82,5 +86,5 @@ def _packed(layout: Any, first: Any, *others: Any, context: Context) -> Layout:
 
 
 def _given(context: Context) -> dict[str, Any]:
-    """Returns the extent and the stride that the caller gave, as keyword arguments."""
+    """Returns the extent and the stride that were passed to `parse`, if any were, as keyword arguments."""
     return {key: value for key, value in (("extent", context.extent), ("stride", context.stride)) if value is not None}

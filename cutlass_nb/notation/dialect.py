@@ -21,10 +21,11 @@ _signature = functools.cache(inspect.signature)
 
 
 class MissingInput(ParseError):
-    """The text is sound, but needs something from the user: an extent, an element's width, or values for some names.
+    """The text parses, but needs something more from the user: an extent, an element width, or values for names.
 
     `field` is the parameter of `cn.parse` that supplies it: "extent", "element_bits" or "values". `names` are the
-    constants or the type that have no value. `reason` names no parameter, so that a form can name its own field.
+    constants or the type that have no value. `reason` does not mention that parameter, so that a widget can point to
+    its own input box instead.
     """
 
     def __init__(self, field: str, reason: str, names: Sequence[str] = ()) -> None:
@@ -42,9 +43,10 @@ class MissingInput(ParseError):
 
 @dataclass(frozen=True)
 class Unknown:
-    """A name that has no value: an element type, which has `bits` if it is a known one, or else a missing constant.
+    """A name in the text that has no value: an element type (with `bits`, if it is a known one) or a missing constant.
 
-    The `?` of a printed layout is one too. `divisor` is then its `{div=8}`, and `axis` its `@0`.
+    A `?` in a printed layout, an integer known only at run time, is one too. For `?{div=8}@0`, `divisor` is 8 and
+    `axis` is (0,).
     """
 
     name: str
@@ -64,7 +66,7 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Failed:
-    """The value of an expression that has none. It spreads to whatever uses it, as NaN does.
+    """The result of an expression that cannot be evaluated. It propagates to whatever uses it, as NaN does.
 
     So a declaration that cannot be read spoils only those that depend on it, and every missing constant is found in one
     pass. `causes` holds errors and unknown names, in the order of the text.
@@ -74,7 +76,10 @@ class Failed:
 
 
 def failure(value: Any, types: bool = False) -> Failed | None:
-    """Returns the failures and unknown names in a nested value, or None. With `types`, unknown names are allowed."""
+    """Returns one `Failed` that gathers every `Failed` and `Unknown` in a nested value, or None if it has none.
+
+    With `types=True`, an `Unknown` that could be a type (no arguments follow it) does not count.
+    """
     if isinstance(value, Unknown):
         return Failed((value,)) if value.called or not types else None
     if not isinstance(value, tuple | dict):
@@ -103,7 +108,7 @@ def type_bits(name: str) -> int | None:
 
 @dataclass
 class Context:
-    """What the caller of `parse` supplied beside the text, and what the statement being read has made of it."""
+    """The arguments that `parse` was given besides the text, and the state that evaluating a statement updates."""
 
     extent: Any = None
     stride: Any = None
@@ -114,10 +119,14 @@ class Context:
     is_python: bool = False  # whether operators have Python's meaning, where that differs from C++'s
     element_name: str | None = None  # the unknown type that `element_bits` has stood in for
     call: tuple[str, tuple, Any] | None = None  # the latest operation of the algebra: name, arguments, result
-    roles: Counter[str] = field(default_factory=Counter)  # how many shapes, strides... have held a `?`
+    roles: Counter[str] = field(default_factory=Counter)  # per kind ("shape", "stride"...), how many have had a `?`
 
     def bits(self, element: Any) -> int:
-        """Returns the width of an element type. `element_bits` stands in for one unknown type, such as `Element`."""
+        """Returns the width of an element type in bits.
+
+        For a type that the text does not define, such as `Element`, it is the user's `element_bits`. That serves for
+        one such type only. Without it, this raises `MissingInput`.
+        """
         if not isinstance(element, Unknown):
             return dtypes.width(element if isinstance(element, int) else str(element))
         name = unqualified(element.name)[:80]
@@ -133,10 +142,10 @@ class Context:
         return self.element_bits
 
     def filled(self, **roles: Any) -> tuple[Any, ...]:
-        """Returns the arguments, such as `shape=` and `stride=`, with each run-time integer replaced by its value.
+        """Replaces each `?` (a run-time integer) in the arguments with the user's value, and returns them as a tuple.
 
-        Such an integer is named after its place: the `?` of `(4,(?,2))` is `shape1_0`. One that `values` lacks comes
-        back as an `Unknown` of that name.
+        A `?` is looked up in `values` by its keyword and its position: that of `shape=(4,(?,2))` is `shape1_0`. One
+        that has no value becomes an `Unknown` of that name.
         """
 
         def fill(value: Any, name: str, joint: str = "") -> Any:
@@ -160,7 +169,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Definition:
-    """The Python function behind a name in the text. `Dialect.defines` explains the fields."""
+    """The Python function that evaluates a name in the text, such as `make_layout`.
+
+    It is only called with unknown names as arguments if `types` is set, and with failed ones if `lazy` is.
+    """
 
     function: Callable[..., Any]
     types: bool
@@ -168,7 +180,7 @@ class Definition:
 
     @property
     def needs_arguments(self) -> bool:
-        """Whether the name means nothing alone, so that a bare `size` or `C` must be one of the user's constants."""
+        """Whether the function has required arguments. If so, a bare `size` or `C` is one of the user's constants."""
         parameters = _signature(self.function).parameters.values()
         return any(each.kind == each.POSITIONAL_OR_KEYWORD and each.default is each.empty for each in parameters)
 
@@ -190,7 +202,7 @@ class Definition:
 
 @dataclass
 class Dialect:
-    """One notation. A module of this package makes one, as `DIALECT`, and adds its names with `defines`.
+    """A notation that the parser reads, such as Triton's. Its module makes one, `DIALECT`, and fills it by `defines`.
 
     Attributes
     ----------
@@ -255,7 +267,10 @@ class Vocabulary:
         return self.definitions.get(name) or next(matching, None)
 
     def error(self, failed: Failed, text: str) -> ParseError:
-        """Returns the error to report: the first that values cannot mend, or else one that lists the missing values."""
+        """Returns the error to show the user for an expression in `text` that failed.
+
+        It is the first cause that is a real mistake or, if the text only lacks values, one error that lists them all.
+        """
         for cause in failed.causes:
             if isinstance(cause, ParseError) and not isinstance(cause, MissingInput):
                 return cause
@@ -287,7 +302,7 @@ class Vocabulary:
 
 
 def checked_call(name: str, function: Callable[..., Any], values: tuple, named: dict[str, Any]) -> Any:
-    """Calls a function with arguments from the text. If they do not fit, the error lists the parameters of `name`."""
+    """Returns `function(*values, **named)`. If the arguments do not fit, raises an `Error` that calls it `name`."""
     signature = _signature(function)
     try:
         signature.bind(*values, **named)

@@ -39,7 +39,10 @@ DIALECT = Dialect("Gluon", rewrites={r"\.get_default_for\b": "_default"}, write=
 
 
 def _cluster(*given: Any, **named: Any) -> dict[str, Any]:
-    """Renames the trailing arguments that describe a cluster: one list of bases or, in older releases, three lists."""
+    """Converts Gluon's arguments for a layout's split over a cluster to keyword arguments under TTGIR's names.
+
+    They are `cga_layout` or, in older releases, the three lists `ctas_per_cga`, `cta_split_num` and `cta_order`.
+    """
     names = list(_CLUSTER)[len(given) > 1 :]
     return {_CLUSTER.get(key, key): value for key, value in (dict(zip(names, given, strict=False)) | named).items()}
 
@@ -94,7 +97,7 @@ def _nvmma(
 
 @DIALECT.defines("NVMMASharedLayout_default", types=True)
 def _widest_nvmma(block_shape: Any, dtype: Any, transposed: bool = False, *, context: Context) -> Attribute:
-    """`NVMMASharedLayout.get_default_for`: the widest swizzle that a row of the block holds a whole number of times."""
+    """Evaluates `NVMMASharedLayout.get_default_for`, which picks the widest swizzle that fits in a row of the block."""
     shape, bits = powers_of_two("block_shape", block_shape), context.bits(dtype)
     row = shape[0 if transposed else -1]
     fitting = [width for width in SWIZZLE_WIDTHS if 8 * width <= row * bits and math.prod(shape) >= 8 * row]

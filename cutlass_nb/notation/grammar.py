@@ -27,7 +27,7 @@ from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 from cutlass_nb.notation.dialect import Context, Failed, Unknown, Vocabulary, failure, type_bits, unqualified
 from cutlass_nb.notation.tokens import CLOSING, MAX_NESTING, ParseError, Token
 
-_LEVELS: list[dict[str, Any]] = [  # the loosest first
+_LEVELS: list[dict[str, Any]] = [  # the binary operators, from the lowest precedence to the highest
     {"||": lambda a, b: bool(a or b), "or": lambda a, b: a or b},
     {"&&": lambda a, b: bool(a and b), "and": lambda a, b: a and b},
     {"|": operator.or_},
@@ -47,12 +47,12 @@ _PYTHON_PRECEDENCE = _PRECEDENCE | dict.fromkeys([*_LEVELS[5], *_LEVELS[6]], 2) 
 
 
 class Bracketed(tuple):
-    """A number in brackets, which is a tuple of one in CuTe's print, `(8):(1)`, and a number in arithmetic."""
+    """A number in parentheses, which is ambiguous: a one-element tuple in CuTe's `(8):(1)`, a number in arithmetic."""
 
 
 @dataclass(frozen=True)
 class Binding:
-    """The value that an earlier statement gave to a name, and whether that took its extent from the caller."""
+    """The value that an earlier statement gave to a name. `extent_used` says if it depends on `parse`'s `extent`."""
 
     value: Any
     extent_used: bool = False
@@ -115,16 +115,18 @@ class Parser:
             return Failed((located,))
 
     def operate(self, token: Token, name: str, *operands: Any) -> Any:
-        """Applies an operator that the dialects define, such as " o "."""
+        """Applies the operator `name`, such as " o " or " : ", and returns its result or a `Failed` at `token`."""
         return self.attempt(token, self.vocabulary.definitions[name].call, name, (), operands, {}, self.context)
 
     def chain(self) -> Any:
+        """Reads and evaluates a whole expression: one value, or several that are composed with `o`."""
         first, parts = self.next, [self.pair()]
         while self.take("o"):
             parts.append(self.pair())
         return parts[0] if len(parts) == 1 else self.operate(first, " o ", *parts)
 
     def pair(self) -> Any:
+        """Reads and evaluates `shape:stride`, or a value with no colon after it."""
         shape = self.choice()
         if is_object(shape) or not (colon := self.take(":")):
             return shape
@@ -150,7 +152,7 @@ class Parser:
         return condition if isinstance(condition, Failed) else if_true if condition else if_false
 
     def nested(self, rule: Callable[..., Any], *arguments: Any) -> Any:
-        """Applies a rule that recurs without a bracket, within the same limit of depth as brackets have."""
+        """Calls the parsing method `rule` one level deeper, and returns its value. Raises beyond `MAX_NESTING`."""
         if self.depth > MAX_NESTING:
             reason = f"Expected a whole number before the limit of {MAX_NESTING} nested operators."
             raise ParseError(reason, self.text, self.next.position)
@@ -161,19 +163,20 @@ class Parser:
             self.depth -= 1
 
     def operator(self) -> str | None:
-        """Returns the binary operator that comes next, if one does. A `*` or `&` that ends a type is none."""
+        """Returns the next token's text if it is a binary operator, or None. The `*` of a type, `T*`, is not one."""
         token, following = self.next, self.tokens[self.at + 1]
         if token.text not in _PRECEDENCE or token.span or following.span < 0 or following.text in ("", ","):
             return None
         return ">>" if token.text == following.text == ">" else token.text
 
     def skip_comment(self) -> None:
-        """Skips a `//` and the rest of its line. After something that is no number, it cannot be Python's division."""
+        """Skips the rest of the line if `//` comes next. It is called where that cannot be Python's division."""
         if self.take("//"):
             while not self.next.starts_line and self.take():
                 pass
 
     def binary(self, loosest: int = 0) -> Any:
+        """Reads and evaluates operands joined by binary operators whose precedence is at least `loosest`."""
         value = self.unary()
         precedence = _PYTHON_PRECEDENCE if self.context.is_python else _PRECEDENCE
         while (symbol := self.operator()) and (level := precedence[symbol]) >= loosest:
@@ -204,6 +207,7 @@ class Parser:
         return failure(count) or _limited(parts * min(count, 2 * MAX_LEAVES))
 
     def unary(self) -> Any:
+        """Reads and evaluates one operand, with any sign before it and any members, calls or subscripts after it."""
         if sign := self.take("-", "!", "not"):
             operand = self.nested(self.binary, _PRECEDENCE[{"-": "**", "!": "**", "not": "|"}[sign.text]])
             return self.attempt(sign, _arithmetic, "-" if sign.text == "-" else "==", 0, operand)
@@ -233,7 +237,10 @@ class Parser:
                 return value
 
     def is_remark(self, value: Any, touches: bool) -> bool:
-        """Whether the bracket that comes next holds prose about a printed `value`, and not arguments."""
+        """Whether the next bracket opens a human's aside after `value`, as in `8:1 (a row)`, and not arguments.
+
+        `touches` says that no space comes before the bracket.
+        """
         before, is_stride = self.tokens[self.at - 1], isinstance(value, tuple) and self.next.text == "("
         return self.next.span > 1 and (before.kind == "number" or before.text == ")") and (is_stride or not touches)
 
@@ -268,13 +275,16 @@ class Parser:
         return self.name(token)
 
     def skip_brackets(self, *openings: str) -> int:
-        """Moves past a group in each of these brackets, unread. Returns the position in the text at which they end."""
+        """Skips a bracketed group for each of `openings` in turn, such as "<" then "(", if that comes next.
+
+        Returns the position in the text after the last token that was passed.
+        """
         for opening in openings:
             self.at += self.next.span + 1 if self.next.text == opening and self.next.span > 0 else 0
         return self.tokens[self.at - 1].end
 
     def group(self) -> Any:
-        """Reads brackets that hold a tuple, or that only group, or that cast what follows."""
+        """Reads the next pair of brackets, and returns the value of the tuple, grouped expression or C-style cast."""
         opening, first = self.next, self.at + 1
         values, named = self.arguments()
         inside = [token for token in self.tokens[first : self.at - 1] if token.text != "-"]
@@ -297,7 +307,11 @@ class Parser:
         return value if isinstance(value, tuple) and not is_printed else values
 
     def name(self, token: Token) -> Any:
-        """Reads a name with its arguments. The text's own definitions come first, then `values`, then the dialects'."""
+        """Returns the value of the name `token`, after reading any arguments that follow it.
+
+        It is looked up in the text's own definitions, then in the user's `values`, then in the dialects. A name that
+        none of them has gives an `Unknown`.
+        """
         has_template = self.next.text == "<" and self.next.span > 0
         has_arguments = has_template or (self.next.text == "(" and self.next.span > 1)
         definition, parts = self.vocabulary.find(token.text), re.split(r"\s*(::|\.)\s*", token.text)
@@ -325,6 +339,7 @@ class Parser:
         )
 
     def lookup(self, name: str) -> Binding | None:
+        """Returns what the text has defined a name as or, if that has no value, what the user's `values` give it."""
         binding = self.names.get(name)
         if not binding or (failure(binding.value) and not getattr(binding.value, "bits", None)):
             for key in (name, unqualified(name)):
@@ -333,7 +348,10 @@ class Parser:
         return binding
 
     def call(self, token: Token, definition: Any, name: str, *owner: Any) -> Any:
-        """Reads the arguments that follow a name, and calls its definition. A member's object comes before them."""
+        """Reads the arguments that follow a name, and returns the result of calling its definition with them.
+
+        For a member function, `owner` is the object, which is passed as the first argument.
+        """
         template = self.arguments()[0] if self.next.text == "<" else ()
         values, named = self.arguments() if self.next.text in ("(", "{") else ((), {})
         return self.attempt(token, definition.call, name, template, (*owner, *values), named, self.context)
@@ -361,7 +379,10 @@ class Parser:
         return value
 
     def arguments(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Reads from an opening bracket to its partner. An argument with a syntax error has the value `Failed`."""
+        """Reads the bracketed list that comes next, and returns its positional values and its keyword values.
+
+        An argument with a syntax error has the value `Failed`.
+        """
         opening, end = self.next, self.at + self.next.span
         values, named, closing = list[Any](), {}, CLOSING[opening.text]
         self.at += 1
@@ -401,7 +422,10 @@ def depends_on_condition(name: str, text: str, position: int) -> ParseError:
 
 
 def integer(value: Any) -> Any:
-    """Returns `value` without brackets that only group, if it is an integer within the limit. `Failed` passes."""
+    """Returns `value` as an integer, unwrapping a one-element tuple, or raises `Error` if it is none or exceeds 2^62.
+
+    For a value that is unknown or has failed, it returns `Failed`.
+    """
     while isinstance(value, tuple) and len(value) == 1:
         value = value[0]
     if not failure(value) and (not isinstance(value, int) or abs(value) > MAX_OFFSET):
@@ -410,6 +434,7 @@ def integer(value: Any) -> Any:
 
 
 def _number(word: str) -> int:
+    """Returns the value of an integer literal, such as `64u`, `0x40`, or CuTe's `_64` and `_m1`."""
     digits = word.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
     if re.match(r"0\d", digits):
         raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
@@ -417,6 +442,7 @@ def _number(word: str) -> int:
 
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:
+    """Returns `left symbol right` for integers, for a pointer plus a count, or for a multiple of a basis stride."""
     if isinstance(left, int) and symbol in ("&&", "and", "||", "or") and bool(left) == (symbol in ("||", "or")):
         return left if symbol.isalpha() else int(bool(left))
     if symbol == "+" and getattr(left, "is_pointer", False):
@@ -445,13 +471,14 @@ def _along_axis(value: Any, axis: Any) -> Any:
 
 
 def _limited(values: tuple) -> tuple:
+    """Returns a tuple unchanged, or raises `Error` if it is too large or too deeply nested."""
     if _weight(values) > MAX_LEAVES * 2:
         raise Error(f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more.")
     return values
 
 
 def _weight(value: Any, depth: int = 0) -> int:
-    """Counts the values and brackets in a value, which names defined in terms of each other could make enormous."""
+    """Counts the values and tuples in a nested value, to limit definitions like `b = (a, a)` that double its size."""
     if depth > MAX_NESTING:
         return MAX_OFFSET
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()

@@ -14,7 +14,7 @@ from cutlass_nb.notation.reading import chosen, context_of, read
 def parse(
     text: str, extent: Sequence[int] | None = None, stride: Sequence[int] | None = None, element_bits: Any = None
 ) -> Layout:
-    """Returns the layout that a text spells. It is `cn.parse`, but refuses anything that has no offsets.
+    """Parses text into a `Layout`. Unlike `cn.parse`, it refuses other objects, such as a tiled copy.
 
     Parameters
     ----------
@@ -67,14 +67,14 @@ def explain(operation: Any, *arguments: Any) -> explanations.Explanation:
 
 
 def _parsed(value: Any, depth: int = 0) -> Any:
-    """Returns an argument of the algebra, with any text in it replaced by what that spells."""
+    """Returns an argument of the algebra with each string in it parsed, into a layout, a number or a tuple."""
     if isinstance(value, tuple | list) and depth < MAX_DEPTH:
         return tuple(_parsed(part, depth + 1) for part in value)
     return read(value) if isinstance(value, str) else value
 
 
 def _accepting_text(operation: Callable[..., Any], parsed: int | None = None) -> Callable[..., Any]:
-    """Returns an operation that parses its arguments, or only the first `parsed` of them, if they are text."""
+    """Wraps an operation so that arguments given as text are parsed first: all, or only the first `parsed`."""
 
     @functools.wraps(operation)
     def wrapper(*values: Any, **named: Any) -> Any:

@@ -75,7 +75,7 @@ class Found:
     dialect: str = "cute_print"
     call: tuple[str, tuple] | None = field(default=None, repr=False)
     is_default: bool = False
-    _rivals: bool = field(default=False, repr=False)  # whether the paste has another that may as well be the one meant
+    _rivals: bool = field(default=False, repr=False)  # whether another object could equally be the default
 
 
 def parse(
@@ -212,6 +212,7 @@ def context_of(extent: Any, stride: Any, element_bits: Any, values: Values) -> C
 
 
 def _value(name: str, value: Any) -> Any:
+    """Checks one entry of the user's `values`, and returns it as an integer, a tuple or a layout. Text is parsed."""
     if isinstance(value, str):
         return context_of(None, None, None, f"value = {value}").values["value"]
     if isinstance(value, tuple | list):
@@ -254,6 +255,7 @@ def chosen(text: str, context: Context, pick: str | int | None = None) -> Found:
 
 
 def _marked(text: str) -> list[str]:
+    """Returns the names of the notations whose telltale patterns occur in `text`, the most distinctive first."""
     joined = text.replace("\n", "")
     return [name for name, mark in DIALECTS.items() if re.search(mark, text) or re.search(mark, joined)]
 
@@ -264,11 +266,15 @@ def _dialect(name: str) -> Dialect:
 
 @functools.cache
 def _vocabulary(*marked: str) -> Vocabulary:
+    """Returns the combined definitions of the named notations and of those that are always known."""
     return Vocabulary([_dialect(name) for name in dict.fromkeys([*marked, *_ALWAYS_KNOWN])])
 
 
 def _script(text: str, context: Context) -> Script:
-    """Reads tidied text. If that fails and its lines look as if a terminal had wrapped them, reads them as one."""
+    """Evaluates the statements of `text`, after each notation's rewrites, and returns them as a `Script`.
+
+    If that fails and the lines look as if a terminal had wrapped them, it tries again with the line breaks removed.
+    """
 
     def run(text: str) -> Script:
         for dialect in vocabulary.dialects:
@@ -293,7 +299,10 @@ def _keeping_lines(replacement: Any, match: re.Match[str]) -> str:
 
 
 def _listed(text: str, context: Context) -> list[Found]:
-    """Returns the objects in tidied text. Those in its comments are listed too, and count if the code has none."""
+    """Parses `text`, and returns a `Found` for each layout or other object in its code or its comments.
+
+    One from a comment is the default only if the code yields none.
+    """
     script = _script(text, context)
     if not script.comments:
         return _found(script)
@@ -319,6 +328,7 @@ def _listed(text: str, context: Context) -> list[Found]:
 
 
 def _found(script: Script) -> list[Found]:
+    """Returns a `Found` for each entry of an evaluated script, with either its finished object or its error."""
     listed, prevailing = [], _marked(script.text)[0]
     for entry in script.entries:
         source = script.source(entry.tokens)
@@ -347,7 +357,10 @@ def _has_rivals(script: Script) -> bool:
 
 
 def _completed(entry: Entry, script: Script) -> Any:
-    """Returns an entry's object, with the caller's extent and element width wherever it lacks its own."""
+    """Returns the object that `parse` gives for an entry, or raises `Error` if there is none.
+
+    A bare shape becomes a compact layout, and the user's extent and element width are applied where the text has none.
+    """
     value, context, source = entry.value, script.context, script.source(entry.tokens)
     if isinstance(value, tuple) and len(value) == 1 and is_object(value[0]):
         value = value[0]

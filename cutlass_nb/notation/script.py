@@ -1,4 +1,4 @@
-"""Reads the statements of a paste in order, keeps track of the names that they define, and lists the objects."""
+"""Evaluates pasted text statement by statement, tracks the names that it defines, and lists the layouts in it."""
 
 import functools
 import re
@@ -41,17 +41,17 @@ _NOT_AN_ELEMENT = re.compile(r"(?i)acc(?!ess)|ind[ei]|idx|compute|scale|size|off
 
 @dataclass
 class Entry:
-    """An object in the paste, or a statement that was meant to give one and failed."""
+    """A layout or other object in the pasted text, or a statement that was meant to give one and failed."""
 
     name: str
     tokens: list[Token]
     value: Any
     extent_used: bool = False
     element_bits: int | None = None  # from an alias such as `using Element = int8_t;`
-    call: tuple[str, tuple] | None = None
+    call: tuple[str, tuple] | None = None  # the name and arguments of the operation of the algebra that made it
     stands_alone: bool = False  # a print or a line of a log, and no part of a program
-    in_branch: bool = False
-    spelling: str = ""
+    in_branch: bool = False  # inside an `if`, a loop or an undecided `#if`
+    spelling: str = ""  # its source text
 
 
 @dataclass
@@ -65,10 +65,11 @@ class Scope:
 
 
 class Script:
-    """A paste, read from top to bottom.
+    """Pasted text, evaluated from top to bottom when this is constructed.
 
-    `entries` lists its objects, and `result` is the one that it ends with. A text that has no object, such as a tuple,
-    has the value of its last statement as its only entry. `is_clean` says whether every statement was understood.
+    `entries` lists the layouts and other objects in it, and `result` is the last that it defines or prints. A text that
+    has no object, such as a tuple, has the value of its last statement as its only entry. `is_clean` says whether every
+    statement was understood.
     """
 
     def __init__(self, text: str, vocabulary: Vocabulary, context: Context) -> None:
@@ -106,7 +107,7 @@ class Script:
         return Parser(self.text, tokens, self.vocabulary, self.context, self.names)
 
     def decide(self, condition: list[Token]) -> bool | None:
-        """Returns whether the condition of an `#if` holds, or None if the text and the caller's values do not say."""
+        """Returns whether the condition of an `#if` holds, or None if neither the text nor the user's values say."""
         pair_brackets(self.text, condition, lambda name: False)
         parser = self.parser(condition)
         value = parser.attempt(parser.next, parser.choice)
@@ -147,7 +148,10 @@ class Script:
         return tokens[0].position - self.text.rfind("\n", 0, tokens[0].position) if tokens else 0
 
     def close(self, opener: str) -> None:
-        """Leaves the innermost scope of a kind. A name that a branch changed has no certain value afterwards."""
+        """Leaves the innermost scope that `opener` began: "{" for C++, ":" for Python, "#" for an `#if`.
+
+        Its C++ declarations end with it. An outer name that it changed becomes `Failed`, as the block may not have run.
+        """
         while any(scope.opener == opener for scope in self.scopes):
             scope = self.scopes.pop()
             for name, binding in scope.names.items():
@@ -162,7 +166,7 @@ class Script:
                 return
 
     def without_template(self, statement: PastedStatement) -> PastedStatement:
-        """Returns a statement without any `template <...>` in front, whose parameters it declares."""
+        """Declares the parameters of any `template <...>` in front of a statement, and returns the rest of it."""
         tokens = statement.tokens
         if tokens[0].text != "template" or len(tokens) < 3 or len(tokens) <= tokens[1].span + 2:
             return statement
@@ -172,7 +176,8 @@ class Script:
     def declare_parameters(self, head: list[Token], arguments: tuple = ()) -> None:
         """Declares the parameters of a template, a function or a loop, which hide any outer names.
 
-        A template's parameter takes its argument, or else the caller's value, or else its default.
+        `head` holds the tokens before its body. A template parameter takes its value from `arguments`, or else from the
+        user's `values`, or else from its default.
         """
         names, source = self.scopes[-1].names, self.source(head)
         if head and head[0].text == "template" and len(head) > 1:
@@ -200,12 +205,15 @@ class Script:
                 names[name] = Binding(pointer or Unknown(name, head[0].position), declared=True)
 
     def element_type(self, name: str) -> Unknown | None:
-        """Returns a pointer to the type that a name stands for, if that type's width is known."""
+        """Returns an `Unknown` that represents a pointer to the type `name`, or None if its width is not known."""
         value = self.names[name].value if name in self.names else Unknown(name, bits=type_bits(name))
         return replace(value, is_pointer=True) if isinstance(value, Unknown) and value.bits else None
 
     def define_struct(self, head: PastedStatement, following: list[PastedStatement]) -> None:
-        """Binds the name of a struct, so that `Name<arguments>::member` reads its body again with those arguments."""
+        """If `head` opens a struct, class or namespace, defines its name. `following` holds the later statements.
+
+        Each use of `Name<arguments>::member` then evaluates the body again with those arguments.
+        """
         words = [token for _, token in head.outermost() if token.text not in ("template", "<")]
         if head.end != "{" or len(words) < 2 or words[0].text not in ("struct", "class", "namespace"):
             return
@@ -231,7 +239,7 @@ class Script:
         self.scopes[-1].names[name.text] = Binding(value, declared=words[0].text != "namespace")
 
     def read(self, statement: PastedStatement) -> None:
-        """Reads a statement that opens no block: binds what it defines, and lists what it shows."""
+        """Evaluates a statement that opens no block, binds the names that it defines, and lists any object in it."""
         parser, source = self.parser(statement.tokens), self.source(statement.tokens)
         self.context.call = None
         found = shared_array(statement, parser) or evaluate(statement, parser)
@@ -262,6 +270,7 @@ class Script:
             self.add(entry)
 
     def entry(self, found: Labelled, stands_alone: bool) -> Entry:
+        """Returns the `Entry` for an evaluated statement. `stands_alone` says that it is printed output, not code."""
         targets = _targets(found.label)
         name = targets[0].text if len(targets) == 1 and found.label[-1].text != ":" else self.source(found.label)
         name, call = " ".join(name.rstrip(":= \n").split()), self.context.call
@@ -277,7 +286,7 @@ class Script:
         )
 
     def add(self, entry: Entry) -> None:
-        """Lists an entry and makes it the result. One that repeats an earlier one, as `print(a)` does, is that one."""
+        """Lists an entry and makes it the result. If it repeats an earlier one, as `print(a)` does, that is used."""
         spelling = self.source(entry.tokens)
         same = [
             other
@@ -289,7 +298,7 @@ class Script:
         self.entries += [] if same else [entry]
 
     def bind(self, statement: PastedStatement, found: Labelled) -> None:
-        """Gives the names in a statement's label their values."""
+        """Assigns a statement's value, `found`, to the names that it defines, in the innermost scope."""
         tokens, targets, names = statement.tokens, _targets(found.label), self.scopes[-1].names
         words = [token for _, token in statement.outermost()]
         declared = len(words) > 1 and words[0].kind == "name" and (words[1].kind == "name" or words[1].text in "*&[")
@@ -312,7 +321,10 @@ class Script:
             names[target.text] = Binding(value, self.context.extent_used, declared, is_alias=True)
 
     def forget_targets(self, statement: PastedStatement, failed: Failed | None) -> None:
-        """Withdraws the value of each number or tuple that a statement may change, when it is not understood."""
+        """Marks each name that a statement may assign to as having no value, when it could not be evaluated.
+
+        A later use of the name reports `failed` or, if that is None, that its value depends on a condition.
+        """
         tokens = statement.tokens
         for before, token, following in zip([tokens[0], *tokens], tokens, [*tokens[1:], tokens[-1]], strict=False):
             is_assigned = re.fullmatch(r"(?:<<|[-+*/%&|^])?=|\+\+", following.text) or before.text == "++"
@@ -324,9 +336,10 @@ class Script:
                 self.scopes[-1].names[token.text] = Binding(failed or unsure)
 
     def aliased_bits(self, layout_name: str) -> int | None:
-        """Returns the element width that aliases such as `using Element = int8_t;` give a layout, if they agree.
+        """Guesses a layout's element width from type aliases such as `using Element = int8_t;`.
 
-        `ElementA` speaks only for a layout such as `SmemLayoutA`, or for one whose name has no operand's letter.
+        An alias with an operand's letter, such as `ElementA`, applies only to a layout whose name has that letter, such
+        as `SmemLayoutA`, or has none. Returns None unless the aliases that apply agree.
         """
         operand = functools.partial(re.findall, r"(?:^|[a-z_T])([A-EKOQV])(?:$|_|(?=[A-Z]))|(?:^|_)([a-ekoqv])(?:_|$)")
         letters = {"".join(pair).upper() for pair in operand(layout_name)}
@@ -341,7 +354,7 @@ class Script:
         return widths.pop() if len(widths) == 1 else None
 
     def join_shape_and_stride(self) -> bool:
-        """Lists the layout that `shape=(4,8), stride=(8,1)` describes, if the text defines those two names."""
+        """If the text defines both `shape` and `stride`, lists the layout that they make and returns True."""
         parts = {name.lower().removesuffix("s"): binding.value for name, binding in self.names.items()}
         if not {"shape", "stride"} <= parts.keys() or not self.last.tokens:
             return False
@@ -351,7 +364,7 @@ class Script:
 
 
 def _targets(label: list[Token]) -> list[Token]:
-    """Returns the names that a label defines: `x` of `auto x =`, of `x: int =` and of `sA x:`; both of `m, n =`."""
+    """Returns the names that a statement's label defines: `x` for `auto x =`, `x: int =` or `x:`; two for `m, n =`."""
     texts = [token.text for token in label]
     if texts[1:2] == [":"] and texts[-1] == "=" and label[0].kind == "name":
         return label[:1]
@@ -366,5 +379,5 @@ def _targets(label: list[Token]) -> list[Token]:
 
 
 def _starts_with_call(tokens: list[Token]) -> bool:
-    """Whether a value is written as code, as `make_layout(...)` is, and not printed."""
+    """Whether a value's tokens look like code, such as `make_layout(...)`, and not like CuTe's printed output."""
     return bool(tokens) and tokens[0].kind == "name" and not any(token.text == "o" for token in tokens)

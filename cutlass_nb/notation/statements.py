@@ -1,7 +1,7 @@
-"""Cuts a paste into statements, and tells each statement's label from its value.
+"""Splits pasted text into statements, and each statement into a label (such as `auto x =` or `sA:`) and a value.
 
-A paste may be a line, a log, or a passage of C++ or Python. Its statements end at `;`, at the braces of a block, and at
-each line break that no bracket or operator carries across.
+The text may be a line, a log, or a passage of C++ or Python. Its statements end at `;`, at the braces of a block, and
+at each line break that no bracket or operator carries across.
 """
 
 import re
@@ -32,7 +32,7 @@ class PastedStatement:
     end: str
 
     def outermost(self) -> Iterator[tuple[int, Token]]:
-        """Yields the tokens that are in no brackets, with their indices. Of a pair of brackets, the first counts."""
+        """Yields (index, token) for each token outside all brackets. A bracketed group yields only its opening."""
         at = 0
         while at < len(self.tokens):
             yield at, self.tokens[at]
@@ -41,7 +41,7 @@ class PastedStatement:
 
 @dataclass
 class Labelled:
-    """The value of a statement, or of an expression inside one, and the tokens before it that name it."""
+    """An evaluated statement or expression: the tokens that name it (`label`), its own `tokens`, and its `value`."""
 
     label: list[Token]
     tokens: list[Token]
@@ -74,7 +74,7 @@ def split(text: str, tokens: list[Token]) -> Iterator[PastedStatement]:
 
 
 def _carries_on(current: list[Token], token: Token, is_cpp: bool) -> bool:
-    """Whether the statement goes on over the line break before `token`."""
+    """Whether the statement whose tokens so far are `current` continues over the line break before `token`."""
     first, last = current[0], current[-1]
     if first.kind == "directive" or (last.text == ":" and first.text in BLOCK_WORDS | {"public", "private"}):
         return False
@@ -94,7 +94,10 @@ def _opens_block(current: list[Token], brace: Token) -> bool:
 
 
 def _starts_another(current: list[Token], tokens: list[Token], marks: set[str]) -> bool:
-    """Whether `name =` or `name:` comes next, after a whole value: `int m = 4, n = 8` or `tid=0 sA: 8:1`."""
+    """Whether a new `name =` or `name:` starts at `tokens` on the same line: `int m = 4, n = 8` or `tid=0 sA: 8:1`.
+
+    `current` holds the statement so far, and `marks` the texts of its tokens outside brackets.
+    """
     after_comma = tokens[0].text == ","
     if current[0].text in BLOCK_WORDS or not (after_comma or current[-1].kind == "number" or current[-1].span < 0):
         return False
@@ -103,9 +106,9 @@ def _starts_another(current: list[Token], tokens: list[Token], marks: set[str]) 
 
 
 def evaluate(statement: PastedStatement, parser: Parser) -> Labelled:
-    """Returns a statement's value, after trying each place at which a label could end.
+    """Splits a statement into a label, such as `auto x =` or `sA:`, and an expression, and evaluates the latter.
 
-    If none gives a value, the result is the failure that got furthest into the text.
+    Each possible split is tried in turn. If none gives a value, the result is the failure that got furthest.
     """
     failures, tokens = [], statement.tokens
     for start in _label_ends(statement, parser):
@@ -152,19 +155,23 @@ def shared_array(statement: PastedStatement, parser: Parser) -> Labelled | None:
 
 
 def _names_a_part(label: list[Token], result: Labelled) -> bool:
-    """Whether `label:` may stand before a value that is no layout: it is a shape, a stride, or a layout that failed."""
+    """Whether to accept `name:` as a label, although the value after it, `result`, is no layout.
+
+    It is accepted before a shape, a stride, a call, or a layout that failed. In `N:1`, by contrast, N is a size.
+    """
     is_spelled_out = any(token.text in (":", "(", "<") for token in result.tokens[1:])
     is_part = re.fullmatch("(?i)shape|strides?", label[-2].text) if len(label) > 1 else None
     return bool(is_part or (is_spelled_out and (failure(result.value) or result.tokens[0].kind == "name")))
 
 
 def _position(value: Any) -> int:
+    """Returns where in the text a failed value's first cause lies, or 0."""
     failed = failure(value)
     return failed.causes[0].position or 0 if failed else 0
 
 
 def _whole_value(parser: Parser, is_assigned: bool) -> Any:
-    """Reads an expression, or after `=` a Python tuple that has no brackets."""
+    """Reads and evaluates an expression. After `=` (`is_assigned`), it may be a Python tuple with no brackets."""
     values = [parser.chain()]
     while is_assigned and not is_object(values[0]) and parser.tokens[parser.at + 1].kind != "end" and parser.take(","):
         values.append(parser.chain())
@@ -172,7 +179,10 @@ def _whole_value(parser: Parser, is_assigned: bool) -> Any:
 
 
 def _label_ends(statement: PastedStatement, parser: Parser) -> list[int]:
-    """Returns where the value may start: at once, after any of the leading words, or after an outermost ":" or "="."""
+    """Returns the token indices at which a statement's value might start, its label having ended.
+
+    They are 0, the index after each leading word, and that after each ":" or "=" outside brackets.
+    """
     tokens, starts, only_words, assignments = parser.tokens, [0], True, 0
     is_unpacking = any(token.text == "=" for _, token in statement.outermost()) and tokens[1].kind == "name"
     if (tokens[0].text == "(" and not is_unpacking) or tokens[0].kind == "literal":
@@ -193,7 +203,10 @@ def _label_ends(statement: PastedStatement, parser: Parser) -> list[int]:
 
 
 def _scattered(parser: Parser, rule: Callable[[], Any], may_start: Callable[[int], bool]) -> Iterator[Labelled]:
-    """Reads with `rule` at each index that `may_start` allows, if an object that can stand amid prose starts there."""
+    """Scans the parser's tokens for layouts and other objects in the middle of other text, and yields each.
+
+    Where a token looks like the start of one and `may_start(index)` is true, the parsing method `rule` evaluates it.
+    """
     tokens, parser.at = parser.tokens, 0
     while parser.next.kind != "end":
         start = parser.at
@@ -214,7 +227,7 @@ def types_in_ir(parser: Parser) -> Iterator[Labelled]:
 def embedded(parser: Parser) -> Iterator[Labelled]:
     """Yields the objects that stand between the words of a sentence, or in a compiler's `[with A=..., B=...]`.
 
-    An argument of a call is passed over, and so is an operand: neither is what the text as a whole stands for.
+    One that is an argument of a call, or follows an operator, is skipped, since it is only a part of a larger value.
     """
 
     def stands_free(at: int) -> bool:
@@ -234,7 +247,10 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
 
 
 def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
-    """Yields the printed layouts at positions that are not `covered`, such as the arguments of an unknown function."""
+    """Yields the `shape:stride` layouts that the text only mentions, such as in a call of an unknown function.
+
+    `covered` holds the positions in the text of the tokens whose objects are already listed.
+    """
     tokens, parser.is_quoting = parser.tokens, True
 
     def is_free(at: int) -> bool:

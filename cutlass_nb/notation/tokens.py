@@ -47,7 +47,7 @@ class ParseError(Error):
 
     @property
     def advice(self) -> str:
-        """The reason, with any remedy that only a caller in Python can use."""
+        """The message without its location. Subclasses add to `reason` which argument of `cn.parse` would mend it."""
         return self.reason
 
     def __str__(self) -> str:
@@ -111,7 +111,10 @@ def scan(text: str, literals: Iterable[str] = ()) -> list[Token]:
 
 
 def _divides(text: str, before: Token, rest: re.Match[str], is_cpp: bool) -> bool:
-    """Whether a `//` is Python's division and not a C++ comment: it stands between operands, on a line of Python."""
+    """Whether a `//` is Python's division and not a C++ comment: it stands between operands, on a line of Python.
+
+    `before` is the token before it, `rest` matches from it to the line's end, and `is_cpp` describes the whole text.
+    """
     follows_operand = before.kind in ("name", "number") or before.text in ")]"
     is_prose = re.match(r"//\s*(?:$|[^\w\s(-]|\w+ (?!(?:if|else|for|and|or)\b)[A-Za-z]{2})", rest[0])
     line = text[text.rfind("\n", 0, rest.start()) + 1 : rest.start()]
@@ -134,7 +137,7 @@ class Preprocessor:
         self.budget = MAX_TEXT
 
     def run(self, tokens: list[Token]) -> list[Token]:
-        """Returns the tokens with comments dropped, definitions taken in and macros expanded."""
+        """Returns the tokens with comments dropped, directives carried out and macros expanded."""
         tokens = [token for token in tokens if token.kind != "comment"]
         output, start = [], 0
         for at in [at for at, token in enumerate(tokens) if token.kind == "directive" and token.starts_line]:
@@ -148,7 +151,10 @@ class Preprocessor:
         return not {"skipped", "past"} & set(self.branches)
 
     def branch(self, keyword: Token, line: list[Token]) -> list[Token]:
-        """Takes in an `#if`, `#elif`, `#else` or `#endif`, and returns it if its branches are undecided."""
+        """Handles an `#if`, `#elif`, `#else` or `#endif`, whose further tokens are `line`.
+
+        Returns the tokens to emit: the keyword if the condition could not be decided, and otherwise none.
+        """
         is_first = keyword.text.startswith("#if")
         state = ("skipped" if self.is_active else "past") if is_first else (self.branches or ["undecided"]).pop()
         if keyword.text == "#endif":
@@ -165,7 +171,10 @@ class Preprocessor:
         return [keyword] * (state == "undecided")
 
     def directive(self, keyword: Token, *line: Token) -> list[Token]:
-        """Takes in one directive. A plain macro is also returned as `NAME = body;`, since it may be a layout."""
+        """Handles one directive, and returns the tokens to emit in its place.
+
+        A `#define` with no parameters is emitted as `NAME = body;`, so that a layout that it defines is listed.
+        """
         if keyword.text not in ("#define", "#undef"):
             return self.branch(keyword, list(line))
         if not line or not self.is_active:
@@ -209,7 +218,10 @@ class Preprocessor:
 
 
 def _macro_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]], int]:
-    """Returns the arguments in the brackets that open at `start`, and the index after them; or none, and `start`."""
+    """Splits the parenthesised list at `tokens[start]` into arguments, and returns them and the index after it.
+
+    If no complete list starts there, it returns ([], start).
+    """
     arguments: list[list[Token]] = [[]]
     depth = 0
     for at in range(start, len(tokens)):
@@ -224,7 +236,7 @@ def _macro_arguments(tokens: list[Token], start: int) -> tuple[list[list[Token]]
 
 
 def pair_brackets(text: str, tokens: list[Token], is_template: Callable[[str], object]) -> None:
-    """Sets the `span` of each bracket that has a partner.
+    """Matches brackets in place: sets each one's `span` to the distance, in tokens, to its partner.
 
     A `<` is a bracket, and not a comparison, if it touches the name before it or `is_template` knows that name, and a
     `>` follows before the statement or the enclosing bracket ends.

@@ -26,10 +26,13 @@ from cutlass_nb.tiling.triton import Encoding, Shape, per_cta, span
 
 @dataclass(frozen=True)
 class SharedEncoding:
-    """A layout of shared memory that has yet to be given a tensor's shape. `build` lays out one CTA's part."""
+    """A Triton layout of shared memory, before it has a tensor's shape.
+
+    `build(shape)` returns the layout of one CTA's part. `cluster` holds the bases that split the tensor over CTAs.
+    """
 
     build: Callable[[Shape], Any]
-    tile: Shape  # the least that shows one CTA's pattern
+    tile: Shape  # the smallest shape that holds one whole pattern, for one CTA
     cluster: Any = ()
 
     @property
@@ -39,21 +42,26 @@ class SharedEncoding:
 
 @dataclass(frozen=True)
 class Attribute:
-    """An encoding in the text. Outside a tensor's type, it takes the caller's extent or else that of its own tile."""
+    """A Triton layout attribute, such as `#ttg.blocked<{...}>`. It becomes a layout once it has a tensor's shape."""
 
     encoding: Encoding | SharedEncoding
     shape: Shape | None = None  # if the encoding itself fixes it
 
     def complete(self, context: Context) -> Any:
+        """Returns the layout of an attribute that is given with no tensor type.
+
+        Its shape is the attribute's own, or else the user's extent, or else the smallest that holds its pattern.
+        """
         context.extent_used = context.stride is None and not self.shape
         given = context.extent if context.extent_used else None
         bits = context.element_bits if isinstance(self.encoding, Encoding) else None
         return self.on(self.shape or self.encoding.smallest_shape if given is None else given, bits)
 
     def on(self, shape: Any, bits: int | None, allocation: Shape = ()) -> Any:
-        """Returns the layout of a tensor of this shape, which may be the first part of a larger `allocation`.
+        """Returns the layout of a tensor of this `shape`, whose elements are `bits` wide.
 
-        In shared memory, leading dimensions that the encoding lacks count whole buffers, as a pipeline's stages do.
+        In shared memory, the tensor may be the first part of a buffer whose shape is `allocation`. Leading dimensions
+        beyond the attribute's rank count whole buffers, as a pipeline's stages do.
         """
         if isinstance(encoding := self.encoding, Encoding):
             return encodings.distribute(encoding, powers_of_two("The sizes of a Triton tensor", shape), bits)
@@ -126,7 +134,7 @@ _SIZES = r"(?:\d+x)+(?:!\w+\.ptr<[^<>]*>|\w+)"
 
 
 def _sizes(text: str) -> tuple[Any, ...]:
-    """Reads `128x64xf16` as its sizes and then its element's name, and a bare `3x128x64` as its sizes."""
+    """Parses `128x64xf16` into (128, 64, "f16"), and a bare `3x128x64` into (3, 128, 64)."""
     *sizes, last = re.split(r"(?<=\d)x", text)
     if max(map(len, sizes)) > 18 or not all(map(str.isdigit, sizes)):
         raise Error(f"{text[:80]!r} is not a shape and an element type, such as 128x64xf16.")
@@ -300,7 +308,11 @@ def _cluster(
     CTAOrder: Any = None,
     **unknown: Any,
 ) -> list[list[int]]:
-    """Returns the bases that split a tensor over the CTAs of a cluster, from either of the ways to write them."""
+    """Returns, for each bit of a CTA's index in its cluster, which part of the tensor that bit moves the CTA to.
+
+    Each is a list of one step for each of the `rank` axes. Triton gives them directly as `CGALayout`; older releases
+    give `CTAsPerCGA`, `CTASplitNum` and `CTAOrder`.
+    """
     if unknown:
         raise Error(f"{next(iter(unknown))[:80]} is not a parameter of this layout.")
     if CTAsPerCGA is None:
@@ -314,6 +326,7 @@ def _cluster(
 
 
 def _explicit(**bases: Any) -> LinearLayout:
+    """Returns the `LinearLayout` with these bases, and the smallest extent that holds them."""
     every = [basis for name, each in bases.items() for basis in _list(name, each)]
     rank = len(_list("A basis", every[0])) if every else 1
     return LinearLayout(bases, span([integers("A basis", basis, rank) for basis in every], rank))
