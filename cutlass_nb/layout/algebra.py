@@ -170,10 +170,10 @@ def _composition(a: CuteLayout, b: Any) -> CuteLayout:
     """Composes `a` with a `shape:stride` layout `b`, or mode by mode with a tuple of them."""
     if isinstance(b, tuple):
         return make_layout(*_by_mode(composition, a, b)[: len(b)])
-    return _compose(a, _radix(a), as_plain(b, "Each part of a tiler"))
+    return _compose(a, _coalesced_leaves(a), as_plain(b, "Each part of a tiler"))
 
 
-def _radix(layout: CuteLayout) -> Leaves:
+def _coalesced_leaves(layout: CuteLayout) -> Leaves:
     """Returns the (size, stride) pairs of the coalesced layout. The sizes are the mixed radix of its flat index.
 
     A last mode of size 1 is kept (as size 2), because indices past the end of the layout continue along its stride.
@@ -397,7 +397,7 @@ def logical_divide(layout: CuteLayout, tiler: Any) -> CuteLayout:
     indices = make_layout(tile, complement(tile, coalesce(layout).shape))
 
     # Only the mode in which the tile ends can hold a partial tile. It is rounded up to whole tiles before composing.
-    radix, span, ragged = _radix(layout), gaps_and_span(tile)[1], None
+    radix, span, ragged = _coalesced_leaves(layout), gaps_and_span(tile)[1], None
     for place, (size, stride) in enumerate(radix[:-1]):
         if span % size:
             if size % span and size > span:

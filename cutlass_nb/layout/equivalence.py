@@ -35,7 +35,7 @@ def _edges(table: np.ndarray) -> list[np.ndarray]:
     return [np.moveaxis(table, axis, -1)[(0,) * (table.ndim - 1)] for axis in range(table.ndim)]
 
 
-def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
+def _fit_mode(edge: np.ndarray) -> tuple[Any, Any] | None:
     """Returns the (shape, stride) of a mode that may have the offsets in the 1-D array `edge`, or None.
 
     The shape gains a size wherever the step between offsets changes: [0, 1, 8, 9] gives ((2, 2), (1, 8)).
@@ -56,7 +56,7 @@ def _runs(edge: np.ndarray) -> tuple[Any, Any] | None:
 
 def fit_strides(table: np.ndarray) -> Layout | None:
     """Returns the `shape:stride` layout whose offset at each coordinate is `table[coordinate]`, or None."""
-    modes = [mode for edge in _edges(table) if (mode := _runs(edge))]
+    modes = [mode for edge in _edges(table) if (mode := _fit_mode(edge))]
     if len(modes) < table.ndim:
         return None
     shape, stride = zip(*modes, strict=True)
@@ -106,6 +106,6 @@ def _obstacle(table: np.ndarray) -> str:
     if table.flat[0]:
         return f"it starts at offset {table.flat[0]}, not 0"
     for axis, edge in enumerate(_edges(table)):
-        if not _runs(edge):
+        if not _fit_mode(edge):
             return f"the {len(edge)} offsets along axis {axis} do not split into equal runs of even steps"
     return "its offsets are not a sum of one term for each mode, even after their bits are XORed back"

@@ -132,7 +132,7 @@ def _composition(a: CuteLayout, b: Any) -> Steps:
 
 def _complement(a: CuteLayout, size: Any = None) -> Steps:
     gaps, span = algebra.gaps_and_span(a)
-    strides = sorted(step for _, step in coalesce(make_layout(*_moving(a)))._leaves)
+    strides = sorted(step for _, step in coalesce(make_layout(*_nonzero_strides(a)))._leaves)
     for (width, below), stride in zip(gaps, strides, strict=False):
         if width > 1:
             covered = f"only {_count(below, 'offset')} {'is' if below == 1 else 'are'} covered below that"
@@ -147,7 +147,7 @@ def _complement(a: CuteLayout, size: Any = None) -> Steps:
     yield WorkedStep(text, {"(A, complement)": make_layout(a, result)})
 
 
-def _moving(a: CuteLayout) -> list[CuteLayout]:
+def _nonzero_strides(a: CuteLayout) -> list[CuteLayout]:
     """Returns each `size:stride` of the layout whose stride is not 0, or just `1:0` if there is none."""
     return [CuteLayout(size, step) for size, step in a._leaves if step] or [CuteLayout(1)]
 
@@ -178,7 +178,11 @@ def _left_inverse(a: CuteLayout) -> Steps:
         text = f"A step along A's mode {size}:{stride} adds {step} to its index.{room} L gets the mode {width}:{step}."
         yield WorkedStep(text, {})
     result = algebra.left_inverse(a)
-    law = "L(A(i)) = i" if len(_moving(a)) == len(a._leaves) else "L(A(i)) is the first index with the offset A(i)"
+    law = (
+        "L(A(i)) = i"
+        if len(_nonzero_strides(a)) == len(a._leaves)
+        else "L(A(i)) is the first index with the offset A(i)"
+    )
     yield WorkedStep(f"Coalesced, L = {result}, and {law}.", {"L": result})
 
 
@@ -207,6 +211,7 @@ def _product(a: CuteLayout, b: Any) -> Steps:
 
 def _regrouped(steps: Callable[..., Steps], regrouping: str) -> Callable[..., Steps]:
     """Returns a generator of steps that yields those of `steps`, and then one whose text is `regrouping`."""
+
     def regrouped(a: CuteLayout, b: Any) -> Steps:
         yield from steps(a, b)
         yield WorkedStep(regrouping, {})

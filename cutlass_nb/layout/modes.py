@@ -216,7 +216,7 @@ def local_tile(layout: Any, tiler: Any, coordinate: Any, projection: Any = None)
     if projection is not None:
         tiler, coordinate = (_projected(value, _as_tuples(projection)) for value in (tiler, coordinate))
     tiles = zipped_divide(layout, tiler)
-    return slice_(tiles, (_whole(tiles.shape[0]), _extended(coordinate, tiles.shape[1])))
+    return slice_(tiles, (_keep_all(tiles.shape[0]), _extended(coordinate, tiles.shape[1])))
 
 
 def local_partition(layout: Any, threads: Any, index: int, projection: Any = None) -> Any:
@@ -254,7 +254,7 @@ def local_partition(layout: Any, threads: Any, index: int, projection: Any = Non
 def outer_partition(layout: Any, tiler: Any, coordinate: Any) -> Any:
     """Cuts a layout into tiles, and returns the layout of the elements at `coordinate` within each tile."""
     tiles = zipped_divide(layout, tiler)
-    return slice_(tiles, (_extended(_as_tuples(coordinate), tiles.shape[0]), _whole(tiles.shape[1])))
+    return slice_(tiles, (_extended(_as_tuples(coordinate), tiles.shape[0]), _keep_all(tiles.shape[1])))
 
 
 def _as_tuples(value: Any, depth: int = 0) -> Any:
@@ -272,7 +272,7 @@ def _projected(value: Any, projection: Any) -> tuple:
     return tuple(part for part, keep in zip(wrap(value), wrap(projection), strict=True) if keep is not None)
 
 
-def _whole(shape: Any) -> Any:
+def _keep_all(shape: Any) -> Any:
     """Returns the slicing coordinate that keeps all of `shape`: None (CuTe's `_`) for each of its modes."""
     return (None,) * len(shape) if len(wrap(shape)) > 1 else None
 

@@ -12,6 +12,7 @@ from cutlass_nb.layout.cutlass import CutlassLayout
 
 def _elementwise(operation: Callable[[Index, Index], Index]) -> Any:
     """Returns an operator method that applies `operation` to each part, with a pair or a number as the operand."""
+
     def apply(self: "PitchLinearCoord", other: Any) -> "PitchLinearCoord":
         parts = other if isinstance(other, tuple | list) else (other, other)
         if len(parts) != 2:

@@ -60,28 +60,30 @@ class TensorOpMultiplicand(Multiplicand):
     crosswise: int
 
     @property
-    def _fold(self) -> int:
+    def _rows_per_line(self) -> int:
         """How many rows of `crosswise` elements share one 128-byte line of shared memory: CUTLASS's `kFactor`."""
         return LINE_VECTORS * self._vector_size // self.crosswise
 
     def _offset(self, contiguous: Index, strided: Index) -> Index:
-        run_vectors = LINE_VECTORS // self._fold
+        run_vectors = LINE_VECTORS // self._rows_per_line
         vector, within = divmod(contiguous, self._vector_size)
         run, slot = divmod(vector, run_vectors)
-        line, folded = divmod(strided, self._fold)
+        line, folded = divmod(strided, self._rows_per_line)
         permuted = (folded * run_vectors + slot) ^ (line % max(run_vectors, 4))
-        return line * self._fold * self.stride[0] + (run * LINE_VECTORS + permuted) * self._vector_size + within
+        return (
+            line * self._rows_per_line * self.stride[0] + (run * LINE_VECTORS + permuted) * self._vector_size + within
+        )
 
     def _check(self) -> None:
         super()._check()
-        if not 1 <= self._fold <= LINE_VECTORS:
+        if not 1 <= self._rows_per_line <= LINE_VECTORS:
             raise Error(
                 f"In {self}, a run of `crosswise` elements must take from 16 to 128 bytes: "
                 f"choose a power of two from {self._vector_size} to {LINE_VECTORS * self._vector_size}."
             )
 
     def _default_extent(self) -> tuple[int, ...]:
-        return (self.crosswise, max(16, 4 * self._fold))
+        return (self.crosswise, max(16, 4 * self._rows_per_line))
 
 
 class TensorOpMultiplicandCrosswise(TensorOpMultiplicand):

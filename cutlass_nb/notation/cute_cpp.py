@@ -103,7 +103,7 @@ def _layout(shape: Any, *others: Any, stride: Any = None, swizzle: Any = None, c
     elif isinstance(shape, ComposedLayout) and not others:
         layout = shape
     else:
-        (shape,) = context.filled(shape=shape)
+        (shape,) = context.substitute(shape=shape)
         layout = failure((shape, strides)) or make_layout(shape, *strides)
     return layout if swizzle is None else failure((swizzle, layout)) or chain(swizzle, layout)
 

@@ -100,7 +100,7 @@ DIALECT.defines("DescriptorIterator")(lambda: TensorIterator(memory="rmem"))
 def _counting_iterator(first: Any, *others: Any, name: str, context: Context) -> Any:
     """Evaluates `ArithTuple(64, 0)` or `counting_iter(0)`: an iterator that starts at that coordinate or number."""
     is_whole = name.startswith("counting") or (name.startswith("make") and isinstance(first, tuple))
-    (start,) = context.filled(origin=(others or (first,))[-1] if is_whole else (first, *others))
+    (start,) = context.substitute(origin=(others or (first,))[-1] if is_whole else (first, *others))
     return failure(start) or TensorIterator(start=start)
 
 
@@ -110,7 +110,7 @@ def shape_and_stride(shape: Any, stride: Any, *, context: Context) -> Any:
 
     Strides such as `1@0` give a `CoordinateLayout`.
     """
-    shape, stride = context.filled(shape=shape, stride=stride)
+    shape, stride = context.substitute(shape=shape, stride=stride)
     has_basis = any(isinstance(step, Basis) for step in leaves(stride))
     return failure((shape, stride)) or (CoordinateLayout if has_basis else CuteLayout)(shape, stride)
 
@@ -119,7 +119,7 @@ def shape_and_stride(shape: Any, stride: Any, *, context: Context) -> Any:
 def _chain(*parts: Any, context: Context) -> Any:
     """Evaluates `a o b o ...` in the text, after replacing each `?` in an offset or origin with the user's value."""
     *heads, layout = (part[0] if _is_bracketed(part) else part for part in parts)
-    heads = [context.filled(**{"origin" if isinstance(head, tuple) else "offset": head})[0] for head in heads]
+    heads = [context.substitute(**{"origin" if isinstance(head, tuple) else "offset": head})[0] for head in heads]
     if failed := failure((*heads, layout)):
         return failed
     result = chain(*heads, layout)
@@ -145,21 +145,21 @@ def chain(*parts: Any) -> Any:
     while heads:
         match heads:
             case [*heads, Swizzle() as swizzle, TensorIterator(swizzle=None) as target]:
-                layout = _behind(replace(target, swizzle=swizzle), layout)
+                layout = _tensor_layout(replace(target, swizzle=swizzle), layout)
             case [*heads, TensorIterator() as target]:
-                layout = _behind(target, layout)
+                layout = _tensor_layout(target, layout)
             case [*heads, Layout() as outer, int() as offset]:
                 layout = ComposedLayout(outer, offset, layout)
             case [*heads, Layout() | CoordinateLayout() as outer]:
                 layout = composition(outer, layout)
             case [int() | tuple() as start]:
-                heads, layout = [], _behind(TensorIterator(start=start), layout)
+                heads, layout = [], _tensor_layout(TensorIterator(start=start), layout)
             case _:
                 raise Error("Before 'o' must come a pointer, a layout, or a swizzle and an offset: Sw<3,3,3> o 0 o …")
     return layout
 
 
-def _behind(target: TensorIterator, layout: Any) -> Any:
+def _tensor_layout(target: TensorIterator, layout: Any) -> Any:
     """Returns the layout of the tensor `target o layout`, with the iterator's element width, memory space and swizzle.
 
     A swizzle acts on the whole address, so the pointer's address modulo the swizzle's period becomes an offset.

@@ -249,7 +249,7 @@ def _hopper_tiled_mma(
 # Members
 
 
-def _whole(value: Any, kind: Any, member: str) -> Any:
+def _owner(value: Any, kind: Any, member: str) -> Any:
     """Returns `value`, or the tiled copy or MMA of which it is a thread's slice, after checking that it is a `kind`.
 
     `member` is the name of the member that the text asked for, which the error quotes.
@@ -262,12 +262,12 @@ def _whole(value: Any, kind: Any, member: str) -> Any:
 @defines(".get_slice", ".get_thread_slice", types=True)
 def _slice(tiled: Any, thread: Any) -> Any:
     """Evaluates `tiled.get_slice(thread)`. The index may be unknown, like `threadIdx.x`, until a partition needs it."""
-    return failure(tiled) or ThreadSlice(_whole(tiled, TiledCopy | TiledMMA, "get_slice"), thread)
+    return failure(tiled) or ThreadSlice(_owner(tiled, TiledCopy | TiledMMA, "get_slice"), thread)
 
 
 @defines(*(f".partition_{side}" for side in "SDABC"))
 def _partition(part: Any, tensor: Any, *, name: str) -> Any:
-    tiled = _whole(part, TiledCopy if name[-1] in "SD" else TiledMMA, name)
+    tiled = _owner(part, TiledCopy if name[-1] in "SD" else TiledMMA, name)
     if not isinstance(part, ThreadSlice):
         raise Error(f"{name} is for one thread. Call get_slice(thread) first.")
     return failure(part.thread) or getattr(tiled, name)(tensor, part.thread)
@@ -275,30 +275,30 @@ def _partition(part: Any, tensor: Any, *, name: str) -> Any:
 
 @defines(".retile", ".retile_S", ".retile_D")
 def _retile(copy: Any, fragment: Any, *, name: str) -> Any:
-    return _whole(copy, TiledCopy, name).retile(fragment)
+    return _owner(copy, TiledCopy, name).retile(fragment)
 
 
 @defines(*(f"{dot}{verb}_fragment_{side}" for dot in (".", "") for verb in ("partition", "make") for side in "ABC"))
 def _fragment(mma: Any, tensor: Any, *, name: str) -> CuteLayout:
-    tiled = _whole(mma, TiledMMA, name)
+    tiled = _owner(mma, TiledMMA, name)
     return (tiled.fragment_like if name.startswith("make") else tiled.partition_fragment)(name[-1], _shaped(tensor))
 
 
 @defines(*(f"{dot}partition_shape_{side}" for dot in (".", "") for side in "ABC"))
 def _partition_shape(mma: Any, shape: Any, *, name: str) -> Any:
-    return getattr(_whole(mma, TiledMMA, name), f"partition_{name[-1]}")(_shaped(shape), 0).shape
+    return getattr(_owner(mma, TiledMMA, name), f"partition_{name[-1]}")(_shaped(shape), 0).shape
 
 
 @defines(r".get_layout[SDABC]_TV", r".layout_(src|dst)_tv_tiled", r".tv_layout_[ABC]_tiled")
 def _thread_value_layout(tiled: Any, *, name: str) -> CuteLayout:
     if (side := name[7].upper() if name.startswith("layout") else name[10]) in "SD":
-        return TiledCopy.matching(_whole(tiled, TiledCopy, name).atom, tiled, side).layout
-    return _whole(tiled, TiledMMA, name).layout(side)
+        return TiledCopy.matching(_owner(tiled, TiledCopy, name).atom, tiled, side).layout
+    return _owner(tiled, TiledMMA, name).layout(side)
 
 
 @defines("tile_shape", "tile_size")
 def _tile_shape(tiled: Any, *, name: str, template: tuple) -> Any:
-    tiled = _whole(tiled, TiledCopy | TiledMMA, name)
+    tiled = _owner(tiled, TiledCopy | TiledMMA, name)
     shape = tiled.shape if isinstance(tiled, TiledMMA) else tiled.extent
     if template and template[0] not in range(len(shape)):
         raise Error(f"The tile of {tiled} has no mode {template[0]}.")
@@ -307,22 +307,22 @@ def _tile_shape(tiled: Any, *, name: str, template: tuple) -> Any:
 
 @defines(".Shape_MNK", ".AtomShape_MNK", ".shape_mnk")
 def _atom_shape(mma: Any, *, name: str) -> tuple[int, ...]:
-    return _whole(getattr(mma, "atom", mma), MmaAtom, name).shape
+    return _owner(getattr(mma, "atom", mma), MmaAtom, name).shape
 
 
 @defines(".[ABC]Layout", ".Layout[ABC]_TV", ".tv_layout_[ABC]")
 def _mma_atom_layout(mma: Any, *, name: str) -> CuteLayout:
-    return _whole(getattr(mma, "atom", mma), MmaAtom, name).layout(next(side for side in "ABC" if side in name))
+    return _owner(getattr(mma, "atom", mma), MmaAtom, name).layout(next(side for side in "ABC" if side in name))
 
 
 @defines(".ValLayout(Src|Dst)", ".layout_(src|dst)_tv")
 def _copy_atom_layout(copy: Any, *, name: str) -> CuteLayout:
-    atom = _whole(getattr(copy, "atom", copy), CopyAtom, name)
+    atom = _owner(getattr(copy, "atom", copy), CopyAtom, name)
     return atom.source_layout if "src" in name.lower() else atom.destination_layout
 
 
-defines(".TiledLayout_TV", ".layout_tv_tiled")(lambda copy, *, name: _whole(copy, TiledCopy, name).layout)
-defines(".Tiler_MN", ".tiler_mn")(lambda copy, *, name: _whole(copy, TiledCopy, name).tiler)
+defines(".TiledLayout_TV", ".layout_tv_tiled")(lambda copy, *, name: _owner(copy, TiledCopy, name).layout)
+defines(".Tiler_MN", ".tiler_mn")(lambda copy, *, name: _owner(copy, TiledCopy, name).tiler)
 
 
 def _shaped(tensor: Any) -> Any:

@@ -141,7 +141,7 @@ class Context:
         self.element_name = name
         return self.element_bits
 
-    def filled(self, **roles: Any) -> tuple[Any, ...]:
+    def substitute(self, **roles: Any) -> tuple[Any, ...]:
         """Replaces each `?` (a run-time integer) in the arguments with the user's value, and returns them as a tuple.
 
         A `?` is looked up in `values` by its keyword and its position: that of `shape=(4,(?,2))` is `shape1_0`. One

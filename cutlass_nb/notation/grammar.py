@@ -472,14 +472,14 @@ def _along_axis(value: Any, axis: Any) -> Any:
 
 def _limited(values: tuple) -> tuple:
     """Returns a tuple unchanged, or raises `Error` if it is too large or too deeply nested."""
-    if _weight(values) > MAX_LEAVES * 2:
+    if _node_count(values) > MAX_LEAVES * 2:
         raise Error(f"A tuple may hold {MAX_LEAVES} integers, nested {MAX_DEPTH} deep, and no more.")
     return values
 
 
-def _weight(value: Any, depth: int = 0) -> int:
+def _node_count(value: Any, depth: int = 0) -> int:
     """Counts the values and tuples in a nested value, to limit definitions like `b = (a, a)` that double its size."""
     if depth > MAX_NESTING:
         return MAX_OFFSET
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, tuple) else ()
-    return 1 + sum(_weight(part, depth + 1) for part in parts)
+    return 1 + sum(_node_count(part, depth + 1) for part in parts)

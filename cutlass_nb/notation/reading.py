@@ -75,7 +75,7 @@ class Found:
     dialect: str = "cute_print"
     call: tuple[str, tuple] | None = field(default=None, repr=False)
     is_default: bool = False
-    _rivals: bool = field(default=False, repr=False)  # whether another object could equally be the default
+    _ambiguous: bool = field(default=False, repr=False)  # whether another object could equally be the default
 
 
 def parse(
@@ -162,7 +162,7 @@ def read(text: str, context: Context | None = None) -> Any:
     script = _script(tidy(text), context or Context())
     if failed := failure(script.result.value):
         raise script.vocabulary.error(failed, script.text)
-    if _has_rivals(script):
+    if _is_ambiguous(script):
         raise Error(f"{text.strip()[:80]!r} holds several layouts. Give one at a time.")
     return script.result.value
 
@@ -232,7 +232,7 @@ def chosen(text: str, context: Context, pick: str | int | None = None) -> Found:
     listed = _listed(tidy(text), context)
     picked = [each for index, each in enumerate(listed) if pick in (each.name, index, index - len(listed))]
     found = default(listed) if pick is None else picked[0] if picked else None
-    if not found or (found._rivals if pick is None else any(each.value != found.value for each in picked[1:])):
+    if not found or (found._ambiguous if pick is None else any(each.value != found.value for each in picked[1:])):
         names = ", ".join(f"{each.name or each.text[:40]} (line {each.line})" for each in listed[:12])
         asked = "Paste one at a time" if pick is None else f"pick={pick!r:.80} does not single one out. Paste that one"
         raise Error(f"The text holds {names}{', …' * (len(listed) > 12)}. {asked}, or give its name or index as pick=.")
@@ -254,7 +254,7 @@ def chosen(text: str, context: Context, pick: str | int | None = None) -> Found:
     return found
 
 
-def _marked(text: str) -> list[str]:
+def _notations_in(text: str) -> list[str]:
     """Returns the names of the notations whose telltale patterns occur in `text`, the most distinctive first."""
     joined = text.replace("\n", "")
     return [name for name, mark in DIALECTS.items() if re.search(mark, text) or re.search(mark, joined)]
@@ -282,7 +282,7 @@ def _script(text: str, context: Context) -> Script:
                 text = re.sub(pattern, functools.partial(_keeping_lines, replacement), text)
         return Script(text, vocabulary, context)
 
-    vocabulary, lines = _vocabulary(*_marked(text)), text.strip("\n").split("\n")
+    vocabulary, lines = _vocabulary(*_notations_in(text)), text.strip("\n").split("\n")
     script = run(text)
     is_wrapped = len(lines) > 1 and len(lines[0]) >= max(map(len, lines)) and not re.search("#define|#if", text)
     if is_wrapped and not script.is_clean and not script.comments:
@@ -329,11 +329,11 @@ def _listed(text: str, context: Context) -> list[Found]:
 
 def _found(script: Script) -> list[Found]:
     """Returns a `Found` for each entry of an evaluated script, with either its finished object or its error."""
-    listed, prevailing = [], _marked(script.text)[0]
+    listed, prevailing = [], _notations_in(script.text)[0]
     for entry in script.entries:
         source = script.source(entry.tokens)
         line = line_number(script.text, entry.tokens[0].position) if entry.tokens else 1
-        marks = _marked(source)
+        marks = _notations_in(source)
         dialect = marks[0] if len(marks) > 1 or entry.stands_alone else prevailing
         found = Found(entry.name, line, source, dialect=dialect, call=entry.call, is_default=entry is script.result)
         script.context.extent_used = entry.extent_used
@@ -341,12 +341,12 @@ def _found(script: Script) -> list[Found]:
             found = replace(found, value=_completed(entry, script))
         except Error as error:
             found = replace(found, error=error)
-        rivals = found.is_default and _has_rivals(script)
-        listed.append(replace(found, takes_extent=script.context.extent_used, _rivals=rivals))
+        ambiguous = found.is_default and _is_ambiguous(script)
+        listed.append(replace(found, takes_extent=script.context.extent_used, _ambiguous=ambiguous))
     return listed
 
 
-def _has_rivals(script: Script) -> bool:
+def _is_ambiguous(script: Script) -> bool:
     """Whether the result is ambiguous: one of several printed layouts, or defined differently in another branch."""
     result = script.result
     return any(
@@ -370,7 +370,7 @@ def _completed(entry: Entry, script: Script) -> Any:
         raise Error(f"{source[:80]!r} is the number {value}, and not a layout.")
     if isinstance(value, int | tuple) and not re.search("(?i)stride", entry.name + source):
         context.roles.clear()
-        (value,) = context.filled(shape=value)
+        (value,) = context.substitute(shape=value)
         value = failure(value) or CuteLayout(value)
     if failed := failure(value):
         raise script.vocabulary.error(failed, script.text)

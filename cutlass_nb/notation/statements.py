@@ -202,7 +202,7 @@ def _label_ends(statement: PastedStatement, parser: Parser) -> list[int]:
     return starts
 
 
-def _scattered(parser: Parser, rule: Callable[[], Any], may_start: Callable[[int], bool]) -> Iterator[Labelled]:
+def _find_objects(parser: Parser, rule: Callable[[], Any], may_start: Callable[[int], bool]) -> Iterator[Labelled]:
     """Scans the parser's tokens for layouts and other objects in the middle of other text, and yields each.
 
     Where a token looks like the start of one and `may_start(index)` is true, the parsing method `rule` evaluates it.
@@ -220,7 +220,7 @@ def _scattered(parser: Parser, rule: Callable[[], Any], may_start: Callable[[int
 
 def types_in_ir(parser: Parser) -> Iterator[Labelled]:
     """Yields the types that stand anywhere in a line of MLIR, such as `%1 = tt.load %0 : tensor<...>`."""
-    types = _scattered(parser, parser.primary, lambda at: parser.tokens[at].kind == "name")
+    types = _find_objects(parser, parser.primary, lambda at: parser.tokens[at].kind == "name")
     return (replace(each, label=[]) for each in types)
 
 
@@ -236,7 +236,7 @@ def embedded(parser: Parser) -> Iterator[Labelled]:
         parser.at += max(first.span, 0) if is_call else 0
         return not is_call and not _joins(before)
 
-    for each in _scattered(parser, parser.chain, stands_free):
+    for each in _find_objects(parser, parser.chain, stands_free):
         after = parser.next
         if not failure(each.value) and (
             _joins(after) or after.kind == "number" or (after.text == ")" and not after.span)
@@ -256,7 +256,7 @@ def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
     def is_free(at: int) -> bool:
         return tokens[at].position not in covered and tokens[at - 1].text != "o"
 
-    for each in _scattered(parser, parser.chain, is_free):
+    for each in _find_objects(parser, parser.chain, is_free):
         if is_object(each.value) and any(token.text == ":" for token in each.tokens):
             yield each
         else:

@@ -79,7 +79,7 @@ class Attribute:
         return replace(layout, element_bits=bits or layout.element_bits)
 
 
-def spellings(thing: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+def _candidate_attributes(thing: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields the name and the parameters of each attribute that might describe a layout, the most readable first."""
     bits = getattr(thing, "element_bits", None)
     if isinstance(thing, Layout) and bits and getattr(thing, "on_bytes", False):
@@ -88,7 +88,7 @@ def spellings(thing: Any) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield "nvmma_shared", {"swizzlingByteWidth": width, "transposed": transposed, "elementBitWidth": bits}
     if isinstance(thing, Layout) and thing.rank > 2:  # perhaps several buffers of one matrix
         with suppress(Error):
-            yield from spellings(slice_(thing.to_cute(), (0,) * (thing.rank - 2) + (None, None)))
+            yield from _candidate_attributes(slice_(thing.to_cute(), (0,) * (thing.rank - 2) + (None, None)))
     bases = to_linear(thing).bases
     if "offset" not in bases:
         yield "linear", bases
@@ -105,7 +105,7 @@ def describe(thing: Any) -> tuple[str, dict[str, Any]]:
     """Returns the name and the parameters of an attribute that gives exactly this layout, or raises `Error`."""
     if isinstance(thing, LinearLayout) and "offset" in thing.bases:
         thing = thing.to_cute()
-    for name, fields in spellings(thing):
+    for name, fields in _candidate_attributes(thing):
         with suppress(Error):
             if name == "linear" or thing.equals(DIALECT.definitions[name].function(**fields).on(thing.extent, None)):
                 return name, fields
