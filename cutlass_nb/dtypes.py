@@ -157,11 +157,6 @@ def from_dlpack(code: int, bits: int) -> ElementType | None:
     return next((each for each in TYPES if (each.dlpack, each.bits) == (code, bits)), None)
 
 
-def from_tma(code: int) -> ElementType | None:
-    """The type that a value of `CUtensorMapDataType` stands for, or None."""
-    return next((each for each in TYPES if code in each.tma), None)
-
-
 def resolve(spelling: Any) -> np.dtype:
     """The dtype that a NumPy or PyTorch type, or a name such as "int4", "s8" or "cutlass::half_t", stands for."""
     name = spelling

@@ -52,7 +52,6 @@ def test_what_has_no_one_width_is_refused(element):
         (dtypes.from_dsl, "cutlass.Float8E4M3FN", ("float8_e4m3fn", 8)),
         (dtypes.from_dsl, "TFloat32", ("tfloat32", 32)),
         (dtypes.from_numpy, ml_dtypes.bfloat16, ("bfloat16", 16)),
-        (dtypes.from_tma, 11, ("tfloat32", 32)),
     ],
 )
 def test_each_language_has_its_own_names(lookup, name, expected):

@@ -17,7 +17,7 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout, ceil_div, round_up
 from cutlass_nb.layout.coordinates import CoordinateLayout
-from cutlass_nb.layout.cute import Cute, CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.cute import Cute, CuteLayout, flat_layout, make_layout, make_ordered_layout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, IntTuple, int_tuple, leaves, nested_like, product, wrap
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
@@ -95,11 +95,6 @@ def _merged(leaves: Iterable[tuple[int, int]]) -> Leaves:
     return merged
 
 
-def _flat(leaves: Leaves) -> CuteLayout:
-    """Returns the layout with one mode for each (size, stride) pair. One pair gives `size:stride`, and none `1:0`."""
-    return CuteLayout(*zip(*leaves, strict=True)) if len(leaves) > 1 else CuteLayout(*(leaves or [(1, 0)])[0])
-
-
 @under_swizzles
 def coalesce(layout: CuteLayout, profile: IntTuple = 1) -> CuteLayout:
     """Returns the layout with the fewest modes that gives every flat index the same offset.
@@ -118,7 +113,7 @@ def coalesce(layout: CuteLayout, profile: IntTuple = 1) -> CuteLayout:
     profile = int_tuple("A profile", profile)
     if isinstance(profile, tuple):
         return make_layout(*_by_mode(coalesce, layout, profile))
-    return _flat(_merged(layout._leaves))
+    return flat_layout(_merged(layout._leaves))
 
 
 def composition(a: Any, b: Any) -> Any:
@@ -190,7 +185,7 @@ def _compose(a: CuteLayout, radix: Leaves, b: CuteLayout) -> CuteLayout:
     """
     greatest_digits: Counter[int] = Counter()
     doubts: list[str] = []
-    parts = [_flat(_compose_leaf(radix, size, stride, greatest_digits, doubts)) for size, stride in b._leaves]
+    parts = [flat_layout(_compose_leaf(radix, size, stride, greatest_digits, doubts)) for size, stride in b._leaves]
     shapes, strides = [part.shape for part in parts], [part.stride for part in parts]
     result = CuteLayout(nested_like(b.shape, shapes), nested_like(b.shape, strides))
 
@@ -203,7 +198,7 @@ def _compose(a: CuteLayout, radix: Leaves, b: CuteLayout) -> CuteLayout:
     example = ""
     if result.size == b.size:
         picked = b(np.arange(min(b.size, MAX_VERIFIED)))
-        right = np.sign(picked) * _flat(radix)._at(np.abs(picked))
+        right = np.sign(picked) * flat_layout(radix)._at(np.abs(picked))
         if (wrong := np.flatnonzero(right != result(np.arange(picked.size)))).size:
             i = int(wrong[0])
             example = f" At index {i}, CuTe's rule gives {result(i)}, but A(B({i})) = A({b(i)}) = {right[i]}."
@@ -261,7 +256,7 @@ def complement(layout: Any, size: IntTuple = None) -> CuteLayout:
     copies, left = 1, span
     for mode in [layout.capacity] if size is None else leaves(_shape(size)):
         copies, left = copies * ceil_div(mode, left), ceil_div(left, mode)
-    return _flat(_merged([*gaps, (copies, span)]))
+    return flat_layout(_merged([*gaps, (copies, span)]))
 
 
 def gaps_and_span(layout: CuteLayout) -> tuple[Leaves, int]:
@@ -336,7 +331,7 @@ def right_inverse(layout: Any) -> Any:
         if stride == covered:
             found.append((size, step))
             covered *= size
-    return _flat(_merged(found))
+    return flat_layout(_merged(found))
 
 
 def left_inverse(layout: Any) -> Any:
@@ -356,7 +351,7 @@ def left_inverse(layout: Any) -> Any:
     if isinstance(layout := as_operand(layout), Swizzle | ComposedLayout):
         return _inverse_of_swizzled(left_inverse, layout)
     if not (moving := by_stride(as_plain(layout, "The argument of left_inverse"))):
-        return _flat(_merged([(layout.size, 0)]))
+        return flat_layout(_merged([(layout.size, 0)]))
     found, below = [], (1, 1, 0)
     for leaf in moving:
         (stride, size, step), above = below, leaf[0]
@@ -367,7 +362,7 @@ def left_inverse(layout: Any) -> Any:
             )
         found.append((above // stride, step))
         below = leaf
-    return _flat(_merged([*found, below[1:]]))
+    return flat_layout(_merged([*found, below[1:]]))
 
 
 @under_swizzles

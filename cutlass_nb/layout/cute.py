@@ -207,6 +207,11 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple = "LayoutLeft") -> Cute
     return CuteLayout(shape, _compact(shape, range(count) if order == "LayoutLeft" else range(count, 0, -1)))
 
 
+def flat_layout(pairs: list[tuple[int, int]]) -> CuteLayout:
+    """Returns the layout with a mode for each (size, stride) pair. One pair gives `size:stride`, and none `1:0`."""
+    return CuteLayout(*zip(*pairs, strict=True)) if len(pairs) > 1 else CuteLayout(*(pairs or [(1, 0)])[0])
+
+
 def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
     """Splits a flat index into one coordinate for each of `sizes`, the first running fastest. The last is unbounded."""
     found = []

@@ -76,16 +76,13 @@ class CutlassLayout(FormulaLayout):
         return self._capacity(*self.extent)
 
     def _guess_cute(self, table: np.ndarray) -> Layout | None:
-        return super()._guess_cute(table) or self._guess_padded_swizzle()
-
-    def _guess_padded_swizzle(self) -> Layout | None:
-        """Returns a CuTe candidate for a swizzled layout whose leading dimension is not a power of two, or None.
+        """Returns a CuTe layout that may have the offsets in `table`, or None. It also tries swizzles with padding.
 
         A `Swizzle` only describes the packed layout, so that is composed with a second layout that adds the padding.
         """
-        extent = tuple(
-            1 << (max(sizes) - 1).bit_length() for sizes in zip(self.extent, self._default_extent(), strict=True)
-        )
+        if found := super()._guess_cute(table):
+            return found
+        extent = tuple(1 << (size - 1).bit_length() for size in map(max, self.extent, self._default_extent()))
         unpadded = replace(self, extent=extent, stride=None)  # type: ignore[arg-type]
         if unpadded.size > MAX_ENUMERATED or (packed := unpadded.offsets()).max() >= unpadded.size:
             return None

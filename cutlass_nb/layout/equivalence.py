@@ -1,12 +1,10 @@
 """Finds the CuTe layout that has a given table of offsets. Every guess is checked against the whole table."""
 
-from typing import Any
-
 import numpy as np
 
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.base import Layout
-from cutlass_nb.layout.cute import CuteLayout
+from cutlass_nb.layout.cute import CuteLayout, flat_layout, make_layout
 from cutlass_nb.layout.swizzle import ComposedLayout, Swizzle
 
 
@@ -35,23 +33,20 @@ def _edges(table: np.ndarray) -> list[np.ndarray]:
     return [np.moveaxis(table, axis, -1)[(0,) * (table.ndim - 1)] for axis in range(table.ndim)]
 
 
-def _fit_mode(edge: np.ndarray) -> tuple[Any, Any] | None:
-    """Returns the (shape, stride) of a mode that may have the offsets in the 1-D array `edge`, or None.
+def _fit_mode(edge: np.ndarray) -> CuteLayout | None:
+    """Returns a layout that may have the offsets in the 1-D array `edge`, or None.
 
-    The shape gains a size wherever the step between offsets changes: [0, 1, 8, 9] gives ((2, 2), (1, 8)).
+    The shape gains a size wherever the step between offsets changes: [0, 1, 8, 9] gives `(2,2):(1,8)`.
     """
-    shape, stride = [], []
+    pairs = []
     while len(edge) > 1:
         steps = np.diff(edge)
         length = 1 + int(np.argmax(np.append(steps != steps[0], True)))
         if len(edge) % length:
             return None
-        shape.append(length)
-        stride.append(int(steps[0]))
+        pairs.append((length, int(steps[0])))
         edge = edge[::length]
-    if len(shape) > 1:
-        return tuple(shape), tuple(stride)
-    return (shape[0], stride[0]) if shape else (1, 0)
+    return flat_layout(pairs)
 
 
 def fit_strides(table: np.ndarray) -> Layout | None:
@@ -59,8 +54,7 @@ def fit_strides(table: np.ndarray) -> Layout | None:
     modes = [mode for edge in _edges(table) if (mode := _fit_mode(edge))]
     if len(modes) < table.ndim:
         return None
-    shape, stride = zip(*modes, strict=True)
-    guess = CuteLayout(shape[0], stride[0]) if shape == (table.size,) else CuteLayout(shape, stride)
+    guess = modes[0] if table.ndim == 1 and modes[0].rank == 1 else make_layout(*modes)
     return guess if np.array_equal(guess.offsets(), table) else None
 
 

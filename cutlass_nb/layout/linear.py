@@ -131,8 +131,7 @@ class LinearLayout:
                 raise Error("These bases do not give each element exactly one offset, so they lay out no memory.")
         else:
             table = np.ravel_multi_index(axes, self.extent, order="F")
-        found = fit_strides(table) or fit_swizzles(table)
-        if found is None or not np.array_equal(found.offsets(), table):
+        if not (found := fit_strides(table) or fit_swizzles(table)):
             raise Error("No CuTe layout, swizzled or not, was found for these bases.")
         return found
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
+from cutlass_nb.layout.cute import CuteLayout, flat_layout, make_layout, make_ordered_layout
 from cutlass_nb.layout.swizzle import GMMA_BASE, GMMA_SHIFT, ComposedLayout, Swizzle
 
 Shape = tuple[int, ...]
@@ -45,9 +45,7 @@ def nvmma_shared(width: int, bits: int, transposed: bool, padded: bool, shape: S
     order = [0, 1] if transposed else list(range(len(shape)))[::-1]
     box = [min(size, _MAX_BOX) for size in shape]
     box[order[0]] = 8 * width // bits // (1 + padded) or box[order[0]]
-    if any(size % part for size, part in zip(shape, box, strict=True)) or (
-        width and math.prod(box) % (8 * box[order[0]])
-    ):
+    if any(map(int.__mod__, shape, box)) or (width and math.prod(box) % (8 * box[order[0]])):
         raise Error(
             f"With a {width}-byte swizzle a tile is whole groups of 8 rows of {box[order[0]]}, and {shape} is not."
         )
@@ -57,13 +55,9 @@ def nvmma_shared(width: int, bits: int, transposed: bool, padded: bool, shape: S
         pieces[:1] = [(order[0], 8), (None, 2), (order[0], box[order[0]] // 8)]
     pieces += [(axis, size // box[axis]) for axis, size in enumerate(shape)]
     strides = [math.prod(count for _, count in pieces[:place]) for place in range(len(pieces))]
-    modes = []
-    for axis in range(len(shape)):
-        leaves = [
-            (count, step) for (each, count), step in zip(pieces, strides, strict=True) if each == axis and count > 1
-        ]
-        modes.append(tuple(zip(*leaves, strict=True)) if len(leaves) > 1 else (leaves or [(1, 0)])[0])
-    tile = CuteLayout(*zip(*modes, strict=True), element_bits=bits)
+    leaves = [(axis, (count, step)) for (axis, count), step in zip(pieces, strides, strict=True) if count > 1]
+    modes = (flat_layout([leaf for each, leaf in leaves if each == axis]) for axis in range(len(shape)))
+    tile = replace(make_layout(*modes), element_bits=bits)
     swizzle = Swizzle(SWIZZLE_WIDTHS.index(width), GMMA_BASE, GMMA_SHIFT)
     return ComposedLayout(swizzle, 0, tile, on_bytes=True) if width else tile
 

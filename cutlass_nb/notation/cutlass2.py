@@ -40,9 +40,8 @@ def _layout(*values: Any, name: str, template: tuple, context: Context, **named:
     Arguments in parentheses are the stride, as in C++'s `RowMajor(64)`. If the class needs template arguments and the
     text gives none, they are those instead, as in Python's `RowMajorInterleaved(32)`.
     """
-    positional = [
-        each for each in inspect.signature(_CLASSES[name]).parameters.values() if each.kind != each.KEYWORD_ONLY
-    ]
+    parameters = inspect.signature(_CLASSES[name]).parameters.values()
+    positional = [each for each in parameters if each.kind != each.KEYWORD_ONLY]
     orders = tuple(value for value in values if isinstance(value, str))
     numbers = tuple(value for value in values if not isinstance(value, str))
     if orders and len(numbers) == len(positional):  # ContiguousMatrix(ldm, order), GeneralMatrix(order, ldm, n)

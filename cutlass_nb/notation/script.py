@@ -287,13 +287,12 @@ class Script:
 
     def add(self, entry: Entry) -> None:
         """Lists an entry and makes it the result. If it repeats an earlier one, as `print(a)` does, that is used."""
-        spelling = self.source(entry.tokens)
+        spelling = entry.spelling = self.source(entry.tokens)
         same = [
             other
             for other in self.entries
             if not entry.name and (other.value is entry.value or (entry.stands_alone and other.spelling == spelling))
         ]
-        entry.spelling = spelling
         self.result = same[-1] if same else entry
         self.entries += [] if same else [entry]
 
@@ -345,7 +344,7 @@ class Script:
         letters = {"".join(pair).upper() for pair in operand(layout_name)}
         own, general = set(), set()
         for name, binding in self.names.items():
-            bits = getattr(binding.value, "bits", None) if isinstance(binding.value, Unknown) else None
+            bits = binding.value.bits if isinstance(binding.value, Unknown) else None
             if bits and binding.is_alias and not _NOT_AN_ELEMENT.search(name):
                 its = {"".join(pair).upper() for pair in operand(name)} if len(name) > 1 else set()
                 own |= {bits} if its & letters else set()
