@@ -288,7 +288,7 @@ class Parser:
         opening, first = self.next, self.at + 1
         values, named = self.arguments()
         inside = [token for token in self.tokens[first : self.at - 1] if token.text != "-"]
-        if len(values) != 1 or named or inside[-1].text == "," or inside[0].text == "*":
+        if len(values) != 1 or named or not inside or inside[-1].text == "," or inside[0].text == "*":
             return named or values
         (value,) = values
         if isinstance(value, dict | ComposedLayout | Swizzle):

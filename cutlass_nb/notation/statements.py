@@ -147,7 +147,7 @@ def shared_array(statement: PastedStatement, parser: Parser) -> Labelled | None:
     parser.at = starts[0] - 2
     element, name = parser.attempt(parser.next, parser.primary), statement.tokens[starts[0] - 1]
     parser.at = starts[0]
-    shape = tuple(parser.arguments()[0][0] for _ in starts)
+    shape = tuple(next(iter(parser.arguments()[0]), None) for _ in starts)
     layout = failure(shape) or parser.attempt(name, make_ordered_layout, shape, "LayoutRight")
     if is_object(layout):
         layout = replace(layout, element_bits=getattr(element, "bits", None), memory="smem")

@@ -154,6 +154,8 @@ def test_what_the_caller_adds():
         ("GMMA::Layout_K_SW128_Atom<Element>", 1, "element_bits="),
         ("__import__('os').system('true')", 1, "__import__"),
         ("", 1, "text ends"),
+        ("(4,8):(-)", 9, "Expected a number"),
+        ("__shared__ float t[x=1][4];", 18, "made of integers"),
     ],
 )
 def test_an_error_points_at_the_column(text, column, cause):
@@ -181,6 +183,11 @@ def test_an_error_points_at_the_column(text, column, cause):
 def test_limits(text, cause):
     with pytest.raises(cn.Error, match=cause):
         parse(text)
+
+
+@pytest.mark.parametrize("mark", ["[-]", "(-)", "[--]"])
+def test_a_dash_in_brackets_does_not_hide_the_layouts_of_a_log(mark):
+    assert parse(f"{mark} no device found\nsA: (_8,_64):(_64,_1)") == TILE
 
 
 PIECES = sorted({*"()<>[]{},:;=-*/o?@ \n0", " o ", "::", "_0", "99999999999", "LayoutRight", "coalesce", "half_t"})
