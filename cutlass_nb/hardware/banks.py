@@ -60,9 +60,10 @@ def ideal_wavefronts(addresses: ArrayLike, width: int, op: str = "load") -> int 
 
 
 def group_of_lane(addresses: ArrayLike, width: int, op: str = "load") -> np.ndarray:
-    """The number of the group in which each lane is served, or -1 if it is idle: [..., 32].
+    """The index of the group in which each lane is served, or -1 if it is idle, as an array shaped [..., 32].
 
-    The hardware serves one group after another, so only lanes of the same group can conflict.
+    The hardware splits a warp's access into groups of lanes, such as quarter-warps for 16-byte accesses, and serves one
+    after another, so only lanes of the same group can conflict. The arguments are those of `wavefronts`.
     """
     lanes, group, paired = _grouping(addresses, width, op)
     served = lanes.shape[-1] > _LANES
@@ -116,7 +117,11 @@ def _grouping(addresses: ArrayLike, width: int, op: str) -> tuple[np.ndarray, in
 
 
 def group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
-    """The wavefronts that each group of lanes takes: [..., group], with 0 for a group that is idle or merged away."""
+    """The wavefronts taken by each group of lanes that is served together, as an array shaped [..., group].
+
+    A group is the warp, a half-warp or a quarter-warp, depending on `width`. Idle groups cost 0. If the hardware merges
+    a warp's groups in pairs, the merged groups come first and the rest are 0. The arguments are those of `wavefronts`.
+    """
     lanes, group, paired = _grouping(addresses, width, op)
     costs = _costs(lanes, group)
     if paired.any():
@@ -126,9 +131,10 @@ def group_costs(addresses: ArrayLike, width: int, op: str) -> np.ndarray:
 
 
 def _costs(lanes: np.ndarray, group: int) -> np.ndarray:
-    """The wavefronts that each run of `group` lanes takes: the most different words that it needs from one bank.
+    """The wavefronts that each `group` consecutive lanes take, given the byte address of each lane in `lanes`.
 
-    Only each lane's first word is counted. Accesses are aligned, so two that collide anywhere collide there.
+    That is the largest number of different words that they need from one bank. Only each lane's first word is counted:
+    accesses are aligned, so two that collide anywhere collide there.
     """
     words = distinct(lanes.reshape(-1, group) // BANK_BYTES)
     slots = np.arange(len(words))[:, None] * BANKS + words % BANKS
@@ -137,7 +143,7 @@ def _costs(lanes: np.ndarray, group: int) -> np.ndarray:
 
 
 def _shares_addresses(lanes: np.ndarray, distance: int) -> np.ndarray:
-    """For each warp, whether every lane has the same address as lane ^ distance. An idle lane matches anything."""
+    """For each warp, whether every lane `i` has the same address as lane `i ^ distance`. Idle lanes match anything."""
     partners = lanes[..., _LANES ^ distance]
     return ((lanes == partners) | (lanes == IDLE) | (partners == IDLE)).all(axis=-1)
 

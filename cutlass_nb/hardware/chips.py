@@ -16,7 +16,10 @@ _SHARED_KIB |= {100: 227, 103: 227, 110: 227, 120: 99, 121: 99}  # Blackwell
 
 
 def registers_per_thread(threads: int) -> int:
-    """The most registers that each thread can have in a block of `threads` threads."""
+    """An SM's 65,536 registers divided among `threads` threads, capped at the 255 that one thread can have.
+
+    This is an upper bound: it ignores that registers are allocated in multiples of 8.
+    """
     return min(255, 65536 // threads)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES, swizzled, whole_number
 
-_STEP_BYTES = 32  # of K, in one instruction
-_MODES = (0, 128, 64, 32)
-_REACH = 1 << 18
+_STEP_BYTES = 32  # what one wgmma reads along K
+_SWIZZLE_OF_MODE = (0, 128, 64, 32)  # the swizzle, in bytes, that each value of the 2-bit field stands for
+_ADDRESS_LIMIT = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Descriptor:
     base_offset: int = 0
 
     def __post_init__(self) -> None:
-        distances = range(0, _REACH, VECTOR_BYTES), f"a multiple of 16 bytes below {_REACH:,}"
+        distances = range(0, _ADDRESS_LIMIT, VECTOR_BYTES), f"a multiple of 16 bytes below {_ADDRESS_LIMIT:,}"
         rules = dict.fromkeys(("start", "leading", "stride"), distances)
         others = {"swizzle": (SWIZZLES, "0, 32, 64 or 128 bytes"), "base_offset": (range(8), "0 to 7")}
         for name, (allowed, rule) in (*rules.items(), *others.items()):
@@ -69,16 +69,22 @@ class Descriptor:
         """Unpacks a descriptor from its 64-bit value. Bits outside the five fields are ignored."""
         bits = whole_number("A descriptor", bits, range(2**64), "an unsigned integer of 64 bits")
         start, leading, stride, base_offset, mode = ((bits >> low) % 2**size for low, size in cls.FIELDS.values())
-        return cls(start * VECTOR_BYTES, leading * VECTOR_BYTES, stride * VECTOR_BYTES, _MODES[mode], base_offset)
+        return cls(
+            start * VECTOR_BYTES, leading * VECTOR_BYTES, stride * VECTOR_BYTES, _SWIZZLE_OF_MODE[mode], base_offset
+        )
 
     def encode(self) -> int:
         """Packs the fields into the 64-bit value that `wgmma` takes."""
         distances = (each // VECTOR_BYTES for each in (self.start, self.leading, self.stride))
-        values = (*distances, self.base_offset, _MODES.index(self.swizzle))
+        values = (*distances, self.base_offset, _SWIZZLE_OF_MODE.index(self.swizzle))
         return sum(value << low for value, (low, _) in zip(values, self.FIELDS.values(), strict=True))
 
     def addresses(self, rows: int = 64, itemsize: int = 2, k_major: bool = True) -> np.ndarray:
-        """The byte address of each element that one `wgmma` reads, shaped [row, k]. `rows` is M for A, and N for B."""
+        """The shared-memory byte address of each element that one `wgmma` reads, as an array shaped [row, k].
+
+        `rows` is M for A, and N for B. `itemsize` is the bytes in an element. `k_major` says that K is the contiguous
+        axis; otherwise M or N is.
+        """
         rows = whole_number("rows", rows, range(8, 257, 8), "a multiple of 8 up to 256")
         itemsize = whole_number("itemsize", itemsize, (1, 2, 4), "1, 2 or 4 bytes")
         if not k_major and itemsize != 2:

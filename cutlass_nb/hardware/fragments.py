@@ -65,9 +65,9 @@ class Mma:
         return dtypes.width(getattr(self, f"{_letter(operand)}_type"))
 
     def registers(self, operand: str) -> np.ndarray:
-        """For each value of an operand, the 32-bit register that holds it and its lowest bit there: [value, 2].
+        """Where each of a thread's values of an operand is kept, as a [value, 2] array of (register, lowest bit).
 
-        An f64 value fills two registers.
+        Registers have 32 bits and are counted from the operand's first. An f64 value fills two.
         """
         first_bits = np.arange(self.fragment(operand).values) * self.bits(operand)
         return np.stack(divmod(first_bits, _REGISTER_BITS), axis=-1)
@@ -122,7 +122,7 @@ def warp_fragment(rows: int, columns: int, run: int) -> np.ndarray:
     """The [lane, value, 2] coordinates of a warp's fragment of a matrix, in the pattern that `mma.sync` uses.
 
     The matrix is cut into blocks of 8 rows, taken down and then across. Within a block, four consecutive lanes share a
-    row, and each holds `run` adjacent elements of it.
+    row, and each holds `run` adjacent elements of it. The last axis of the result is (row, column).
     """
     lane, value = np.indices((WARP_SIZE, rows * columns // WARP_SIZE))
     tile, within = divmod(value, run)
@@ -131,14 +131,18 @@ def warp_fragment(rows: int, columns: int, run: int) -> np.ndarray:
 
 
 def warpgroup_fragment(columns: int, run: int) -> np.ndarray:
-    """The [thread, value, 2] coordinates of `wgmma`'s fragment of 64 rows. Each of four warps holds 16 of them."""
+    """The (row, column) of each value in `wgmma`'s fragment of a 64-row matrix, shaped [thread, value, 2].
+
+    Each of the four warps holds 16 rows in the pattern of `mma.sync`, with `run` adjacent elements in each lane.
+    """
     return np.concatenate([warp_fragment(16, columns, run) + np.array([16 * warp, 0]) for warp in range(4)])
 
 
 def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lanes and the A and B fragments of Volta's m8n8k4, for operand orders such as "row.col".
+    """Returns (lanes, A fragment, B fragment) of Volta's m8n8k4, for operand `orders` such as "row.col".
 
-    A warp computes four separate products, one in each pair of quads. This is the first pair: lanes 0-3 and 16-19.
+    A warp computes four separate products, one in each quad pair (two groups of four lanes). This describes the first:
+    lanes 0-3 and 16-19. The fragments are matrix coordinates shaped [thread, value, 2].
     """
     thread, value = np.indices((8, 4))
     along_k = np.stack([thread, value], axis=-1)
@@ -149,13 +153,16 @@ def _quad_pair(orders: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _quad_pair_accumulators(accumulator: str) -> np.ndarray:
-    """The C or D fragment of Volta's m8n8k4. A thread holds a whole row in f16, and a scattered pattern in f32."""
+    """The (m, n) of each value of C or D in Volta's m8n8k4, shaped [thread, value, 2].
+
+    `accumulator` is the element type. A thread holds a whole row in "f16", and a scattered pattern in "f32".
+    """
     thread, value = np.indices((8, 8))
     return np.stack([thread, value] if accumulator == "f16" else [thread & 5 | value & 2, value & 5 | thread & 2], -1)
 
 
 def _letter(operand: str) -> str:
-    """An operand's name in lower case, after checking that it is one of the four."""
+    """Returns an operand's name in lower case. Raises unless it is A, B, C or D."""
     if str(operand).lower() not in ("a", "b", "c", "d"):
         raise Error(f'The operands are "a", "b", "c" and "d", not {operand!r}.')
     return operand.lower()

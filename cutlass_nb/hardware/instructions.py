@@ -1,4 +1,4 @@
-"""Which tensor-core instructions exist, and how PTX and CuTe spell them."""
+"""Which tensor-core instructions exist, and their names in PTX and in CuTe."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ _MAX_NAME = 2000  # characters, with room for operands or template arguments
 
 
 class MmaInstruction(NamedTuple):
-    """What the name of an existing matrix instruction says: its shape, element types and operand orders."""
+    """A parsed `mma.sync` or `wgmma` name: (M, N, K), element types, operand orders and least compute capability."""
 
     name: str
     shape: tuple[int, int, int]
@@ -27,8 +27,8 @@ class _TypeFamily:
     elements: tuple[str, ...]
     accumulators: tuple[str, ...]
     shapes: dict[str, int]  # of mma.sync, each with the compute capability that brought it
-    wgmma_k: int | None = None
-    options: tuple[str, ...] = ("",)
+    wgmma_k: int | None = None  # the K of wgmma, or None if it does not take these types
+    options: tuple[str, ...] = ("",)  # the allowed modifiers, such as ".satfinite"; "" stands for none
 
 
 _SATURATING = ("", ".satfinite")
@@ -129,7 +129,10 @@ def read_instruction(text: object) -> MmaInstruction:
 
 
 def _find(text: object) -> re.Match[str]:
-    """The parts of the first PTX instruction or CuTe atom named in `text`, as groups of a match in PTX's spelling."""
+    """Finds a matrix instruction in `text`. Returns a regex match whose named groups are its shape, types and so on.
+
+    The name of a CuTe atom is translated to PTX's first. Raises if there is no instruction, or a sparse one.
+    """
     if isinstance(text, str) and len(text) <= _MAX_NAME:
         if re.search(r"mma(_async)?\.sp\b|SPARSE", text):
             raise Error("Sparse instructions are not covered: where A's values lie depends on metadata.")
@@ -155,7 +158,7 @@ def _ptx_of(atom: re.Match[str]) -> str:
 
 
 def _family(d: str, a: str, b: str, c: str) -> _TypeFamily:
-    """The family that multiplies types `a` and `b`, after checking that it accumulates in `c` and `d`."""
+    """The type family that multiplies the PTX types `a` and `b`. Raises unless it can accumulate in `c` and `d`."""
     for family in _FAMILIES:
         if {a, b} <= set(family.elements):
             if not {c, d} <= set(family.accumulators):
@@ -166,7 +169,7 @@ def _family(d: str, a: str, b: str, c: str) -> _TypeFamily:
 
 
 def _accumulators(family: _TypeFamily, capability: int) -> list[tuple[str, str]]:
-    """The allowed pairs of types for D and C. Only Volta can add an f16 C into an f32 D."""
+    """The (D, C) pairs of element types that a family allows. Only Volta's `capability` adds an f16 C into an f32 D."""
     return [(each, each) for each in family.accumulators] + [("f32", "f16")] * (capability == VOLTA)
 
 

@@ -11,14 +11,17 @@ ACCESS_WIDTHS = (1, 2, 4, 8, 16)
 
 
 def checked_width(width: object) -> int:
-    """The bytes that a lane moves with one instruction, after checking that a GPU has accesses of that size."""
+    """Returns `width`, the bytes that a lane moves at once, as an integer. Raises unless it is 1, 2, 4, 8 or 16."""
     if not isinstance(width, int | np.integer) or width not in ACCESS_WIDTHS:
         raise Error(f"A lane accesses 1, 2, 4, 8 or 16 bytes, not {width!r}. Give the width in bytes.")
     return int(width)
 
 
 def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
-    """Converts byte addresses to an int64 array shaped [..., 32], and refuses any that a warp could not access."""
+    """Converts byte addresses to an int64 array shaped [..., 32], in which -1 marks an idle lane.
+
+    Raises if the shape is wrong, or if an address is otherwise negative or is not a multiple of `width` bytes.
+    """
     checked_width(width)
     try:
         array = np.asarray(addresses)
@@ -41,7 +44,10 @@ def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
 
 
 def by_warp(steps: np.ndarray, lanes: int = WARP_SIZE) -> np.ndarray:
-    """Cuts [step, thread, ...] into [step, warp, 32, ...], giving each warp `lanes` threads. Other lanes are IDLE."""
+    """Splits the threads of a [step, thread, ...] array into warps, giving [step, warp, 32, ...].
+
+    Each warp takes the next `lanes` threads as its first lanes. Lanes that are left over hold `IDLE` (-1).
+    """
     rest = [(0, 0)] * (steps.ndim - 2)
     whole = np.pad(steps, [(0, 0), (0, -steps.shape[1] % lanes), *rest], constant_values=IDLE)
     warps = whole.reshape(len(steps), -1, lanes, *steps.shape[2:])
@@ -49,7 +55,7 @@ def by_warp(steps: np.ndarray, lanes: int = WARP_SIZE) -> np.ndarray:
 
 
 def distinct(values: np.ndarray) -> np.ndarray:
-    """Sorts `values` along the last axis and replaces every repeat with IDLE, so that each value appears once."""
+    """Returns `values` sorted along the last axis, with every duplicate after the first replaced by `IDLE` (-1)."""
     values = np.sort(values, axis=-1)
     values[..., 1:][values[..., 1:] == values[..., :-1]] = IDLE
     return values

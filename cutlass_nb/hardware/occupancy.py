@@ -33,7 +33,10 @@ class Occupancy:
 
 
 def occupancy(arch: Architecture, threads: int, registers: int, shared_bytes: int) -> Occupancy:
-    """The occupancy of blocks of `threads` threads, with `registers` for each and `shared_bytes` in all."""
+    """The occupancy on `arch` of a kernel with `threads` threads and `shared_bytes` of shared memory in each block.
+
+    `registers` is the count for each thread, or 0 if it is unknown and should set no limit.
+    """
     (warp_slots, block_slots), warps = _SLOTS[arch.capability], -(-threads // WARP_SIZE)
     reserved, unit = (1024, 128) if arch.capability >= 80 else (0, 256)  # the driver's bytes, and the allocation unit
     allocated = reserved + -(-shared_bytes // unit) * unit

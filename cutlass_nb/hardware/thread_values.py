@@ -1,5 +1,6 @@
 """The thread-value map: which element of a tile each thread holds in each of its values.
 
+As in CuTe, a thread's "values" are its own elements, numbered from 0, such as those in its registers.
 MMA fragments, CUTLASS's thread maps, CuTe's tiled copies and Triton's distributed layouts are all such maps.
 """
 
@@ -82,12 +83,12 @@ class ThreadValueMap:
 
     @property
     def inside(self) -> np.ndarray:
-        """[thread, value]: whether the value is an element of the tile, rather than idle or past the tile's edge."""
+        """A boolean [thread, value] array: True for an element of the tile, False if idle or past the tile's edge."""
         return np.asarray(((self.coordinates >= 0) & (self.coordinates < self.extent)).all(axis=-1))
 
     @property
     def by_step(self) -> np.ndarray:
-        """[step, thread, element, axis]: the coordinates grouped by instruction, each of which moves one vector."""
+        """The coordinates regrouped as [step, thread, element, axis]. In a step, each thread moves one vector."""
         return self.coordinates.reshape(self.threads, -1, self.vector or 1, len(self.extent)).swapaxes(0, 1)
 
     @property
@@ -99,9 +100,10 @@ class ThreadValueMap:
         return found
 
     def repeated(self, extent: tuple[int, ...]) -> "ThreadValueMap":
-        """The same threads covering a larger tile, one copy of the map after another, along the first axis first.
+        """Returns the map in which the same threads cover a larger tile of `extent`, by repeating this pattern.
 
-        A vector that starts outside the map's own tile, or outside the larger one, becomes idle.
+        Each repeat gives every thread more values; the repeats go along the first axis first. A vector that starts
+        outside the map's own tile, or outside the larger one, is marked idle (-1).
 
         Examples
         --------
@@ -132,6 +134,10 @@ class ThreadValueMap:
 
 
 def vectors_from(starts: np.ndarray, extent: tuple[int, ...], vector: int, axis: int) -> ThreadValueMap:
-    """The map in which threads move `vector` neighbours along `axis`, from the [step, thread, 2] `starts`."""
+    """Builds the thread-value map of a 2-D tile of `extent` from the coordinates at which threads' accesses start.
+
+    `starts` is shaped [step, thread, 2], with -1 for an idle thread. Each access covers `vector` consecutive elements
+    along `axis`.
+    """
     points = starts[:, :, None] + np.outer(np.arange(vector), np.arange(2) == axis) * (starts[..., None, :1] != IDLE)
     return ThreadValueMap(points.swapaxes(0, 1).reshape(starts.shape[1], -1, 2), extent, vector)
