@@ -21,7 +21,7 @@ _PLAIN = ("load", "store")
 
 
 class Access(ABC):
-    """Base class of the patterns in which warps read or write a whole tile, in as many requests as that takes.
+    """Base class of the patterns in which warps read or write a whole tile, in as many instructions as that takes.
 
     Wherever an access is expected, its name will do, such as "row.store.16B" or "ldmatrix.x4.trans".
 
@@ -45,7 +45,7 @@ class Access(ABC):
 
 
 @dataclass(frozen=True)
-class _Sweep(Access):
+class _RowOrColumn(Access):
     """An access in which consecutive lanes take consecutive vectors of a row, or of a column."""
 
     width: int | None = None
@@ -68,7 +68,7 @@ class _Sweep(Access):
         return f"{type(self).__name__.lower()}.{self.op}" + (f".{self.width}B" if self.width else "")
 
 
-class Row(_Sweep):
+class Row(_RowOrColumn):
     """The access in which consecutive lanes go along a row of the tile, and then along the next.
 
     Parameters
@@ -87,7 +87,7 @@ class Row(_Sweep):
     along_row = True
 
 
-class Column(_Sweep):
+class Column(_RowOrColumn):
     """The access in which consecutive lanes go down a column of the tile, and then down the next.
 
     Parameters
@@ -216,20 +216,20 @@ class Threads(Access):
         if isinstance(self.source, np.ndarray):
             vector = tile.elements_in(self.width or ceil_div(tile.bits, 8))
             return vectors_from(self.source, tile.layout.extent, vector, tile.contiguous)
-        once = self._once(tile)
-        if once.vector is None:  # a vectorising copy takes a thread's values in the order of memory
-            order = np.lexsort(once.coordinates[0].T[:: -1 if tile.contiguous else 1])
+        one_pass = self._single_pass(tile)
+        if one_pass.vector is None:  # a vectorising copy takes a thread's values in the order of memory
+            order = np.lexsort(one_pass.coordinates[0].T[:: -1 if tile.contiguous else 1])
             fixed = tile.elements_in(self.width) if self.width else None
-            once = ThreadValueMap(once.coordinates[:, order], once.extent, fixed, name=once.name)
-        elif (width := max(once.vector * tile.bits / 8, 1)) not in ([self.width] if self.width else ACCESS_WIDTHS):
+            one_pass = ThreadValueMap(one_pass.coordinates[:, order], one_pass.extent, fixed, name=one_pass.name)
+        elif (width := max(one_pass.vector * tile.bits / 8, 1)) not in ([self.width] if self.width else ACCESS_WIDTHS):
             wanted = self.width or "1, 2, 4, 8 or 16"
             raise Error(f"{self.source} moves {width:g} bytes a thread, not {wanted}. Change its access size.")
         if isinstance(self.source, ThreadMap) and tile.contiguous:
-            return once.transposed().repeated(tile.layout.extent[::-1]).transposed()
-        return once.repeated(tile.layout.extent)
+            return one_pass.transposed().repeated(tile.layout.extent[::-1]).transposed()
+        return one_pass.repeated(tile.layout.extent)
 
-    def _once(self, tile: Tile) -> ThreadValueMap:
-        """The source as a map with the tile's two axes, before it is repeated to cover the tile."""
+    def _single_pass(self, tile: Tile) -> ThreadValueMap:
+        """The thread-value map of one pass of `source`, on the tile's two axes, before it is repeated over the tile."""
         extent = tile.layout.extent
         if isinstance(self.source, CuteLayout):
             if self.source.rank != 2 or self.source.capacity != tile.layout.size:
@@ -238,15 +238,15 @@ class Threads(Access):
                     f"elements. For a smaller tile, give that tile's extent with it: ((rows, columns), {self.source})."
                 )
             return ThreadValueMap.from_layout(self.source, extent)
-        once = getattr(self.source, "thread_values", self.source)
+        one_pass = getattr(self.source, "thread_values", self.source)
         if isinstance(self.source, ThreadMap):
-            once = once.transposed() if tile.contiguous else once
-        elif len(once.extent) != 2:
-            once = _with_two_axes(once)
-        if np.greater(once.extent, extent).any():
+            one_pass = one_pass.transposed() if tile.contiguous else one_pass
+        elif len(one_pass.extent) != 2:
+            one_pass = _with_two_axes(one_pass)
+        if np.greater(one_pass.extent, extent).any():
             hint = " A thread map's shape puts the contiguous axis first." * isinstance(self.source, ThreadMap)
-            raise Error(f"{self.source} covers {once.extent}, which is larger than the tile's {extent}.{hint}")
-        return once
+            raise Error(f"{self.source} covers {one_pass.extent}, which is larger than the tile's {extent}.{hint}")
+        return one_pass
 
     def __str__(self) -> str:
         if isinstance(self.source, TiledCopy):  # a plain copy does not say whether it loads or stores
@@ -264,12 +264,12 @@ class Threads(Access):
 
 
 def has_threads(source: Any) -> bool:
-    """Whether an object says which thread holds which element of a tile."""
+    """Whether `source` is a kind of object that assigns elements to threads, such as a thread map or a tiled copy."""
     return isinstance(source, ThreadValueMap | CuteLayout | ThreadMap | TiledCopy | TiledMMA | MmaAtom)
 
 
 def _require_transposable(op: str, bits: int) -> None:
-    """Refuses `ldmatrix.trans` and `stmatrix.trans` on elements that they would cut apart, or move in groups."""
+    """Raises if `op` is `ldmatrix` or `stmatrix` with `.trans`, and the elements are not 16 `bits` wide."""
     if op.endswith(".trans") and bits != 16:
         effect = (
             f"cut each {bits}-bit element apart" if bits > 16 else f"keep {16 // bits} {bits}-bit elements together"
@@ -281,7 +281,7 @@ def _require_transposable(op: str, bits: int) -> None:
 
 
 def _with_two_axes(threads: ThreadValueMap) -> ThreadValueMap:
-    """A map of one axis as a column, or a map of more than two without its axes of size 1."""
+    """Makes a thread-value map two-dimensional: a 1-D map becomes a column, and a larger one drops axes of size 1."""
     if len(threads.extent) == 1:
         points = np.concatenate([threads.coordinates, threads.coordinates.clip(max=0)], axis=-1)
         return ThreadValueMap(points, (*threads.extent, 1), threads.vector, name=threads.name)

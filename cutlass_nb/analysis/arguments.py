@@ -20,8 +20,8 @@ from cutlass_nb.notation.dialect import MissingInput
 from cutlass_nb.notation.reading import parse, read
 from cutlass_nb.tiling.copy_atoms import CopyAtom
 
-_MOST_ACCESSES = 64
-_SWEEP = re.compile(r"(row|column)(?:\.(load|store))?(?:\.(\d{1,3})b)?")
+_MAX_ACCESSES = 64
+_ROW_OR_COLUMN = re.compile(r"(row|column)(?:\.(load|store))?(?:\.(\d{1,3})b)?")
 _MATRICES = re.compile(r"(ld|st)matrix(?:\.sync|\.aligned|\.m8n8|\.x(\d{1,3})|\.trans|\.shared(?:::cta)?|\.b16)*")
 _NAMES = re.compile(r"""[\s'"\[]*(?:row|col|ldmatrix|stmatrix)[\w.:\s;'"\]]*""", re.IGNORECASE)
 _EXAMPLES = (
@@ -31,20 +31,21 @@ _EXAMPLES = (
 
 
 class UnknownAccess(Error):
-    """Raised when what was given as an access is none, so that a form can show the message beside that field."""
+    """Raised for an invalid `accesses` argument, so that the inspector can show the message beside that field."""
 
 
 def read_arguments(
     layout: Any, accesses: Any, dtype: Any, modes: Any, stage: int = 0, optional: bool = False
 ) -> tuple[Tile, list[Access]]:
-    """Returns the tile and the list of accesses that a caller means. With `optional`, that list may be empty.
+    """Converts the arguments of `conflicts`, `diagnose` or `solve` to a `Tile` and a list of `Access` objects.
 
-    The two are read together because either may supply the element type that the other lacks.
+    The two are read together because either may supply the element type that the other lacks. An empty list of accesses
+    is an error unless `optional` is set.
     """
     layout = _layout(layout, dtype)
     bits = layout.element_bits if dtype is None else dtypes.width(dtype)
-    if len(listed := split_accesses(accesses)) > _MOST_ACCESSES:
-        raise UnknownAccess(f"Give at most {_MOST_ACCESSES} accesses.")
+    if len(listed := split_accesses(accesses)) > _MAX_ACCESSES:
+        raise UnknownAccess(f"Give at most {_MAX_ACCESSES} accesses.")
     if not (listed or optional):
         raise UnknownAccess('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
     made = [_access(each, bits) for each in listed]
@@ -59,7 +60,10 @@ def require_extent(layout: Layout) -> None:
 
 
 def _layout(given: Any, dtype: Any) -> Layout:
-    """The layout that a caller means by a layout, its text, or the extent of a row-major matrix."""
+    """Converts a layout's text, or the extent of a row-major matrix, to a layout. A layout is returned as it is.
+
+    `dtype` stands in for an element type that the text names but does not define.
+    """
     if isinstance(given, str):
         layout = _parsed(given, dtype)
         if not isinstance(layout, Layout):
@@ -79,7 +83,7 @@ def _layout(given: Any, dtype: Any) -> Layout:
 
 
 def _parsed(text: str, dtype: Any) -> Any:
-    """The object that a text spells. `dtype` stands in for a type that the text does not define, such as `Element`."""
+    """Parses `text` as `cn.parse` does. `dtype` stands in for a type that it does not define, such as `Element`."""
     try:
         return parse(text)
     except MissingInput:
@@ -87,7 +91,7 @@ def _parsed(text: str, dtype: Any) -> Any:
 
 
 def split_accesses(accesses: Any) -> list[Any]:
-    """One access or several, as a list. Text is cut at the commas outside brackets, and between names of accesses."""
+    """Returns one access or several as a list. Text is split at commas outside brackets, and between plain names."""
     if not isinstance(accesses, str):
         several = np.iterable(accesses) and not isinstance(accesses, np.ndarray) and not _is_tiled_layout(accesses)
         return list(accesses) if several else [] if accesses is None else [accesses]
@@ -112,13 +116,16 @@ def _is_tiled_layout(value: Any) -> bool:
 
 
 def _tiled_layout(text: str) -> Any:
-    """The (extent, thread-value layout) that a text spells, or None if it spells anything else."""
+    """Parses `text` as a pair (tile extent, thread-value layout). Returns None if it is anything else."""
     with suppress(Error):
         return value if _is_tiled_layout(value := read(text)) else None
 
 
 def _access(given: Any, bits: int | None) -> Access:
-    """The `Access` that a caller means by an access, its name, anything that `Threads` takes, or the text of that."""
+    """Converts an access's name, a copy atom, anything that `Threads` takes, or the text of those, to an `Access`.
+
+    `bits` is the tile's element width, if known, for text that names a type without defining it.
+    """
     if isinstance(given, Access):
         return given
     try:
@@ -140,7 +147,7 @@ def _access(given: Any, bits: int | None) -> Access:
 
 def _named(name: str) -> Access:
     """The access with a name such as "row.store.16B" or "ldmatrix.x4.trans"."""
-    if match := _SWEEP.fullmatch(name.lower()):
+    if match := _ROW_OR_COLUMN.fullmatch(name.lower()):
         return (Row if match[1] == "row" else Column)(int(match[3]) if match[3] else None, match[2] or "load")
     if (match := _MATRICES.fullmatch(name.lower())) and name.lower().count(".x") < 2:
         if match[2] not in (None, "1", "2", "4"):

@@ -41,6 +41,8 @@ class Collision(NamedTuple):
 class Conflicts:
     """The cost of one access to a whole tile, as `cn.analysis.conflicts` returns it.
 
+    The access is split into requests, as Nsight Compute counts them: one for each instruction of each warp.
+
     Attributes
     ----------
     coordinates, addresses : arrays shaped [request, lane, 2] and [request, lane]
@@ -55,15 +57,15 @@ class Conflicts:
     (8, 128, 16)
     """
 
-    def __init__(self, made: WarpRequests, layout: Layout, offsets: np.ndarray) -> None:
-        self.layout, self.tile, self.element_bits = layout, made.tile, made.tile.bits
-        made, self.addresses = made.addressed(offsets)
-        self.access, self.op, self.width = made.access, made.access.op, made.width
-        self.coordinates = made.elements[:, :, 0]
+    def __init__(self, requests: WarpRequests, layout: Layout, offsets: np.ndarray) -> None:
+        self.layout, self.tile, self.element_bits = layout, requests.tile, requests.tile.bits
+        requests, self.addresses = requests.addressed(offsets)
+        self.access, self.op, self.width = requests.access, requests.access.op, requests.width
+        self.coordinates = requests.elements[:, :, 0]
 
     @cached_property
     def _costs(self) -> np.ndarray:
-        """The wavefronts that each group of lanes takes: [request, group]."""
+        """The wavefronts taken by each group of lanes that the hardware serves together, shaped [request, group]."""
         self.tile.require_memory()
         return banks.group_costs(self.addresses, self.width, self.op)
 
@@ -84,7 +86,7 @@ class Conflicts:
 
     @property
     def worst(self) -> int:
-        """The number of the first request that has the worst conflict."""
+        """The index of the first request (one warp's instruction) that has the worst bank conflict."""
         return int(self._costs.max(axis=-1).argmax())
 
     @cached_property
@@ -104,11 +106,11 @@ class Conflicts:
 
     @property
     def collisions(self) -> list[Collision]:
-        """The contested banks of the worst request, each with the lanes that collide in it."""
+        """The bank conflicts of the worst request (one warp's instruction): each bank, with the lanes that collide."""
         return self.collisions_of(self.worst)
 
     def collisions_of(self, request: int) -> list[Collision]:
-        """The contested banks of the request with this number, each with the lanes that collide in it."""
+        """The bank conflicts of the request with this index: each bank, with the lanes that collide in it."""
         (request,) = integers("request", request, 1)
         addresses = self.addresses[checked_index(request, len(self.addresses))]
         groups = banks.group_of_lane(addresses, self.width, self.op).tolist()
@@ -121,7 +123,7 @@ class Conflicts:
         return [collision for collision in found if collision.ways > 1]
 
     def summary(self) -> str:
-        """The worst conflict and the total of wavefronts, in one line."""
+        """One line with the worst conflict and the total wavefronts or, for a tile in global memory, the sectors."""
         if self.tile.whole.memory == "gmem":
             return f"{self.sectors:,} sectors of global memory (ideal {self.ideal_sectors:,})"
         verdict = "no bank conflicts" if self.ways == 1 else f"{self.ways}-way bank conflict"

@@ -26,13 +26,14 @@ class Diagnosis:
     Attributes
     ----------
     tile
-        What was analysed. Its `layout` is one `stage` of the `whole`; its `description` says which modes were taken.
+        What was analysed: `tile.whole` is the given layout, `tile.layout` the matrix of stage `tile.stage`, and
+        `tile.description` says which modes were taken as rows and columns.
     conflicts : tuple of Conflicts
         The cost of each access that can be made.
     faults : tuple of str
         For each access that cannot be made, because the layout splits or misaligns its vectors, a sentence on why.
     fix : Solution or None
-        The best replacement that was found. None if the layout needs none, or if nothing tried is better.
+        The best replacement for the layout. None if the layout needs none, or if nothing tried is better.
     notes : tuple of str
         Assumptions and warnings.
 
@@ -56,17 +57,20 @@ class Diagnosis:
 
     @property
     def ok(self) -> bool:
-        """Whether every access can be made, and has no bank conflict."""
+        """Whether the layout keeps every access's vectors contiguous and aligned, and has no bank conflict."""
         return not self.faults and all(each.ways == 1 for each in self.conflicts)
 
     @property
     def worst(self) -> Conflicts | None:
-        """The access with the worst conflict, or None if no access can be made."""
+        """The cost of the access with the worst conflict, or None if the layout breaks the vectors of every access."""
         return max(self.conflicts, key=lambda each: each.ways, default=None)
 
     @property
     def fixed(self) -> Conflicts | None:
-        """The cost of the worst access on the fixed layout, or None if there is no fix."""
+        """What the `worst` access costs on the layout of `fix`, or None if there is no fix.
+
+        If there are `faults`, it is the cost of the last access instead.
+        """
         access = self.worst.access if self.worst and not self.faults else None
         return max(reversed(self.fix.conflicts), key=lambda each: each.access is access) if self.fix else None
 
@@ -117,20 +121,20 @@ def diagnose(
     tile, named = read_arguments(layout, accesses, dtype, modes, stage or 0, optional=True)
     require_extent(tile.whole)
     require_shared(tile)
-    made = [WarpRequests(access, tile) for access in named or _usual_accesses(tile)]
-    found = _worst_stage(tile, made, tile.distinct_stages(tile.by_stage) if stage is None else [tile.stage])
+    requests = [WarpRequests(access, tile) for access in named or _usual_accesses(tile)]
+    found = _worst_stage(tile, requests, tile.distinct_stages(tile.by_stage) if stage is None else [tile.stage])
     notes = [*tile.whole._hazards(), *tile.whole._other_reading(tile.bits)]
     if found.ok:
         return replace(found, notes=tuple(notes))
     if isinstance(tile.whole, ComposedLayout) and tile.whole._other_reading(tile.bits):
         on_bytes = replace(tile, whole=replace(tile.whole, element_bits=tile.bits, on_bytes=True))
-        found = replace(found, _ok_on_bytes=_worst_stage(on_bytes, made, [found.tile.stage]).ok)
+        found = replace(found, _ok_on_bytes=_worst_stage(on_bytes, requests, [found.tile.stage]).ok)
 
     # A pitch that is a multiple of the row's length more likely belongs to a window of a wider tile than to padding.
     pitch = RowPitch.of(replace(tile, whole=getattr(tile.whole, "inner", tile.whole)))
     is_padded = pitch and pitch.pitch % (pitch.pitch - pitch.padding)
     try:
-        fix = search(found.tile, made, ("unpad", "swizzle", "pad") if is_padded else ("swizzle", "pad", "unpad"))
+        fix = search(found.tile, requests, ("unpad", "swizzle", "pad") if is_padded else ("swizzle", "pad", "unpad"))
     except Error:
         return replace(found, notes=(*notes, "No swizzle or padding keeps these vectors whole. Use narrower accesses."))
     if fix.layout is tile.whole:
@@ -154,22 +158,25 @@ def assert_conflict_free(layout: Any, accesses: Any, dtype: Any = None, *, modes
     """
     __tracebackhide__ = True
     tile, accesses = read_arguments(layout, accesses, dtype, modes)
-    made = [WarpRequests(access, tile) for access in accesses]
-    found = _worst_stage(tile, made, tile.distinct_stages(tile.by_stage))
+    requests = [WarpRequests(access, tile) for access in accesses]
+    found = _worst_stage(tile, requests, tile.distinct_stages(tile.by_stage))
     if found.faults:
         raise BrokenVector(found.faults[0])
     if report := [repr(cost) for cost in found.conflicts if cost.ways > 1]:
         if tile.whole.size * tile.bits // 8 <= MAX_BYTES:
-            report.append(repr(search(tile, made, ("swizzle", "pad", "unpad"))))
+            report.append(repr(search(tile, requests, ("swizzle", "pad", "unpad"))))
         raise AssertionError("\n".join(report))
 
 
-def _worst_stage(tile: Tile, made: list[WarpRequests], stages: list[int]) -> Diagnosis:
-    """Prices the requests on several stages, and returns the findings, with no fix, for the stage that fares worst."""
+def _worst_stage(tile: Tile, requests: list[WarpRequests], stages: list[int]) -> Diagnosis:
+    """Counts the conflicts of the `requests` in each of the `stages`, and returns the diagnosis of the worst stage.
+
+    The worst has the most accesses with broken vectors, and then the most wavefronts. No fix is searched for.
+    """
     found = []
     for stage in stages:
         staged, costs, faults = replace(tile, stage=stage), [], []
-        for each in made:
+        for each in requests:
             try:
                 costs.append(Conflicts(each.on(staged), staged.layout, staged.offsets))
             except BrokenVector as error:
@@ -179,10 +186,11 @@ def _worst_stage(tile: Tile, made: list[WarpRequests], stages: list[int]) -> Dia
 
 
 def _usual_accesses(tile: Tile) -> list[Access]:
-    """The accesses to assume if none are given: how a GEMM fills and reads an operand, or else rows and columns.
+    """The accesses to assume if the caller gives none.
 
-    The first applies if the elements are narrow, or the swizzle moves units of 16 bytes (for `ldmatrix`) or of 32 (for
-    32-bit fragments). The stores fill one atom's width of the tile at a time, as tiled copies and TMA do.
+    A tile that looks like a tensor-core operand gets 16-byte stores, and then `ldmatrix` or loads of fragments. It
+    looks so if its elements have at most 16 bits, or its swizzle moves units of 16 or 32 bytes. The stores fill the
+    width of one layout atom at a time, as tiled copies and TMA do. Any other tile is read along rows and down columns.
     """
     vector, layout = tile.elements_in(_VECTOR_BYTES), tile.layout
     length, rows = layout.extent[tile.contiguous], layout.extent[1 - tile.contiguous]
@@ -205,5 +213,5 @@ def _usual_accesses(tile: Tile) -> list[Access]:
 
 
 def _suits_tma(layout: Any) -> bool:
-    """Whether a layout swizzles bytes in one of the ways that Hopper's TMA and `wgmma` can."""
+    """Whether a layout has one of the byte swizzles that Hopper's TMA and `wgmma` support: `Swizzle<0..3, 4, 3>`."""
     return getattr(layout, "on_bytes", False) and layout.outer in [Swizzle(bits, 4, 3) for bits in range(4)]

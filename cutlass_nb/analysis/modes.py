@@ -19,8 +19,8 @@ from cutlass_nb.layout.int_tuples import leaves
 
 Path = tuple[int, ...]
 
-_FEWEST_ROWS = 8  # a smaller mode is more likely to count stages than rows
-_MOST_STAGES = 16
+_MIN_ROWS = 8  # a smaller mode is more likely to count stages than rows
+_MAX_STAGES = 16
 _MMA_K_BITS = 256  # what one wgmma reads along K, whatever the type
 _ROW_BITS = 1024  # one pass over the banks
 _AXIS = r"\d{1,3}(?:\.\d{1,3})*(?:\+\d{1,3}(?:\.\d{1,3})*)*"
@@ -28,7 +28,7 @@ _AXIS = r"\d{1,3}(?:\.\d{1,3})*(?:\+\d{1,3}(?:\.\d{1,3})*)*"
 
 @dataclass(frozen=True)
 class TileModes:
-    """The modes of `layout` that make up the rows and the columns of its tile. All its other modes count stages."""
+    """The modes of a CuTe `layout` that make up a tile's rows and its columns. The others index pipeline stages."""
 
     layout: CuteLayout
     rows: tuple[Path, ...]
@@ -48,14 +48,14 @@ class TileModes:
         rows, columns = (tuple(tuple(map(int, path.split("."))) for path in axis.split("+")) for axis in match.groups())
         for one, other in combinations(sorted(rows + columns), 2):
             if other[: len(one)] == one:
-                raise Error(f"Mode {_spelled([other])} is taken twice in {text!r}. Use each mode once.")
+                raise Error(f"Mode {_format_modes([other])} is taken twice in {text!r}. Use each mode once.")
         for path in rows + columns:
             _mode(layout, path)
         return cls(layout, rows, columns)
 
     @property
     def stages(self) -> tuple[Path, ...]:
-        """The modes that are part of neither axis, leaving out those of size 1."""
+        """The paths of the modes that index pipeline stages: those in neither rows nor columns, unless of size 1."""
 
         def unused(path: Path) -> Iterator[Path]:
             if not any(taken[: len(path)] == path for taken in self.rows + self.columns):
@@ -67,7 +67,7 @@ class TileModes:
         return tuple(path for path in unused(()) if _mode(self.layout, path).size > 1)
 
     def regrouped(self, layout: CuteLayout) -> CuteLayout:
-        """A layout of the same shape as ours, rearranged into the three modes (row, column, stage)."""
+        """Rearranges `layout`, which has the same shape as `self.layout`, into the three modes (row, column, stage)."""
         axes = ([_mode(layout, path) for path in paths] for paths in (self.rows, self.columns, self.stages))
         return make_layout(*(make_layout(*parts) if parts[1:] else [*parts, CuteLayout(1)][0] for parts in axes))
 
@@ -75,15 +75,17 @@ class TileModes:
     def description(self) -> str:
         """The choice in words, such as "rows are mode 1 (128), columns mode 2 (64); mode 0 counts 3 stages"."""
         rows, columns, stages = self.regrouped(self.layout).extent
-        matrix = f"rows are mode {_spelled(self.rows)} ({rows}), columns mode {_spelled(self.columns)} ({columns})"
-        return matrix + (f"; mode {_spelled(self.stages)} counts {stages} stages" if stages > 1 else "")
+        matrix = (
+            f"rows are mode {_format_modes(self.rows)} ({rows}), columns mode {_format_modes(self.columns)} ({columns})"
+        )
+        return matrix + (f"; mode {_format_modes(self.stages)} counts {stages} stages" if stages > 1 else "")
 
     def __str__(self) -> str:
-        return f"{_spelled(self.rows)}, {_spelled(self.columns)}"
+        return f"{_format_modes(self.rows)}, {_format_modes(self.columns)}"
 
 
 def likely_modes(layout: CuteLayout, bits: int) -> list[TileModes]:
-    """The ways to read a layout of `bits`-bit elements as a tile with stages, the most likely first."""
+    """The plausible choices of row and column modes for a layout of `bits`-bit elements, the most likely first."""
     large = [index for index, size in enumerate(layout.extent) if size > 1]
     pairs = combinations(large if len(large) > 1 else range(min(layout.rank, 2)), 2)
     best = _grouped_tile(layout, bits) or (_top_level_tile(layout, large, bits) if len(large) > 2 else None)
@@ -99,12 +101,12 @@ def _grouped_tile(layout: CuteLayout, bits: int) -> TileModes | None:
     """
     index = min(range(layout.rank), key=lambda each: least_stride(layout.modes[each]))
     pair, others = layout.modes[index], [mode for each, mode in enumerate(layout.modes) if each != index]
-    if pair.rank != 2 or min(pair.extent) < _FEWEST_ROWS:
+    if pair.rank != 2 or min(pair.extent) < _MIN_ROWS:
         return None
     down, across = map(least_stride, pair.modes)
     is_operand = index == 0 and pair.extent[1] * bits == _MMA_K_BITS and all(across < least_stride(m) for m in others)
     largest = max((mode.size for mode in others), default=1)
-    if largest >= _FEWEST_ROWS and (largest > _MOST_STAGES or not (across < down or (is_operand and others[1:]))):
+    if largest >= _MIN_ROWS and (largest > _MAX_STAGES or not (across < down or (is_operand and others[1:]))):
         return None
     rows: list[Path] = [(index, 0)]
     columns: list[Path] = [(index, 1)]
@@ -116,35 +118,38 @@ def _grouped_tile(layout: CuteLayout, bits: int) -> TileModes | None:
 
 
 def _top_level_tile(layout: CuteLayout, large: list[int], bits: int) -> TileModes:
-    """Takes the contiguous mode as one axis, and as the other the next nearest in memory that is long enough.
+    """Guesses which top-level modes are rows and columns. `large` lists the indices of the modes larger than 1.
 
-    A mode that merely continues a short contiguous row, as when a row is split into vectors, is joined to that row.
+    One axis is the mode with the smallest stride, and the other the mode with the next smallest that is long enough to
+    be rows. A mode that merely continues a short contiguous row, as when a row is split into vectors, is joined to it.
     """
     first, *rest = sorted(large, key=lambda index: least_stride(layout.modes[index]))
     row, length = [first], layout.extent[first]
     while least_stride(layout.modes[rest[0]]) == length and length * layout.extent[rest[0]] * bits <= _ROW_BITS:
-        could_be_rows = layout.extent[rest[0]] >= _FEWEST_ROWS
-        if all(layout.extent[index] < (_MOST_STAGES + 1 if could_be_rows else _FEWEST_ROWS) for index in rest[1:]):
+        could_be_rows = layout.extent[rest[0]] >= _MIN_ROWS
+        if all(layout.extent[index] < (_MAX_STAGES + 1 if could_be_rows else _MIN_ROWS) for index in rest[1:]):
             break
         length *= layout.extent[rest[0]]
         row.append(rest.pop(0))
-    other = max(rest, key=lambda index: min(layout.extent[index], _FEWEST_ROWS))
+    other = max(rest, key=lambda index: min(layout.extent[index], _MIN_ROWS))
     rows, columns = sorted([tuple((index,) for index in row), ((other,),)])
     return TileModes(layout, rows, columns)
 
 
 def least_stride(mode: CuteLayout) -> float:
-    """The smallest step in memory that a mode takes, or infinity if it stays in one place."""
+    """The smallest absolute stride in a mode, ignoring strides of 0 and parts of size 1. Infinity if none is left."""
     steps = zip(leaves(mode.shape), leaves(mode.stride), strict=True)
     return min((abs(stride) for size, stride in steps if size > 1 and stride), default=math.inf)
 
 
 def _mode(layout: CuteLayout, path: Path) -> CuteLayout:
+    """The mode of `layout` at `path`, as CuTe's `get<0, 1>(layout)` is for the path (0, 1)."""
     try:
         return functools.reduce(lambda mode, index: mode.modes[index], path, layout)
     except IndexError:
-        raise Error(f"{layout} has no mode {_spelled([path])}. Modes are counted from 0.") from None
+        raise Error(f"{layout} has no mode {_format_modes([path])}. Modes are counted from 0.") from None
 
 
-def _spelled(paths: Any) -> str:
+def _format_modes(paths: Any) -> str:
+    """Writes paths of modes as `modes=` takes them: [(0, 1), (2,)] becomes "0.1+2"."""
     return "+".join(".".join(map(str, path)) for path in paths)

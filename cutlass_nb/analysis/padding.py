@@ -14,9 +14,10 @@ from cutlass_nb.layout.pitch_linear import PitchLinear
 
 @dataclass(frozen=True)
 class RowPitch:
-    """A layout whose contiguous rows are `pitch` elements apart, of which the last `padding` are unused.
+    """A layout whose rows start `pitch` elements apart (its leading dimension) and end in `padding` unused elements.
 
-    `strides` is the same layout in CuTe's form. In a hierarchical layout, a row is that of the repeated atom.
+    A row runs along the contiguous axis; in a hierarchical layout, it is a row of the repeated atom. `strides` is the
+    same layout in CuTe's form.
     """
 
     layout: Layout
@@ -26,7 +27,7 @@ class RowPitch:
 
     @classmethod
     def of(cls, tile: Tile) -> "RowPitch | None":
-        """Finds the pitch of a tile. Returns None if it has none: if it is swizzled, or its rows overlap."""
+        """Finds the pitch of a tile. Returns None if the tile is swizzled, has one row, or has rows that overlap."""
         try:
             strides = tile.whole.to_cute()
         except Error:
@@ -41,9 +42,10 @@ class RowPitch:
         )
 
     def paddings(self, vector: int, period: int) -> list[int]:
-        """The changes of pitch worth trying: first the increases, smallest first, and then the decreases.
+        """The numbers of elements worth adding to the pitch: the positive ones, smallest first, then the negative.
 
-        Rows stay aligned to `vector` elements. Pitches that differ by `period`, all the banks, behave alike.
+        Each keeps rows aligned to `vector` elements. `period` is the number of elements that fill all 32 banks once;
+        pitches that differ by that much have the same conflicts, so only one of them is tried in each direction.
         """
         longer = range((self.pitch // vector + 1) * vector, self.pitch + period, vector)
         shorter = range(ceil_div(self.pitch - self.padding, vector) * vector, self.pitch, vector)[: period // vector]

@@ -1,4 +1,4 @@
-"""Warp requests: an access cut into the instructions that warps execute, and their addresses on a given layout."""
+"""Splitting an access to a tile into requests, one for each instruction of each warp, and finding their addresses."""
 
 import copy
 from functools import cached_property
@@ -20,17 +20,17 @@ class BrokenVector(Error):
 
 
 class WarpRequests:
-    """An access to one tile, cut into the requests that warps make: one for each instruction that a warp executes.
+    """An access to one tile, split into requests: one for each memory instruction that a warp executes.
 
-    It holds coordinates only, so the same requests can be priced on many layouts of the tile. `elements` is shaped
-    [request, lane, element of the lane's vector, 2], with -1 where a lane is idle. If the access leaves its vectors'
-    length to the compiler, they are as long as its coordinates allow, up to `longest` elements.
+    It holds coordinates only, so the same requests can be evaluated on many layouts of the tile. `elements` is shaped
+    [request, lane, element of the lane's vector, 2], with -1 where a lane is idle; `width` is the bytes in a vector. If
+    the access is auto-vectorised, its vectors are as long as its coordinates allow, up to `longest` elements.
     """
 
     def __init__(self, access: Any, tile: Tile, longest: int | None = None) -> None:
         self.access, self.tile = access, tile
         threads = access._thread_values(tile)
-        self._adapts = threads.vector is None
+        self._auto_vectorised = threads.vector is None
         longest = longest or access._vector_bits // tile.bits
         vector = threads.vector or _longest_vector(threads.coordinates, tile, longest)
         steps = threads.coordinates.reshape(threads.threads, -1, vector, 2).swapaxes(0, 1)
@@ -54,20 +54,21 @@ class WarpRequests:
         self._indices = (moved @ (tile.layout.extent[1], 1)).T.copy()  # [element, active lane], into the flat tile
 
     def on(self, tile: Tile) -> "WarpRequests":
-        """The same requests, made to another stage or another layout of the same tile."""
+        """Returns a copy of these requests for `tile`: another stage or another layout of the same matrix."""
         moved = copy.copy(self)
         moved.tile = tile
         return moved
 
     def addressed(self, offsets: np.ndarray) -> tuple["WarpRequests", np.ndarray]:
-        """The requests that are made if the tile's elements are at `offsets`, and their [request, lane] byte addresses.
+        """Returns (requests, byte addresses shaped [request, lane]) for a tile whose [row, column] offsets are given.
 
-        They are these requests, unless the access adapts its vectors and has to shorten them to keep them whole.
+        The requests are `self`, unless the offsets split or misalign a vector. An auto-vectorised access then returns
+        requests with shorter vectors; any other raises `BrokenVector`.
         """
         vectors = offsets.take(self._indices)
         split = (vectors[1:] - vectors[:-1] != 1).any(axis=0)
         if (broken := split | (vectors[0] % len(vectors) != 0)).any():
-            if self._adapts:
+            if self._auto_vectorised:
                 return self._halved.addressed(offsets)
             first = broken.argmax()
             start = tuple(self.elements[self._active][first, 0].tolist())
@@ -89,7 +90,7 @@ class WarpRequests:
         return WarpRequests(self.access, self.tile, len(self._indices) // 2)
 
     def _remedy(self, vector: np.ndarray) -> str:
-        """Advice on a broken vector, given its [element, 2] coordinates."""
+        """A sentence of advice for the error about a split or misaligned vector, given its [element, 2] coordinates."""
         if not np.ptp(vector[:, 1 - self.tile.contiguous]):
             return f"Pad and swizzle in whole units of {len(vector)} elements, or use a narrower access."
         cause = f"The vector does not lie along axis {self.tile.contiguous}, which is the contiguous one."
@@ -101,7 +102,11 @@ class WarpRequests:
 
 
 def _longest_vector(coordinates: np.ndarray, tile: Tile, longest: int) -> int:
-    """The largest power of two, up to `longest`, such that every run of so many values is idle or contiguous."""
+    """The longest vector in which threads can move their [thread, value, 2] `coordinates`, in elements.
+
+    It is the largest power of two, up to `longest`, for which each such group of a thread's values is either all idle
+    or consecutive along the tile's contiguous axis.
+    """
     along = np.arange(2) == tile.contiguous
     for vector in (longest >> halvings for halvings in range(longest.bit_length() - 1)):
         if coordinates.shape[1] % vector == 0:

@@ -58,7 +58,7 @@ class Solution:
 
     @property
     def change(self) -> str:
-        """The swizzle and the padding in words. The swizzle is given in both units, first that of `layout`."""
+        """The swizzle and the padding in words. A swizzle is given both as it acts on elements and on bytes."""
         parts, bits = [], self.conflicts[0].element_bits
         if swizzle := self.swizzle:
             bases = {f"{bits}-bit elements": swizzle.base, "bytes": swizzle.base + bits.bit_length() - 4}
@@ -129,22 +129,25 @@ def require_shared(tile: Tile) -> None:
         raise Error(f"The tile takes {size:,} bytes, more than any GPU's shared memory. Give one block's tile.")
 
 
-def search(tile: Tile, made: Sequence[WarpRequests], remedies: Sequence[str]) -> Solution:
-    """Prices the requests on each candidate layout in turn, and stops at the first that has no conflict in any stage.
+def search(tile: Tile, requests: Sequence[WarpRequests], remedies: Sequence[str]) -> Solution:
+    """Tries layouts for `tile`, and returns the first on which the `requests` have no bank conflict in any stage.
 
-    `remedies` orders the kinds of candidate: "swizzle", "pad" and "unpad".
+    If there is none, it returns the one that takes the fewest wavefronts. `remedies` lists the kinds of change to try,
+    in order: "swizzle", "pad", and "unpad", which removes the tile's padding and then tries swizzles.
     """
     best, fewest, refusal = None, np.inf, None
-    for candidate, by_stage in _candidates(tile, max(each.width for each in made), remedies):
+    for candidate, by_stage in _candidates(tile, max(each.width for each in requests), remedies):
         try:
             distinct = tile.distinct_stages(by_stage)
-            priced = {
-                stage: [Conflicts(each, candidate.layout, by_stage[stage]) for each in made] for stage in distinct
+            costs_by_stage = {
+                stage: [Conflicts(each, candidate.layout, by_stage[stage]) for each in requests] for stage in distinct
             }
         except BrokenVector as error:
             refusal = refusal or error
             continue
-        stage, costs = max(priced.items(), key=lambda item: sum(cost.wavefronts - cost.ideal for cost in item[1]))
+        stage, costs = max(
+            costs_by_stage.items(), key=lambda item: sum(cost.wavefronts - cost.ideal for cost in item[1])
+        )
         solved = all(cost.ways == 1 for cost in costs)
         if (wavefronts := sum(cost.wavefronts for cost in costs)) < fewest or solved:
             best, fewest = (candidate, stage), wavefronts
@@ -157,7 +160,7 @@ def search(tile: Tile, made: Sequence[WarpRequests], remedies: Sequence[str]) ->
     if found.swizzle and layout is not tile.whole:
         layout = sliceable(layout, tile.whole, tile.bits)
     fixed = replace(tile, whole=layout, stage=stage)
-    costs = [Conflicts(each.on(fixed), fixed.layout, fixed.offsets) for each in made]
+    costs = [Conflicts(each.on(fixed), fixed.layout, fixed.offsets) for each in requests]
     return replace(found, layout=layout, conflicts=tuple(costs))
 
 
@@ -180,9 +183,10 @@ def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
 
 
 def _candidates(tile: Tile, width: int, remedies: Sequence[str]) -> Iterator[tuple[Solution, np.ndarray]]:
-    """Yields the layouts to try, each as a solution that is not yet priced, with its [stage, row, column] offsets.
+    """Yields the layouts to try, each as (a `Solution` with no costs yet, its [stage, row, column] offsets).
 
-    `width` is the widest access in bytes. No candidate splits or misaligns an aligned vector of that size.
+    The tile's own layout comes first, and then the kinds of change in `remedies`. `width` is the widest access in
+    bytes; no change splits or misaligns an aligned vector of that size.
     """
 
     def with_and_without_swizzles(plain: Layout, padding: int, swizzled: bool) -> Iterator[tuple[Solution, np.ndarray]]:
@@ -215,7 +219,7 @@ def _swizzles(tile: Tile, width: int, last_offset: int) -> Iterator[Swizzle]:
     """Yields every useful swizzle on element offsets, those that XOR the fewest bits first.
 
     A useful one changes only the bits that select a bank: changing lower bits would split vectors of `width` bytes, and
-    changing higher ones moves nothing to another bank.
+    changing higher ones moves nothing to another bank. `last_offset`, the tile's largest, bounds the bits it reads.
     """
     smallest = max(width, BANK_BYTES, tile.bits // 8)
     low, high = (tile.elements_in(size).bit_length() - 1 for size in (smallest, BANKS * BANK_BYTES))

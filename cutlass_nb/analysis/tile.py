@@ -28,10 +28,10 @@ _NO_BANKS = {
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """One stage of the layout `whole`, as a matrix of `bits`-bit elements.
+    """One pipeline stage of a layout, seen as a matrix of `bits`-bit elements.
 
-    `split` says which modes are the matrix, and is None if the layout is a matrix as it stands. `contiguous` is the
-    axis of the matrix that vectors lie along.
+    `whole` is the layout with all its stages. `split` says which of its modes are rows and columns, and is None if it
+    is a matrix as it stands. `contiguous` is the axis of the matrix (0 or 1) along which elements are adjacent.
     """
 
     whole: Layout
@@ -42,7 +42,10 @@ class Tile:
 
     @classmethod
     def of(cls, layout: Layout, dtype: Any, modes: Any = None, stage: int = 0) -> "Tile":
-        """Makes the tile of one stage of a layout, finding its modes unless they are given."""
+        """Makes the tile of one stage of a layout. The row and column modes are guessed, unless `modes` gives them.
+
+        `dtype` is the element type or its width in bits; None takes it from the layout.
+        """
         if not 0 < layout.size <= MAX_ELEMENTS:
             raise Error(f"{layout} has {layout.size:,} elements. Give a tile of 1 to {MAX_ELEMENTS:,}.")
         bits, split = _element_bits(layout, dtype), None
@@ -114,12 +117,15 @@ class Tile:
         return 0 if getattr(self.layout, "axes", None) == ("contiguous", "strided") else 1
 
     def require_memory(self, *others: str) -> None:
-        """Refuses a tensor that is known to lie outside shared memory, unless it is in one of the `others`."""
+        """Raises if the layout is marked as outside shared memory, unless in one of the `others`, such as "gmem"."""
         if (memory := self.whole.memory) in _NO_BANKS and memory not in others:
             raise Error(f"Bank conflicts do not apply: this tensor is in {_NO_BANKS[memory]}.")
 
     def distinct_stages(self, by_stage: np.ndarray) -> list[int]:
-        """The stages that must be priced separately: this one, and one for each other pattern over the banks."""
+        """The stages whose bank conflicts may differ, given the element offsets `by_stage`: [stage, row, column].
+
+        Stages that put every element in the same bank are represented by one of them. This tile's own stage is first.
+        """
         patterns = by_stage % (8 * BANKS * BANK_BYTES // self.bits)
         order = [*reversed(range(len(by_stage))), self.stage]
         return sorted({patterns[stage].tobytes(): stage for stage in order}.values(), key=self.stage.__ne__)
@@ -131,7 +137,10 @@ class Tile:
         return 8 * width // self.bits
 
     def vector_starts(self, vector: int) -> np.ndarray:
-        """Cuts the tile into vectors of `vector` elements, and gives where each starts: [strided, contiguous, 2]."""
+        """Splits the tile into vectors of `vector` elements along its contiguous axis, and returns where they start.
+
+        The result is shaped [index along the strided axis, vector along the contiguous axis, 2], and holds coordinates.
+        """
         length, rows = self.layout.extent[self.contiguous], self.layout.extent[1 - self.contiguous]
         if length % vector:
             raise Error(
@@ -143,16 +152,17 @@ class Tile:
 
 
 def beneath_swizzles(layout: Layout) -> CuteLayout:
-    """The shape:stride layout at the bottom of a CuTe layout, to whose offsets any swizzles are applied."""
+    """Strips any swizzles from a CuTe layout, and returns the plain shape:stride layout that they were applied to."""
     if isinstance(layout, ComposedLayout):
         return beneath_swizzles(layout.inner)
     return layout if isinstance(layout, CuteLayout) else CuteLayout(layout.size)
 
 
 def _refuse_partition(layout: Layout, plain: CuteLayout, bits: int) -> None:
-    """Refuses the partitions that kernels print beside their tiles, since their modes are not rows and columns.
+    """Raises if `layout` looks like the result of a CuTe partition, whose modes are not a tile's rows and columns.
 
-    A thread's partition is a few values, and repeats of them that lie far apart. TMA's has a whole box in one run.
+    `plain` is the layout without its swizzles. A thread's partition has a small first mode and is spread thinly over
+    memory. A partition for TMA has a whole box as one contiguous mode.
     """
     if plain.rank > 2 and plain.extent[0] <= 64 and np.ptp(plain.offsets()) > 8 * plain.size:
         what = "one thread's partition of a tile, and conflicts are between threads"
@@ -170,7 +180,7 @@ def _refuse_partition(layout: Layout, plain: CuteLayout, bits: int) -> None:
 
 
 def _element_bits(layout: Layout, dtype: Any) -> int:
-    """The width of an element: that of `dtype` if it is given, or else the one that the layout records."""
+    """The bits in an element: those of `dtype` if it is given, or else the layout's own `element_bits`."""
     if (bits := layout.element_bits if dtype is None else dtypes.width(dtype)) is None:
         raise Error(f'{layout} does not say how wide its elements are. Pass a dtype, such as "float16" or 16.')
     if getattr(layout, "on_bytes", False) and bits != layout.element_bits:
