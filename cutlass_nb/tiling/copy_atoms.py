@@ -13,7 +13,7 @@ from cutlass_nb.layout.base import integers
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.recasting import upcast
 
-_WIDEST = 128  # bits that a thread can move with one instruction
+_MAX_VECTOR_BITS = 128  # bits that a thread can move with one instruction
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,14 +24,14 @@ class CopyAtom:
     ----------
     instruction : str
         "universal", "auto", "cp.async", a matrix instruction such as "ldmatrix.x4.trans", or "other" for an atom that
-        was read from a print and is none of those.
+        was parsed from the output of CuTe's `print` and is none of those.
     element_bits : int
-        The width of an element.
+        The bits in an element.
     source_layout, destination_layout, reference_layout : CuteLayout
         CuTe's `ValLayoutSrc`, `ValLayoutDst` and `ValLayoutRef`. Each maps (thread, value) to the number of an element
         among those that the instruction moves. A tiled copy's thread-value layout describes the reference side.
     vector_bits : int
-        The most that a thread moves at once.
+        The most bits that a thread moves at once.
 
     Examples
     --------
@@ -45,7 +45,7 @@ class CopyAtom:
     source_layout: CuteLayout
     destination_layout: CuteLayout
     reference_layout: CuteLayout
-    vector_bits: int = _WIDEST
+    vector_bits: int = _MAX_VECTOR_BITS
 
     @classmethod
     def of(cls, instruction: str, element: Any, bits: int | None = None) -> "CopyAtom":
@@ -59,7 +59,7 @@ class CopyAtom:
         element : dtype, str or int
             The element type, or its width in bits.
         bits : int, optional
-            What one thread moves at once; by default, one element. For "auto" it is an upper limit, by default 128.
+            The bits that a thread moves at once; by default, one element. For "auto", an upper limit, by default 128.
 
         Examples
         --------
@@ -75,10 +75,10 @@ class CopyAtom:
             raise Error(
                 f'A copy is "universal", "auto", "cp.async" or one like "ldmatrix.x4", not {instruction!r:.80}.'
             )
-        (bits,) = integers("bits", bits or (_WIDEST if instruction == "auto" else width), 1, least=1)
+        (bits,) = integers("bits", bits or (_MAX_VECTOR_BITS if instruction == "auto" else width), 1, least=1)
         if instruction == "auto":
             single = CuteLayout((1, 1), (0, 0))
-            return cls(instruction, width, single, single, single, min(bits, _WIDEST))
+            return cls(instruction, width, single, single, single, min(bits, _MAX_VECTOR_BITS))
         if instruction == "cp.async" and bits not in (32, 64, 128):
             raise Error(f"cp.async copies 32, 64 or 128 bits for each thread, not {bits}.")
         if bits % width:
@@ -103,14 +103,15 @@ class CopyAtom:
 
 
 def recognised(source: CuteLayout, destination: CuteLayout, reference: CuteLayout | None, bits: int) -> CopyAtom:
-    """The atom that has these layouts. CuTe's print gives them but not the instruction, and the DSL's no `reference`.
+    """Identifies a copy atom from the thread-value layouts that CuTe prints, which do not name the instruction.
 
-    A `cp.async` has the layouts of a universal copy of the same width, and is returned as one.
+    `bits` is the element width. `reference` is None for the CuTe DSL's output, which leaves it out. A `cp.async` has
+    the layouts of a universal copy of the same width, and is returned as one. An unknown atom's instruction is "other".
     """
     threads, values = (*source.extent, 1)[:2]
     if source.rank != 2 or destination.rank != 2 or destination.extent[0] != threads:
         raise Error(f"A copy atom's layouts take (thread, value) for the same threads, unlike {source}, {destination}.")
-    if threads == 1 and source == destination and values * bits <= _WIDEST:
+    if threads == 1 and source == destination and values * bits <= _MAX_VECTOR_BITS:
         return CopyAtom.of("universal", bits, values * bits) if any(source.stride) else CopyAtom.of("auto", bits)
     for name in MATRIX_OPS if threads == WARP_SIZE and bits in (1, 2, 4, 8, 16, 32) else ():
         if bits <= 16 or not name.endswith("trans"):
@@ -124,7 +125,7 @@ def recognised(source: CuteLayout, destination: CuteLayout, reference: CuteLayou
 
 
 def _matrix_layouts(instruction: str, element_bits: int) -> tuple[CuteLayout, CuteLayout]:
-    """The thread-value layouts of `ldmatrix` or `stmatrix` in shared memory and in registers, counted in elements.
+    """The two thread-value layouts of `ldmatrix` or `stmatrix`, in elements: (in shared memory, in registers).
 
     In memory, each of the first 8, 16 or 32 lanes addresses one row of 16 bytes. In registers, each 8×8 matrix of
     16-bit items fills one register of every lane: four lanes share a row or, with .trans, a column.

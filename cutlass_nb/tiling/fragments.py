@@ -14,9 +14,9 @@ from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
 
 
-def element_type(spelling: Any) -> np.dtype:
-    """The NumPy dtype that `spelling` names, which must be a type of number. One-bit elements are `bool`."""
-    dtype = dtypes.resolve(spelling)
+def element_type(name: Any) -> np.dtype:
+    """The NumPy dtype for a numeric type or its name, such as "half" or "int4". One-bit elements are `bool`."""
+    dtype = dtypes.resolve(name)
     if not (dtype.kind in "biufc" or dtype.type.__module__ == "ml_dtypes"):
         raise Error(f"Elements must be numbers, not {dtype}. Use a type such as 'float16', 'int4' or 'bin1'.")
     return dtype
@@ -36,14 +36,17 @@ def as_elements(values: ArrayLike, dtype: np.dtype) -> np.ndarray:
     given = numbers(values)
     elements = Convert(dtype)(given)
     if given.dtype != dtype and (dtype == dtypes.BIT or dtypes.is_integer(dtype)):
-        changed = _computable(elements) != _computable(given)
+        changed = _widened(elements) != _widened(given)
         if changed.any():
             raise Error(f"{given[changed][0]} is not a value of {dtype}. Pass the values through Convert first.")
     return elements
 
 
-def _computable(array: np.ndarray) -> np.ndarray:
-    """Widens an ml_dtypes array to int8 or float32, because ml_dtypes cannot cast between every two of its types."""
+def _widened(array: np.ndarray) -> np.ndarray:
+    """Widens an ml_dtypes array to int8 or float32, because ml_dtypes cannot cast between every two of its types.
+
+    Any other array is returned as it is.
+    """
     if array.dtype.type.__module__ != "ml_dtypes":
         return array
     return array.astype(np.int8 if dtypes.is_integer(array.dtype) else np.float32)
@@ -87,7 +90,7 @@ class Convert:
         object.__setattr__(self, "dtype", element_type(self.dtype))
 
     def __call__(self, fragment: ArrayLike) -> np.ndarray:
-        values = _computable(numbers(fragment))
+        values = _widened(numbers(fragment))
         if values.dtype.kind == "c" and self.dtype.kind != "c":
             raise Error(f"Complex values cannot be converted to {self.dtype}. Take their real part first.")
         with np.errstate(over="ignore", invalid="ignore"):

@@ -12,7 +12,7 @@ from cutlass_nb.hardware.lanes import WARP_SIZE
 from cutlass_nb.layout.base import integers
 from cutlass_nb.tiling.shapes import MatrixCoord, Shape
 
-LANES = MatrixCoord(4, 8)  # a warp's part of the grid of threads
+LANES = MatrixCoord(4, 8)  # a warp's threads lie 4 down and 8 across
 RUN = 4  # a thread holds squares of this many adjacent rows and columns
 MAX_SKEW = 64
 _MAX_STRIDE = 2**40
@@ -24,7 +24,8 @@ class IgemmEpilogueTraits:
     """How the IGEMM epilogue moves a block's accumulators through shared memory to a row-major D.
 
     The detour rearranges them so that the stores to global memory are coalesced. CUTLASS 1.x's D is column-major, so
-    its H counts rows here, and its W columns.
+    its H counts rows here, and its W columns. A `stage` is one of the epilogue's four kinds of access: "shared_store",
+    "shared_load", "global_load" (of C) or "global_store" (of D).
 
     Parameters
     ----------
@@ -95,31 +96,41 @@ class IgemmEpilogueTraits:
 
     @property
     def iterations(self) -> Shape:
-        """CUTLASS's `Iterations`. The epilogue runs once for each row of a thread's accumulators: `h` groups of `w`."""
+        """CUTLASS's `Iterations`: the epilogue's loop, which runs once for each row of a thread's accumulators.
+
+        Those rows come in `h` groups of `w` = 4 adjacent rows.
+        """
         return Shape(1, self.accumulators.row // RUN, RUN)
 
     @property
     def delta(self) -> Shape:
-        """CUTLASS's `Delta`. After a group of four rows, the epilogue skips the `h` rows that other threads hold."""
+        """CUTLASS's `Delta`, whose `h` is the number of rows between one group of a thread's four rows and its next.
+
+        Other threads hold the rows in between.
+        """
         return Shape(0, RUN * (self._grid.row - 1), 0)
 
     @property
     def shared_bytes(self) -> int:
         """The size of the buffer in shared memory."""
-        return 2 * self._half * _WORD_BYTES
+        return 2 * self._odd_rows_offset * _WORD_BYTES
 
     def coordinates(self, stage: str) -> np.ndarray:
-        """The (row, column) in the tile at which each access of a stage starts: [iteration, request, warp, lane, 2]."""
-        grid_row, column = self._places(stage)
+        """The (row, column) in the tile at which each access starts, shaped [iteration, request, warp, lane, 2].
+
+        `stage` is one of `stages`, such as "shared_store". A request is one of a warp's instructions in an iteration.
+        """
+        grid_row, column = self._thread_row_and_column(stage)
         square, within = np.divmod(np.arange(self.iterations.count)[:, None, None, None], RUN)
         row = square * (RUN + self.delta.h) + grid_row * RUN + within
         return np.stack(np.broadcast_arrays(row, column), axis=-1)
 
     def addresses(self, stage: str, stride: int | None = None) -> np.ndarray:
-        """The byte address of each access of a stage: [iteration, request, warp, lane].
+        """The byte address of each access, shaped [iteration, request, warp, lane].
 
-        Global addresses count from the tile's first element. `stride` is the leading dimension of C and D, in
-        elements; by default it is the tile's width.
+        `stage` is one of `stages`, such as "shared_store". A request is one of a warp's instructions in an iteration.
+        Global addresses count from the tile's first element. `stride` is the leading dimension of C and D, in elements;
+        by default it is the tile's width.
         """
         (pitch,) = integers("stride", self.tile.column if stride is None else stride, 1, least=self.tile.column)
         if pitch > _MAX_STRIDE:
@@ -130,11 +141,11 @@ class IgemmEpilogueTraits:
         if stage.startswith("global"):
             return (row * pitch + column) * self.dtype.itemsize
         pair, half = np.divmod(row // RUN % self._grid.row, 2)
-        return (half * self._half + pair * self.tile.column + column) * _WORD_BYTES
+        return (half * self._odd_rows_offset + pair * self.tile.column + column) * _WORD_BYTES
 
     def width(self, stage: str) -> int:
-        """The bytes that a lane moves in one access of a stage."""
-        if self._checked(stage) == "shared_store":
+        """The bytes that a lane moves in one access of `stage`, which is one of `stages`, such as "shared_store"."""
+        if self._checked_stage(stage) == "shared_store":
             return RUN * _WORD_BYTES
         return self.elements_per_access * (_WORD_BYTES if stage == "shared_load" else self.dtype.itemsize)
 
@@ -144,14 +155,17 @@ class IgemmEpilogueTraits:
         return self.tile // self.accumulators
 
     @property
-    def _half(self) -> int:
+    def _odd_rows_offset(self) -> int:
         """Where the odd rows start in shared memory, in 32-bit words. All the even rows come before them."""
         return self._grid.row // 2 * self.tile.column + self.skew
 
-    def _places(self, stage: str) -> tuple[np.ndarray, np.ndarray]:
-        """Each access's row in the grid of threads, and its column in the tile: [request, warp, lane]."""
+    def _thread_row_and_column(self, stage: str) -> tuple[np.ndarray, np.ndarray]:
+        """For each access of `stage`: the row of threads that computed its data, and its first column in the tile.
+
+        The two arrays broadcast to [request, warp, lane].
+        """
         warp, lane = np.ogrid[: self.warps.count, :WARP_SIZE]
-        if self._checked(stage) == "shared_store":
+        if self._checked_stage(stage) == "shared_store":
             down, across = np.divmod(warp, self.warps.column)
             request = np.arange(self.accumulators.column // RUN)[:, None, None]
             place = request * self._grid.column + across * LANES.column + lane // 2 % LANES.column
@@ -160,7 +174,7 @@ class IgemmEpilogueTraits:
         row, first = np.divmod(np.arange(0, rows * self.tile.column, span)[:, None, None], self.tile.column)
         return warp * rows + row, first + lane * self.elements_per_access
 
-    def _checked(self, stage: str) -> str:
+    def _checked_stage(self, stage: str) -> str:
         if not isinstance(stage, str) or stage not in self.stages:
             raise Error(f"stage is {stage!r}. Choose from {list(self.stages)}.")
         return stage

@@ -90,7 +90,10 @@ class TileIterator:
 
     @property
     def element_predicates(self) -> np.ndarray:
-        """Whether each element is moved: [step, thread, element]. An access across the far edge is cut short."""
+        """Whether each element is loaded or stored, as booleans shaped [step, thread, element].
+
+        It is if both it and the first element of its access lie inside the tile and the matrix.
+        """
         points = self.element_coordinates
         end = np.array((self.tile + self.origin).min(self.view.extent))
         inside = np.asarray(((points >= 0) & (points < end)).all(axis=-1))
@@ -122,7 +125,7 @@ class TileIterator:
         return by_warp(np.where(self.offsets == IDLE, IDLE, self.offsets * self.view.element_bits // 8))
 
     def advanced(self, tiles: int = 1) -> Self:
-        """Returns the iterator for the tile that is `tiles` tiles further along the advancing axis."""
+        """Returns the iterator for the tile that lies `tiles` tiles further in the direction `advance`."""
         (tiles,) = integers("tiles", tiles, 1, least=-MAX_OFFSET)
         direction = (1, 0) if self._advance_axis == 0 else (0, 1)
         return replace(self, origin=self.tile * direction * tiles + self.origin)
@@ -147,7 +150,10 @@ class TileIterator:
 
     @cached_property
     def _element_offsets(self) -> np.ndarray:
-        """The offset of every element moved, [step, thread, element]. Refuses vectors that are split or misaligned."""
+        """The index in the view's `data` of each element, or -1 if it is predicated off: [step, thread, element].
+
+        Raises if an access's elements are not adjacent in memory, or are misaligned.
+        """
         moved, length = self.element_predicates, self.thread_map.elements_per_access
         offsets = np.full(moved.shape, IDLE)
         offsets[moved] = self.view.offset(*self.element_coordinates[moved].T)

@@ -10,12 +10,12 @@ from cutlass_nb.layout.modes import slice_
 
 
 def parsed(given: Any) -> Any:
-    """The object that `given` spells if it is text, or else `given` itself."""
+    """Parses `given` as `cn.parse` does if it is text, and otherwise returns it unchanged."""
     return read_text(given) if isinstance(given, str) else given
 
 
 def tile_layout(given: Any) -> Any:
-    """The layout that is to be partitioned, given as such or as text. It must have strides and an extent of its own."""
+    """Returns the layout of a tile to partition, parsing it if it is text. Raises unless it has a known extent."""
     tile = parsed(given)
     if not hasattr(tile, "rank") or getattr(tile, "extent_is_guessed", False):
         raise Error(f'A tile is a layout with an extent and strides, such as "(128,64):(64,1)", not {given!r:.80}.')
@@ -23,7 +23,10 @@ def tile_layout(given: Any) -> Any:
 
 
 def shape_or_layout(given: Any, role: str) -> CuteLayout:
-    """A shape:stride layout from a layout, its text, or a shape, which stands for the column-major layout."""
+    """Converts a layout, its text, or a shape (taken as column-major) to a shape:stride layout.
+
+    `role` names the argument in the error, as in "The thread layout".
+    """
     return CuteLayout(given) if isinstance(given, tuple | list) else as_plain(parsed(given), role)
 
 
@@ -35,5 +38,5 @@ def thread_index(thread: Any, threads: int) -> int:
 
 
 def share_of(shares: Any, index: int) -> Any:
-    """Fixes the first mode of a layout, which counts threads, at `index`. The rest is that thread's partition."""
+    """Returns thread `index`'s partition: a slice of the layout `shares`, whose first mode is the thread."""
     return slice_(shares, (index, *[None] * (shares.rank - 1)))

@@ -46,7 +46,7 @@ class PredicateVector:
         return Vector(bits).registers
 
     def is_zero(self) -> Any:
-        """Whether every predicate of a vector is false."""
+        """Whether every predicate is false: one boolean, or one for each thread if there are leading axes."""
         return ~self.values.any(axis=-1)
 
     def __len__(self) -> int:

@@ -16,7 +16,7 @@ def _part(index: int) -> Any:
     return property(operator.itemgetter(index))
 
 
-def _partwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -> Callable[..., Any]:
+def _elementwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -> Callable[..., Any]:
     """Makes a method of `Coord` that applies `function` elementwise; `on_arrays` replaces it for array operands."""
 
     def method(self: "Coord", other: Any) -> Any:
@@ -24,7 +24,7 @@ def _partwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -
             if isinstance(other, np.ndarray) and other.ndim > 1 and other.shape[-1] == len(self):
                 with np.errstate(divide="raise"):
                     return (on_arrays or function)(np.array(self), other)
-            return type(self)(*map(function, self, self._like(other)))
+            return type(self)(*map(function, self, self._broadcast(other)))
         except (ZeroDivisionError, FloatingPointError):
             raise Error(f"{self} cannot be divided by {other}. No part of a divisor may be 0.") from None
 
@@ -57,29 +57,29 @@ class Coord(tuple[int, ...]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(str, self))})"
 
-    __add__ = __radd__ = _partwise(operator.add)
-    __mul__ = __rmul__ = _partwise(operator.mul)
-    __sub__ = _partwise(operator.sub)
-    __rsub__ = _partwise(lambda right, left: left - right)
-    __floordiv__ = _partwise(operator.floordiv)
-    __rfloordiv__ = _partwise(lambda right, left: left // right)
-    __mod__ = _partwise(operator.mod)
-    min = _partwise(min, np.minimum)
-    max = _partwise(max, np.maximum)
+    __add__ = __radd__ = _elementwise(operator.add)
+    __mul__ = __rmul__ = _elementwise(operator.mul)
+    __sub__ = _elementwise(operator.sub)
+    __rsub__ = _elementwise(lambda right, left: left - right)
+    __floordiv__ = _elementwise(operator.floordiv)
+    __rfloordiv__ = _elementwise(lambda right, left: left // right)
+    __mod__ = _elementwise(operator.mod)
+    min = _elementwise(min, np.minimum)
+    max = _elementwise(max, np.maximum)
 
     def __neg__(self) -> Self:
         return self * -1
 
     def dot(self, other: Any) -> int:
         """The dot product with another coordinate. With strides as the other, it is an offset."""
-        return sum(map(operator.mul, self, self._like(other)))
+        return sum(map(operator.mul, self, self._broadcast(other)))
 
     @property
     def count(self) -> int:  # type: ignore[override]
         """The product of the integers: for a shape, its number of elements."""
         return math.prod(self)
 
-    def _like(self, other: Any) -> tuple[int, ...]:
+    def _broadcast(self, other: Any) -> tuple[int, ...]:
         """The other operand of an elementwise operation, as a tuple of this one's length."""
         parts = other if np.iterable(other) else [other] * len(self)
         return integers(f"The other operand of {self}", parts, len(self), -MAX_OFFSET)
@@ -120,7 +120,7 @@ class Shape(Coord):
         return super().__new__(cls, d if whole else (d, h, w, c))
 
     def strides(self, elements_per_access: int = 1) -> "Shape":
-        """The strides of a packed tile of this shape. As in CUTLASS, the last is the length of an access."""
+        """The (d, h, w) strides of a packed tile of this shape, with `elements_per_access` as `c`, as in CUTLASS."""
         return Shape(self.h * self.w * self.c, self.w * self.c, self.c, elements_per_access)
 
     def offset(self, d: Index = 0, h: Index = 0, w: Index = 0, c: Index = 0) -> Index:
@@ -128,8 +128,9 @@ class Shape(Coord):
         return sum(map(operator.mul, broadcastable([*map(checked_index, (d, h, w, c), self)]), self.strides()))
 
     def reshape_tile(self, access_size: int) -> "Shape":
-        """The same tile viewed as vectors: `w` is divided by `access_size`, which becomes `c`, unless `c` is that
-        large.
+        """Returns the same tile as vectors of `access_size` scalars: `w` is divided by it, and it becomes `c`.
+
+        A shape whose `c` is already at least `access_size` is returned unchanged.
         """
         (size,) = integers("access_size", access_size, 1, least=1)
         if self.c >= size:
@@ -177,7 +178,7 @@ def round_up(value: Any, multiple: Any) -> Any:
 
 
 def _signed(value: Any) -> Any:
-    """Converts an operand to a type that can be negated, since NumPy's narrow and unsigned integers would wrap."""
+    """Converts an integer, array or sequence to int, int64 or `Coord`. NumPy's other integers could wrap if negated."""
     if isinstance(value, Coord):
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in "iu":

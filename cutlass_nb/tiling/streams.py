@@ -12,7 +12,7 @@ from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStor
 
 
 class TileStream:
-    """What load and store streams share. `iterator` is always at the tile that the next `copy` will move."""
+    """Base class of the load and store streams. `iterator` is always at the tile that the next `copy` will move."""
 
     _iterator_type: ClassVar[type[TileIterator]]
     _predicated: ClassVar[bool] = False
@@ -37,7 +37,8 @@ class TileStream:
 class TileLoadStream(TileStream):
     """Loads a matrix tile by tile, in two phases, so that a kernel can compute while a load is in flight.
 
-    `copy` fetches a tile and `commit` transforms it; a `for` loop does both. Every tile must be whole.
+    `copy` fetches a tile and `commit` transforms it; a `for` loop does both. A tile that crosses the matrix's edge
+    raises an error.
 
     Parameters
     ----------
@@ -71,14 +72,14 @@ class TileLoadStream(TileStream):
         return self.fragment
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """Copies and commits each tile up to the view's edge."""
+        """Loads each remaining tile up to the matrix's edge, and yields its transformed [thread, value] fragment."""
         for _ in self.iterator:
             self.copy()
             yield self.commit()
 
 
 class TileStoreStream(TileStream):
-    """Transforms fragments and stores them to a matrix, tile after tile. Every tile must be whole.
+    """Transforms fragments and stores them to a matrix, tile after tile. A tile that crosses its edge raises.
 
     Parameters
     ----------

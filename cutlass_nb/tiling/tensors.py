@@ -83,7 +83,10 @@ class TensorRef:
             raise Error(f"The values cannot be written to {self}: {error}.") from None
 
     def batches(self, count: int, stride: int | None = None) -> list[Self]:
-        """Lists a strided batch: `count` tensors like this one, `stride` elements apart (by default, its capacity)."""
+        """Returns the `count` tensors of a strided batch: this one, and others `stride` elements apart in its memory.
+
+        By default `stride` is the layout's capacity, so that the tensors lie end to end.
+        """
         (count,) = integers("count", count, 1)
         (stride,) = integers("stride", self.layout.capacity if stride is None else stride, 1)
         if count > MAX_BATCHES:
@@ -144,14 +147,17 @@ class TensorView(TensorRef):
         return view
 
     def subview(self, origin: Sequence[int], extent: Sequence[int] | None = None) -> Self:
-        """A window onto the same memory, starting at `origin`. It is clipped to this view's edges."""
+        """Returns a window of size `extent` onto the same memory, from `origin`, clipped to this view's edges.
+
+        By default the window reaches those edges.
+        """
         first = Coord(integers("origin", origin, len(self.extent)))
         left = (self.extent - first).max(0)
         size = left if extent is None else left.min(integers("extent", extent, len(self.extent)))
         return self._with(origin=self.origin + first, extent=size)
 
     def contains(self, *coordinate: Index) -> Any:
-        """Whether a coordinate, or each of arrays of them, lies within the extent."""
+        """Whether a coordinate lies within the extent. Arrays of coordinates give an array of booleans."""
         try:
             points = np.stack(np.broadcast_arrays(*map(numbers, self._parts(coordinate))), axis=-1)
         except ValueError as error:
@@ -160,19 +166,19 @@ class TensorView(TensorRef):
 
     def read(self) -> np.ndarray:
         """Returns a copy of the elements, as an array shaped like the extent."""
-        return self[self._everywhere()]
+        return self[self._all_coordinates()]
 
     def write(self, values: ArrayLike) -> None:
         """Sets every element from `values`, which are broadcast to the extent."""
-        everywhere = self._everywhere()
-        if (np.diff(np.sort(self.offset(everywhere), axis=None)) == 0).any():
+        coordinates = self._all_coordinates()
+        if (np.diff(np.sort(self.offset(coordinates), axis=None)) == 0).any():
             raise Error(f"{self.layout} gives two elements one offset, so one would be lost. Check its stride.")
-        self[everywhere] = values
+        self[coordinates] = values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.read(), dtype)
 
-    def _everywhere(self) -> tuple[np.ndarray, ...]:
+    def _all_coordinates(self) -> tuple[np.ndarray, ...]:
         """Index arrays that together list every coordinate of the view."""
         _require_listable(self, math.prod(max(size, 1) for size in self.extent))
         return tuple(np.broadcast_arrays(*np.indices(self.extent, sparse=True)))
@@ -186,7 +192,7 @@ class TileAllocation(TensorView):
     dtype : dtype or str
         The element type.
     layout : Layout, Shape or str
-        Its capacity is the number of elements allocated. A `Shape` stands for d·h packed rows of w·c scalars.
+        The layout, whose `capacity` elements are allocated. A `Shape(d, h, w, c)` stands for d·h rows of w·c elements.
 
     Examples
     --------

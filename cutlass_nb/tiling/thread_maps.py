@@ -69,7 +69,7 @@ class ThreadMap(ABC):
 
     @abstractmethod
     def _arrange(self, across: int, rows: int) -> ThreadArrangement:
-        """Places the threads on a tile of `rows` rows of `across` vectors. Refuses what CUTLASS would not compile."""
+        """Places the threads on a tile of `rows` rows of `across` vectors. Raises if CUTLASS would reject it."""
 
     @cached_property
     def _arrangement(self) -> ThreadArrangement:
@@ -77,12 +77,12 @@ class ThreadMap(ABC):
 
     @property
     def iterations(self) -> Pair:
-        """How many accesses each thread makes along each dimension."""
+        """How many accesses each thread makes along the (contiguous, strided) dimensions."""
         return self._arrangement.iterations
 
     @property
     def delta(self) -> Pair:
-        """The distance between a thread's accesses along each dimension, in elements."""
+        """The (contiguous, strided) distances between a thread's successive accesses, in elements."""
         return self._arrangement.delta
 
     @property
@@ -92,7 +92,7 @@ class ThreadMap(ABC):
 
     @property
     def initial_offsets(self) -> np.ndarray:
-        """The coordinate of each thread's first access: [thread, 2]."""
+        """The (contiguous, strided) coordinate of each thread's first access, shaped [thread, 2]."""
         _, _, group_shape, groups_across, group_pitch = self._arrangement
         group, member = divmod(np.arange(self.threads), math.prod(group_shape))
         within = _on_grid(member, group_shape[0]) * (self.elements_per_access, 1)
@@ -100,7 +100,10 @@ class ThreadMap(ABC):
 
     @property
     def coordinates(self) -> np.ndarray:
-        """Where each access starts: [step, thread, 2], contiguous iterations first. Some may lie outside the shape."""
+        """The (contiguous, strided) coordinate at which each access starts, shaped [step, thread, 2].
+
+        A thread's steps go along the contiguous dimension first. Some accesses may lie outside the shape.
+        """
         moves = _on_grid(np.arange(self.steps), self.iterations[0]) * self.delta
         return moves[:, None] + self.initial_offsets
 
@@ -124,19 +127,29 @@ class ThreadMap(ABC):
             raise Error(f"In {self}, {what} ({value}) must be a multiple of {of} ({divisor}).")
 
     def _stride_major(self, across: int, rows: int) -> ThreadArrangement:
-        """The arrangement for narrow tiles: the threads span one or more whole rows, and move down together."""
+        """Arranges threads for a narrow tile: together they span one or more whole rows, and move down.
+
+        The tile has `rows` rows, each `across` vectors long.
+        """
         self._require_multiple("the number of threads", self.threads, "the accesses in a row", across)
         at_once = self.threads // across
         return ThreadArrangement((1, ceil_div(rows, at_once)), (1, at_once), (across, at_once))
 
     def _contiguous_major(self, across: int, rows: int) -> ThreadArrangement:
-        """The arrangement for wide tiles: all the threads move along one row, and then along the next."""
+        """Arranges threads for a wide tile: they all move along one row, and then along the next.
+
+        The tile has `rows` rows, each `across` vectors long.
+        """
         self._require_multiple("the accesses in a row", across, "the number of threads", self.threads)
         delta = (self.threads * self.elements_per_access, 1)
         return ThreadArrangement((across // self.threads, rows), delta, (self.threads, 1))
 
     def _rake(self, across: int, rows: int, warp: Pair) -> ThreadArrangement:
-        """The arrangement that gives each warp its own rectangle. Warps are stacked first, then set side by side."""
+        """Arranges threads so that each warp works through its own rectangle of a tile of `rows` × `across` vectors.
+
+        `warp` is the (contiguous, strided) shape of a warp's lanes. The rectangles are stacked along the strided
+        dimension, and set side by side only if there are more warps than fit that way.
+        """
         self._require_multiple("the accesses in a row", across, "a warp's width", warp[0])
         self._require_multiple("the strided size", rows, "a warp's height", warp[1])
         warps = self.threads // math.prod(warp)
@@ -190,7 +203,7 @@ class PitchLinearWarpRakedThreadMap(ThreadMap):
     threads : int
         The number of threads that share the tile.
     warp_arrangement : (int, int)
-        How a warp's lanes are set out, (contiguous, strided).
+        How many of a warp's lanes lie along the (contiguous, strided) dimensions, such as (8, 4).
     elements_per_access : int
         The contiguous elements that a thread moves at once.
 

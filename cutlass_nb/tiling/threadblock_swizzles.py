@@ -62,7 +62,10 @@ class Schedule:
 
     @property
     def tile_offsets(self) -> np.ndarray:
-        """The (m, n, k) tile of each block, in launch order. The grid is rounded up, so some may lie outside."""
+        """The (m, n, k) index of each block's tile, shaped [block, 3] in launch order. `k` is the K slice or batch.
+
+        The grid is rounded up to whole bands, so some tiles may lie outside the problem.
+        """
         if (blocks := math.prod(self.grid)) > MAX_ENUMERATED:
             raise Error(f"A grid of {blocks:,} blocks is too many to list; the limit is {MAX_ENUMERATED:,}.")
         z, y, x = np.unravel_index(np.arange(blocks), self.grid[::-1] if blocks else (1, 1, 1))

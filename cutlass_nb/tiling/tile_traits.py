@@ -10,7 +10,7 @@ from cutlass_nb.tiling.thread_maps import Pair, ThreadArrangement, ThreadMap
 
 @dataclass(frozen=True)
 class TileTraits(ThreadMap):
-    """A thread map whose threads must share the tile's accesses equally.
+    """Base class of CUTLASS 1.x's thread maps, in which every thread must make the same number of accesses.
 
     The shape may be a `Shape(1, h, w, c)`, which stands for `(w * c, h)` with `elements_per_access=c`.
     """
@@ -99,9 +99,10 @@ class TileTraitsWarpRake(TileTraits):
 
 
 class TileTraitsStandard(TileTraitsWarpRake):
-    """CUTLASS 1.x's default thread map, which picks one of the other three by the number of accesses in a row.
+    """CUTLASS 1.x's default thread map, which picks a pattern by the number of accesses in a row of the tile.
 
-    It is stride-major below 32 accesses, a warp rake at a multiple of 32, and contiguous-major otherwise.
+    It is `TileTraitsStrideMajor` below 32, `TileTraitsWarpRake` at multiples of 32, and `TileTraitsContiguousMajor`
+    otherwise.
 
     Parameters
     ----------

@@ -31,7 +31,7 @@ from cutlass_nb.tiling.tiled_mmas import OPERAND_AXES, TiledMMA
 class TiledCopy:
     """A copy atom repeated over the threads of a block and their values, as CuTe's `TiledCopy` is.
 
-    Make one with `make_tiled_copy` or `TiledCopy.matching`, or with `cn.parse` from source code or from CuTe's print.
+    Make one with `make_tiled_copy` or `TiledCopy.matching`, or with `cn.parse` from C++ or from what CuTe prints.
 
     Attributes
     ----------
@@ -72,7 +72,10 @@ class TiledCopy:
 
     @classmethod
     def of(cls, atom: CopyAtom) -> "TiledCopy":
-        """The copy of one instruction. Its tile has a row for each address of a matrix instruction, or else one row."""
+        """The tiled copy that executes `atom` just once.
+
+        For `ldmatrix` or `stmatrix`, its tile has one 16-byte row for each address. Other atoms' tiles are one row.
+        """
         count = atom.reference_layout.capacity
         columns = 8 * MATRIX_ROW_BYTES // atom.element_bits if atom.instruction in MATRIX_OPS else count
         extent = (count // columns, columns)
@@ -127,7 +130,7 @@ class TiledCopy:
 
     @property
     def element_bits(self) -> int:
-        """The width of an element."""
+        """The bits in an element."""
         return self.atom.element_bits
 
     @property
@@ -147,7 +150,7 @@ class TiledCopy:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The side of the copy that is in shared memory, whose bank conflicts `cn.analysis` counts."""
+        """The map that `cn.analysis` uses: `destination` for `cp.async` and `stmatrix`, and otherwise `source`."""
         if self.atom.instruction == "other":
             raise Error(
                 f"The atom of {self} is not a load or store by threads. TMA and tensor-memory copies move whole "
@@ -206,7 +209,10 @@ class TiledCopy:
         return share_of(_by_thread(tile_layout(tile), self, side), thread_index(thread, self.threads))
 
     def _map(self, side: str) -> ThreadValueMap:
-        """One side's thread-value map, over the smallest tile that whole passes of the copy fill."""
+        """The thread-value map of the source (`side` "S") or the destination ("D").
+
+        It covers one pass of the copy or, if the tiler leaves gaps, as many passes as fill them.
+        """
         extent = tuple(part.size * complement(part).size for part in self.tiler)
         threads, *values = _by_thread(CuteLayout(extent), self, side).modes
         found = ThreadValueMap.from_layout(make_layout(threads, make_layout(*values)), extent)
@@ -244,7 +250,10 @@ def make_tiled_copy(atom: CopyAtom | str, thread_layout: Any, value_layout: Any 
 
 
 def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[int, ...], CuteLayout]:
-    """The extent of the tile that a grid of threads covers with a block of values each, and its thread-value layout."""
+    """Returns (tile extent, thread-value layout) for a grid of threads that each hold a block of adjacent elements.
+
+    The arguments are those of `make_tiled_copy`. This is CuTe's `make_layout_tv`.
+    """
     threads, values = (
         shape_or_layout(thread_layout, "The thread layout"),
         shape_or_layout(value_layout, "The value layout"),
@@ -258,10 +267,11 @@ def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[in
 
 @under_swizzles
 def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
-    """Rearranges a tile as (thread, (values of one instruction, instructions), repeats...), for side "S" or "D".
+    """Rearranges a tile's layout into the modes (thread, (values of one instruction, instructions), repeats...).
 
-    The copy's layout describes the atom's reference side. Within each instruction, the other side's threads and values
-    are found by asking which reference thread and value has the same element.
+    `side` is "S" for what the copy's threads read, or "D" for what they write. The copy's own layout describes the
+    atom's reference side; within each instruction, the wanted side's threads and values are found by asking which
+    reference thread and value has the same element.
     """
     if tile.rank < len(copy.tiler):
         raise Error(f"{copy} partitions tiles of at least {len(copy.tiler)} modes, but {tile} has {tile.rank}.")
@@ -276,7 +286,7 @@ def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
 
 @under_swizzles
 def _retiled(fragment: CuteLayout, copy: TiledCopy) -> CuteLayout:
-    """Gathers the registers that one pass of the copy moves into a fragment's first mode, in the copy's order."""
+    """CuTe's `retile`: regroups a fragment's layout so that its first mode holds what one pass of `copy` moves."""
     first = fragment.extent[0]
     if fragment.rank <= len(copy.tiler) or copy.layout.extent[1] % first:
         raise Error(f"{fragment} is not a fragment that {copy} can fill: its modes must be (values, down, across).")

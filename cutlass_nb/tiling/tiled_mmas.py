@@ -28,7 +28,7 @@ from cutlass_nb.layout.modes import append, filter_zeros
 from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
 
 OPERAND_AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}  # which of M, N and K each operand has
-_ONE_THREAD = {"UniversalFMA": 1, "SM61_DP2A": 2, "SM61_DP4A": 4}  # the K of each instruction of the CUDA cores
+_SINGLE_THREAD_K = {"UniversalFMA": 1, "SM61_DP2A": 2, "SM61_DP4A": 4}  # the K of each instruction of the CUDA cores
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,7 @@ class MmaAtom:
     Attributes
     ----------
     name : str
-        The instruction's name; empty for an atom that was read from a print.
+        The instruction's name; empty for an atom that was parsed from the output of CuTe's `print`.
     shape : (int, int, int)
         Its M, N and K.
     thread_layout : CuteLayout
@@ -70,7 +70,7 @@ class MmaAtom:
     @classmethod
     def of(cls, name: str) -> "MmaAtom":
         """The atom of an instruction, named as CuTe or PTX names it: any from SM70 to SM90, or "UniversalFMA"."""
-        if k := _ONE_THREAD.get(str(name)):
+        if k := _SINGLE_THREAD_K.get(str(name)):
             return cls(name, (1, 1, k), CuteLayout(1), CuteLayout((1, k)), CuteLayout((1, k)), CuteLayout((1, 1)))
 
         # A complex atom is laid out as its f64 instruction is, and a sparse one as the dense one with K doubled.
@@ -95,7 +95,7 @@ class MmaAtom:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The operand whose bank conflicts `cn.analysis` counts, as for a tiled MMA of this one atom."""
+        """The map that `cn.analysis` uses for this atom: that of A or, if `wgmma` reads A from shared memory, of C."""
         return make_tiled_mma(self).thread_values
 
     def __str__(self) -> str:
@@ -169,12 +169,12 @@ class TiledMMA:
 
     @property
     def op(self) -> str:
-        """What `cn.analysis` takes its threads to do: "load" A or, if `wgmma` reads A itself, "store" C."""
+        """The access that `cn.analysis` assumes: a "load" of A or, if `wgmma` reads A from memory, a "store" of C."""
         return "store" if self.reads_from_memory("A") else "load"
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The operand whose bank conflicts `cn.analysis` counts: A or, if `wgmma` reads A itself, C."""
+        """The map that `cn.analysis` uses for this MMA: `a` or, if `wgmma` reads A from shared memory, `c`."""
         return self.c if self.reads_from_memory("A") else self.a
 
     def reads_from_memory(self, operand: str) -> bool:
@@ -253,7 +253,10 @@ class TiledMMA:
 
     @cached_property
     def _positions(self) -> CuteLayout:
-        """The inverse of `thread_layout`. Threads that it leaves out repeat the work of others, as they do in CuTe."""
+        """The inverse of `thread_layout`: from a thread's index in the block to its index among (V, M, N, K).
+
+        Threads that `thread_layout` leaves out repeat the work of others, as they do in CuTe.
+        """
         numbered = right_inverse(make_layout(self.thread_layout, complement(self.thread_layout)))
         return composition(CuteLayout((self.threads, 1), (1, 0)), numbered)
 
@@ -270,7 +273,7 @@ class TiledMMA:
         )
 
     def _map(self, operand: str) -> ThreadValueMap:
-        """An operand's thread-value map. It covers all the atoms, even if the permutation is smaller than that."""
+        """The thread-value map of "A", "B" or "C". It spans all the atoms, even if `permutation` is a smaller tile."""
         shape = tuple(map(math.lcm, self.shape, map(int.__mul__, self.atom.shape, self.thread_layout.extent[1:])))
         axes = OPERAND_AXES[operand]
         found = ThreadValueMap.from_layout(self._layout(operand, shape), tuple(shape[axis] for axis in axes))

@@ -2,6 +2,9 @@
 
 An encoding, such as `#ttg.blocked`, describes one tile. A larger tensor repeats that tile in further registers, and a
 smaller one is held in several copies.
+
+Encodings are converted to the bases of a Triton linear layout. Each bit of the register, lane, warp and block index has
+a basis, which is a coordinate; the element that a register holds is the XOR of the bases of the bits that are set.
 """
 
 import operator
@@ -14,12 +17,14 @@ from cutlass_nb.hardware.thread_values import ThreadValueMap
 from cutlass_nb.layout.linear import Bases, LinearLayout
 
 Shape = tuple[int, ...]
-Step = tuple[str, int | None, int]  # an index, the axis that it steps along (None: it holds copies), how many places
+# (index, axis, count): `count` values of the index "register", "lane" or "warp" lie side by side along a tensor's axis.
+# If the axis is None, they all hold the same elements.
+Step = tuple[str, int | None, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TritonLayout(ThreadValueMap):
-    """The thread-value map of a Triton tensor in its first CTA. `linear` has the bases of the whole cluster."""
+    """The thread-value map of a Triton tensor in its first CTA. `linear` is the linear layout of the whole cluster."""
 
     linear: LinearLayout = field(kw_only=True)
     element_bits: int | None = field(default=None, kw_only=True)
@@ -27,9 +32,10 @@ class TritonLayout(ThreadValueMap):
 
 @dataclass(frozen=True, kw_only=True)
 class Encoding(ABC):
-    """A distributed layout that has yet to be given a tensor's shape.
+    """A Triton layout attribute, such as `#ttg.blocked`, before it is applied to a tensor of a particular shape.
 
-    `cluster` has a basis for each bit of the CTA's number, counted in whole parts of the tensor.
+    `rank` is the tensor's number of axes. `cluster` says how the tensor is split among a cluster's CTAs: for each bit
+    of the CTA's index, how many CTA-sized parts it moves along each axis.
     """
 
     rank: int
@@ -37,7 +43,7 @@ class Encoding(ABC):
 
     @abstractmethod
     def tile(self, shape: Shape) -> Bases:
-        """Returns the bases of one tile of a CTA's part of the tensor, which has this shape."""
+        """Returns the linear-layout bases of the encoding's one tile. `shape` is that of a CTA's part of the tensor."""
 
     @property
     def order(self) -> Sequence[int]:
@@ -53,7 +59,7 @@ class Encoding(ABC):
         return span([basis for each in bases.values() for basis in each], self.rank)
 
     def bases(self, shape: Shape) -> Bases:
-        """Returns the bases for a tensor of this shape."""
+        """Returns the linear-layout bases of "register", "lane", "warp" and "block" for a tensor of this shape."""
         part = per_cta(shape, self.cluster)
         tile = self.tile(part)
         covered = self._span(tile)
@@ -81,6 +87,7 @@ class Blocked(Encoding):
         return _bases(self.steps(self.size_per_thread), (1,) * self.rank)
 
     def steps(self, registers: Shape) -> list[Step]:
+        """How registers, lanes and warps are spread over the axes, if each thread's block has the shape `registers`."""
         levels = {"register": registers, "lane": self.threads_per_warp, "warp": self.warps}
         return [(name, axis, counts[axis]) for name, counts in levels.items() for axis in self.order]
 
@@ -99,7 +106,7 @@ class NvidiaMma(Encoding):
 
     @property
     def warp_steps(self) -> list[Step]:
-        """A warpgroup's four warps lie along M, so version 3 numbers warps down the columns; version 2 along rows."""
+        """How the warps are spread over the axes: along M first in version 3, as in a warpgroup, and along N in 2."""
         rows, columns, *batch = self.rank - 2, self.rank - 1, *range(self.rank - 2)
         order = [rows, columns, *batch] if self.version == 3 else [columns, rows, *batch]
         return [("warp", axis, self.warps[axis]) for axis in order]
@@ -140,7 +147,7 @@ class DotOperand(Encoding):
 
 @dataclass(frozen=True)
 class Explicit(Encoding):
-    """`#ttg.linear`: a tile whose bases are written out."""
+    """`#ttg.linear`: an encoding that lists its linear-layout bases, which `given` holds."""
 
     given: Bases
 
@@ -178,23 +185,30 @@ def distribute(encoding: Encoding, shape: Shape, element_bits: int | None = None
 
 
 def span(bases: Sequence[Sequence[int]], rank: int) -> Shape:
-    """Returns the smallest shape that holds these bases and all their XORs."""
+    """Returns the smallest shape of `rank` powers of two that contains every coordinate in `bases`."""
     return tuple(1 << max((basis[axis] for basis in bases), default=0).bit_length() for axis in range(rank))
 
 
 def per_cta(shape: Shape, cluster: Sequence[Sequence[int]]) -> Shape:
-    """Returns the shape of one CTA's part of a tensor that is split over a cluster."""
+    """Returns the shape of one CTA's part of a tensor, given the `cluster` bases of its `Encoding`."""
     return tuple(max(size // parts, 1) for size, parts in zip(shape, span(cluster, len(shape)), strict=True))
 
 
 def _fragment(outer: int, inner: int, rows: int, columns: int, width: int) -> list[Step]:
-    """A warp's MMA fragment: four lanes share each of eight rows, and each lane holds `width` neighbours."""
+    """The steps that spread a warp's MMA fragment of `rows` × `columns` over its lanes and registers.
+
+    `outer` and `inner` are the tensor's axes for the rows and the columns. Four lanes share each of eight rows, and
+    each lane holds `width` adjacent elements.
+    """
     first: list[Step] = [("register", inner, width), ("lane", inner, 4), ("lane", outer, 8)]
     return [*first, ("register", outer, rows // 8), ("register", inner, columns // (4 * width))]
 
 
 def _bases(steps: Iterable[Step], covered: Shape) -> Bases:
-    """Turns steps into bases. Along each axis, a step is as long as all that was covered before it."""
+    """Converts (index, axis, count) steps, fastest first, to linear-layout bases: log2(count) for each step.
+
+    `covered` is the shape that is already spanned. Each new basis doubles it along the step's axis.
+    """
     lengths = list(covered)
     bases: Bases = {"register": [], "lane": [], "warp": []}
     for name, axis, count in steps:
@@ -205,5 +219,5 @@ def _bases(steps: Iterable[Step], covered: Shape) -> Bases:
 
 
 def _within(bases: Sequence[Sequence[int]], shape: Shape) -> list[list[int]]:
-    """Drops the bits that reach beyond `shape`, so that their threads or registers hold copies."""
+    """Reduces each basis modulo `shape`. Threads or registers that would lie beyond the tensor then hold copies."""
     return [[part % size for part, size in zip(basis, shape, strict=True)] for basis in bases]

@@ -37,7 +37,7 @@ class Vector:
 
     @classmethod
     def from_registers(cls, registers: ArrayLike, dtype: Any, lanes: int | None = None) -> "Vector":
-        """Unpacks the first `lanes` elements of type `dtype` from 32-bit registers; by default, all that they hold."""
+        """Unpacks a vector of `dtype` from 32-bit registers. `lanes` is its number of elements; by default, all."""
         dtype = element_type(dtype)
         bits = dtypes.bits(dtype)
         words = np.ascontiguousarray(as_elements(registers, REGISTER))

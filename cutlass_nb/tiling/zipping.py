@@ -51,5 +51,5 @@ class Zip:
 
 
 def _member(value: Any, side: str) -> Any:
-    """The half of an argument that goes to one member: that side of a `Zip`, or else the whole value."""
+    """The argument for the member `side` ("first" or "second"): that side of `value` if a `Zip`, else all of it."""
     return getattr(value, side) if isinstance(value, Zip) else value
