@@ -48,19 +48,26 @@ def claim(statement: str) -> Iterator[None]:
 
 
 def _strict() -> bool:
-    """Whether a false claim must raise. A kernel that nbval starts inherits pytest's name for the notebook's test."""
+    """Whether a false claim must raise: if `CUTLASS_NB_STRICT` is 1, or the notebook is run as a test by nbval.
+
+    The Jupyter kernel that nbval starts inherits `PYTEST_CURRENT_TEST`, which names the notebook.
+    """
     return os.environ.get("CUTLASS_NB_STRICT") == "1" or ".ipynb::" in os.environ.get("PYTEST_CURRENT_TEST", "")
 
 
 def _difference(error: Exception) -> str:
-    """Describes a failed `assert`: the value of its comparison's left side if that is short, and else its source."""
+    """Describes the exception that ended a claim's block, for the reader.
+
+    For a failed comparison in an `assert`, that is the value of its left side if it is short; for any other `assert`,
+    its source; and for other exceptions, their message.
+    """
     if not isinstance(error, AssertionError):
         return f"it cannot be checked ({type(error).__name__}: {error})"
     *_, (frame, line) = traceback.walk_tb(error.__traceback__)
     description = "one of its assertions is false"
     with suppress(Exception):  # there may be no source to read, and evaluating it again may fail
         statements = ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
-        test = next(each.test for each in statements if isinstance(each, ast.Assert) and _holds(each, line))
+        test = next(each.test for each in statements if isinstance(each, ast.Assert) and _spans_line(each, line))
         description = f"this is false: {ast.unparse(test)}"
         if isinstance(test, ast.Compare) and len(test.ops) == 1:
             value = str(eval(left := ast.unparse(test.left), {**frame.f_globals, **frame.f_locals}))
@@ -68,5 +75,5 @@ def _difference(error: Exception) -> str:
     return description
 
 
-def _holds(statement: ast.stmt, line: int) -> bool:
+def _spans_line(statement: ast.stmt, line: int) -> bool:
     return statement.lineno <= line <= (statement.end_lineno or line)

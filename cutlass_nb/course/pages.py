@@ -1,6 +1,4 @@
-"""Lists the course's files, and copies them to a reader's folder for `cutlass-nb lab`, without losing the reader's
-edits.
-"""
+"""Lists the course's files, and copies them to a folder for `cutlass-nb lab` without losing a reader's edits."""
 
 import hashlib
 import json
@@ -24,8 +22,10 @@ _LINKED_SOURCES = ("kernels/cuda/*", "compiler/include/*", "bench/*.cu", "bench/
 
 @dataclass
 class Copied:
-    """The files that `copy_to` added, those that it replaced by a newer release's, and those that it kept because the
-    reader had edited them. Files that were up to date are not listed.
+    """What `copy_to` did, as lists of relative paths. Files that were already up to date are not listed.
+
+    `added` were missing, `refreshed` were replaced by this release's, and `kept` were left alone because the reader had
+    edited them.
     """
 
     added: list[str] = field(default_factory=list)
@@ -83,9 +83,9 @@ def copy_to(folder: Path) -> Copied:
 
 
 def _read_record(path: Path) -> dict[str, str]:
-    """The SHA-256 digest of each file, as it was when it was last copied.
+    """Reads the folder's `.cutlass-nb.json` at `path`, as {relative path: SHA-256 of the file as it was last copied}.
 
-    A missing or damaged record reads as empty, so every file that differs from this release's then counts as edited.
+    If that is missing or damaged the result is empty, so every file that differs from this release's counts as edited.
     """
     try:
         record = json.loads(path.read_bytes())

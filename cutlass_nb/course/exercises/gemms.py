@@ -1,4 +1,4 @@
-"""The checkers of lessons 9 to 15, on GEMM kernels. Each question stands in its lesson's notebook."""
+"""The checkers of the exercises of lessons 9 to 15, on GEMM kernels. The questions are in the lessons' notebooks."""
 
 import re
 from dataclasses import replace

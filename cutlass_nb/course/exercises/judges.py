@@ -22,12 +22,13 @@ from cutlass_nb.views.explorer import Explorer
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
 _NARROW = 16  # columns; up to this many, the wanted values are drawn beside the reader's
-DYNAMIC_SHARED = 16 * 1024  # bytes
+DYNAMIC_SHARED = 16 * 1024  # the bytes of dynamic shared memory that a reader's kernel gets, unless a limit is set
 
 
 def of_kind(answer: Any, kind: Any, wanted: str) -> Any:
-    """Returns `answer` if it is an instance of `kind`, and otherwise raises. `wanted` says what the question asks for,
-    as in "a number".
+    """Returns `answer` if it is an instance of `kind`, and otherwise raises.
+
+    `wanted` says in the message what the question asks for, as in "a number".
     """
     if not isinstance(answer, kind):
         raise Error(f"The answer should be {wanted}, but it is {_described(answer)}.")
@@ -72,9 +73,7 @@ def array_of(answer: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
-    """Returns `answer` as a layout, parsing it if it is text. Raises if an `extent` is given and the layout has
-    another.
-    """
+    """Returns `answer` as a layout, parsing it if it is text. Raises if it does not have the given `extent`, if any."""
     layout = of_kind(answer, Layout | str, 'a layout, or the text of one such as "(4,8):(8,1)"')
     layout = parse(layout) if isinstance(layout, str) else layout
     if extent not in (None, layout.extent):
@@ -83,10 +82,9 @@ def layout_of(answer: Any, extent: tuple[int, ...] | None = None) -> Layout:
 
 
 def number(answer: Any, wanted: int, why: str, picture: Any = None, **options: Any) -> Verdict:
-    """Judges the prediction of a number. A wrong guess is told whether it is too high or too low, and a right one
-    `why`.
+    """Judges a guess at the number `wanted`. A wrong guess is told whether it is too high or too low.
 
-    The `picture` is shown in both cases, with `options` for `cn.show`.
+    A right one gets the explanation `why`. The `picture` is shown in both cases, with `options` for `cn.show`.
     """
     guess = array_of(answer, ()).item()
     if guess == wanted:
@@ -112,9 +110,7 @@ def table(answer: Any, wanted: np.ndarray, noun: str = "offset", axes: tuple[str
 
 
 def _differences(title: str, yours: np.ndarray, wanted: np.ndarray, axes: tuple[str, ...]) -> Scene:
-    """A picture of the reader's matrix with its wrong elements coloured, and of the wanted one beside it if there is
-    room.
-    """
+    """Draws the reader's matrix with its wrong elements coloured and, if there is room, the wanted one beside it."""
     wrong = yours != wanted
     fields = {"place": np.arange(wrong.size).reshape(wrong.shape)}
     for name, values in {"yours": yours, "wanted": wanted}.items():
@@ -141,10 +137,10 @@ def formula(answer: Any, wanted: np.ndarray) -> Verdict:
 
 
 def places(answer: Any, shape: tuple[int, int], noun: str) -> np.ndarray:
-    """Calls the reader's function on 0, 1, 2, ..., and returns the (row, column) of each as an array of shape (n, 2).
+    """Checks the reader's function from an index to a (row, column), and returns its results as an [index, 2] array.
 
-    The function must give each lane or block (the `noun`) a cell of its own in a grid of the given `shape`, or this
-    raises.
+    It is called on 0, 1, 2, ..., once for each cell of a grid of `shape`, and must return each cell once, or this
+    raises. `noun` is what the message calls an index, such as "lane" or "block".
     """
     found: dict[tuple[int, ...], int] = {}
     for each in range(shape[0] * shape[1]):
@@ -157,15 +153,19 @@ def places(answer: Any, shape: tuple[int, int], noun: str) -> np.ndarray:
 
 
 def wrong_partition(message: str, caption: str, owner: np.ndarray, noun: str) -> Verdict:
-    """A failing verdict, with a picture of which warp or wave (the `noun`) has each cell of the matrix `owner`."""
+    """Returns a failing verdict with `message`, and a picture of how a matrix of tiles is divided up.
+
+    `owner` holds the index of the warp or wave (the `noun`) that computes each tile. `caption` labels the picture.
+    """
     grid = Grid(caption, Axis("m"), Axis("n"), owner, {"owner": owner}, "{owner}", noun + " {owner}", "owner")
     scene = Scene(message.rstrip("."), [[grid]], Palette(noun, int(owner.max()), categorical=True))
     return Verdict(False, message, Explorer(lambda: scene))
 
 
 def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Sequence[str], room: int) -> Verdict:
-    """Judges the layout of a shared-memory tile: none of the `accesses` may have a bank conflict, and it must fit in
-    `room` elements.
+    """Judges the layout of a shared-memory tile of `extent` elements of type `dtype`.
+
+    None of the `accesses` may have a bank conflict, and the layout must fit in `room` elements, padding included.
     """
     layout = layout_of(answer, extent)
     if layout.warnings:
@@ -179,11 +179,11 @@ def conflict_free(answer: Any, extent: tuple[int, int], dtype: str, accesses: Se
 
 
 def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.ndarray, **limits: int) -> Verdict:
-    """Judges a kernel by profiling it in the emulator. It must have no race or other finding, and leave `wanted` in the
-    last array of `args`.
+    """Judges a kernel by launching it in the emulator with `grid`, `block` and `args`.
 
-    `limits` are upper bounds on the profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`. A kernel that
-    declares an `extern __shared__` array is given room for it, since the reader cannot change the launch.
+    It must have no race or other finding, and leave `wanted` in the last array of `args`. `limits` are upper bounds on
+    the profile's `global_sectors`, `shared_wavefronts` or `shared_bytes`. A kernel that declares an `extern __shared__`
+    array is given room for it, since the reader cannot change the launch.
     """
     if isinstance(answer, Template):
         raise Error("That kernel is a template. Give its arguments in square brackets after its name.")
@@ -202,7 +202,8 @@ def kernel(answer: Any, grid: Any, block: Any, args: Sequence[Any], wanted: np.n
 
 
 def sample(*shape: int, dtype: Any = np.float32) -> np.ndarray:
-    """An input array of whole numbers from 1 to 99, the same on every call. Sums of them are exact in any order, and
-    never 0.
+    """Returns an input array of whole numbers from 1 to 99, the same on every call with that shape.
+
+    Sums of them are exact in any order, and never 0.
     """
     return np.random.default_rng(shape).integers(1, 100, shape).astype(dtype)

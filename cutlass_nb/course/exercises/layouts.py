@@ -1,4 +1,4 @@
-"""The checkers of lessons 0 to 2 and 6, on layouts. Each question stands in its lesson's notebook."""
+"""The checkers of the exercises of lessons 0 to 2 and 6, on layouts. The questions are in the lessons' notebooks."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The checkers of lessons 3 to 5, 7 and 8, on accesses to memory. Each question stands in its lesson's notebook."""
+"""The checkers of the exercises of lessons 3 to 5, 7 and 8, on memory accesses. The questions are in the notebooks."""
 
 from typing import Any
 
