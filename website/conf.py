@@ -4,6 +4,7 @@ from typing import Any
 
 from docutils.nodes import SkipNode
 from sphinx.application import Sphinx
+from sphinx.ext.napoleon import Config, NumpyDocstring
 
 from cutlass_nb.views.renderers import page
 
@@ -29,7 +30,18 @@ def add_renderers(app: Sphinx, name: str, template: str, context: dict[str, Any]
         context["body"] += page.renderers()
 
 
+def read_sections(app: Sphinx, what: str, name: str, thing: Any, options: Any, lines: list[str]) -> None:
+    """Converts a NumPy-style docstring. Napoleon's own hook would take the text before a property's colon for a type.
+
+    Types are given in words, such as "layout or str", so they are not looked up as names.
+    """
+    sections = [("Attributes", "params_style")]
+    config = Config(napoleon_use_param=False, napoleon_use_rtype=False, napoleon_custom_sections=sections)
+    lines[:] = NumpyDocstring(lines, config, what="function").lines()
+
+
 def setup(app: Sphinx) -> None:
+    app.connect("autodoc-process-docstring", read_sections)
     app.connect("html-page-context", add_renderers)
     # Sphinx would fetch MathJax from a CDN for a page with a formula.
     app.add_html_math_renderer("as-typed", (as_typed, None), (as_typed, None))

@@ -39,7 +39,7 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
     """A form to paste a layout into, which answers with its bank conflicts, a fix in the same notation, and a picture.
 
     It takes all that `cn.parse` reads, and lists the objects in a block of code or a log. Boxes for the extent, the
-    element type and the values of `?`s appear when the text lacks them.
+    element type and the value of each `?` appear when the text lacks them.
 
     Parameters
     ----------
