@@ -434,11 +434,11 @@ def integer(value: Any) -> Any:
 
 
 def _number(word: str) -> int:
-    """Returns the value of an integer literal, such as `64u`, `0x40`, or CuTe's `_64` and `_m1`."""
-    digits = word.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").lstrip("_")
-    if re.match(r"0\d", digits):
+    """Returns the value of an integer literal, such as `64u`, `0x40`, `1'024`, or CuTe's `_64` and `_m1`."""
+    digits = word.removeprefix("cute::").rstrip("uUlL").replace("_m", "-").replace("_", "").replace("'", "")
+    if re.match(r"-?0\d", digits):
         raise Error("Write numbers in decimal, with no leading zero and no comma between thousands.")
-    return integer(int(digits, 16 if "x" in digits else 10) if len(digits) < 30 else None)
+    return integer(int(digits, 0) if len(digits) < 30 else None)
 
 
 def _arithmetic(symbol: str, left: Any, right: Any) -> Any:

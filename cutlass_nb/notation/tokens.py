@@ -22,7 +22,7 @@ _TOKEN = r"""
     | (?P<literal>   LITERALS )
     | (?P<directive> \#(?:define|undef|ifn?def|if|elif|else|endif)\b )
     | (?P<comment>   //[^\n]* | /\*.*?(?:\*/|\Z) | \#(?![A-Za-z_]\w*\ *(?:\.\w|[=<>,}]))[^\n]* )
-    | (?P<number>    (?:0x[0-9a-fA-F]+ | (?:cute::)?_[m-]?\d+ | \d+) [uUlL]{0,3} \b )
+    | (?P<number>    (?:0[xX][0-9a-fA-F]+ | 0[bB][01]+ | (?:cute::)?_[m-]?\d+ | \d+(?:['_]\d{3})*) [uUlL]{0,3} \b )
     | (?P<name>      (?:(?:(?:un)?signed|long|short|int|char)\ +){1,3}(?:(?:un)?signed|long|short|int|char)\b
                      | (?:::|\#|!(?=\w+\.))? [A-Za-z_]\w* (?: (?:\ *::\s*|\.) (?!packed\b|template\ ) [A-Za-z_]\w* )* )
     | (?P<symbol>    :: | -> | => | \+\+ | && | \|\| | \*\* | (?:<<|[-+*/%&|^<>=!])= | << | . )

@@ -40,6 +40,8 @@ def test_text_as_it_is_copied(text, meaning):
     ("text", "meaning"),
     [
         ("N = 128 // 2\nmake_layout(shape=(N,8), stride=(8,1))", "(64,8):(8,1)"),
+        ("Layout<Shape<Int<0X10>, Int<1'024>>>", "(16,1024):(1,16)"),
+        ("cute.make_layout((0b100, 1_024))", "(4,1024):(1,4)"),
         ("#define BK 32 + 8\nLayout<Int<BK * 2>>", "48:1"),
         ("tile = (4, 8)\ncute.make_layout((*tile, 2))", "(4,8,2):(1,4,32)"),
         ("tile = (4, 8)\ncute.make_layout(tile + (2,))", "(4,8,2):(1,4,32)"),
