@@ -17,7 +17,7 @@ class Program:
 
     `sources` has the text of the user's files, for messages and profiles: the main file first, and then headers by
     absolute path. A launch updates only the bytes that it stores to, or else raises `LaunchError` and changes none.
-    A kernel of a whole program has a `device`, whose memory it may also use.
+    When a whole CUDA program is run, `device` gives the kernel the memory that the host code has allocated.
     """
 
     def __init__(self, ptx: str, entry: str, sources: Mapping[str, str], device: DeviceSetup | None = None) -> None:
@@ -27,7 +27,10 @@ class Program:
     def run(
         self, grid: Dim3, block: Dim3, args: Sequence[Argument], shared_mem: int = 0, cluster: Dim3 | None = None
     ) -> None:
-        """Launches the kernel with every check on. `cluster` overrides the shape that the kernel declares."""
+        """Launches the kernel, and raises `LaunchError` at the first fault, race or other bug that a check finds.
+
+        `shared_mem` is the dynamic shared memory in bytes. `cluster` overrides the shape that the kernel declares.
+        """
         run_checked(LaunchState(self._kernel, grid, block, cluster or self._cluster, args, shared_mem, CHECKS))
 
     def profile(
@@ -40,9 +43,10 @@ class Program:
         traced_block: int = 0,
         write: Callable[[str], object] | None = None,
     ) -> Profile:
-        """Like `run`, but counts memory traffic, traces the block of that number, and lists findings in the result.
+        """Like `run`, but returns a `Profile` of the memory traffic, which lists bugs such as races instead of raising.
 
-        What the kernel prints goes to `write`, or else to standard output.
+        Every access of the block whose linear index is `traced_block` is recorded. What the kernel prints goes to
+        `write`, or else to standard output.
         """
         launch = LaunchState(self._kernel, grid, block, cluster or self._cluster, args, shared_mem, CHECKS + COUNTS)
         launch.state(Tracer).block, launch.write = traced_block, write or launch.write

@@ -9,7 +9,11 @@ from cutlass_nb.ptx.parser import PtxFunction, PtxModule, Statement, names_in
 
 
 class CallSite(NamedTuple):
-    """The operands of a `call`: a function or a register that points to one, and the label of its prototype, if any."""
+    """The operands of a PTX `call`.
+
+    `callee` names a function, or a register that points to one. For an indirect call, `prototype` is the label of its
+    `.callprototype` or `.calltargets`.
+    """
 
     callee: str
     parameters: tuple[Operand, ...]  # the return values, then the arguments
@@ -34,7 +38,11 @@ class CallGraph:
         self._descendants = functools.cache(lambda name: reachable(self._callees(name), self._callees))
 
     def targets(self, caller: PtxFunction, call: CallSite) -> list[str]:
-        """The functions that a call may go to: if it is indirect, all of its signature whose address is taken."""
+        """The names of the functions that a call in `caller` may go to.
+
+        An indirect call may go to those in its `.calltargets` list or, with no list, to any function of the right
+        signature whose address is taken.
+        """
         if call.callee in self.module.functions:
             return [call.callee]
         if call.prototype in caller.tables:

@@ -57,7 +57,7 @@ def number(text: str) -> Number:
 
 
 def _conditional(tokens: deque[str]) -> Any:
-    """Consumes a whole expression, whose loosest operator may be `?:`."""
+    """Removes a whole expression, which may be a `?:`, from the front of `tokens`, and returns its value."""
     condition = _binary(tokens, 0)
     if tokens[0] != "?":
         return condition
@@ -67,7 +67,7 @@ def _conditional(tokens: deque[str]) -> Any:
 
 
 def _binary(tokens: deque[str], level: int) -> Any:
-    """Consumes an expression whose operators all bind at least as tightly as those of `_BINARY[level]`."""
+    """Evaluates an expression from the front of `tokens`, up to an operator of lower precedence than `level`."""
     if level == len(_BINARY):
         return _unary(tokens)
     a = _binary(tokens, level + 1)
@@ -81,7 +81,7 @@ def _binary(tokens: deque[str], level: int) -> Any:
 
 
 def _unary(tokens: deque[str]) -> Any:
-    """Consumes a literal or an expression in parentheses, with any prefix operators."""
+    """Evaluates a literal or parenthesised expression, with any prefix operators, from the front of `tokens`."""
     token = tokens.popleft()
     if token in _UNARY:
         return _UNARY[token](_unary(tokens))

@@ -28,16 +28,17 @@ class BasicBlock:
     is_latch: bool = False  # an empty block at the end of a loop, where lanes gather for the next trip
     polls: bool = False  # a latch whose loop may be waiting for another thread
     endless: bool = False  # a latch whose loop no lane can leave, once it has made a trip
-    live: int = 0  # the set of registers that are live at its start
-    barriers: int = 0  # a bit for the site of each barrier that can be reached from its start
+    live: int = 0  # the bit set of the registers that are live at its start
+    barriers: int = 0  # a bit for the instruction index of each barrier that can be reached from its start
     dying: list[list[int]] = field(default_factory=list)  # the registers that each instruction is the last to use
 
 
 def build_graph(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
     """Builds a kernel's control-flow graph, and returns its entry block.
 
-    `waits` has the sites of the instructions at which lanes may have to wait, each of which starts a block. Its value
-    is true if they wait only for the rest of their warp, in which case a series of them can share a block.
+    `waits` is keyed by the index of each instruction at which lanes may have to wait, such as a barrier; each starts a
+    block. The value is true if lanes wait there only for the rest of their warp, in which case a series of such
+    instructions can share a block.
     """
     entry = _split(instructions, waits)
     blocks = _order(entry, read_registers=union(instruction.reads for instruction in instructions))
@@ -48,7 +49,10 @@ def build_graph(instructions: Sequence[Instruction], waits: Mapping[int, bool]) 
 def reachable(
     start: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]], within: Container[Node] | None = None
 ) -> list[Node]:
-    """The nodes that can be reached from `start`, in breadth-first order, optionally staying `within` some."""
+    """The nodes that can be reached from those in `start`, themselves included, in breadth-first order.
+
+    If `within` is given, only its nodes are visited.
+    """
     found, queue = dict[Node, None](), list(start)
     for node in queue:
         if node not in found and (within is None or node in within):
@@ -58,7 +62,10 @@ def reachable(
 
 
 def _split(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
-    """Cuts the instructions into basic blocks, connects these, and returns the first."""
+    """Cuts the instructions into basic blocks, connects these, and returns the entry block.
+
+    A block starts at each branch target, after each branch, and at the `waits` that `build_graph` describes.
+    """
     end = len(instructions)
     starts = {0, end}
     for instruction in instructions:
@@ -95,10 +102,11 @@ def _reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
 
 
 def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
-    """Adds a latch to each loop, and ranks the blocks: each after its predecessors, and a loop's exits after its body.
+    """Ranks the basic blocks, each after its predecessors and a loop's exits after its body, and returns them all.
 
-    A scheduler that always runs the lowest rank first then brings diverged lanes together again. Returns the blocks in
-    that order.
+    A scheduler that always runs the lowest rank first then makes diverged lanes reconverge. Each loop gains a latch: an
+    empty block that all its back edges go through. `read_registers` is the bit set of the registers that the kernel
+    reads, which shows whether a loop uses what it polls.
     """
     blocks = _reverse_postorder(entry)
     position = {block: i for i, block in enumerate(blocks)}
@@ -133,9 +141,10 @@ def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
 
 
 def _is_endless(header: BasicBlock, body: set[BasicBlock], tails: Sequence[BasicBlock]) -> bool:
-    """Whether a lane that completes one trip of a loop can never leave it.
+    """Whether a lane that completes one iteration of a loop can never leave it.
 
-    That is so if every trip passes every exit, and the loop changes nothing that the exits' conditions depend on.
+    That is so if every iteration passes every exit, and the loop changes nothing that the exits' conditions depend on.
+    `header` is the loop's first block, and `tails` are those that jump back to it.
     """
     written = union(instruction.writes for block in body for instruction in block.instructions)
     exits = [block for block in body if not body.issuperset(block.successors)]
@@ -146,7 +155,10 @@ def _is_endless(header: BasicBlock, body: set[BasicBlock], tails: Sequence[Basic
 
 
 def _inputs_of_branch(block: BasicBlock) -> int:
-    """The registers whose values on entry to a block decide its branch, or all registers (-1) if memory does too."""
+    """The bit set of the registers whose values on entry to a block decide the branch at its end.
+
+    It is -1, every register, if the condition comes from anything but plain arithmetic, such as a load.
+    """
     *rest, branch = block.instructions
     inputs = branch.reads
     for instruction in reversed(rest):
@@ -164,7 +176,10 @@ def _only_exits(block: BasicBlock) -> bool:
 
 
 def _look_ahead(blocks: Sequence[BasicBlock]) -> None:
-    """Sets each block's `live`, `dying` and `barriers`, by backward data-flow analysis."""
+    """Finds, for each block, the live registers, the last uses of registers, and the barriers that it can reach.
+
+    This is a backward data-flow analysis. It sets the blocks' `live`, `dying` and `barriers`.
+    """
     settled = False
     while not settled:
         settled = True

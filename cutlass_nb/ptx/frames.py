@@ -14,7 +14,10 @@ _TAKES_ADDRESS: dict[Operand, str] = {"%SP": "cvta.local.u64", "%SPL": "mov.u64"
 
 
 def separate_local_arrays(body: list[BodyItem]) -> list[BodyItem]:
-    """A kernel's body with its depot cut into variables, at each offset whose address the kernel takes."""
+    """Returns a kernel's body with its one local-memory variable, `__local_depot`, cut into one for each array.
+
+    An array is taken to start at each offset whose address the kernel computes.
+    """
     depots = [item for item in body if isinstance(item, Variable) and item.name.startswith("__local_depot")]
     if len(depots) != 1:
         return body
@@ -43,7 +46,7 @@ def separate_local_arrays(body: list[BodyItem]) -> list[BodyItem]:
 
 
 def _array_start(item: BodyItem) -> int:
-    """The offset in the depot of the array whose address a statement takes, or 0 if it takes none."""
+    """The offset in the stack frame of the local array whose address a statement takes, or 0 if it takes none."""
     if isinstance(item, Statement) and item.opcode == "add.u64" and item.operands[1] in _TAKES_ADDRESS:
         return item.operands[2] if isinstance(item.operands[2], int) else 0
     return 0

@@ -16,7 +16,10 @@ _MOST_CANDIDATES = 32  # the latest are kept; only deep template libraries have 
 
 
 class LineTable:
-    """Follows the `.loc` directives of one function. `candidates` has the stacks that the next statement may have."""
+    """Follows the `.loc` directives of one function, in order.
+
+    `candidates` has the chains of inlined calls that the next statement may have come from.
+    """
 
     def __init__(self) -> None:
         self.candidates: Sequence[CallStack] = [()]
@@ -24,7 +27,11 @@ class LineTable:
         self._calls: defaultdict[object, dict[CallStack, None]] = defaultdict(dict)  # by callee and caller's position
 
     def move(self, directive: str, follows_directive: bool) -> None:
-        """Takes the text after `.loc`. Straight after its caller's directive, it starts a call on that one's chain."""
+        """Updates `candidates` for one `.loc` directive, given the text after `.loc`.
+
+        `follows_directive` says that no statement lies between it and the previous one. If that one was its caller's, a
+        new inlined call starts here, on that caller's chain.
+        """
         here, caller = (tuple(map(int, part.split(",")[0].split())) for part in directive.partition("inlined_at")[::2])
         calls = self._calls[tuple(directive.split(",")[1:2]), caller]
         if follows_directive and self.candidates[0][-1:] == (caller,):
@@ -38,7 +45,11 @@ class LineTable:
 def choose_stacks(
     candidates: Sequence[Sequence[CallStack]], statements: Sequence[tuple[str, list[str]]]
 ) -> list[CallStack]:
-    """One stack for each statement of a function, given its candidates, and its opcode and register names."""
+    """Chooses the chain of inlined calls that each statement of a function came from.
+
+    Both arguments, and the result, have an entry for each statement: `candidates` has its possible chains, and
+    `statements` its opcode and the names of its registers.
+    """
     users: defaultdict[str, set[CallStack]] = defaultdict(set)  # each prefix of the stacks that use a register
     makers: dict[str, CallStack] = {}  # the first of those stacks, which usually assigns it
     uses = Counter(name for _, used in statements for name in used)
@@ -49,7 +60,10 @@ def choose_stacks(
             makers.setdefault(name, stack)
 
     def evidence(stack: CallStack, used: Iterable[str]) -> float:
-        """How strongly registers tie a statement to a stack. The use of one that many statements share says little."""
+        """Scores a chain of calls for a statement, by the `used` registers that it shares with others on that chain.
+
+        A register that many statements use counts for little.
+        """
         prefixes = [(name, stack[:length]) for name in used for length in range(1, len(stack))]
         return sum(
             (makers.get(name, ())[: len(each)] == each) + (each in users[name]) / uses[name] for name, each in prefixes
@@ -74,7 +88,11 @@ def choose_stacks(
 
 
 def _next_in_turn(stacks: Sequence[CallStack], earlier: Sequence[CallStack]) -> CallStack:
-    """Continues a round robin among `stacks`, in which each gets as many statements in a row as the first one did."""
+    """Breaks a tie among chains of calls by round robin, as the copies in an unrolled loop take turns.
+
+    `earlier` has the choices made for earlier statements that look the same. Each of `stacks` gets as many statements
+    in a row as the first choice did.
+    """
     runs = [len(list(run)) for _, run in itertools.groupby(earlier)]
     if not earlier or earlier[-1] not in stacks:
         return stacks[-1]

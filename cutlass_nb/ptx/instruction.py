@@ -27,8 +27,8 @@ class Instruction:
     site : Its index in the kernel.
     name, modifiers : The parts of its `opcode`: "ld" and ["global", "f32"] for `ld.global.f32`.
     guard : The predicate in `@p`, if there is one.
-    reads, writes : The sets of registers that it uses and assigns, the guard and the carry flag included.
-    target : For a branch, the site that it jumps to.
+    reads, writes : The bit sets of the registers that it uses and assigns, the guard and the carry flag included.
+    target : For a branch, the index of the instruction that it jumps to.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class Instruction:
 
 
 def registers_in(operand: Operand | None) -> int:
-    """The set of registers that an operand mentions."""
+    """The registers that an operand mentions, as an integer with a bit set for each register number."""
     return union(1 << leaf.number for leaf in leaves(operand) if isinstance(leaf, Register))
 
 
@@ -68,7 +68,7 @@ def union(sets: Iterable[int]) -> int:
 
 
 def members(registers: int) -> Iterator[int]:
-    """The register numbers in a set, highest first."""
+    """The numbers of the registers in a bit set, highest first."""
     while registers:
         number = registers.bit_length() - 1
         yield number

@@ -56,7 +56,10 @@ class _Inlined:
 
 
 def link(ptx: str, name: str, sources: Mapping[str, str]) -> LinkedKernel:
-    """Reads the kernel called `name` from PTX text. `sources` has the user's files, as `Locator` describes."""
+    """Reads the kernel called `name` from PTX text, and inlines all that it calls.
+
+    `sources` has the text of the user's files by path, the main file first, and gives instructions their source lines.
+    """
     module = PtxModule(ptx)
     if name not in module.functions or not module.functions[name].is_kernel:
         known = ", ".join(each.name for each in module.functions.values() if each.is_kernel) or "none"
@@ -65,7 +68,7 @@ def link(ptx: str, name: str, sources: Mapping[str, str]) -> LinkedKernel:
 
 
 class _Linker:
-    """Emits a kernel's statements, each with the scope that its names are looked up in once all labels are known."""
+    """Builds one kernel's list of instructions. Names are resolved at the end, since a branch may precede its label."""
 
     def __init__(self, module: PtxModule, kernel: PtxFunction, sources: Mapping[str, str]) -> None:
         self.module, self.kernel, self.graph = module, kernel, CallGraph(module, kernel.name)
@@ -97,6 +100,7 @@ class _Linker:
         return LinkedKernel(instructions, list(self.variables), self.kernel.cluster)
 
     def link_body(self, function: PtxFunction, copy: _Inlined) -> None:
+        """Emits the body of a function, as part of the inlined `copy` whose stack frame it uses."""
         outer, self.scope = self.scope, ChainMap({}, self.globals)
         copy.top, tops = 0, []
         locate = functools.cache(
@@ -123,6 +127,7 @@ class _Linker:
         self.scope = outer
 
     def link_statement(self, statement: Statement, function: PtxFunction, position: int, copy: _Inlined) -> None:
+        """Emits the statement at `position` in a function's body, with calls, returns and `brx` turned into `bra`."""
         guard, opcode, operands, _ = statement
         if statement.name in ("call", "brx"):
             after = Label()
@@ -148,6 +153,10 @@ class _Linker:
         return not function.is_kernel or base in self.stack_slots
 
     def link_call(self, call: CallSite, function: PtxFunction, position: int, copy: _Inlined, after: Label) -> None:
+        """Emits the call at `position` in a function's body. `after` labels the statement that follows it.
+
+        An indirect call compares its pointer with each possible target in turn.
+        """
         if call.callee in _LIBRARY and not self.module.functions[call.callee].defined:
             self.emit(f"call.{call.callee}", *call.parameters)
             if call.callee == "__assertfail":
@@ -204,7 +213,10 @@ class _Linker:
         caller.peak = max(caller.peak, base + depth * copy.step + copy.peak)
 
     def recurse(self, name: str, live: Sequence[str], copy: _Inlined) -> None:
-        """Emits a recursive call: it pushes the `live` registers, jumps to the function, and pops them on return."""
+        """Emits a recursive call of the function `name`, which is already part of the inlined `copy`.
+
+        It pushes the registers that `live` names, jumps to the function, and pops them on return.
+        """
         allowed, back, word = Label(), Label(), self.register("word", "b32")
         self.branch_if("lt.u32", copy.depth, copy.depth_limit, allowed)
         self.fail("depth", copy.depth_limit)
@@ -233,7 +245,10 @@ class _Linker:
                 self.emit("setp.ne.u32", register, word, 0)
 
     def declare(self, variable: Variable, function: PtxFunction, copy: _Inlined) -> None:
-        """Brings a declared variable into scope, as registers, a slot on the stack, or memory of its own."""
+        """Brings a variable that `function` declares into scope.
+
+        It becomes registers, a slot in the stack frame of the inlined `copy`, or memory with a fixed address.
+        """
         if variable.space == "reg":
             stem, _, count = variable.name.rstrip(">").partition("<")
             for name in [f"{stem}{i}" for i in range(int(count))] if count else [stem]:
@@ -254,7 +269,7 @@ class _Linker:
         self.scope[variable.name], self.variables[variable] = variable, None
 
     def register(self, key: object, type: str) -> Register:
-        """The register that the linker keeps for a purpose named by `key`."""
+        """A register of a PTX `type` for the linker's own use, such as for an argument. Equal keys get the same one."""
         return self.registers.setdefault(key, Register(len(self.registers), DTYPES[type]))
 
     def emit(self, opcode: str, *operands: Operand, guard: Operand | None = None) -> None:
@@ -268,7 +283,7 @@ class _Linker:
         self.emit("bra", label, guard=self.register("test", "pred"))
 
     def fail(self, reason: str, *operands: Operand) -> None:
-        """Emits `call.<reason>`, an instruction that stops the launch with a message."""
+        """Emits `call.<reason>`, a pseudo-instruction that stops the launch with the error message of that name."""
         self.emit(f"call.{reason}", *operands)
         self.emit("bra", self.exit)
 

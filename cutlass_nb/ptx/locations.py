@@ -34,7 +34,7 @@ class Location:
         return *self.callers, Location(self.file, self.line, self.text), *self.inlined
 
     def quoted(self) -> str:
-        """The line's place and text, and then those of the lines that it called, for the end of a message."""
+        """Lines of "file:line: text" to append to a message: this line's, then those of the lines that it called."""
         called = (*self.inlined[:_QUOTED_CALLS], *self.inlined[_QUOTED_CALLS:][-1:])
         return f"\n  {self}: {self.text}" + "".join(f"\n    {each}: {each.text}" for each in called)
 
@@ -55,9 +55,10 @@ class Locator:
         self.nowhere = Location(self._main, 0, "(no line information)")
 
     def locate(self, stack: CallStack, callers: tuple[Location, ...]) -> Location | None:
-        """The location for a stack of inlined calls, or None if no part of it is in the user's source.
+        """The source line to attribute an instruction to, or None if no part of it is in the user's source.
 
-        `callers` are the lines that called the function which holds the stack.
+        `stack` has its `.loc` positions through inlined calls, outermost first. `callers` are the lines that led to the
+        call of the PTX function that it is in.
         """
         chain = []
         for file, line, *_ in stack:

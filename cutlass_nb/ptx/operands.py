@@ -30,7 +30,10 @@ class Label:
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """A declared variable or kernel parameter. Until a kernel is linked, registers are variables in the space "reg"."""
+    """A declared variable or kernel parameter, in a state `space` such as "shared".
+
+    Until a kernel is linked, registers are variables too, in the space "reg".
+    """
 
     name: str
     space: str
@@ -69,9 +72,9 @@ _NAME_AND_OFFSET = re.compile(r"((?!WARP_SZ)[A-Za-z_$%][\w$.]*)([-+].*)?")
 
 
 def parse_operands(text: str, call: bool = False) -> tuple[Operand, ...]:
-    """The comma-separated operands of an instruction. Those of a `call` have lists in parentheses.
+    """Parses the comma-separated operands of an instruction. Raises ValueError for anything that is not one.
 
-    Raises ValueError for anything that is not an operand.
+    With `call`, a list in parentheses, as a `call` has for its arguments, becomes a tuple.
     """
     items = _ITEM.findall("".join(text.split()))
     return tuple(parse_operands(item[1:-1]) if call and item[0] == "(" else _parse(item) for item in items)

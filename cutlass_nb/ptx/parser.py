@@ -83,17 +83,17 @@ class PtxFunction:
 
     @functools.cached_property
     def parameters(self) -> list[Variable]:
-        """Its return values, then its parameters."""
+        """The function's return values, then its parameters."""
         return [*_declarations(self._header["results"]), *_declarations(self._header["parameters"])]
 
     @property
     def signature(self) -> list[list[int]]:
-        """The sizes in bytes of its return values and of its parameters, which an indirect call must match."""
+        """Two lists of sizes in bytes, of the return values and of the parameters. An indirect call must match them."""
         return _sizes(self._header.group("results", "parameters"))
 
     @functools.cached_property
     def body(self) -> list[BodyItem]:
-        """Its statements, declarations, labels and braces, in order."""
+        """The function's statements, declarations, labels and braces, in order."""
         body: list[BodyItem] = []
         lines, candidates, depth, previous = LineTable(), {}, 0, None
         for item in _ITEM.finditer(self._header.string, self._header.end()) if self.defined else ():

@@ -33,7 +33,7 @@ def element_of(type: str) -> np.dtype:
 
 
 def unpack(values: np.ndarray, element: np.dtype) -> np.ndarray:
-    """The elements that each value holds side by side, lowest first, along a new last axis."""
+    """Splits packed values, such as f16x2, into elements of dtype `element`, lowest first, along a new last axis."""
     return values[..., None].view(element)
 
 

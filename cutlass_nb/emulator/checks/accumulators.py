@@ -49,5 +49,8 @@ class AccumulatorCheck(Check):
                     self.report("missing wait", message, there)
 
     def _pending(self, times: np.ndarray) -> np.ndarray:
-        """The lanes that have not waited for the `wgmma` which they issued at `times`."""
+        """A mask of the lanes that have not yet waited for a `wgmma`.
+
+        `times` is when each issued it, or 0 if it did not.
+        """
         return (times > 0) & (times >= self._ordering.groups["wgmma"].waited)

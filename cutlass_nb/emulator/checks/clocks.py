@@ -22,9 +22,10 @@ _MBARRIER_AGENTS = 512  # any more mbarriers share them, which can only hide a r
 
 
 class Clocks:
-    """The vector clock of every thread in a batch. `copies` and `bulk` say whether to make room for agents.
+    """The vector clock of every thread in a batch. Asynchronous copies and `wgmma` count as extra threads, or "agents".
 
-    Threads that synchronised together have equal clocks, so they share one row of a table.
+    `copies` makes room for the agents of `cp.async`, and `bulk` for those of TMA and `wgmma` too. Threads that
+    synchronised together have equal clocks, so they share one row of a table.
     """
 
     def __init__(self, threads: int, copies: bool, bulk: bool) -> None:
@@ -46,11 +47,11 @@ class Clocks:
         self.reads_proxied = self.proxied  # the same for loads alone, for which `wgmma.wait_group` serves too
 
     def wgmma_agent(self, leader: Thread) -> Thread:
-        """The agent that runs the `wgmma` of the warpgroup whose first thread is `leader`."""
+        """The index, in a clock, of the agent that runs the `wgmma` of the warpgroup whose first thread is `leader`."""
         return 3 * self.threads + leader // WARP_SIZE
 
     def mbarrier_agent(self, offset: int) -> int:
-        """The agent that makes the bulk copies which signal the mbarrier at `offset`."""
+        """The index, in a clock, of the agent that makes the bulk copies which signal the mbarrier at `offset`."""
         number = self._mbarrier_agents.setdefault(offset, len(self._mbarrier_agents) % _MBARRIER_AGENTS)
         return self.wgmma_agent(self.threads) + number
 
@@ -61,7 +62,11 @@ class Clocks:
         return (agent - self.wgmma_agent(0)) * WARP_SIZE if agent < self.wgmma_agent(self.threads) else None
 
     def knows(self, block: np.ndarray, thread: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:
-        """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now."""
+        """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now.
+
+        The arguments are parallel arrays, with an element for each question. Both threads are in `block`. The result
+        may miss a `__syncthreads`, for which callers compare `time` with `floor`.
+        """
         known = (thread == other) | (time < self._entries(block, thread, other))
         if self.waited.any():
             waited = self.waited[block % len(self.waited), thread % self.waited.shape[1]]
@@ -69,7 +74,7 @@ class Clocks:
         return known
 
     def last_acquire(self, block: np.ndarray, thread: np.ndarray) -> np.ndarray:
-        """The time of the latest `acquire_from_outside` that happens before each thread's present."""
+        """For each (block, thread) pair, the time of the latest read of a global flag that happens before it, or 0."""
         return self._entries(block, thread, -1)
 
     def tick(self) -> int:
@@ -79,11 +84,11 @@ class Clocks:
 
     @property
     def blocks(self) -> int:
-        """How many rows it takes to tell the blocks apart: 1 for as long as all have synchronised alike."""
+        """The number of blocks in the batch, or 1 while all have synchronised alike and so share their clocks."""
         return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.reads_proxied))
 
     def sync_blocks(self, blocks: np.ndarray) -> None:
-        """A `__syncthreads` in `blocks`, a column: everything so far in each happens before everything to come."""
+        """Applies a `__syncthreads` to `blocks`, a [block, 1] mask: all so far in each happens before all to come."""
         self.now += 1
         self.floor = compact(np.where(blocks, self.now, self.floor))
         if self._unsettled:
@@ -102,7 +107,11 @@ class Clocks:
         return self._copies_clock(self.tick() * mask)
 
     def finish(self, mask: np.ndarray, agents: np.ndarray, times: np.ndarray) -> None:
-        """Each lane in `mask` learns that its agent, in `agents`, has finished what it began before the lane's time."""
+        """Records that the lanes in `mask` have waited for their asynchronous work, as with `wait_group`.
+
+        `agents[t]` is the agent that works for thread t. What it began before the lane's entry in `times` now happens
+        before that lane.
+        """
         self._carries_agents = True
         block, thread = self._lanes(mask, len(times))
         teams, team = np.unique(block * self.width + agents[thread], return_inverse=True)
@@ -111,14 +120,14 @@ class Clocks:
         self._learn(block, thread, team, clocks)
 
     def release_bulk(self, mask: np.ndarray, offset: int) -> np.ndarray:
-        """A clock in which the bulk copies that signal the mbarrier at `offset` are complete, in `mask`'s blocks."""
+        """A clock in which the bulk copies to the mbarrier at `offset` are done, for each block in `mask`."""
         self._carries_agents = True
         clock = np.zeros((len(mask), self.width), np.int32)
         clock[:, self.mbarrier_agent(offset)] = self.tick() * mask.any(axis=1)
         return clock
 
     def fence_proxy(self, mask: np.ndarray) -> None:
-        """A `fence.proxy.async`: what happens before the lanes in `mask` is now ordered before TMA and `wgmma`."""
+        """Applies a `fence.proxy.async`: what happens before the lanes in `mask` now precedes TMA and `wgmma`."""
         known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
         known = compact(np.maximum(self.proxied, known))
         self.proxied = spread(known, (len(known), self.threads))
@@ -161,7 +170,7 @@ class Clocks:
         self.fenced = np.maximum(self.fenced, released)
 
     def _entries(self, block: np.ndarray, thread: np.ndarray, column: np.ndarray | int) -> np.ndarray:
-        """One entry of the clock of each of some threads."""
+        """Entry `column` of the vector clock of each (block, thread) pair. The arguments are parallel arrays."""
         rows = self._rows[block % len(self._rows), thread]
         return np.maximum(self._table[rows, column], self._settled[block % len(self._settled), column])
 
@@ -172,13 +181,20 @@ class Clocks:
         return clock
 
     def _lanes(self, mask: np.ndarray, blocks: int) -> tuple[np.ndarray, ...]:
-        """The block and thread indices of the lanes in `mask`, after giving at least `blocks` blocks their own rows."""
+        """The block indices and the thread indices of the lanes in `mask`, as two flat arrays.
+
+        Blocks that have so far shared their clocks are first given their own, if `mask` or `blocks`, a number of
+        blocks, tells them apart.
+        """
         shape = (max(blocks, len(mask), len(self._rows), len(self.waited)), self.threads)
         self._rows = spread(self._rows, shape).copy()
         return np.nonzero(spread(mask, shape))
 
     def _gather(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, teams: int) -> np.ndarray:
-        """One clock for each of `teams` groups of lanes, which joins the clocks of the lanes whose `team` it is."""
+        """Returns one clock for each of `teams` groups of lanes: the elementwise maximum of its lanes' clocks.
+
+        `block`, `thread` and `team` are parallel arrays, which list the lanes and the group of each.
+        """
         self.now += 1
         owners, rows, _ = self._pairs(block, thread, team)
         clocks = np.zeros((teams, self.width), np.int32)
@@ -191,7 +207,10 @@ class Clocks:
         return clocks
 
     def _learn(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, clocks: np.ndarray) -> None:
-        """Joins each lane's clock with the row of `clocks` that its `team` names."""
+        """Raises the clock of each (block, thread) pair to at least `clocks[team]`.
+
+        The first three are parallel arrays.
+        """
         self._unsettled = self._carries_agents
         owners, rows, pair = self._pairs(block, thread, team)
         self._rows[block, thread] = len(self._table) + pair
@@ -200,6 +219,9 @@ class Clocks:
         self._table, self._rows = table[used], renumbered.reshape(self._rows.shape)
 
     def _pairs(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The distinct pairs of a team and a row of the table among some lanes, and which pair each lane has."""
+        """Finds the distinct combinations of a group number (`team`) and a current clock among some lanes.
+
+        Returns the group and the clock's row in the table for each combination, and then the combination of each lane.
+        """
         pairs, which = np.unique(team * len(self._table) + self._rows[block, thread], return_inverse=True)
         return *np.divmod(pairs, len(self._table)), which

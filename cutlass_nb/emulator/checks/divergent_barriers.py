@@ -28,7 +28,7 @@ _EXIT = re.compile(r'"\s*exit\s*;[^"\n]*"')  # in inline PTX
 
 
 class DivergentBarrierCheck(Check):
-    """A GPU may hang at a divergent barrier, so this stops even a profile, where other checks list a finding."""
+    """Raises `LaunchError` at a divergent `__syncthreads()`, even while profiling, because a GPU may hang there."""
 
     opcodes = ("bar",)
 
@@ -77,9 +77,10 @@ class DivergentBarrierCheck(Check):
 
 
 def _may_return(fork: Location, barrier: Location, sources: Mapping[str, str]) -> bool:
-    """Whether the source may leave the function in the statement at `fork`, or between that and the barrier.
+    """Whether the C++ source may `return` in the statement at `fork`, or between that and the `barrier`.
 
-    The branch may be in a header that the line calls, so the lines that it was inlined from count too.
+    `fork` is the line of the branch at which some threads turned away from the barrier. It may be in a header that the
+    line calls, so inlined lines count too. `sources` has the files' text by path.
     """
     texts = {PurePath(path).name: _EXIT.sub("return;", text) for path, text in sources.items()}
     leaves = _way_out(texts.values())

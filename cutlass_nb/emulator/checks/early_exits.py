@@ -13,7 +13,10 @@ from cutlass_nb.ptx.locations import Location
 
 
 class EarlyExitCheck(Check):
-    """When a block's last thread exits, each remote access to it must happen before, or precede a cluster barrier."""
+    """Reports an access to another block's shared memory that nothing orders before that block's exit.
+
+    An access after which its thread arrives at the cluster barrier is taken to be safe.
+    """
 
     opcodes = ("mapa",)
 

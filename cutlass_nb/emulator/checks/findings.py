@@ -44,7 +44,10 @@ class Check(BatchObserver):
     """An observer that looks for one kind of bug."""
 
     def report(self, kind: FindingKind, message: str, *earlier: Location, at: Location | None = None) -> None:
-        """Reports a bug `at` a line, by default the current one. The message also quotes any `earlier` lines."""
+        """Reports a bug `at` a line, by default the current one: a launch raises it, and a profile lists it.
+
+        The message also quotes any `earlier` lines, such as that of the other access in a race.
+        """
         findings, lines = self.batch.launch.state(Findings), (*earlier, at or self.batch.instruction.location)
         message += "".join(line.quoted() for line in dict.fromkeys(lines))
         if findings.stop_at_first:
@@ -52,7 +55,7 @@ class Check(BatchObserver):
         findings.certain.setdefault((kind, frozenset(lines)), Finding(kind, lines[-1].file, lines[-1].line, message))
 
     def suspect(self, kind: FindingKind, message: str) -> None:
-        """Notes that the current instruction yields an undefined value. `trials.py` decides whether that is a bug."""
+        """Notes that the current instruction yields an undefined value, to be reported only if the kernel uses it."""
         at = self.batch.instruction.location
         finding = Finding(kind, at.file, at.line, message + at.quoted())
         self.batch.launch.state(Findings).suspected.setdefault((kind, at), finding)

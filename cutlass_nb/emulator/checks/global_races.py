@@ -26,7 +26,10 @@ _BETWEEN_BLOCKS = (
 
 
 class _LaunchHistory:
-    """What the check keeps from one batch to the next: each array's shadow, and what device-wide fences released."""
+    """What the check keeps from one batch of blocks to the next: past accesses, and device-wide fences.
+
+    `released[block, thread]` is the time up to which such a fence has published that thread's accesses.
+    """
 
     def __init__(self, launch: LaunchState) -> None:
         self.now = 1  # kept in step with the clocks of every batch
@@ -36,7 +39,7 @@ class _LaunchHistory:
 
 
 class GlobalRaceCheck(Check):
-    """Checks each access against the shadow of its array. Two threads that store the same value do not race."""
+    """Checks each access against earlier ones to the same bytes. Two threads that store the same value do not race."""
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -78,7 +81,7 @@ class GlobalRaceCheck(Check):
         self._note_flag_read(access)
 
     def _tick(self) -> int:
-        """A time that is later than all so far, in every batch."""
+        """Advances the logical time, and returns one that is later than all so far, in every batch."""
         self._history.now = self._clocks.now = max(self._history.now, self._clocks.now) + 1
         return self._clocks.now
 
@@ -96,7 +99,11 @@ class GlobalRaceCheck(Check):
                 self._clocks.acquire_from_outside(access.mask)
 
     def _check(self, footprint: Footprint, values: np.ndarray | None, earlier: np.ndarray | None, verb: str) -> None:
-        """Reports the first race between an access, which may store `values`, and its cells' `earlier` records."""
+        """Reports the first race between an access, whose cells of memory are in `footprint`, and earlier accesses.
+
+        `values` is what it stores, or None for a load or an atomic. `earlier` has the packed time and thread of an
+        earlier access to each cell, or is None if there are none, and `verb` is what those did: "reads" or "writes".
+        """
         if earlier is None:
             return
         by_others = ((earlier ^ footprint.records) & THREAD != 0) & (earlier > 0)
@@ -110,7 +117,11 @@ class GlobalRaceCheck(Check):
             self._report(footprint, suspects[i], int(earlier[suspects[i]]), verb, bool(lost[i]))
 
     def _ordered(self, lanes: np.ndarray, earlier: np.ndarray, verb: str) -> np.ndarray:
-        """Whether each earlier record happens before what a lane of this batch, given by its flat index, does now."""
+        """Whether each earlier access happens before what the corresponding lane does now.
+
+        `lanes` are flat indices in this batch. `earlier` has those accesses' packed times and threads, and `verb` is
+        what they did: "reads" or "writes".
+        """
         clocks, threads = self._clocks, self.batch.threads
         (block, thread), (other_block, other) = np.divmod(lanes, threads), np.divmod(earlier & THREAD, threads)
         time, same_block = earlier >> TIME_SHIFT, other_block == self._first + block
@@ -133,9 +144,11 @@ class GlobalRaceCheck(Check):
     def _judge(
         self, footprint: Footprint, values: np.ndarray | None, suspects: np.ndarray, earlier: np.ndarray, verb: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Which of an access's unordered conflicts do harm, and which of them are lost updates.
+        """Returns two masks over an access's unordered conflicts: those that do harm, and those that are lost updates.
 
-        An update is lost if the earlier reader of a cell stores to it now too, as in `++bins[b]`.
+        `suspects` are the conflicts' indices in `footprint`, and the other arguments are as in `_check`. A store that
+        changes nothing may be harmless. An update is lost if the earlier reader of a cell stores to it now too, as in
+        `++bins[b]`.
         """
         if values is None:  # a load or an atomic
             return np.ones(len(suspects), bool), np.zeros(len(suspects), bool)
@@ -156,6 +169,7 @@ class GlobalRaceCheck(Check):
         return np.where(together, lost, changes | same_block), lost
 
     def _report(self, footprint: Footprint, i: int, earlier: int, verb: str, lost: bool) -> None:
+        """Reports the race between element `i` of `footprint` and an `earlier` access, as a lost update if `lost`."""
         batch, launch, instruction = self.batch, self.batch.launch, self.batch.instruction
         region, lane = footprint.access.region, divmod(int(footprint.lanes[i]), batch.threads)
         cluster, thread = divmod(earlier & THREAD, batch.threads)
@@ -172,6 +186,6 @@ class GlobalRaceCheck(Check):
             advice = synchronisation_advice(launch, thread, lane[1]) if same_block else _BETWEEN_BLOCKS
             if earlier >> TIME_SHIFT == self._clocks.now:
                 advice = "Either value may win. Give each thread an element of its own, or use an atomic."
-            deed = "reads" if instruction.name in ("ld", "ldu", "cp") or instruction.has("load") else "writes"
-            problem = f"{deed} {place}, which {other} {verb} at {there}, and nothing orders the two. {advice}"
+            does = "reads" if instruction.name in ("ld", "ldu", "cp") or instruction.has("load") else "writes"
+            problem = f"{does} {place}, which {other} {verb} at {there}, and nothing orders the two. {advice}"
         self.report("race", f"Global-memory race at {instruction.location}: {who} {problem}", there)

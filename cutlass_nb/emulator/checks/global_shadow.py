@@ -23,9 +23,9 @@ _DEFERRED_ADDRESSES = 1 << 18  # that are kept for an array which nothing has wr
 class TimedAccess(NamedTuple):
     """A load or store by a batch of blocks, with the time at which it was made.
 
-    `shape` is that of the batch's arrays of lanes, and `site` is the instruction's index in the kernel. `stamp` is the
-    record (time, atomic or volatile flag, thread index) of the batch's first lane. Any other lane's record is `stamp`
-    plus its flat index in the batch.
+    `shape` is the batch's (blocks, threads), and `site` is the instruction's index in the kernel. `stamp` packs the
+    time, a flag for atomic or volatile, and the launch-wide index of the batch's first thread into one integer. Adding
+    a lane's flat index in the batch gives the same for that lane.
     """
 
     access: MemoryAccess
@@ -35,7 +35,7 @@ class TimedAccess(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """The cells that an access touches, and the record to store in each.
+    """The cells of an array that an access touches, with a record for each: the access's time and thread, packed.
 
     `lanes`, `cells` and `records` are parallel arrays, with an element for each cell of `cell_width` bytes that each
     active lane covers.
@@ -60,7 +60,10 @@ class Footprint(NamedTuple):
 
 
 class GlobalShadow:
-    """The access history of one array. Most are only ever read, so until the first write, reads are merely queued."""
+    """The access history of one array, kept by cell (of up to 16 bytes) as integers that pack a time and a thread.
+
+    Most arrays are only ever read, so until the first write, reads are merely queued.
+    """
 
     def __init__(self, region: Region) -> None:
         self.sites: dict[int, int] = {}  # of the recorded accesses, by time
@@ -70,7 +73,10 @@ class GlobalShadow:
         self._deferred_addresses = 0
 
     def defer(self, read: TimedAccess) -> bool:
-        """Queues a read and returns True, unless the array has been written. The oldest reads are forgotten."""
+        """Queues a read to be recorded later and returns True, or returns False if the array has been written.
+
+        The queue is bounded, and forgets its oldest reads.
+        """
         if self._tables:
             return False
         self._deferred.append(read)
@@ -80,7 +86,10 @@ class GlobalShadow:
         return True
 
     def flatten(self, timed: TimedAccess) -> Footprint:
-        """The cells that an access touches, and its records for them. Any queued reads are recorded first."""
+        """Lists the cells that an access touches, lane by lane, without recording it.
+
+        Queued reads are recorded first.
+        """
         deferred, self._deferred = self._deferred, deque()
         for read in deferred:
             self.record_reads(self.flatten(read))
@@ -97,19 +106,25 @@ class GlobalShadow:
         return Footprint(access, shape, self._cell_width, lanes, cells, lanes + stamp)
 
     def lookup(self, table: str, cells: np.ndarray) -> np.ndarray | None:
-        """The records of some cells, or None if none of them has any."""
+        """What `table` ("writes", "reads" or "other reads") holds for some cells, or None if it has nothing for any."""
         records = self._tables[table].take(cells) if table in self._tables else None
         return records if records is not None and np.count_nonzero(records) else None
 
     def record(self, table: str, cells: np.ndarray, records: np.ndarray) -> np.ndarray:
-        """Stores records, and returns those that the cells then hold, which differ where several lanes share a cell."""
+        """Stores `records` for `cells` in a table such as "writes", and returns what those cells then hold.
+
+        That differs from `records` where several lanes share a cell, since only one of them can be kept.
+        """
         if table not in self._tables:
             self._tables[table] = sparse_zeros(self._size // self._cell_width, np.int64)
         self._tables[table][cells] = records
         return self._tables[table].take(cells)
 
     def record_reads(self, read: Footprint) -> None:
-        """Keeps two different readers of each cell, so that a writer cannot hide behind a read of its own."""
+        """Records a read, keeping two different readers of each cell.
+
+        With only one, a thread that reads and then writes a cell would hide its race with an earlier reader.
+        """
         cells, records = read.cells, read.records
         previous, latest = self.lookup("reads", cells), self.record("reads", cells, records)
         rivals = records if previous is None else np.where((latest == records) & (previous > 0), previous, records)

@@ -10,14 +10,14 @@ _CONDITIONAL_ATOMICS = ("cas", "min", "max", "or", "and", "exch")
 
 
 class Idioms:
-    """What the race checks need to know about a kernel. Sets and dictionaries are keyed by site.
+    """What the race checks need to know about a kernel. Sets and dictionaries are keyed by instruction index.
 
     Attributes
     ----------
     peeks : Plain loads of a word that an atomic then updates, as at the start of an `atomicCAS` loop or in
         `if (x > *p) atomicMax(p, x)`. A stale value does no harm there, so they do not race with atomics.
     flag_reads : Atomics and volatile loads whose result is used, through which a thread may hear from another.
-    updates : For each store that may not be repeated safely, "add to" if its value is a sum, or else "update".
+    updates : For each store that could be a lost update, the message's verb: "add to" for a sum, or else "update".
     specialised : Whether warps may have different roles, so that a `__syncthreads()` could hang the kernel.
     fences : Whether it has any fence, acquire or release, other than those of barriers.
     """
@@ -66,7 +66,10 @@ class Idioms:
 
 
 def synchronisation_advice(launch: LaunchState, first: int, second: int) -> str:
-    """A sentence on how to order two lanes of a cluster, which is safe to follow in the launch's kernel."""
+    """The sentence of a race's message that says which barrier to put between the threads `first` and `second`.
+
+    They are numbered through the blocks of a cluster. A warp-specialised kernel is never told to use `__syncthreads()`.
+    """
     if first // launch.block_lanes != second // launch.block_lanes:
         return "Synchronise the cluster between them."
     if not launch.kernel.analysis(Idioms).specialised:

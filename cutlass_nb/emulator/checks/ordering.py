@@ -13,10 +13,11 @@ from cutlass_nb.hardware import WARP_SIZE
 
 
 class CommitGroups:
-    """The groups that `commit_group` has made of one kind of each lane's asynchronous operations.
+    """Each lane's groups from `commit_group`, for one kind of asynchronous work: `cp.async`, bulk copies or `wgmma`.
 
-    Groups complete in order, so each is kept as the time of its commit. `agents` has, for each thread, the entry of
-    the clocks that does its work; there are none for `cp.async`, which the clocks follow in a quicker way.
+    Groups complete in order, so each is kept as the time of its commit. `agents` has, for each thread, the entry of the
+    vector clocks that stands for its asynchronous work. It is None for `cp.async`, which the clocks follow in a quicker
+    way.
     """
 
     def __init__(self, clocks: Clocks, agents: np.ndarray | None = None) -> None:
@@ -26,7 +27,7 @@ class CommitGroups:
         self._times: list[np.ndarray] = []  # newest first, each by lane; 0 where a lane has fewer groups
 
     def commit(self, mask: np.ndarray) -> None:
-        """The lanes in `mask` close a group."""
+        """The lanes in `mask` run `commit_group`."""
         shifted = [np.full((1, 1), self._clocks.tick()), *self._times]
         if not mask.all():
             pairs = zip(shifted, [*self._times, ZERO], strict=True)
@@ -34,7 +35,7 @@ class CommitGroups:
         self._times = shifted[:MOST_GROUPS]
 
     def wait(self, mask: np.ndarray, in_flight: int) -> None:
-        """The lanes in `mask` learn that all but their newest `in_flight` groups are complete."""
+        """The lanes in `mask` run `wait_group`: all but their newest `in_flight` groups are now complete."""
         if in_flight < len(self._times):
             times, before = self._times[in_flight], self.waited
             self.waited = compact(np.maximum(before, times * mask))
@@ -68,7 +69,7 @@ class Ordering(BatchObserver):
         self._published = self._arrived.copy()  # the clock of the arrivals in phases that have ended
 
     def agent(self, access: AsyncAccess) -> int:
-        """The entry of the clocks that stands for the unit which makes an asynchronous access."""
+        """The index of the vector clocks' entry that stands for the TMA or `wgmma` unit which makes an access."""
         if access.barrier is not None:
             return self.clocks.mbarrier_agent(access.barrier)
         thread = access.thread

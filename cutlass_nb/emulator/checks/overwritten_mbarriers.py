@@ -14,7 +14,7 @@ _MBARRIER_BYTES = 8
 
 
 class OverwrittenMbarrierCheck(Check):
-    """The store alone is not reported, because many kernels reuse an mbarrier's memory without `mbarrier.inval`."""
+    """Reports the later use, not the store: many kernels reuse an mbarrier's memory without `mbarrier.inval`."""
 
     opcodes = ("mbarrier",)
 

@@ -15,7 +15,7 @@ from cutlass_nb.ptx.instruction import Instruction
 
 
 class SharedRaceCheck(Check):
-    """Passes each access to shared memory to the `shadow`, and reports the hazards that it finds."""
+    """Passes each access to shared memory to `shadow`, the history of earlier ones, and reports the conflicts found."""
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -43,18 +43,22 @@ class SharedRaceCheck(Check):
             hazard = self.shadow.hazards.popleft()
             if batch.shared.variable_at(hazard.offset).name.startswith(LIBRARY_SCRATCH):
                 continue  # NVIDIA's code orders its accesses there by shuffles, which PTX does not promise
-            deed = f"{batch.describe(hazard.lane)} {hazard.verb} {batch.shared.describe(hazard.offset)}"
-            deed = f"at {batch.instruction.location}: {deed}, which"
+            access = f"{batch.describe(hazard.lane)} {hazard.verb} {batch.shared.describe(hazard.offset)}"
+            access = f"at {batch.instruction.location}: {access}, which"
             if hazard.other_thread is None:
                 advice = "Write it, then synchronise."
-                self.suspect("uninitialised", f"Uninitialised read {deed} nothing has written. {advice}")
+                self.suspect("uninitialised", f"Uninitialised read {access} nothing has written. {advice}")
             else:
                 other = batch.kernel.instructions[hazard.other_site]
                 kind, title, problem = self._explain(hazard, hazard.other_thread, other)
-                self.report(kind, f"{title} {deed} {problem}", other.location)
+                self.report(kind, f"{title} {access} {problem}", other.location)
 
     def _explain(self, hazard: Hazard, agent: int, other: Instruction) -> tuple[FindingKind, str, str]:
-        """A conflict's kind and title, and the end of its message: what `agent` did at `other`, and the remedy."""
+        """Returns a conflict's kind, its title, and the end of its message: the earlier access and the remedy.
+
+        That access was made at the instruction `other` by `agent`: a thread's index or, from the number of threads up,
+        an asynchronous copy or `wgmma`.
+        """
         batch, launch, thread = self.batch, self.batch.launch, self._ordering.clocks.owner(agent)
         cluster = int(batch.cluster_ids[hazard.lane[0], 0]) if batch.cluster.size > 1 else None
         doing = f"at {other.location} may still be {'writing' if hazard.other_verb == 'writes' else 'reading'}"

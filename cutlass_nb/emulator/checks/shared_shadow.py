@@ -48,14 +48,14 @@ class Hazard(NamedTuple):
 
 
 class _Cells(NamedTuple):
-    """One access, flattened to an element for each cell that each active lane covers."""
+    """One access as parallel arrays, with an element for each cell of shared memory that each active lane covers."""
 
     block: np.ndarray
     thread: np.ndarray
     cell: np.ndarray
-    record: np.ndarray
+    record: np.ndarray  # the access's time, instruction and thread, packed
     floor: np.ndarray  # records below this are from before the block's last barrier
-    verb: str
+    verb: str  # "reads" or "writes"
 
 
 @functools.lru_cache(maxsize=8)
@@ -65,7 +65,11 @@ def _every_lane(shape: tuple[int, int]) -> np.ndarray:
 
 
 class SharedShadow:
-    """The access history of `size` bytes of shared memory in each block. What it finds is added to `hazards`."""
+    """The access history of `size` bytes of shared memory in each block, by cell of up to 16 bytes.
+
+    Each access is kept as a record: an integer that packs its time, instruction and thread. Races and uninitialised
+    reads are appended to `hazards`.
+    """
 
     def __init__(self, size: int, clocks: Clocks) -> None:
         self._clocks = clocks
@@ -77,7 +81,10 @@ class SharedShadow:
         self._deferred: deque[tuple[MemoryAccess, int, int]] = deque()  # safe reads not yet entered: site and time
 
     def read(self, access: MemoryAccess, site: int, strong: bool) -> None:
-        """Checks and records a load by the instruction at `site`. Two `strong` accesses never race."""
+        """Checks and records a load by the instruction of index `site`.
+
+        It is `strong` if it is atomic or volatile, and two such accesses never race.
+        """
         if strong or not self._reads_old_writes(access):
             self._enter_deferred()
             self._read(self._flatten(access, site, strong, "reads"), strong)
@@ -106,13 +113,13 @@ class SharedShadow:
         return oldest > 0 and newest >> _TIME_SHIFT < clocks.floor.item()
 
     def _drop_old_reads(self) -> None:
-        """Forgets the deferred reads that a barrier has since ordered before everything."""
+        """Forgets the reads, queued but not yet recorded, that came before every block's last `__syncthreads`."""
         floor = int(self._clocks.floor.min())
         while self._deferred and self._deferred[0][2] < floor:
             self._deferred.popleft()
 
     def _enter_deferred(self, write: MemoryAccess | None = None) -> None:
-        """Records the deferred reads in their cells, unless a `write` is given that is clear of them all."""
+        """Records the reads that were queued as safe, unless a `write` is given that overlaps none of them."""
         if not self._deferred:
             return
         self._drop_old_reads()
@@ -123,7 +130,11 @@ class SharedShadow:
             self._enter_read(self._flatten(access, site, False, "reads", time), strong=False)
 
     def transfer(self, access: AsyncAccess, agent: int, site: int) -> None:
-        """Checks and records an access by TMA or `wgmma`, which stays in flight until `agent` is seen to finish."""
+        """Checks and records an access by TMA or `wgmma`, issued by the instruction of index `site`.
+
+        `agent` is the vector clocks' entry for the unit that makes it. It is in flight for a thread until that has
+        waited for it.
+        """
         self._enter_deferred()
         if access.kind == "copy in":
             barrier = access._replace(offsets=np.array([access.barrier]))
@@ -139,7 +150,11 @@ class SharedShadow:
         self._check_proxy(touch, self._shadow[0].ravel()[touch.cell], "writes", self._clocks.proxied)
 
     def _check_proxy(self, touch: _Cells, earlier: np.ndarray, verb: str, proxied: np.ndarray) -> None:
-        """Finds ordinary accesses among `earlier` that no proxy fence separates from an asynchronous one."""
+        """Adds a hazard if no `fence.proxy.async` separates an ordinary earlier access from the asynchronous `touch`.
+
+        `earlier` has a packed record for each element of `touch`, and `verb` says what those accesses did.
+        `proxied[block, thread]` is the time up to which that thread's accesses are fenced.
+        """
         if len(plain := np.flatnonzero((earlier > 0) & (earlier < _COPY))):
             fenced = proxied[touch.block[plain] % len(proxied), earlier[plain] & _THREAD]
             if len(unfenced := plain[earlier[plain] >> _TIME_SHIFT >= fenced]):
@@ -156,7 +171,10 @@ class SharedShadow:
         self._enter_read(touch, strong)
 
     def _enter_read(self, touch: _Cells, strong: bool) -> None:
-        """Records a read. Two different readers are kept, so that a writer cannot hide behind a read of its own."""
+        """Records a read, keeping two different readers of each cell, and logs it unless it is atomic or volatile.
+
+        With only one, a thread that reads and then writes a cell would hide its race with an earlier reader.
+        """
         _, reads, other_reads = self._shadow.reshape(3, -1)
         previous = reads[touch.cell]
         reads[touch.cell] = touch.record
@@ -171,9 +189,10 @@ class SharedShadow:
                 self._logged -= len(self._log.popleft()[0])
 
     def write(self, access: MemoryAccess, site: int, values: np.ndarray | None, copy: bool) -> None:
-        """Checks and records a store of `values`, before it is made. There are none for an atomic.
+        """Checks and records a store by the instruction of index `site`, before it is made.
 
-        A `copy` is a `cp.async`, which stays in flight until it is waited for.
+        `values` is what it stores, or None for an atomic. `copy` says that it is a `cp.async`, which stays in flight
+        until it is waited for.
         """
         self._enter_deferred(access)
         touch = self._flatten(access, site, access.strong, "writes")
@@ -199,7 +218,7 @@ class SharedShadow:
             self._check(touch, latest, "writes", differs_from_winner)
 
     def _overwrite(self, touch: _Cells) -> np.ndarray:
-        """Checks a write against earlier reads and records it. Returns the writes that it replaces."""
+        """Checks a write against earlier reads and records it. Returns each cell's record of its previous write."""
         writes, reads, other_reads = self._shadow.reshape(3, -1)
         self._check(touch, reads[touch.cell], "reads")
         if np.count_nonzero(crowded := other_reads[touch.cell] >= touch.floor):
@@ -210,7 +229,10 @@ class SharedShadow:
         return previous
 
     def _check_log(self, touch: _Cells, crowded: np.ndarray) -> None:
-        """Checks a write against the log of reads, in those `crowded` cells that have had several recent readers."""
+        """Checks a write against all recent reads, beyond the two that each cell keeps.
+
+        `crowded` has the indices, in `touch`, of the cells that have had several readers since the last barrier.
+        """
         if not self._log:
             return
         cells, records = map(np.concatenate, zip(*self._log, strict=True))
@@ -223,7 +245,7 @@ class SharedShadow:
         self._check(pairs, records[hits], "reads")
 
     def _reshape(self, repeats: int, axis: int) -> None:
-        """Splits every cell (axis 2), or the row that all blocks shared (axis 1), into `repeats` copies."""
+        """Splits each cell of the history into `repeats` (axis 2), or copies it for that many blocks (axis 1)."""
         self._shadow = self._shadow.repeat(repeats, axis)
         self._log.clear()
         self._logged = 0
@@ -231,9 +253,10 @@ class SharedShadow:
     def _check(
         self, touch: _Cells, earlier: np.ndarray, verb: str, harmful: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
-        """Adds a hazard if any of the `earlier` records, one for each element of `touch`, does not happen before it.
+        """Adds a hazard if an earlier access to one of the cells in `touch` does not happen before this one.
 
-        `verb` says what those accesses did. Given the indices of unordered elements, `harmful` picks those that count.
+        `earlier` has a packed record of such an access for each element of `touch`, and `verb` says what they did:
+        "reads" or "writes". Given the indices of the unordered elements, `harmful` returns a mask of those that count.
         """
         recent = earlier >= touch.floor
         if not np.count_nonzero(recent):
@@ -254,14 +277,21 @@ class SharedShadow:
             self.hazards.append(self._hazard(touch, suspects[0], earlier[suspects[0]], verb))
 
     def _hazard(self, touch: _Cells, i: int, earlier: int = 0, verb: str = "") -> Hazard:
-        """The hazard between element `i` of an access and the `earlier` record of its cell, or 0 for none."""
+        """The `Hazard` between element `i` of the access `touch` and an earlier access, which `verb` describes.
+
+        `earlier` is that one's packed time, instruction and thread. 0 means that nothing has written the cell.
+        """
         lane, offset = (int(touch.block[i]), int(touch.thread[i])), int(touch.cell[i]) % self._shadow.shape[2]
         time, rest = divmod(int(earlier) % _COPY, 1 << _TIME_SHIFT)
         other = rest & _THREAD if earlier else None
         return Hazard(lane, offset * self._cell_bytes, touch.verb, other, rest >> _SITE_SHIFT, verb, time)
 
     def _refine(self, width: int, blocks: int) -> int:
-        """Makes cells no wider than `width`, and gives blocks their own rows if they differ. Returns how many rows."""
+        """Prepares the history for an access of `width` bytes, which is alike in every block if `blocks` is 1.
+
+        Cells are split to be no wider than that. Returns how many blocks have a history of their own: 1 while all share
+        one.
+        """
         if width < self._cell_bytes:
             self._reshape(self._cell_bytes // width, axis=2)
             self._cell_bytes = width
@@ -271,7 +301,11 @@ class SharedShadow:
         return blocks
 
     def _flatten_async(self, access: AsyncAccess, width: int, site: int, who: int, verb: str) -> _Cells:
-        """Flattens an access of `width` bytes at each offset, alike in several blocks. Records are made for `who`."""
+        """Lists the cells that a TMA or `wgmma` access covers, with `width` bytes at each of its offsets.
+
+        `site` is the instruction's index, `who` is the thread or agent to record, with its flag bits, and `verb` is
+        "reads" or "writes".
+        """
         rows = np.flatnonzero(spread(access.blocks, (self._refine(width, len(access.blocks)), 1)))
         span = width // self._cell_bytes
         within = (access.offsets[:, None] // self._cell_bytes + np.arange(span)).ravel()
@@ -281,12 +315,16 @@ class SharedShadow:
         return _Cells(block, thread, cell, record, self._floor(block), verb)
 
     def _floor(self, block: np.ndarray) -> np.ndarray:
-        """The lowest record that comes after the last `__syncthreads` of each of some blocks."""
+        """The time of the last `__syncthreads` of each block in `block`, shifted to compare with packed records."""
         floor = self._clocks.floor
         return (floor[block, 0] if len(floor) > 1 else floor[0]) << _TIME_SHIFT
 
     def _flatten(self, access: MemoryAccess, site: int, strong: bool, verb: str, time: int | None = None) -> _Cells:
-        """Flattens an ordinary access, made now or at an earlier `time`."""
+        """Lists the cells that each lane of an ordinary load or store covers, made now or at an earlier `time`.
+
+        `site` is the instruction's index, `strong` says that it is atomic or volatile, and `verb` is "reads" or
+        "writes".
+        """
         clocks, offsets = self._clocks, compact(access.offsets)
         shape = (self._refine(access.width, max(len(offsets), len(access.mask))), clocks.threads)
         block, thread = _every_lane(shape)
@@ -302,7 +340,7 @@ class SharedShadow:
         return _Cells(block, thread, cell, record, self._floor(block), verb)
 
     def _cell_values(self, access: MemoryAccess, touch: _Cells, values: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """The bytes that some elements of a store would write, as [block, element, byte]."""
+        """The bytes of `values` that fall in the cells at indices `which` of `touch`, as [block, element, byte]."""
         assert access.region.owners is not None
         shape = (len(access.region.owners), self._clocks.threads, access.width)
         span = access.width // self._cell_bytes

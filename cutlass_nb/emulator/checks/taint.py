@@ -1,4 +1,4 @@
-"""Follows uninitialised values through registers, to catch uses that no filling of memory would reveal, as `x == 42`.
+"""Follows uninitialised values through registers, to catch uses such as `x == 42` that no fill pattern would reveal.
 
 It errs towards silence: a value is forgotten at any instruction that might mask it or move it to another lane.
 """
@@ -18,7 +18,10 @@ _OUTPUTS = ("st.global", "atom.global", "red.global")
 
 
 class Taint(BatchObserver):
-    """Stops a trial run when an uninitialised value decides a branch or reaches global memory."""
+    """Faults when an uninitialised value decides a branch or reaches global memory.
+
+    Only `trials.py`'s reruns use it.
+    """
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -30,7 +33,7 @@ class Taint(BatchObserver):
             unwritten = self.batch.observer(SharedRaceCheck).shadow.unwritten(access)
             self._fresh = unwritten if unwritten.any() else NONE
 
-    def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
+    def undefined(self, lanes: np.ndarray, title: str, problem: str) -> None:
         if self.batch.instruction.name != "shfl":  # reductions add up such values in lanes that they then ignore
             self._fresh = lanes
 
@@ -53,7 +56,10 @@ class Taint(BatchObserver):
         forbid(mask & self._tainted(registers), "uses an uninitialised value")
 
     def _result(self, fresh: np.ndarray) -> np.ndarray:
-        """The lanes in which the running instruction's result is tainted."""
+        """A mask of the lanes in which the current instruction's result depends on an uninitialised value.
+
+        `fresh` has the lanes in which the instruction has itself just loaded or produced one.
+        """
         instruction, registers = self.batch.instruction, self.batch.registers
         if any(isinstance(each, tuple) and len(each) > 1 for each in instruction.operands):  # a part may be clean
             return NONE
@@ -63,7 +69,7 @@ class Taint(BatchObserver):
         return self._tainted(instruction.reads) if instruction.name in _ARITHMETIC else fresh
 
     def _tainted(self, registers: int) -> np.ndarray:
-        """The lanes in which any of a set of registers is tainted."""
+        """A mask of the lanes in which any register of a bit set holds a value that depends on an uninitialised one."""
         lanes = NONE
         for number in members(registers):
             lanes = lanes | self._lanes.get(number, NONE)

@@ -19,8 +19,8 @@ import_siblings(__name__)
 # Events reach these in order. `Ordering` comes first, because the checks consult it.
 CHECKS: tuple[type[BatchObserver], ...] = (Ordering, *sorted(Check.__subclasses__(), key=str))
 
-# In every type, the usual filling is large and negative. These are NaN, zero, and large and positive.
-_FILLINGS = (b"\xff\x7f", b"\x00", b"\x7b")
+# In every type, the usual pattern is large and negative. These are NaN, zero, and large and positive.
+_FILL_PATTERNS = (b"\xff\x7f", b"\x00", b"\x7b")
 
 
 def run_checked(launch: LaunchState, stop_at_first: bool = True) -> list[Finding]:
@@ -36,7 +36,7 @@ def run_checked(launch: LaunchState, stop_at_first: bool = True) -> list[Finding
         if findings.suspected and not isinstance(error, FindingError):
             raise LaunchError(f"{error}\nThis may be the cause. {_suspects(findings)}") from None
         raise
-    if findings.suspected and any(_differs(launch, filling) for filling in _FILLINGS):
+    if findings.suspected and any(_differs(launch, fill_pattern) for fill_pattern in _FILL_PATTERNS):
         if stop_at_first:
             raise FindingError(_suspects(findings))
         findings.certain |= findings.suspected
@@ -44,9 +44,12 @@ def run_checked(launch: LaunchState, stop_at_first: bool = True) -> list[Finding
     return sorted(findings.certain.values(), key=lambda finding: (finding.file, finding.line))
 
 
-def _differs(launch: LaunchState, filling: bytes) -> bool:
-    """Whether a silent repeat of a finished launch, with another filling, fails, or prints or stores anything else."""
-    trial = dataclasses.replace(launch, observers=(*CHECKS, Taint), filling=filling, write=len)
+def _differs(launch: LaunchState, fill_pattern: bytes) -> bool:
+    """Reruns a finished launch with `fill_pattern` as the bytes of unwritten memory, and returns whether that matters.
+
+    It matters if the rerun fails, or prints or stores anything different. The rerun has no visible effect.
+    """
+    trial = dataclasses.replace(launch, observers=(*CHECKS, Taint), fill_pattern=fill_pattern, write=len)
     trial.state(Findings).stop_at_first = False
     try:
         dispatch(trial)

@@ -7,9 +7,9 @@ from cutlass_nb.emulator.machine.lanes import first
 
 
 class UndefinedValueCheck(Check):
-    """Like an uninitialised read, an undefined result is only a suspect: correct kernels compute and discard them."""
+    """Notes each undefined result, to be reported only if it is used: correct kernels compute and discard them."""
 
-    def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
+    def undefined(self, lanes: np.ndarray, title: str, problem: str) -> None:
         here, who = self.batch.instruction.location, self.batch.describe(first(lanes))
-        message = f"{title} at {here}: {who} {deed}."
+        message = f"{title} at {here}: {who} {problem}."
         self.suspect("uninitialised" if self.batch.instruction.name == "shfl" else "undefined", message)

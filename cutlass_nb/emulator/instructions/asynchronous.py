@@ -26,7 +26,7 @@ _GROUPS = [f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk", "w
 
 @decodes(*_GROUPS, "cp.async.wait_all", "wgmma.fence")
 def _group(form: Form) -> Action:
-    """Commits a group of asynchronous work, or waits for all but the newest groups. `wgmma.fence` does neither."""
+    """Decodes `commit_group`, `wait_group` and `wait_all` of every kind, and `wgmma.fence`, which does neither."""
     has = form.instruction.has
     queue: Queue = "wgmma" if form.name == "wgmma" else "bulk" if has("bulk") else "cp.async"
     commits, waits = has("commit_group", "wait_all"), has("wait_group", "wait_all")
@@ -49,7 +49,10 @@ def _group(form: Form) -> Action:
 
 @decodes("cp.async.ca", "cp.async.cg")
 def _copy(form: Form) -> Action:
-    """An optional fourth operand limits the bytes read, or is a predicate to read none. The rest are zero-filled."""
+    """Decodes `cp.async` from global to shared memory.
+
+    An optional fourth operand limits the bytes read, or is a predicate to read none. The rest are filled with zeros.
+    """
     if (form.space(), form.space()) != ("shared", "global"):
         raise Unsupported
     form.ignore("L2::")
@@ -90,7 +93,10 @@ def _holds(operand: Operand, type: str) -> bool:
 
 @decodes("cp.async.mbarrier.arrive")
 def _arrive_after_copies(form: Form) -> Action:
-    """Without `.noinc`, the pending count goes up before the arrival brings it down, which leaves only the ordering."""
+    """Decodes `cp.async.mbarrier.arrive`, which makes an mbarrier's phase wait for the thread's earlier copies.
+
+    It counts as an arrival only with `.noinc`. Otherwise the pending count goes up by one first, so it is unchanged.
+    """
     form.choice("b64")
     counts, find = np.full((1, 1), int(form.flag("noinc"))), _finder(form, form.operands[0])
 
@@ -105,7 +111,7 @@ def _arrive_after_copies(form: Form) -> Action:
 
 @decodes("st.async", "red.async")
 def _store_and_signal(form: Form) -> Action:
-    """A store or a reduction, made at once, whose bytes are then counted in at an mbarrier with a release."""
+    """Decodes `st.async` and `red.async`: a store or reduction that then completes its bytes at an mbarrier."""
     form.choice("mbarrier::complete_tx::bytes")
     plain = copy.copy(form)
     plain.modifiers, plain.operands = list(form.modifiers), form.operands[:2]
@@ -155,7 +161,10 @@ def _mbarrier(form: Form) -> Action:
 
 
 def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
-    """`mbarrier.arrive`. Its result, a token for `test_wait`, holds the phase and pending count before the arrival."""
+    """Decodes `mbarrier.arrive` or, with `drop`, `arrive_drop`. It is a release if `ordered`, and otherwise relaxed.
+
+    Its result, a token for `test_wait`, holds the phase and the pending count before the arrival.
+    """
     may_complete = not form.flag("noComplete")
     expects = form.flag("expect_tx")
     result, pointer, amount = (*form.operands, 1)[:3]
@@ -182,7 +191,10 @@ def _arrive(form: Form, ordered: bool, drop: bool) -> Action:
 
 
 def _test(form: Form, ordered: bool) -> Action:
-    """`test_wait` and `try_wait`. Neither pauses here: the loop around it gives way to other threads."""
+    """Decodes `mbarrier.test_wait` and `try_wait`, which are acquires if `ordered`, and otherwise relaxed.
+
+    Neither blocks here: the scheduler runs other threads between the iterations of the loop around it.
+    """
     by_parity = form.flag("parity")
     write, find = form.destination(form.operands[0], "pred"), _finder(form, form.operands[1])
     phases = form.source(form.operands[2], "s32" if by_parity else "s64")
@@ -198,9 +210,10 @@ def _test(form: Form, ordered: bool) -> Action:
 
 
 def _finder(form: Form, operand: Operand, initialising: bool = False) -> Finder:
-    """A function that yields each mbarrier which the active lanes address, with those lanes.
+    """Returns a function of a batch that yields each mbarrier at the address `operand`, with a mask of its lanes.
 
-    To observers, `mbarrier.init` is an ordinary store, and every other operation a strong load.
+    It faults on an uninitialised mbarrier unless `initialising`. To the race checks, `mbarrier.init` is an ordinary
+    store, and every other operation is like a volatile load.
     """
     space = form.space()
     address = form.address(operand, space)

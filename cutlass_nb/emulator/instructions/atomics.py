@@ -58,9 +58,10 @@ def _atomic(form: Form) -> Action:
 def update_in_turn(
     name: str, flushes: bool, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray
 ) -> np.ndarray:
-    """Applies an atomic operation to `memory[index]`, with a row of `arguments` each. Returns the old values.
+    """Applies the atomic operation `name`, such as "add", to each `memory[index[i]]` in turn. Returns the old values.
 
-    With `flushes`, a float addition treats subnormal numbers as zero.
+    `arguments[i]` has the operands: two for "cas", otherwise one. With `flushes`, a float addition treats subnormal
+    numbers as zero.
     """
     update = UPDATES[name]
     if memory.dtype.kind == "f" or memory.dtype == DTYPES["bf16"]:
@@ -69,7 +70,10 @@ def update_in_turn(
 
 
 def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
-    """The function for a floating-point atomic. `terms` are the values that it will see; `flushes` is `.ftz`."""
+    """Returns the function (old, operand) -> new for the floating-point atomic `name`: "add", "min" or "max".
+
+    `flushes` is `.ftz`. `terms` are all the values that it will be given; if none is unusual, it is plain `np.add`.
+    """
     if name != "add":
         return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))
     if all(np.isfinite(x).all() and not (flushes and ((x != 0) & (np.abs(x) < 2.0**-100)).any()) for x in terms):
@@ -78,7 +82,10 @@ def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
 
 
 def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
-    """Applies `update` to `memory[index]` as if one lane at a time, and returns the old value that each lane found."""
+    """Sets `memory[index[i]] = update(memory[index[i]], *arguments[i])` as if for one i at a time.
+
+    Returns the old value that each found.
+    """
     order = np.argsort(index, kind="stable")
     cells, starts, lengths = np.unique(index[order], return_index=True, return_counts=True)
     found = np.empty(len(index), memory.dtype)

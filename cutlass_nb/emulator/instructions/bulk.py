@@ -26,7 +26,7 @@ _NAN_FILL = b"\xf7\x7f" * 4  # a NaN in every float type
 
 
 class _GlobalElements(NamedTuple):
-    """The side of a copy that is in global memory: each element's index in the region, and whether it is in bounds.
+    """The global-memory side of a TMA copy: each element's index in the `region`, and whether it is in bounds.
 
     `positions` and `inside` are indexed [block, element]. Elements out of bounds are not stored, and load as zeros
     unless the tensor map asks for NaN.
@@ -40,7 +40,7 @@ class _GlobalElements(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The bytes that are in bounds."""
+        """The number of bytes that are in bounds, in all the blocks together."""
         return int(np.count_nonzero(self.inside)) * self.dtype.itemsize
 
     def _memory(self) -> np.ndarray:
@@ -65,7 +65,8 @@ class _GlobalElements(NamedTuple):
             update_in_turn(reduction, flushes, self._memory().view(self.dtype), index, values.view(self.dtype)[:, None])
 
 
-# Given a request, the value that its blocks agree on and a shared address: the elements, and their vectors' places.
+# Takes a request, the value that its blocks agree on, and the copy's shared address. Returns the global side of the
+# copy, and the shared address of each of its 16-byte vectors.
 _Plan = Callable[[AsyncRequest, int, int], tuple[_GlobalElements, np.ndarray]]
 
 
@@ -119,7 +120,10 @@ def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) ->
 
 
 def _store(form: Form, reduction: str | None, common: Reader, plan: _Plan) -> Action:
-    """A copy from shared to global memory, which completes through a bulk group."""
+    """Decodes a copy from shared to global memory, and returns the function that executes it.
+
+    `reduction` is the operation of a `cp.reduce`, such as "add". `common` and `plan` are as in `_load`.
+    """
     sources = form.address(form.operands[1], "shared")
 
     def run(batch: Batch) -> None:
@@ -135,7 +139,10 @@ def _store(form: Form, reduction: str | None, common: Reader, plan: _Plan) -> Ac
 
 
 def _between_blocks(form: Form, reduction: str | None, dtype: np.dtype) -> Action:
-    """A copy from a block's shared memory to that of another in its cluster."""
+    """Decodes a copy from a block's shared memory to that of another in its cluster.
+
+    `reduction` is the operation of a `cp.reduce`, such as "add", on elements of `dtype`.
+    """
     reads = [*(form.address(form.operands[i], "shared") for i in (0, 1, 3)), form.source(form.operands[2], "u32")]
 
     def run(batch: Batch) -> None:
@@ -159,7 +166,11 @@ def _in_block(address: int, rank: int) -> int:
 
 
 def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, array: str, atomic: bool = False) -> np.ndarray:
-    """Counts in, at the mbarrier at `offset`, a copy to the shared offsets `places`. Returns the vectors to write."""
+    """Tells the checks of a copy into shared memory, and completes its bytes at the mbarrier at `offset`.
+
+    `places` are the offsets of its 16-byte vectors, `array` names its source, and `atomic` says that it is a reduction.
+    Returns the indices at which the caller must write the vectors.
+    """
     batch, barrier = request.batch, request.batch.mbarriers.get(offset)
     request.require(
         barrier and request.values(barrier.valid).all(),
@@ -178,7 +189,7 @@ def _deliver(request: AsyncRequest, places: np.ndarray, offset: int, array: str,
 
 
 def _vectors(request: AsyncRequest, start: int, size: int) -> np.ndarray:
-    """The offsets of the 16-byte vectors in `size` bytes from `start`, both of which must be multiples of 16."""
+    """The offsets of the 16-byte vectors in `size` bytes from `start`. Faults unless both are multiples of 16."""
     request.require(
         0 < size <= request.batch.cluster.stride and size % VECTOR_BYTES == 0,
         f"copies {size} bytes in bulk, but that must be a positive multiple of 16 that fits in shared memory",
@@ -190,7 +201,10 @@ def _vectors(request: AsyncRequest, start: int, size: int) -> np.ndarray:
 def _global(
     request: AsyncRequest, addresses: np.ndarray, size: int, spaces: tuple[str, ...]
 ) -> tuple[Region, np.ndarray]:
-    """The region that holds `size` bytes at each of some generic addresses, and their offsets into it."""
+    """The region of memory that some generic `addresses` point into, and their byte offsets in it.
+
+    Faults unless it is in one of the state `spaces`, and has `size` bytes at each address.
+    """
     memory = request.batch.launch.memory
     region, base = memory.find(memory.slots(addresses[:1]).item())
     offsets = addresses - base
@@ -209,7 +223,11 @@ def _global(
 
 
 def _contiguous(form: Form, position: int, dtype: np.dtype) -> tuple[Reader, _Plan]:
-    """Plans a copy of contiguous bytes. Blocks are handled together if they agree on its size and its array."""
+    """Decodes the global side, operand number `position`, of a bulk copy with no tensor map.
+
+    Returns two functions. The first reads a key, made of the copy's array and size, that blocks must share to be
+    handled together. The second computes a request's global elements and shared addresses.
+    """
     addresses, sizes = form.address(form.operands[position], "global"), form.source(form.operands[2], "u32")
 
     def plan(request: AsyncRequest, common: int, shared: int) -> tuple[_GlobalElements, np.ndarray]:
@@ -223,7 +241,11 @@ def _contiguous(form: Form, position: int, dtype: np.dtype) -> tuple[Reader, _Pl
 
 
 def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[Reader, _Plan]:
-    """Plans a copy of one box of a tensor map. Blocks are handled together if they use the same map."""
+    """Decodes the tensor map and its `axes` coordinates, operand number `position`, of a TMA load or store.
+
+    Returns two functions. The first reads the map's address, which blocks must share to be handled together. The second
+    computes the global elements and shared addresses of a request's box.
+    """
     if not isinstance(pointer := form.operands[position], Address):
         raise Unsupported
     corner = form.sources(pointer.coordinates[::-1], "s32")
@@ -255,15 +277,15 @@ def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[R
 
 
 def _tensor_map(request: AsyncRequest, address: int) -> tuple[Region, int, TiledMap]:
-    """Reads the tensor map at a generic address: its array's region, the array's offset there, and the rest."""
+    """Reads the tensor map at a generic address: its array's region, the array's byte offset there, and its fields."""
     holder, (offset,) = _global(request, np.array([address]), TENSOR_MAP_BYTES, ("param", "const", "global"))
     request.require(offset % 64 == 0, "uses a misaligned tensor map: its address must be a multiple of 64")
     encoded = holder.fetch(offset + np.arange(TENSOR_MAP_BYTES))[0, offset : offset + TENSOR_MAP_BYTES]
     try:
         tiled = decode_tensor_map(encoded[8:].tobytes())
     except Error as error:
-        deed = f"finds no tensor map at {holder.describe(offset)}. {error} Pass one made by cn.tensor_map"
-        raise Fault(request.lanes, deed) from None
+        problem = f"finds no tensor map at {holder.describe(offset)}. {error} Pass one made by cn.tensor_map"
+        raise Fault(request.lanes, problem) from None
     region, (start,) = _global(request, encoded[:8].view(np.int64), tiled.geometry.itemsize, ("global",))
     return region, int(start), tiled
 

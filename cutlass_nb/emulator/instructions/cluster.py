@@ -24,7 +24,11 @@ def _cluster_barrier(form: Form) -> Action:
 
 
 def _shared_address(form: Form) -> tuple[str, int, Reader]:
-    """Decodes a shared or generic address operand: its type, its window's base, and a reader of offsets."""
+    """Decodes the address operand of `mapa` or `getctarank`, which may be shared or generic.
+
+    Returns its PTX type, the base of the shared window (0 for a shared address), and a function that reads the address
+    less that base.
+    """
     window, type = 0 if form.space() else WINDOWS["shared"], form.choice("u32", "u64")
     read = form.source(form.operands[1], type)
     return type, window, lambda batch: read(batch).astype(np.int64) - window

@@ -18,7 +18,7 @@ _REDUCTIONS = {
 
 @decodes("bra")
 def _jump(form: Form) -> Action:
-    """The scheduler makes the jump. The linker has turned `ret`, `exit`, `call` and `brx` into `bra`."""
+    """Decodes `bra`, into which the linker also turns `ret`, `exit`, `call` and `brx`. The scheduler makes the jump."""
     form.flag("uni")
     if form.instruction.target is None:
         raise Unsupported
@@ -28,11 +28,11 @@ def _jump(form: Form) -> Action:
 @decodes("trap", "brkpt")
 def _trap(form: Form) -> Action:
     def run(batch: Batch) -> None:
-        deed = "executes a trap" if form.name == "trap" else "reaches a breakpoint, with no debugger"
+        problem = "executes a trap" if form.name == "trap" else "reaches a breakpoint, with no debugger"
         if any("%envreg1" in each.operands for each in batch.kernel.instructions):  # where the grid's barrier is found
-            deed += ", as this_grid().sync() does unless the launch is cooperative, which Kernel's never are"
-            deed += ". Split the kernel into two launches there"
-        raise Fault(batch.active, deed)
+            problem += ", as this_grid().sync() does unless the launch is cooperative, which Kernel's never are"
+            problem += ". Split the kernel into two launches there"
+        raise Fault(batch.active, problem)
 
     return run
 

@@ -1,8 +1,8 @@
-"""The table of decoders, and the `Form` through which a decoder takes an instruction apart.
+"""The table of decoders, which turn PTX instructions into functions of a batch of blocks, and their helper `Form`.
 
-A decoder runs once for each instruction of a kernel. It claims the modifiers that it understands, and returns the
-function that executes the instruction on a batch. A modifier that nobody claims gets the instruction refused, so
-nothing is ever ignored in silence.
+A decoder runs once for each instruction of a kernel. It consumes the modifiers that it understands, and returns an
+`Action`: the function that executes the instruction. An instruction with a modifier left over is refused, so nothing is
+ever ignored in silence.
 """
 
 from collections import defaultdict
@@ -19,7 +19,7 @@ from cutlass_nb.ptx.operands import SINK, Address, Negated, Operand, Register, V
 from cutlass_nb.ptx.types import DTYPES, constant, raw
 
 Function = Callable[..., np.ndarray]
-Undefined = tuple[Function, str, str]  # a test of the operands, and the title and deed of the finding
+Undefined = tuple[Function, str, str]  # a test of the operands, and the title and problem of the finding
 Decoder = Callable[["Form"], Action]
 DECODERS: defaultdict[str, list[tuple[Collection[str], Decoder]]] = defaultdict(list)
 
@@ -30,7 +30,7 @@ _UNWRITTEN = {raw(dtype): constant(0xCDCDCDCDCDCDCDCD, raw(dtype)) for dtype in 
 
 
 class Unsupported(Exception):
-    """Raised by a decoder to refuse a form of its instruction."""
+    """Raised by a decoder for modifiers or operands that the emulator does not support."""
 
 
 def decodes(*prefixes: str, types: Collection[str] = ()) -> Callable[[Decoder], Decoder]:
@@ -58,8 +58,12 @@ def elementwise(name: str, types: Collection[str], signature: str, function: Fun
 def partial_function(
     name: str, types: Collection[str], signature: str, function: Function, undefined: Undefined
 ) -> None:
-    """Like `elementwise`, for an instruction whose result PTX leaves undefined for some operands."""
-    excludes, title, deed = undefined
+    """Like `elementwise`, for an instruction whose result PTX leaves undefined for some operands.
+
+    `undefined` has a function of the operands that is true for those, and then the title of the finding and the words
+    that say what the thread did.
+    """
+    excludes, title, problem = undefined
 
     @decodes(name, types=types)
     def decode(form: "Form") -> Action:
@@ -69,7 +73,7 @@ def partial_function(
         def run(batch: Batch) -> None:
             operands = [read(batch) for read in reads]
             values, outside = function(*operands), batch.active & excludes(*operands)
-            write(batch, batch.undefined(values, outside, title, deed) if outside.any() else values)
+            write(batch, batch.undefined(values, outside, title, problem) if outside.any() else values)
 
         return run
 
@@ -84,13 +88,14 @@ def no_effect(prefix: str, *modifiers: str) -> None:
 
 
 def nothing(batch: Batch) -> None:
-    """The action of an instruction that has no effect in the emulator, or only steers the scheduler."""
+    """Does nothing: it executes the instructions that have no effect in the emulator, or only steer the scheduler."""
 
 
 class Form:
-    """One instruction in the course of being decoded: its unclaimed `modifiers`, and readers and writers of operands.
+    """One instruction being decoded. Its methods consume `modifiers`, and make functions that read and write operands.
 
-    A decoder may set `cost`, `gate` and `meet`, as in `Step`. `addresses` has those of the kernel's variables.
+    A decoder may set `cost`, `gate` and `meet`, which `Step` describes. `addresses` has those of the kernel's
+    variables.
     """
 
     def __init__(self, instruction: Instruction, addresses: Mapping[Variable, int]) -> None:
@@ -102,7 +107,7 @@ class Form:
         self.product: Any = None  # set by an `mma` that can be joined with its neighbours
 
     def decode(self) -> Step:
-        """Runs the instruction's decoder. Raises `Unsupported` if it has none, or any modifier is left unclaimed."""
+        """Runs the instruction's decoder. Raises `Unsupported` if it has none, or if a modifier is left unconsumed."""
         last_type = next((word for word in reversed(self.modifiers) if word in DTYPES), None)
         for length in range(min(3, len(self.modifiers)), -1, -1):
             for types, decoder in DECODERS.get(".".join([self.name, *self.modifiers[:length]]), ()):
@@ -115,7 +120,7 @@ class Form:
         raise Unsupported
 
     def option(self, *choices: str) -> str | None:
-        """Claims and returns the first modifier that is among `choices`, or returns None."""
+        """Consumes and returns the first modifier that is among `choices`, or returns None."""
         for word in self.modifiers:
             if word in choices:
                 self.modifiers.remove(word)
@@ -123,41 +128,44 @@ class Form:
         return None
 
     def choice(self, *choices: str) -> str:
-        """Like `option`, but refuses the instruction if it has none of the `choices`."""
+        """Consumes and returns the first modifier that is among `choices`, or raises `Unsupported`."""
         if word := self.option(*choices):
             return word
         raise Unsupported
 
     def flag(self, word: str) -> bool:
-        """Claims a modifier, and returns whether the instruction has it."""
+        """Consumes a modifier, and returns whether the instruction has it."""
         return self.option(word) is not None
 
     def type(self) -> str:
-        """Claims and returns the next type, such as "f32"."""
+        """Consumes and returns the next type, such as "f32"."""
         return self.choice(*DTYPES)
 
     def ignore(self, *prefixes: str) -> None:
-        """Claims all modifiers that start with any of `prefixes`, such as cache hints, which change nothing here."""
+        """Consumes all modifiers that start with any of `prefixes`, such as cache hints, which change nothing here."""
         self.modifiers = [word for word in self.modifiers if not word.startswith(prefixes)]
 
     def space(self) -> str | None:
-        """Claims and returns the next state space, such as "shared". None means generic addressing."""
+        """Consumes and returns the next state space, such as "shared". None means generic addressing."""
         space = self.option(*_SPACES)
         return space and space.partition("::")[0]
 
     def memory_order(self) -> str | None:
-        """Claims an access's memory order, scope and cache hints, and returns the order. None is a weak access."""
+        """Consumes an access's memory order, scope and cache hints, and returns the order. None is a weak access."""
         self.ignore("cta", "cluster", "gpu", "sys", "weak", "L1::", "L2::")
         return self.option(*MEMORY_ORDERS)
 
     def integer(self, position: int) -> int:
-        """The value of an operand that must be a constant integer."""
+        """The value of the operand at index `position`. Raises `Unsupported` unless it is a constant integer."""
         if not isinstance(value := self.operands[position], int):
             raise Unsupported
         return value
 
     def apply(self, function: Function, result: str, *sources: str) -> Action:
-        """The action `first operand = function(*the other operands)`, given the PTX type of each operand."""
+        """Returns the function that executes `first operand = function(*the other operands)` on a batch.
+
+        `result` and `sources` are the PTX types of those operands.
+        """
         if len(self.operands) != 1 + len(sources):
             raise Unsupported
         write = self.destination(self.operands[0], result)
@@ -263,6 +271,6 @@ def _register_reader(register: Register, dtype: np.dtype) -> Reader:
 
 
 def _plain_registers(operand: Operand, type: str) -> list[int]:
-    """The numbers of a vector's registers, if it has nothing else and they all hold `type` with no cast."""
+    """The register numbers of a vector operand, or [] unless it has only registers that need no cast to `type`."""
     numbers = [each.number for each in elements(operand) if isinstance(each, Register) and each.dtype == DTYPES[type]]
     return numbers if len(numbers) == len(elements(operand)) else []

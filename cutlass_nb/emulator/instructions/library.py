@@ -1,4 +1,4 @@
-"""The calls that the linker leaves as instructions: `printf`, `assert` and `free`, and those for failures."""
+"""Device-side `printf`, `assert` and `free`, and the pseudo-calls with which the linker reports a failure."""
 
 import ctypes
 import re
@@ -51,12 +51,15 @@ def _argument(batch: Batch, slot: Reader, type: str = "s64") -> np.ndarray:
 
 
 def _each(batch: Batch, values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The values of the lanes in `mask`, in order of block and then thread."""
+    """Picks the lanes in `mask` out of `values`, as a flat array in order of block and then thread."""
     return spread(values, batch.shape)[spread(mask, batch.shape)]
 
 
 def _strings(batch: Batch, addresses: np.ndarray, mask: np.ndarray, longest: np.ndarray) -> list[str]:
-    """The C string of each lane in `mask`, with a character for each byte."""
+    """Reads the C string at the address of each lane in `mask`, up to `longest` bytes, as Latin-1.
+
+    Null gives "(null)".
+    """
     columns, unfinished = [], mask & (addresses != 0)
     for i in range(_LONGEST_STRING):
         byte = _load(batch, addresses + i, unfinished & (i < longest), "u8")
@@ -82,7 +85,10 @@ def _readable(text: str) -> str:
 
 
 def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> None:
-    """`vprintf`. Lanes print in order of block and then thread, and each returns how many arguments it used."""
+    """Runs `vprintf`. Lanes print in order of block and then thread, and each returns how many arguments it used.
+
+    `result`, `format` and `arguments` read the stack addresses of its return value and of its two parameters.
+    """
     launch, formats, packed = batch.launch, _argument(batch, format), _argument(batch, arguments)
     used = np.full((1, 1), -1, np.int32)
     lines: dict[int, str] = {}
@@ -103,7 +109,11 @@ def _print(batch: Batch, result: Reader, format: Reader, arguments: Reader) -> N
 
 
 def _render(batch: Batch, text: str, packed: np.ndarray, lanes: np.ndarray, room: int) -> dict[int, str]:
-    """The text that each lane prints, by lane number, up to `room` characters. `packed` points to its arguments."""
+    """Formats a `printf` for each of `lanes`, and returns the strings by flat lane index.
+
+    `text` is the format, and `packed` has each lane's pointer to its arguments. Once `room` characters are used up, the
+    remaining lanes are left out.
+    """
     offset = 0
 
     def take(type: str) -> np.ndarray:
@@ -139,7 +149,7 @@ def _render(batch: Batch, text: str, packed: np.ndarray, lanes: np.ndarray, room
 
 
 def _format(conversion: str, width: int, precision: int, value: float | str) -> str:
-    """Formats one field with the host's C library, as CUDA does. `conversion` takes its width and precision as `*`."""
+    """Formats one `printf` field with the host's C library, as CUDA does. `conversion` is like "%-*.*f"."""
     snprintf, buffer = ctypes.CDLL(None).snprintf, ctypes.create_string_buffer(2 * _LONGEST_STRING)
     snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p  # the rest are variadic
     passed = value.encode("latin-1") if isinstance(value, str) else np.ctypeslib.as_ctypes(np.array(value))
@@ -153,7 +163,10 @@ def _fail_assertion(batch: Batch, expression: Reader, *_: Reader) -> None:
 
 
 def _free(batch: Batch, pointer: Reader) -> None:
-    """Every virtual destructor mentions `free`, so it is not refused as `malloc` is."""
+    """Runs `free`, which faults unless the pointer is null.
+
+    There is no device-side `malloc` here, but `free` must be accepted because every virtual destructor mentions it.
+    """
     forbid(batch.active & (_argument(batch, pointer) != 0), "frees memory that did not come from a device-side malloc")
 
 

@@ -13,7 +13,7 @@ from cutlass_nb.ptx.types import DTYPES, WIDEST_ACCESS
 
 @decodes("mov")
 def _move(form: Form) -> Action:
-    """Copies a value, or packs a vector of narrower values into it, or unpacks it into one."""
+    """Decodes `mov`, which copies a value, packs a vector `{a, b}` into one register, or unpacks one into a vector."""
     type, (targets, sources) = form.type(), map(elements, form.operands)
     if len(targets) == len(sources) == 1:
         form.operands = (*targets, *sources)
@@ -50,7 +50,10 @@ def _is_in_space(form: Form) -> Action:
 
 
 def _transfer(form: Form, pointer: Operand) -> tuple[str | None, str, Callable[[Batch], Iterator[MemoryAccess]]]:
-    """Decodes what loads and stores have in common: the memory order, the type, and a function for the accesses."""
+    """Decodes what `ld` and `st` have in common. `pointer` is the address operand.
+
+    Returns the memory order (None for a weak access), the PTX type, and a function that yields a batch's accesses.
+    """
     space, order, type = form.space(), form.memory_order(), form.type()
     form.ignore("nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt")
     address, dtype, count = form.address(pointer, space), DTYPES[type], int((form.option("v2", "v4") or "v1")[1])
@@ -99,7 +102,7 @@ def _store(form: Form) -> Action:
 
 @decodes("createpolicy")
 def _cache_policy(form: Form) -> Action:
-    """A cache policy is opaque, and the emulator has no cache, so every policy is 0."""
+    """Decodes `createpolicy`. A cache policy is opaque, and the emulator has no cache, so every policy is 0."""
     form.ignore("fractional", "range", "cvt", "global", "L2")
     form.operands = (form.operands[0], 0)
     return form.apply(lambda policy: policy, form.type(), "b64")

@@ -12,9 +12,10 @@ from cutlass_nb.ptx.operands import SINK, Operand, elements
 
 
 def meet(batch: Batch, parties: Sequence[tuple[Instruction, np.ndarray]]) -> np.ndarray:
-    """Runs several instructions of one opcode as one, given the lanes that wait at each.
+    """Runs several copies of a warp collective, such as a shuffle in each arm of a branch, as one instruction.
 
-    Only lanes whose members have all come with the same member mask take part, and those are returned.
+    `parties` has each copy with a mask of the lanes that wait at it. A lane takes part only if all the lanes in its
+    member mask have come, with that same mask. Returns a mask of the lanes that took part.
     """
     joint, waiting = _JointForm(parties), NONE
     for _, lanes in parties:
@@ -29,7 +30,10 @@ def meet(batch: Batch, parties: Sequence[tuple[Instruction, np.ndarray]]) -> np.
 
 
 class _JointForm(Form):
-    """An instruction whose operands are positions: each lane uses the operand that its own instruction has there."""
+    """Decodes several copies of an instruction as one, in which each lane uses the operands of its own copy.
+
+    Its `operands` are only indices into those of the copies.
+    """
 
     def __init__(self, parties: Sequence[tuple[Instruction, np.ndarray]]) -> None:
         super().__init__(leader := parties[0][0], {})

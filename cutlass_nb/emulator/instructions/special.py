@@ -15,7 +15,7 @@ _TICK = 1000  # cycles, or nanoseconds, from one reading of a clock to the next
 
 
 def _read_clock(batch: Batch) -> int:
-    """Time passes only when it is read, so that a loop that waits for it ends, and always after as many trips."""
+    """Advances `%clock` and returns it. Time passes only when it is read, so a timed loop ends, deterministically."""
     batch.launch.clock += _TICK
     return batch.launch.clock
 

@@ -11,7 +11,7 @@ from cutlass_nb.ptx.types import DTYPES
 
 @decodes("tensormap.replace.tile")
 def _replace_field(form: Form) -> Action:
-    """An ordinary store to one field. A field with an entry for each axis takes the axis as an extra operand."""
+    """Decodes `tensormap.replace`: an ordinary store to one field of a map, or to one axis's entry in a field."""
     assert FIELDS.fields
     space, field, _, type = form.space(), form.choice(*FIELDS.fields), form.choice("b1024"), form.type()
     offset = FIELDS.fields[field][1] + DTYPES[type].itemsize * (form.integer(1) if FIELDS[field].shape else 0)
@@ -26,7 +26,7 @@ def _replace_field(form: Form) -> Action:
 
 @decodes("tensormap.cp_fenceproxy.global")
 def _publish(form: Form) -> Action:
-    """The lanes of a warp meet, copy a word of the map each from shared to global memory, and release it."""
+    """Decodes `tensormap.cp_fenceproxy`: a warp copies a map from shared to global memory, and then fences."""
     warp_wide(form)
     form.ignore("shared", "tensormap::generic")
     form.memory_order()

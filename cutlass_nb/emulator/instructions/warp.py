@@ -14,12 +14,15 @@ from cutlass_nb.ptx.types import DTYPES
 
 
 def whole_warp(batch: Batch) -> np.ndarray:
-    """The gate of an instruction that a warp must run together: it admits the warps whose live lanes have all come."""
+    """A mask of the active lanes that may run a warp-wide instruction: all their warp has reached it or exited."""
     return _assembled(batch, FULL_MASK)
 
 
 def warp_wide(form: Form) -> None:
-    """Claims `.sync.aligned`, and makes lanes wait for their whole warp. The action must `require_every_lane`."""
+    """Consumes `.sync.aligned`, and makes lanes wait at the instruction for their whole warp.
+
+    The function that executes it must still call `require_every_lane`.
+    """
     form.choice("sync")
     form.choice("aligned")
     form.gate = whole_warp
@@ -34,7 +37,10 @@ def require_every_lane(batch: Batch) -> None:
 
 
 def require_uniform(batch: Batch, values: np.ndarray, what: str, team: int = WARP_SIZE) -> np.ndarray:
-    """Returns the values of an operand, but faults unless each warp, or `team` of that many threads, agrees on it."""
+    """Returns an operand's `values`, but faults unless they are equal within each group of `team` threads.
+
+    `what` names the operand in the message, as "pointer".
+    """
     if (values := compact(values)).shape[1] > 1:
         strays = batch.active & (values != values[:, np.arange(batch.threads) - batch.thread_ids[0] % team])
         forbid(strays, f"gives {batch.instruction.name} another {what} than the first of its {team} threads does")
@@ -42,7 +48,10 @@ def require_uniform(batch: Batch, values: np.ndarray, what: str, team: int = WAR
 
 
 def member_mask(form: Form, operand: Operand) -> Reader:
-    """A reader of the member mask of a collective. It faults if a lane is not in its own, or if they disagree."""
+    """Returns a function that reads a collective's 32-bit member mask from `operand`.
+
+    It faults if a lane is not in its own mask, or names a lane that gives a different one.
+    """
     read = form.source(operand, "b32")
 
     def members(batch: Batch) -> np.ndarray:
@@ -55,22 +64,22 @@ def member_mask(form: Form, operand: Operand) -> Reader:
                 block, thread = first(wrong)
                 lane = value_at(others, (block, thread)).bit_length() - 1
                 own, theirs = (value_at(masks, (block, each)) for each in (thread, thread - thread % WARP_SIZE + lane))
-                deed = f"names lane {lane} in its member mask, {own:#010x}, but that lane gives {theirs:#010x}"
-                raise Fault(wrong, f"{deed}. All the lanes in a mask must give the same mask")
+                problem = f"names lane {lane} in its member mask, {own:#010x}, but that lane gives {theirs:#010x}"
+                raise Fault(wrong, f"{problem}. All the lanes in a mask must give the same mask")
         return masks
 
     return members
 
 
 def _assembled(batch: Batch, members: np.ndarray) -> np.ndarray:
-    """The active lanes whose members have all either come to this instruction or exited."""
+    """A mask of the active lanes for which every lane in `members`, a 32-bit mask, is here too or has exited."""
     if batch.active is batch.live or not (absent := batch.live & ~batch.active).any():
         return batch.active
     return batch.active & (ballot(absent, batch.threads) & members == 0)
 
 
 def _collective(form: Form) -> Reader:
-    """Makes lanes wait for the members that the last operand names, and returns a reader of that mask."""
+    """Makes a `.sync` collective wait for the lanes in its member mask, and returns a function that reads that mask."""
     form.choice("sync")
     members = member_mask(form, form.operands[-1])
     form.gate = lambda batch: _assembled(batch, members(batch))
@@ -79,13 +88,13 @@ def _collective(form: Form) -> Reader:
 
 
 def _result_and_predicate(form: Form, type: str) -> tuple[Writer, Writer]:
-    """Writers for the two parts of the first operand, `d|p`, of which the second is optional."""
+    """Functions that write the two parts of a destination `d|p`: the result, as `type`, and the optional predicate."""
     result, predicate, *_ = *elements(form.operands[0]), SINK
     return form.destination(result, type), form.destination(predicate, "pred")
 
 
 def _present(batch: Batch, members: Reader) -> np.ndarray:
-    """For each lane, the mask of its members that have not exited."""
+    """For each lane, the 32-bit mask of the lanes in its member mask that have not exited."""
     return ballot(batch.active, batch.threads) & members(batch)
 
 
@@ -115,11 +124,11 @@ def _shuffle(form: Form) -> Action:
         if batch.active.size > 1 or (members(batch) != FULL_MASK).any():
             absent = batch.active & (_present(batch, members) >> threads % WARP_SIZE & 1 == 0)
             if absent.any():
-                deed = (
+                problem = (
                     f"reads lane {value_at(threads, first(absent)) % WARP_SIZE}, which has exited, is beyond the block "
                     "or is not in the member mask. Let the whole warp take part, with a neutral value in spare lanes"
                 )
-                values = batch.undefined(values, absent, "Undefined shuffle", deed)
+                values = batch.undefined(values, absent, "Undefined shuffle", problem)
         write(batch, values)
         write_in_range(batch, valid)
 
@@ -189,7 +198,7 @@ def _reduce(form: Form) -> Action:
 
 @decodes("elect")
 def _elect(form: Form) -> Action:
-    """`elect.sync`. PTX lets it choose any member; the lowest lane wins here."""
+    """Decodes `elect.sync`. PTX lets it choose any lane in the member mask; here the lowest wins."""
     members, (write, write_elected) = _collective(form), _result_and_predicate(form, "u32")
 
     def run(batch: Batch) -> None:

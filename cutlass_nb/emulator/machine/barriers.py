@@ -32,7 +32,7 @@ class _Barrier:
 
 
 class Barriers:
-    """The barriers of a batch. Those of a cluster are numbered straight through its blocks, 16 to each.
+    """The state of the barriers in a batch of blocks. Barrier i of the block of cluster rank r has the number 16r + i.
 
     A lane is `parked` from when it arrives to wait until it leaves, which it may once it is `released`.
     """
@@ -46,7 +46,11 @@ class Barriers:
         self._members = np.zeros((1, 1), np.uint32)
 
     def arrive(self, number: int, mask: np.ndarray, expected: np.ndarray, votes: np.ndarray, wait: bool) -> None:
-        """The lanes in `mask` arrive at a barrier for `expected` threads. They stop there only if they `wait`."""
+        """The lanes in `mask` arrive at barrier `number`, and stop there if `wait` is true, as for `bar.sync`.
+
+        `expected` is the instruction's thread count, or 0 for the whole block. `votes` is each lane's predicate for
+        `bar.red`.
+        """
         barrier = self._open.setdefault(number, _Barrier(NONE, NONE, NONE, ZERO))
         if expected.any() or barrier.expected.any():
             self._check_count(barrier, mask, expected)
@@ -60,7 +64,10 @@ class Barriers:
             self.parked = self.parked | mask
 
     def settle(self, live: np.ndarray) -> None:
-        """Releases the lanes of every barrier that is complete. Threads that have exited are not waited for."""
+        """Releases the lanes of every barrier that is complete.
+
+        Only the `live` lanes, not yet exited, are waited for.
+        """
         for number, barrier in list(self._open.items()):
             complete = self._complete(barrier, live & self.users(number))
             if not complete.any():
@@ -82,7 +89,10 @@ class Barriers:
                 del self._open[number]
 
     def sync_warps(self, mask: np.ndarray, members: np.ndarray, live: np.ndarray) -> None:
-        """The lanes in `mask` arrive at a `__syncwarp`. Their `members` may arrive at another one in the source."""
+        """The lanes in `mask` arrive at a `__syncwarp`, and are released once all their `live` members have arrived.
+
+        `members` is each lane's 32-bit member mask. The members need not all be at the same `__syncwarp` in the source.
+        """
         self._members = compact(np.where(mask, members, self._members))
         self._at_syncwarp = self._at_syncwarp | mask
         self.parked = self.parked | mask
@@ -97,13 +107,13 @@ class Barriers:
             self.released = self.released | leaving
 
     def leave(self, mask: np.ndarray) -> np.ndarray:
-        """Unparks those of the lanes in `mask` that have been released, and returns them."""
+        """Lets those lanes in `mask` whose barrier is complete stop waiting, and returns them as a mask."""
         leaving = mask & self.released
         self.parked, self.released = compact(self.parked & ~leaving), compact(self.released & ~leaving)
         return leaving
 
     def users(self, number: int) -> np.ndarray:
-        """The lanes of the block, within a cluster, that a barrier belongs to."""
+        """A mask of the lanes of the block, within a cluster, that barrier `number` belongs to."""
         return self._cluster.ranks == number // BARRIERS
 
     def waiting_for_all(self, number: int) -> np.ndarray:
@@ -112,7 +122,7 @@ class Barriers:
         return barrier.waiting & (barrier.expected == 0) if barrier else NONE
 
     def _check_count(self, barrier: _Barrier, mask: np.ndarray, expected: np.ndarray) -> None:
-        """Faults unless a thread count is whole warps, and the same as that of the lanes which came before."""
+        """Faults unless the thread count `expected` is a multiple of 32, and the same as earlier arrivals gave."""
         ragged = (expected < 0) | (expected % WARP_SIZE != 0)
         forbid(mask & ragged, "gives a barrier a thread count of {}, but it must be a multiple of 32", expected)
         everyone = self._threads // self._cluster.size
@@ -123,7 +133,7 @@ class Barriers:
         )
 
     def _complete(self, barrier: _Barrier, live: np.ndarray) -> np.ndarray:
-        """The blocks in which a barrier has all the arrivals that it expects, as a column."""
+        """A mask, of shape [block, 1], of the blocks in which a barrier has all the arrivals that it expects."""
         absent = live & ~barrier.arrived
         everyone = barrier.arrived.any(axis=1, keepdims=True) & ~absent.any(axis=1, keepdims=True)
         if not barrier.expected.any():

@@ -34,18 +34,21 @@ _OBSERVED = ("shared", "global")  # no thread can affect another through the oth
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """An instruction, decoded into functions of a batch."""
+    """A decoded instruction: the function that runs it on a batch of blocks, and those that say which lanes may."""
 
     run: Action
-    guard: Reader | None
+    guard: Reader | None  # reads its predicate, `@p`
     gate: Reader | None  # returns those of the active lanes that may run it now; the others wait
     cost: int  # the time that it takes to emulate, in integer additions
-    meet: Meet | None
+    meet: Meet | None  # for a shuffle or vote whose lanes may wait at different copies of it
 
 
 @dataclass(eq=False)
 class Executable:
-    """A kernel that is ready to run. `instructions` and `steps` are both indexed by site."""
+    """A decoded kernel that is ready to run.
+
+    `steps[i]` executes `instructions[i]`, and `entry` is the first basic block.
+    """
 
     instructions: Sequence[Instruction]
     steps: Sequence[Step]
@@ -83,7 +86,7 @@ class LaunchState:
     args: Sequence[Argument]
     dynamic_shared_bytes: int
     observers: Sequence[type["BatchObserver"]]
-    filling: bytes = bytes([POISON])  # the pattern in unwritten shared memory and undefined results
+    fill_pattern: bytes = bytes([POISON])  # the pattern in unwritten shared memory and undefined results
     write: Callable[[str], object] = lambda text: sys.stdout.write(text)  # receives what the kernel prints
 
     def __post_init__(self) -> None:
@@ -106,7 +109,11 @@ class LaunchState:
         return self._states[make]
 
     def describe(self, cluster: int | None, lane: int) -> str:
-        """Names a lane of a cluster for a message, as "thread (1, 0, 0) of block (2, 0, 0)", or as the thread alone."""
+        """Names a lane for a message, as "thread (1, 0, 0) of block (2, 0, 0)".
+
+        `cluster` is a linear index in the grid, and `lane` counts through that cluster's blocks. If `cluster` is None,
+        the block is left out.
+        """
         rank, thread = divmod(lane, self.block_lanes)
         where = "" if cluster is None else f" of block {coordinates(int(self.block_id(cluster, rank)), self.grid)}"
         return f"thread {coordinates(thread, self.block)}{where}"
@@ -144,7 +151,9 @@ class Batch:
         self.active = self.live
         self.preserved = 0  # the set of registers in which idle lanes have values that they still need
 
-        contents = np.frombuffer(launch.filling * size * stride, np.uint8, (size - 1) * stride + launch.shared_bytes)
+        contents = np.frombuffer(
+            launch.fill_pattern * size * stride, np.uint8, (size - 1) * stride + launch.shared_bytes
+        )
         self.shared = Region("shared memory", "shared", contents, np.arange(len(clusters))[:, None])
         self.shared.variables = [
             each._replace(name=each.name + f" of rank {rank}" * (size > 1), start=rank * stride + each.start)
@@ -166,11 +175,14 @@ class Batch:
         self.barriers = Barriers(self.cluster, self.threads, self.notify)
 
     def observer(self, kind: type[State]) -> State:
-        """The batch's observer of a class, for use by another that comes after it in the launch's list."""
+        """This batch's instance of the observer class `kind`, through which one check can consult another."""
         return self._observers[kind]
 
     def set(self, number: int, values: np.ndarray) -> None:
-        """Writes a register in the active lanes. Idle lanes are overwritten too, unless they still need their value."""
+        """Writes `values` to register `number` in the active lanes.
+
+        For speed, inactive lanes are overwritten too, unless they still need their value.
+        """
         if self.preserved >> number & 1 and number in self.registers:
             values = np.where(self.active, values, self.registers[number])
         self.registers[number] = values
@@ -178,9 +190,10 @@ class Batch:
     def accesses(
         self, space: str | None, addresses: np.ndarray, mask: np.ndarray, dtype: np.dtype, count: int, **details: Any
     ) -> Iterator[MemoryAccess]:
-        """Splits what the lanes in `mask` access by region, checking bounds and alignment.
+        """Yields a `MemoryAccess` for each array or other region of memory that the lanes in `mask` point into.
 
-        A `space` of None means generic addresses. `details` go to `MemoryAccess`.
+        Each lane accesses `count` elements of `dtype` at its address in the state `space`, or at a generic address if
+        that is None. Raises `Fault` for a bad address. `details` are further arguments of `MemoryAccess`.
         """
         for region, offsets, lanes in self.launch.memory.locate(self._regions, space, addresses, mask):
             if self._maps_addresses and region is self.shared:
@@ -188,13 +201,13 @@ class Batch:
             yield MemoryAccess(region, offsets, lanes, dtype, count, **details)
 
     def load(self, access: MemoryAccess) -> np.ndarray:
-        """Announces a load, and returns its values as [block, thread, element]."""
+        """Tells the checks and counts about a load, and returns its values as [block, thread, element]."""
         if access.region.space in _OBSERVED:
             self.notify.loading(access)
         return access.load()
 
     def store(self, access: MemoryAccess, values: np.ndarray) -> None:
-        """Announces a store of `values`, given as [block, thread, element], and makes it."""
+        """Tells the checks and counts about a store of `values`, given as [block, thread, element], and makes it."""
         access.region.begin_write(access.mask)
         if access.region.space in _OBSERVED:
             self.notify.storing(access, values)
@@ -205,18 +218,25 @@ class Batch:
         """Notes that memory or a barrier has changed, so threads that seem to be deadlocked may yet go on."""
         self.launch.memory.changes += 1
 
-    def undefined(self, values: np.ndarray, lanes: np.ndarray, title: str, deed: str) -> np.ndarray:
-        """Announces that a result is undefined in some lanes, and returns it with the launch's filling in those."""
-        self.notify.undefined(lanes, title, deed)
-        return np.where(lanes, np.frombuffer(self.launch.filling * 8, values.dtype)[0], values)
+    def undefined(self, values: np.ndarray, lanes: np.ndarray, title: str, problem: str) -> np.ndarray:
+        """Returns `values` with poison in the `lanes` where PTX leaves the result undefined, and tells the checks.
+
+        If the kernel uses that result, the message starts with `title`, such as "Division by zero", and `problem` says
+        what the thread did.
+        """
+        self.notify.undefined(lanes, title, problem)
+        return np.where(lanes, np.frombuffer(self.launch.fill_pattern * 8, values.dtype)[0], values)
 
     def describe(self, lane: tuple[int, int]) -> str:
-        """Names a lane of this batch for a message."""
+        """Names a (block, thread) index of this batch for a message, as "thread (1, 0, 0) of block (2, 0, 0)"."""
         return self.launch.describe(int(self.cluster_ids[lane[0], 0]), lane[1])
 
 
 class BatchObserver(Observer):
-    """An observer that is made anew for each batch, in kernels with an opcode that starts with one of `opcodes`."""
+    """The base of checks and counts, of which each batch gets its own instances.
+
+    A subclass is used only for kernels with an opcode that starts with one of its `opcodes`.
+    """
 
     opcodes: tuple[str, ...] = ("",)
 

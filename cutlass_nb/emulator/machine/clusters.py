@@ -29,7 +29,10 @@ class Cluster:
         return np.where(named > 0, named - 1, self.ranks)
 
     def resolve(self, addresses: np.ndarray, mask: np.ndarray, live: np.ndarray) -> np.ndarray:
-        """Turns shared addresses into offsets in the cluster's memory. The block that one names must be running."""
+        """Turns shared addresses, perhaps from `mapa`, into offsets in the cluster's shared memories laid end to end.
+
+        Faults if a lane in `mask` names a block that does not exist, or that has no `live` thread left.
+        """
         named = addresses >> RANK_SHIFT
         mapped = (named > 0) & (named <= self.size)
         beyond = mask & (named == self.size + 1)
@@ -46,7 +49,7 @@ class Cluster:
         return ranks * self.stride + within
 
     def arrive(self, mask: np.ndarray, releases: bool, notify: Observer) -> None:
-        """The lanes in `mask` arrive at the cluster barrier, without waiting."""
+        """The lanes in `mask` arrive at the cluster barrier, without waiting. `releases` is false for `.relaxed`."""
         again = mask & (self._arrivals > self._waits)
         forbid(again, "arrives at the cluster's barrier twice. Put a barrier.cluster.wait between the two")
         for parity, lanes in split_by_value(self._arrivals % 2, mask):
@@ -64,5 +67,5 @@ class Cluster:
         return passing
 
     def running(self, rank: int, live: np.ndarray) -> np.ndarray:
-        """The clusters whose block of that rank has a lane among `live`, as a column."""
+        """A mask, of shape [cluster, 1], of the clusters whose block of that `rank` still has a `live` thread."""
         return (live & (self.ranks == rank)).any(axis=1, keepdims=True)

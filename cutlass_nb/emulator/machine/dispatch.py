@@ -23,7 +23,7 @@ LAUNCH_WORK = 10**11
 def dispatch(launch: LaunchState) -> None:
     """Runs a launch to its end, or raises `LaunchError` for a fault, a deadlock, an endless loop or too much work.
 
-    One batch runs at a time. More are started beside it only if it seems to be waiting for them.
+    One batch runs at a time. More are started beside it only if it seems to be waiting for them, as on a flag.
     """
     blocks = launch.clusters  # a cluster runs as one large block
     local_bytes = sum(each.size for each in launch.kernel.placement.local_variables)
@@ -70,7 +70,7 @@ def dispatch(launch: LaunchState) -> None:
 
 
 def _check_size(launch: LaunchState, work: int) -> None:
-    """Refuses a launch whose total work, as estimated so far, is over the limit."""
+    """Raises `LaunchError` if `work`, the whole launch's estimated cost in one-thread additions, is over the limit."""
     if work > LAUNCH_WORK:
         raise LaunchError(
             f"A launch of {math.prod(launch.grid):,} blocks of {math.prod(launch.block):,} threads is too large to "

@@ -1,8 +1,7 @@
-"""Arrays with a value for each lane (thread) of a batch, and helpers for them.
+"""Arrays indexed [block, thread], with a value for each lane (thread) of a batch of blocks, and helpers for them.
 
-They are indexed [block, thread], and an axis along which nothing varies has length 1. So `blockIdx` is a column,
-`threadIdx` is a row, a loop counter is a single element, and NumPy's broadcasting computes nothing twice. A mask is
-such an array of booleans.
+An axis along which nothing varies has length 1. So `blockIdx` is a column, `threadIdx` is a row, a loop counter is a
+single element, and NumPy's broadcasting computes nothing twice. A mask is such an array of booleans.
 """
 
 from collections.abc import Iterator
@@ -45,7 +44,7 @@ def ballot(mask: np.ndarray, threads: int) -> np.ndarray:
 
 
 def block_totals(values: np.ndarray, threads: int) -> np.ndarray:
-    """The sum over the threads of each block, as a column."""
+    """The sum of `values` over the `threads` threads of each block, with shape [block, 1]."""
     return spread(values, (len(values), threads)).sum(axis=1, keepdims=True)
 
 
@@ -65,7 +64,10 @@ def value_at(values: np.ndarray, lane: tuple[int, int]) -> int:
 
 
 def split_by_value(values: np.ndarray, mask: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each distinct value among the lanes in `mask`, with the lanes that have it: `mask` itself, if all agree."""
+    """Yields each distinct value among the lanes in `mask`, with a mask of the lanes that have it.
+
+    If they all agree, that is the object `mask` itself.
+    """
     remain = np.count_nonzero(mask)
     while remain:
         value = value_at(values, first(mask))

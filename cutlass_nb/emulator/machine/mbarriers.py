@@ -10,13 +10,16 @@ LARGEST_COUNT = 2**20 - 1
 
 
 def require_count(mask: np.ndarray, counts: np.ndarray, what: str, least: int) -> None:
-    """Faults unless the count of each lane in `mask` is at least `least`, and fits an mbarrier's 20 bits."""
+    """Faults unless the count of each lane in `mask` is at least `least`, and fits an mbarrier's 20 bits.
+
+    `what` names it in the message, as "a byte count".
+    """
     wrong = mask & ((counts < least) | (counts > LARGEST_COUNT))
     forbid(wrong, f"gives an mbarrier {what} of {{}}, but it must be {least} to {LARGEST_COUNT:,}", counts)
 
 
 class Mbarrier:
-    """The mbarrier at one offset of shared memory, in every block of a batch. Its counts are columns, by block.
+    """The mbarrier at one offset of shared memory, in every block of a batch. Its counts have shape [block, 1].
 
     A phase ends when no arrivals and no bytes (PTX's tx-count) are pending. In each method, `mask` has the lanes that
     act.
@@ -47,16 +50,19 @@ class Mbarrier:
     def arrive(self, mask: np.ndarray, counts: np.ndarray, drop: bool = False) -> None:
         """Takes each lane's count off the pending arrivals and, with `drop`, off those expected in later phases too."""
         total = block_totals(counts * mask, self._threads)
-        deed = "makes one of {} arrivals at an mbarrier whose pending count is {}"
+        problem = "makes one of {} arrivals at an mbarrier whose pending count is {}"
         advice = "Initialise it with the number of arrivals in a phase"
-        forbid(mask & (total > self.pending), f"{deed}. {advice}", total, self.pending)
+        forbid(mask & (total > self.pending), f"{problem}. {advice}", total, self.pending)
         self.pending = compact(self.pending - total)
         if drop:
             self.expected = compact(self.expected - total)
         self._advance()
 
     def test(self, mask: np.ndarray, parity: np.ndarray, acquire: bool) -> np.ndarray:
-        """Whether the latest phase of that parity has ended, as `mbarrier.test_wait.parity` returns."""
+        """Whether the latest phase of that `parity` has ended, as `mbarrier.test_wait.parity` returns it to each lane.
+
+        With `acquire`, the lanes in `mask` that find it ended are ordered after its arrivals.
+        """
         over = (self.phase ^ parity) & 1 == 1
         self.waiting = compact(np.where(mask, ~over, self.waiting))
         if acquire and (passed := compact(mask & over)).any():

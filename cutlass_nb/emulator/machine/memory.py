@@ -25,7 +25,7 @@ POISON = 0xCD  # fills memory that nothing has written
 
 
 def slot_base(slot: int) -> int:
-    """The generic address of the first byte of the region in a slot."""
+    """The generic address at which the memory in the `slot`th 1 TiB of the address space starts, near its middle."""
     return (slot << SLOT_BITS) + (1 << SLOT_BITS - 1) + min(slot, 4) * _SKEW
 
 
@@ -45,19 +45,23 @@ WINDOWS = {space: slot_base(slot) for space, slot in SLOTS.items()}
 class Fault(Exception):
     """Stops a launch because a lane did something that is illegal on a GPU.
 
-    `deed` continues a sentence about the first of `lanes`, such as "executes a trap". The scheduler puts the source
+    `problem` continues a sentence about the first of `lanes`, such as "executes a trap". The scheduler puts the source
     line and the thread in front of it, and raises a `LaunchError`. `kind` tells apart the faults for which CUDA has
     errors of their own: "address", "alignment" and "assertion".
     """
 
-    def __init__(self, lanes: np.ndarray, deed: str, kind: str = "") -> None:
-        self.lane, self.deed, self.kind = first(lanes), deed, kind
+    def __init__(self, lanes: np.ndarray, problem: str, kind: str = "") -> None:
+        self.lane, self.problem, self.kind = first(lanes), problem, kind
 
 
-def forbid(lanes: np.ndarray, deed: str, *values: np.ndarray) -> None:
-    """Raises a `Fault` if there are any `lanes`. Each `{}` in `deed` becomes the first one's element of `values`."""
+def forbid(lanes: np.ndarray, problem: str, *values: np.ndarray) -> None:
+    """Raises a `Fault` if the mask `lanes` has any lane set.
+
+    `problem` says what such a thread did, as "uses barrier {}". Each `{}` is filled with the first such lane's element
+    of the next array in `values`.
+    """
     if np.count_nonzero(lanes):
-        raise Fault(lanes, deed.format(*(value_at(each, first(lanes)) for each in values)))
+        raise Fault(lanes, problem.format(*(value_at(each, first(lanes)) for each in values)))
 
 
 class Allocation(NamedTuple):
@@ -104,7 +108,10 @@ class Region:
         self.variables: Sequence[Allocation] = ()  # if there are any, an access must lie within one
 
     def begin_write(self, lanes: np.ndarray) -> None:
-        """Must precede a store. It refuses a read-only region, and stops sharing `data` with the caller's array."""
+        """Must precede a store by `lanes`.
+
+        Faults if the region is read-only, and makes a private copy on the first store.
+        """
         if not self.writable:
             raise Fault(lanes, f"writes to {self.name}, which is read-only", "address")
         if self.owners is None and self.stored is None:
@@ -112,7 +119,10 @@ class Region:
             self.stored = sparse_zeros(self.stride, bool)
 
     def fetch(self, offsets: np.ndarray) -> np.ndarray:
-        """Returns `data`, having made sure that it has the pages which hold some byte offsets."""
+        """Returns the region's bytes, as [copy, byte], valid at least on the pages that hold the byte `offsets`.
+
+        A large array is copied from the caller's lazily, a page at a time.
+        """
         if len(self._missing):
             needed = np.zeros(self.stride // _PAGE_BYTES + 1, bool)
             needed.put(offsets // _PAGE_BYTES, True, mode="clip")
@@ -122,12 +132,12 @@ class Region:
         return self.data
 
     def mark_stored(self, index: np.ndarray, width: int) -> None:
-        """Records stores of `width` bytes at the byte offsets `index * width`."""
+        """Notes, for `commit`, that `width` bytes were stored at each of the byte offsets `index * width`."""
         if self.stored is not None:
             self.stored.view(f"V{width}")[index] = np.void(b"\1" * width)
 
     def stores(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Each page that was stored to, with its bytes and a mask of those that were stored."""
+        """Yields each page that was stored to: its slice of the region, its bytes, and a mask of the bytes stored."""
         if self.stored is None:
             return
         for page in self._pages(np.setdiff1d(np.arange(-(-self.size // _PAGE_BYTES)), self._missing)):
@@ -193,25 +203,25 @@ class MemoryAccess:
 
     @property
     def elements(self) -> np.ndarray:
-        """The whole region, viewed as rows of `count` elements."""
+        """The whole region as a 2-D array of `dtype`, with `count` elements in a row, so each lane accesses one row."""
         return self.region.fetch(self.offsets).view(self.dtype).reshape(-1, self.count)
 
     @functools.cached_property
     def index(self) -> np.ndarray:
-        """Each lane's row of `elements`."""
+        """For each lane, the number of the row of `elements` that it accesses."""
         if self.region.owners is None:
             return self._within_copy
         return self._within_copy + self.region.owners * (self.region.stride // self.width)
 
     def load(self) -> np.ndarray:
-        """Reads the elements, as [block, thread, element], without announcing it to observers."""
+        """Reads the elements, as [block, thread, element], without telling the checks and counts."""
         if self.region.space == "shared" and len(self._within_copy) == 1:  # every block reads the same places
             copies = self.region.data.view(self.dtype).reshape(len(self.region.data), -1, self.count)
             return copies.take(self._within_copy[0], axis=1)
         return self.elements.take(self.index, axis=0)
 
     def store(self, values: np.ndarray) -> None:
-        """Writes `values`, given as [block, thread, element], without announcing it to observers."""
+        """Writes `values`, given as [block, thread, element], without telling the checks and counts."""
         whole = f"V{self.width}"
         if self.region.space == "shared" and len(self._within_copy) == 1 and self.mask.size == 1:  # as in `load`
             copies = self.elements.view(whole).reshape(len(self.region.data), -1)
@@ -223,7 +233,7 @@ class MemoryAccess:
         self.region.mark_stored(index, self.width)
 
     def select(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of `elements` that active lanes touch, and those lanes' `values`, both with one entry to a lane."""
+        """Flattens a store to its active lanes: the row of `elements` that each touches, and its row of `values`."""
         shape = np.broadcast_shapes(self.index.shape, values.shape[:2])
         index = spread(self.index, shape).ravel()
         values = spread(values, (*shape, values.shape[2])).reshape(len(index), -1)
@@ -233,6 +243,7 @@ class MemoryAccess:
         return index[active], values.take(active, axis=0)
 
     def _check(self, reach: np.ndarray | int) -> None:
+        """Faults if a lane's first `reach` bytes are not all within one variable, or if its address is misaligned."""
         offsets, region = self.offsets, self.region
         inside = (each.start <= self.start and self.end <= each.start + each.size for each in region.variables)
         if self.start < 0 or self.end > region.size or (len(region.variables) > 1 and not any(inside)):
@@ -253,7 +264,10 @@ class MemoryAccess:
 
 
 def require_converted(addresses: np.ndarray, mask: np.ndarray, space: str) -> None:
-    """Faults if a lane's address in shared or local memory is far too large to be one, as a generic pointer is."""
+    """Faults if a lane in `mask` seems to use a generic pointer as a shared or local address, without `cvta`.
+
+    Such an address is far too large for its `space`. Other spaces are not checked.
+    """
     if space in ("shared", "local") and (wrong := mask & (abs(addresses) > _SKEW - (1 << 24))).any():
         raise Fault(
             wrong,

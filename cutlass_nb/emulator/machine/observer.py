@@ -1,4 +1,7 @@
-"""What the machine announces while it runs. Checks and counts subclass `Observer` and override what they need."""
+"""The events that the emulator reports as it runs.
+
+Checks and counts subclass `Observer` and override those they need.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -15,7 +18,7 @@ TransferKind = Literal["copy in", "copy out", "wgmma"]  # only the first writes 
 
 
 class Channel(NamedTuple):
-    """An object that threads synchronise through.
+    """Identifies a barrier of any kind: a block's named barrier, an mbarrier, or the cluster barrier.
 
     `number` is a block barrier's number (counted through the blocks of a cluster), an mbarrier's offset in shared
     memory, or the parity of the cluster barrier's phase.
@@ -29,7 +32,7 @@ class AsyncAccess(NamedTuple):
     """An access to shared memory by TMA or `wgmma`: the same 16-byte vectors in each of several blocks."""
 
     kind: TransferKind
-    blocks: np.ndarray  # a mask, as a column
+    blocks: np.ndarray  # a mask, of shape [block, 1]
     thread: int  # the one that issued it
     offsets: np.ndarray
     barrier: int | None = None  # the offset of the mbarrier that its completion is signalled at
@@ -68,35 +71,41 @@ class Observer:
     def tma_moved(self, size: int) -> None:
         """TMA has read or written `size` bytes of global memory, in all the blocks together."""
 
-    def undefined(self, lanes: np.ndarray, title: str, deed: str) -> None:
-        """The instruction's result is undefined in some lanes. `deed` says what the first of them does wrong."""
+    def undefined(self, lanes: np.ndarray, title: str, problem: str) -> None:
+        """PTX leaves the instruction's result undefined in some lanes.
+
+        `title` names the case, as "Division by zero", and `problem` says what the first of those lanes did.
+        """
 
     def reaching_syncthreads(self, number: int, lanes: np.ndarray) -> None:
         """Lanes are about to arrive at an aligned barrier for their whole block, such as `__syncthreads`."""
 
     def arriving(self, channel: Channel, lanes: np.ndarray, releases: bool) -> None:
-        """Lanes arrive at a barrier of any kind. A relaxed arrival does not release their earlier accesses."""
+        """Lanes arrive at a barrier of any kind. `releases` is false for a relaxed arrival, which orders no access."""
 
     def arriving_later(self, channel: Channel, lanes: np.ndarray, queue: Queue) -> None:
-        """An mbarrier's current phase cannot end before the copies that some lanes have issued are complete."""
+        """An mbarrier's current phase will also wait for the copies of kind `queue` that `lanes` have issued."""
 
     def phase_ended(self, channel: Channel, blocks: np.ndarray) -> None:
-        """A barrier of any kind is complete in some blocks, a mask given as a column."""
+        """A barrier of any kind has had all its arrivals in `blocks`, a mask of shape [block, 1]."""
 
     def passed(self, channel: Channel, lanes: np.ndarray) -> None:
         """Lanes have seen a barrier's phase end, and acquire what the arrivals released."""
 
     def blocks_synchronised(self, blocks: np.ndarray) -> None:
-        """All the live threads of some blocks have met. Outside clusters, `__syncthreads` announces no arrival."""
+        """A `__syncthreads` is complete in `blocks`, a mask of shape [block, 1].
+
+        It takes the place of `arriving`, `phase_ended` and `passed`, which a launch with clusters gets instead.
+        """
 
     def warps_synchronised(self, lanes: np.ndarray, members: np.ndarray) -> None:
-        """Each of some lanes has met the lanes of its warp that its member mask names."""
+        """`lanes` have passed a `__syncwarp` or its like. `members` is each lane's 32-bit member mask."""
 
     def warps_converged(self) -> None:
         """Whole warps have run an instruction such as `mma.sync.aligned`, which waits for all their lanes."""
 
     def mbarrier_used(self, offset: int, lanes: np.ndarray) -> None:
-        """Lanes, or a copy that they issued, have finished any operation on the mbarrier at `offset`."""
+        """Lanes, or a copy that they issued, have finished an operation on the mbarrier at a shared `offset`."""
 
     def fenced(self) -> None:
         """A memory fence has run, alone or as part of an acquire or a release."""

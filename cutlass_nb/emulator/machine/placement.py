@@ -39,8 +39,8 @@ Argument = bytes | Pointer | tuple["Argument", ...]  # a tuple is a struct: its 
 class Placement:
     """The address of each of a kernel's variables within its own state space, and the total size of each space.
 
-    `sources` is the kernel's source text by file, from which messages get the names and shapes of arrays. With a
-    `device`, global and constant variables are in its memory; otherwise each launch has them afresh.
+    `sources` is the kernel's source text by file, from which messages get the names and shapes of arrays. When a whole
+    program is run, its `device` holds the global and constant variables; otherwise each launch has them afresh.
     """
 
     def __init__(self, variables: Sequence[Variable], sources: Mapping[str, str], device: DeviceSetup | None) -> None:
@@ -100,7 +100,10 @@ class Placement:
 
 
 def initial_contents(variable: Variable, address_of: Callable[[str], int]) -> np.ndarray:
-    """The first bytes of a `__device__` or `__constant__` variable, which may hold the addresses of others."""
+    """The bytes that a `__device__` or `__constant__` variable starts with, from its initialiser or else zeros.
+
+    `address_of` gives the address of another variable, by name, for an initialiser that points to one.
+    """
 
     def value(initial: Number | Address) -> Number:
         if not isinstance(initial, Address):
@@ -117,13 +120,13 @@ def initial_contents(variable: Variable, address_of: Callable[[str], int]) -> np
 class DeviceMemory:
     """The memory that all the blocks of a launch see: its arrays, global and constant variables, and parameters.
 
-    `regions` has them by slot of the address space. The caller's arrays do not change until `commit`, so a launch that
-    fails leaves them as they were.
+    `regions` has them by slot, the index of a 1 TiB piece of the address space. The caller's arrays do not change until
+    `commit`, so a launch that fails leaves them as they were.
     """
 
     def __init__(self, placement: Placement, args: Sequence[Argument]) -> None:
         by_name = {each.name: placement.addresses[each] for each in placement.globals}
-        self._lasting = placement.device.memory if placement.device else None
+        self._heap = placement.device.memory if placement.device else None
         self.regions = {
             slot: Region(
                 f"the variable {source_name(each.name)}", each.space, initial_contents(each, by_name.__getitem__)
@@ -145,27 +148,28 @@ class DeviceMemory:
         self.regions[SLOTS["param"]] = Region("the kernel's parameters", "param", contents)
 
     def parameter(self, offset: int, dtype: np.dtype, count: int) -> np.ndarray:
-        """The elements at an offset in the kernel's parameters, as a vector that is the same in every lane."""
+        """Reads `count` elements at a byte `offset` in the kernel's parameters, with shape [1, 1, count]."""
         return np.frombuffer(self.regions[SLOTS["param"]].data, dtype, count, offset)[None, None]
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
-        """The slot of the address space that each generic address is in."""
-        return self._lasting.slots(addresses) if self._lasting else addresses >> SLOT_BITS
+        """For each generic address, the slot (key of `regions`) of the array or variable that it is in or near."""
+        return self._heap.slots(addresses) if self._heap else addresses >> SLOT_BITS
 
     def find(self, slot: int) -> tuple[Region | None, int]:
-        """The region in a slot, if there is one, and its address. Lasting memory gets its region on first use."""
-        if self._lasting and slot > _FIRST_GLOBAL_SLOT:
-            if slot not in self.regions and (region := self._lasting.region(slot)):
+        """The region of memory in a slot of the address space, or None, and the generic address of its first byte."""
+        if self._heap and slot > _FIRST_GLOBAL_SLOT:
+            if slot not in self.regions and (region := self._heap.region(slot)):
                 self.regions[slot] = region
-            return (self.regions[slot], self._lasting.base(slot)) if slot in self.regions else (None, 0)
+            return (self.regions[slot], self._heap.base(slot)) if slot in self.regions else (None, 0)
         return self.regions.get(slot), slot_base(slot)
 
     def locate(
         self, own: Mapping[int, Region], space: str | None, addresses: np.ndarray, mask: np.ndarray
     ) -> Iterator[tuple[Region, np.ndarray, np.ndarray]]:
-        """Each region that the lanes in `mask` point into, with the offsets into it and the lanes that point there.
+        """Yields each region that the lanes in `mask` point into, the offsets into it, and a mask of those lanes.
 
-        `own` has a batch's shared and local memory, by slot.
+        `addresses` are in the state `space`, or generic if it is None. `own` has a batch's shared and local memory, by
+        slot. Raises `Fault` for an address that is in no region.
         """
         if space in WINDOWS:
             yield own.get(SLOTS[space]) or self.regions[SLOTS[space]], addresses, mask
@@ -177,11 +181,11 @@ class DeviceMemory:
                 cause = "out of bounds of every array that the kernel was given"
                 if region:
                     cause = f"which is in {region.name}, with an instruction for {space} memory"
-                elif slot == 0 and not (self._lasting and address >= 1 << 20):
+                elif slot == 0 and not (self._heap and address >= 1 << 20):
                     cause = "through a null pointer"
                     cause += ", or a shared or 32-bit address used as a pointer" * bool(address)
-                elif self._lasting:
-                    cause = self._lasting.stray(address)
+                elif self._heap:
+                    cause = self._heap.stray(address)
                 raise Fault(lanes, f"accesses address {address:#x}, {cause}", "address")
             yield region, addresses - base, lanes
 

@@ -19,7 +19,7 @@ class AsyncRequest(NamedTuple):
 
     batch: Batch
     thread: int
-    blocks: np.ndarray  # a mask, as a column
+    blocks: np.ndarray  # a mask, of shape [block, 1]
     rows: np.ndarray  # the same, as indices
 
     @property
@@ -28,26 +28,30 @@ class AsyncRequest(NamedTuple):
         return self.blocks & (np.arange(self.batch.threads) == self.thread)
 
     def values(self, operand: np.ndarray) -> np.ndarray:
-        """The issuing thread's value of a per-lane array, in each of the blocks."""
+        """Picks the issuing thread's value out of a [block, thread] array, giving one for each issuing block."""
         return operand[self.rows % len(operand), self.thread % operand.shape[1]]
 
-    def require(self, holds: object, deed: str) -> None:
-        """Raises a `Fault` in the issuing lanes unless `holds` is true."""
+    def require(self, holds: object, problem: str) -> None:
+        """Raises a `Fault` unless `holds` is true. `problem` says, for the message, what the issuing thread did."""
         if not holds:
-            raise Fault(self.lanes, deed)
+            raise Fault(self.lanes, problem)
 
     def resolve(self, address: int) -> int:
-        """Turns a shared address into an offset in the cluster's memory."""
+        """Turns a shared address, perhaps from `mapa`, into an offset in the whole cluster's shared memory."""
         require_converted(np.full((1, 1), address), self.lanes, "shared")
         offsets = self.batch.cluster.resolve(np.full((1, 1), address), self.lanes, self.batch.live)
         return int(self.values(offsets)[0])
 
     def read(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
-        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector]."""
+        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector], after calling `announce`."""
         return self.batch.shared.data.view(VECTOR).take(self.announce(kind, offsets, **details))
 
     def announce(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
-        """Checks the bounds of an `AsyncAccess` and tells the observers. Returns the index of each [block, vector]."""
+        """Checks the bounds of an access to the 16-byte vectors at `offsets`, and tells the checks and counts of it.
+
+        Returns their indices, as [block, vector], in the batch's shared memory viewed as a flat array of vectors.
+        `details` are further fields of `AsyncAccess`.
+        """
         low, high = int(offsets.min()), int(offsets.max()) + VECTOR_BYTES
         name, start, size, *_ = self.batch.shared.variable_at(low)
         span = f"bytes {low - start} to {high - start - 1} of {name}"
@@ -58,9 +62,9 @@ class AsyncRequest(NamedTuple):
 
 
 def requests(batch: Batch, mask: np.ndarray, *operands: np.ndarray) -> Iterator[tuple[AsyncRequest, list[int]]]:
-    """Splits the lanes in `mask` into requests, and yields each with its values of `operands`.
+    """Yields an `AsyncRequest` for each thread in `mask`, with a list of its values of the per-lane `operands`.
 
-    Each thread issues a request of its own, but blocks that agree on all the operands are handled together.
+    Blocks in which that thread has the same values share one request.
     """
     mask = spread(mask, batch.shape)
     for thread in np.flatnonzero(mask.any(axis=0)).tolist():

@@ -37,7 +37,10 @@ class Scheduler:
         self._state: dict[object, np.ndarray] = {}
 
     def take_turn(self) -> None:
-        """Runs until every group has exited or given way, or for 64 trips of loops, so that others get a turn."""
+        """Runs the batch until all its lanes have exited or must wait, but for at most 64 loop iterations.
+
+        Other batches can then run. Afterwards, `stuck` and `endless` say whether going on would be futile.
+        """
         resting, trips = set(self._resting), 0
         while trips < _TRIPS_PER_TURN and (runnable := [block for block in self.groups if block not in resting]):
             block = min(runnable, key=lambda block: block.rank)
@@ -57,7 +60,7 @@ class Scheduler:
             except Fault as fault:
                 where = self.batch.instruction.location
                 raise LaunchError(
-                    f"At {where}, {self.batch.describe(fault.lane)} {fault.deed}.{where.quoted()}"
+                    f"At {where}, {self.batch.describe(fault.lane)} {fault.problem}.{where.quoted()}"
                 ) from None
         # Groups that gave way rest until all the others have had a go, however many turns that takes.
         cut_short = trips == _TRIPS_PER_TURN
@@ -74,9 +77,9 @@ class Scheduler:
         return text + _describe_mbarriers(self.batch)
 
     def _admit(self, block: BasicBlock, mask: np.ndarray) -> np.ndarray | None:
-        """Returns the lanes that the first instruction's gate lets into a block, if any.
+        """Returns those lanes in `mask` that may enter a basic block now, or None if there are none.
 
-        The rest stay in front of it.
+        The rest must wait at its first instruction, such as a barrier, and are queued there again.
         """
         batch = self.batch
         if not block.instructions or not (gate := self._steps[block.instructions[0].site].gate):
@@ -120,7 +123,10 @@ class Scheduler:
         return bool(np.count_nonzero(batch.active))
 
     def _execute(self, block: BasicBlock, mask: np.ndarray, met: bool = False) -> None:
-        """Runs a basic block for the lanes in `mask`, past its first instruction if they have `met` others there."""
+        """Runs a basic block for the lanes in `mask`.
+
+        With `met`, its first instruction has been run by `_meet_others`.
+        """
         batch, registers, steps, cost = self.batch, self.batch.registers, self._steps, _BLOCK_COST
         batch.notify.entered(block, mask)
         executed = batch.notify.executed
@@ -139,7 +145,7 @@ class Scheduler:
         self.work += cost * self._lanes
 
     def _branch(self, block: BasicBlock, mask: np.ndarray) -> set[BasicBlock]:
-        """Moves lanes from the end of a basic block to its successors, or lets them exit. Returns where they went."""
+        """Queues the lanes in `mask` at a basic block's successors, or lets them exit. Returns the successors taken."""
         batch = self.batch
         if not block.successors:
             batch.notify.exiting(mask)
@@ -158,7 +164,10 @@ class Scheduler:
         return arrivals
 
     def _state_repeats(self) -> bool:
-        """Whether registers, memory and every lane's position are as they were at the end of the previous turn."""
+        """Whether registers, memory and every lane's position are as they were after the previous `take_turn`.
+
+        Threads that only watch `%clock` do not count as stuck until it has been advanced past any likely timeout.
+        """
         batch = self.batch
         live = members(union(block.live for block in self.groups))
         state: dict[object, np.ndarray] = {

@@ -10,27 +10,27 @@ from cutlass_nb.emulator.machine.memory import Region
 from cutlass_nb.ptx.operands import Variable
 
 
-class LastingMemory(Protocol):
-    """Allocations at addresses of their own choosing. Each has a slot number that no other memory has."""
+class DeviceHeap(Protocol):
+    """A program's device allocations, as from `cudaMalloc`, which outlive a launch. A slot is the ID of one of them."""
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
-        """The slot of each address: that of the nearest allocation, or the usual one if it is far from all."""
+        """The slot of the allocation nearest to each address or, if it is far from all, `address >> SLOT_BITS`."""
 
     def region(self, slot: int) -> Region | None:
-        """A new region for the allocation in a slot, or None if there is no live one."""
+        """A new `Region` over the allocation in a slot, or None if there is none or it has been freed."""
 
     def base(self, slot: int) -> int:
         """The address of the allocation in a slot."""
 
     def stray(self, address: int) -> str:
-        """The end of a sentence about an address that has no region, such as "which has been freed"."""
+        """Says why an address is in no allocation, to end an error message: "which has been freed", for example."""
 
 
 @dataclass
 class DeviceSetup:
-    """The device that a program's kernel runs on. Without one, a launch sees only its own arguments."""
+    """The emulated GPU on which a whole program's kernels run. Without one, a launch sees only its own arguments."""
 
-    memory: LastingMemory
+    memory: DeviceHeap
     address_of: Callable[[Variable], int]  # for `__device__` and `__constant__` variables
     multiprocessors: int
     grid_barrier: int = 0  # during a cooperative launch, the address of the 8 bytes through which the grid synchronises

@@ -47,9 +47,10 @@ def encode_tensor_map(
     steps: Sequence[int] = (1,) * 5,
     fills_nan: bool = False,
 ) -> bytes:
-    """The 120 bytes of a tensor map that follow its array's address. Raises `Error` if TMA could not use it.
+    """Returns the last 120 bytes of a tensor map; the array's address goes before them. Raises `Error` if invalid.
 
     The arguments are those of `cuTensorMapEncodeTiled`, with the contiguous axis first, but `swizzle` is in bytes.
+    `steps` are its element strides, and `fills_nan` makes loads beyond the array give NaN.
     """
     if data_type not in _FROM_DRIVER or swizzle not in SWIZZLES or not 1 <= len(shape) <= 5:
         raise Error(f"Hopper's TMA has no map of {len(shape)} axes, data type {data_type} and swizzle {swizzle}.")

@@ -26,7 +26,7 @@ UNKNOWN = LowBits(0, 0)
 
 
 class Alignments:
-    """The low bits of every register of a kernel, found by joining all assignments to it until nothing changes."""
+    """The known low bits of every register of a kernel: those on which all the assignments to it agree."""
 
     def __init__(self, kernel: Executable) -> None:
         self._addresses = kernel.placement.addresses
@@ -62,7 +62,7 @@ def _trailing_zeros(value: int) -> int:
 
 
 def _low(value: int, *limits: int) -> LowBits:
-    """The low bits of `value`, of which no more are known than the least of `limits`."""
+    """A `LowBits` for `value`, in which the number of known bits is the least of `limits` and `TRACKED_BITS`."""
     known = min((TRACKED_BITS, *limits))
     return LowBits(value % (1 << known), known)
 

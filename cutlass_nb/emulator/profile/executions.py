@@ -13,19 +13,23 @@ from cutlass_nb.ptx.locations import Location
 
 
 class Tally:
-    """A launch's counts, each under the name of its field in `LineProfile`. Its size does not grow with the launch."""
+    """A launch's running counts for each instruction or basic block, named like the fields of `LineProfile`."""
 
     def __init__(self, launch: LaunchState) -> None:
         self.counts: defaultdict[Instruction | BasicBlock, Counter[str]] = defaultdict(Counter)
 
     def add(self, batch: Batch, place: Instruction | BasicBlock, **counts: Any) -> None:
-        """Adds the sums of arrays indexed [block, ...] to an instruction, or to each instruction of a basic block."""
+        """Adds to the counts of an instruction, or of every instruction in a basic block.
+
+        Each keyword names a count, and its value is an array indexed [block, ...] to be summed. If that has one row,
+        the row stands for every block of the `batch`.
+        """
         totals = self.counts[place]
         for name, each in counts.items():
             totals[name] += int(each.sum()) * (batch.shape[0] // len(each))
 
     def by_location(self) -> list[tuple[Location, Counter[str]]]:
-        """The totals for each location. One that is called from several lines appears once for each."""
+        """The total counts of each source line. A line that is called from several others appears once for each."""
         totals: defaultdict[tuple[Location, object], Counter[str]] = defaultdict(Counter)
         for place, counts in self.counts.items():
             for instruction in place.instructions if isinstance(place, BasicBlock) else [place]:

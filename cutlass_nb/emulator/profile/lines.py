@@ -55,7 +55,10 @@ class LineProfile:
 
 
 def nest(counts: Iterable[tuple[Sequence[Location], Counter[str]]]) -> tuple[LineProfile, ...]:
-    """Totals counts into a tree, given the chain of calls that each belongs to, outermost first."""
+    """Sums counts into a tree of lines, in which each has the lines that it called in `inlined`. Returns the roots.
+
+    Each item of `counts` is a chain of calls, outermost first, and the counts of its innermost line.
+    """
 
     def head(item: tuple[Sequence[Location], object]) -> tuple[str, int, str]:
         return item[0][0].file, item[0][0].line, item[0][0].text
@@ -69,7 +72,10 @@ def nest(counts: Iterable[tuple[Sequence[Location], Counter[str]]]) -> tuple[Lin
 
 
 def tree_table(roots: Sequence[LineProfile], share: float) -> str:
-    """A table of the lines in a tree that have at least a `share` of any count, each indented under its caller."""
+    """A text table of the lines in a call tree, each indented under its caller.
+
+    A line is listed if it has at least the fraction `share` of the total of some count.
+    """
     totals = {name: total for name in _COLUMNS if (total := sum(getattr(line, name) for line in roots))}
 
     def counts(line: LineProfile) -> list[int]:

@@ -39,7 +39,10 @@ class _Transfer(NamedTuple):
 
 
 def plan_accesses(kernel: Executable) -> dict[int, list[Piece]]:
-    """The accesses that ptxas makes of each load and store, by site. A merged access belongs to its first part."""
+    """The accesses that ptxas would make for each load and store, by instruction index.
+
+    A merged access is listed under the first instruction that it serves, and the others then have none.
+    """
     instructions, alignments = kernel.instructions, Alignments(kernel)
     read = union(instruction.reads for instruction in instructions)
     transfers = {each.site: transfer for each in instructions if (transfer := _transfer(each, alignments, read))}
@@ -60,7 +63,10 @@ def plan_accesses(kernel: Executable) -> dict[int, list[Piece]]:
 
 
 def _transfer(instruction: Instruction, alignments: Alignments, read: int) -> _Transfer | None:
-    """Describes a load or store that ptxas may change. `read` is the set of registers that anything uses."""
+    """Describes a load or store that ptxas may merge or narrow, or returns None for any other instruction.
+
+    `read` is the bit set of the registers that the kernel reads, which shows the loaded words that go unused.
+    """
     if instruction.name not in ("ld", "ldu", "st") or instruction.has("local", "const", "param", "param::entry"):
         return None
     is_load, size = instruction.name != "st", DTYPES[instruction.modifiers[-1]].itemsize
@@ -78,7 +84,10 @@ def _orders_memory(instruction: Instruction) -> bool:
 
 
 def _align_by_use(transfers: dict[int, _Transfer], instructions: Sequence[Instruction]) -> None:
-    """Works out the alignment of global addresses: a vector access proves its base's, until the next branch or join."""
+    """Fills in the known alignment, `base_bits`, of the global accesses in `transfers`, keyed by instruction index.
+
+    A vector access proves that its base register is aligned, up to the next branch or branch target.
+    """
     joins = {instruction.target for instruction in instructions}
     proven: dict[Register, LowBits] = {}
     for site, instruction in enumerate(instructions):
@@ -94,10 +103,10 @@ def _align_by_use(transfers: dict[int, _Transfer], instructions: Sequence[Instru
 
 
 def _runs(instructions: Sequence[Instruction], transfers: dict[int, _Transfer]) -> list[list[_Transfer]]:
-    """Groups the accesses that share a base register and can be moved next to each other.
+    """Groups the loads, and the stores, that share a base register and a width and can be moved next to each other.
 
-    A load may move up past a branch, and out of a loop, but not past a join or a store to its space. A store may move
-    past no branch, and no other access to its space unless that is a store off the same base.
+    A load may move up past a branch, and out of a loop, but not past a branch target or a store to its space. A store
+    may move past no branch, and no other access to its space unless that is a store off the same base.
     """
     jumps = defaultdict(list)
     for instruction in instructions:
@@ -132,7 +141,10 @@ def _runs(instructions: Sequence[Instruction], transfers: dict[int, _Transfer]) 
 
 
 def _separates(instruction: Instruction, transfer: _Transfer | None, earlier: _Transfer) -> bool:
-    """Whether an instruction keeps the access `earlier` from merging with any that come after it."""
+    """Whether an instruction keeps the access `earlier` from merging with any that come after it.
+
+    `transfer` describes the instruction if it is itself a load or store; otherwise it is a branch, barrier or fence.
+    """
     if _orders_memory(instruction):
         return True
     if not transfer:
@@ -143,16 +155,19 @@ def _separates(instruction: Instruction, transfer: _Transfer | None, earlier: _T
 
 
 def _aligned_vectors(offsets: Collection[int], base: LowBits) -> list[tuple[int, int]]:
-    """The widest provably aligned vector around each of some offsets, as (start, width)."""
+    """The widest provably aligned vector around each of some byte `offsets` from a register, as (start, width).
+
+    `base` is what is known of that register's low bits. The result is empty if no vector would exceed 4 bytes.
+    """
     width = min(WIDEST_ACCESS, 1 << base.known)
     return [(offset - (base.value + offset) % width, width) for offset in offsets] if width > WORD else []
 
 
 def _cover(needed: set[int], vectors: Collection[tuple[int, int]], is_load: bool) -> set[tuple[int, int]]:
-    """Chooses accesses, as (start, width), that cover the `needed` words.
+    """Chooses accesses, as (start, width) in bytes, that cover the 4-byte words at the offsets in `needed`.
 
-    Each of `vectors` is taken, widest first, if all its words are needed (a load may waste one of four). Otherwise its
-    halves are tried.
+    `vectors` are the candidates, in the same form. Each is taken, widest first, if all its words are needed (a load may
+    waste one of four). Otherwise its halves are tried.
     """
     remaining, taken = set(needed), set()
 

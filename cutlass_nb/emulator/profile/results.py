@@ -9,7 +9,7 @@ from cutlass_nb.emulator.checks.findings import Finding
 from cutlass_nb.emulator.machine.batch import BatchObserver, LaunchState
 from cutlass_nb.emulator.profile.executions import ExecutionCount, Tally
 from cutlass_nb.emulator.profile.lines import LineProfile, nest, tree_table
-from cutlass_nb.emulator.profile.pipeline import Event, PipelineRecord, PipelineRecorder
+from cutlass_nb.emulator.profile.pipeline import Event, PipelineLog, PipelineRecorder
 from cutlass_nb.emulator.profile.trace import Trace, Tracer
 from cutlass_nb.emulator.profile.traffic import TrafficCount
 from cutlass_nb.emulator.profile.work import WorkCount
@@ -64,12 +64,12 @@ class Profile:
 
     @property
     def lines(self) -> tuple[LineProfile, ...]:
-        """The lines that touch shared or global memory."""
+        """The lines that load from or store to shared or global memory. Atomics, TMA and `wgmma` do not count."""
         return tuple(line for line in self.executed if line.requests)
 
     @property
     def shared_wavefronts(self) -> int:
-        """The launch's total of passes through the banks of shared memory."""
+        """The launch's total of shared-memory wavefronts: passes through the banks, which bank conflicts multiply."""
         return sum(line.shared_wavefronts for line in self.lines)
 
     @property
@@ -79,7 +79,7 @@ class Profile:
 
     @property
     def flops(self) -> int:
-        """The launch's total of arithmetic, with a multiply-add as two operations."""
+        """The launch's total of floating-point, matrix and dot-product operations, with a multiply-add as two."""
         return sum(line.flops for line in self.executed)
 
     @property
@@ -100,7 +100,7 @@ class Profile:
 
     @property
     def occupancy(self) -> Occupancy:
-        """How many `blocks` and `warps` fit in one SM, the `fraction` of its warps that is, and what `limits` it."""
+        """How many `blocks` and `warps` fit in one SM, their `fraction` of its maximum, and what `limits` them."""
         return occupancy(Architecture.parse(self.arch), self.threads, self.registers, self.shared_bytes)
 
     def call_tree(self, share: float = 0.02) -> str:
@@ -143,17 +143,20 @@ class Profile:
 
 
 def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
-    """The profile of a finished launch that the `COUNTS` have observed."""
+    """Assembles the `Profile` of a finished launch, which must have run with the observers in `COUNTS`."""
     counts = launch.state(Tally).by_location()
     lines, calls = nest(((at, *at.inlined), n) for at, n in counts), nest((at.chain, n) for at, n in counts)
     texts = {file: _text_of(line, launch.kernel.sources) for file, line in {line.file: line for line in lines}.items()}
     shared_bytes = launch.kernel.placement.sizes["shared"] + launch.dynamic_shared_bytes
     profile = Profile(lines, tuple(findings), launch.state(Tracer).result(), texts, shared_bytes, calls=calls)
-    return replace(profile, events=launch.state(PipelineRecord).events(), threads=math.prod(launch.block))
+    return replace(profile, events=launch.state(PipelineLog).events(), threads=math.prod(launch.block))
 
 
 def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:
-    """The text of the file that a line is from. Headers in different folders may have the same name."""
+    """The text of the file in `sources` that a line is from.
+
+    Of files with the same name, one that holds the line wins.
+    """
     namesakes = (text for path, text in sources.items() if PurePath(path).name == line.file)
     return max(namesakes, key=lambda text: line.text in text, default="")
 

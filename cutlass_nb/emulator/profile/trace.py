@@ -41,9 +41,10 @@ class WarpAccess:
 
 
 class Trace(Sequence[WarpAccess]):
-    """A sequence of `WarpAccess`: one block's requests in program order, then each line's worst from any other block.
+    """A sequence of `WarpAccess`: one block's loads and stores in program order, warp by warp.
 
-    It is `complete` unless that block made more requests than are kept.
+    After them comes each source line's costliest request from any other block, if it is worse than that block's.
+    `complete` is false if the block made more requests than are kept.
     """
 
     def __init__(self, accesses: Iterable[WarpAccess] = (), complete: bool = True) -> None:
@@ -89,7 +90,10 @@ class Trace(Sequence[WarpAccess]):
 
 @dataclass(frozen=True)
 class BatchRequests:
-    """The requests of all a batch's warps at one instruction. Arrays start [block, warp], as in `lanes.py`."""
+    """One load or store as made by every warp of a batch, with its cost.
+
+    Arrays are indexed [block, warp], except `addresses`, [block, warp, lane], and `stored`, [block, thread, element].
+    """
 
     access: MemoryAccess
     op: str
@@ -103,7 +107,7 @@ class BatchRequests:
 
 
 class Tracer:
-    """Builds a launch's trace. It keeps the requests of the block numbered `block`, and each line's worst."""
+    """Builds a launch's trace: the requests of the block whose linear index is `block`, and each line's costliest."""
 
     def __init__(self, launch: LaunchState) -> None:
         self.block = 0
@@ -148,7 +152,7 @@ def _of_block(values: np.ndarray, row: int) -> np.ndarray:
 
 
 def _accesses(batch: Batch, requests: BatchRequests, row: int, warps: list[int]) -> list[WarpAccess]:
-    """The requests of some warps of the block in one `row` of a batch."""
+    """A `WarpAccess` for each of the `warps` of the block at index `row` of a batch."""
     at, region = batch.instruction.location, requests.access.region
     addresses = _of_block(requests.addresses, row)[warps].astype(np.int64)
     values = _values(requests, row, warps, addresses, batch.threads)

@@ -12,7 +12,10 @@ from cutlass_nb.emulator.profile.trace import BatchRequests, Tracer
 
 
 class TrafficCount(BatchObserver):
-    """Prices each request as ptxas would issue it, and offers it to the trace. Atomics and mbarriers are left out."""
+    """Counts the cost of each load and store, merged as ptxas would, and traces it.
+
+    Atomics and mbarriers are left out.
+    """
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)

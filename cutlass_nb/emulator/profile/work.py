@@ -19,7 +19,7 @@ _DOT_PRODUCTS = {"dp2a": 4, "dp4a": 8}
 
 
 class WorkCount(BatchObserver):
-    """Adds `flops`, `tma_bytes` and `wgmma_bytes` to the tally."""
+    """Counts the `flops`, `tma_bytes` and `wgmma_bytes` of each instruction."""
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)

@@ -12,9 +12,9 @@ _NOT_FOUND = 0xFFFFFFFF
 
 
 def _amount(count: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """A shift count for values of the type of `like`.
+    """Clamps a shift count to the width of `like`, and casts it to that dtype.
 
-    NumPy and PTX both shift every bit out once it reaches the width.
+    At that count NumPy, like PTX, shifts every bit out.
     """
     return np.minimum(count, bit_count(like)).astype(like.dtype)
 
@@ -36,7 +36,10 @@ def _reverse(a: np.ndarray) -> np.ndarray:
 
 
 def _field_bound(x: np.ndarray, like: np.ndarray) -> np.ndarray:
-    """A field's start or length, which PTX wants below 256. An H100 ignores the higher bits only in 32-bit types."""
+    """The start or length `x` of a bit field for `bfe` or `bfi`, clamped to the width of `like`.
+
+    PTX wants it below 256. An H100 ignores its higher bits, but only for 32-bit types.
+    """
     return _amount(x & 0xFF if like.itemsize == 4 else x, like)
 
 
@@ -92,7 +95,7 @@ def _permutation(form: Form) -> Action:
 
 
 def _limit(form: Form) -> Function:
-    """Claims `.clamp` or `.wrap`, and returns the function that it applies to a bit count of 32 or more."""
+    """Consumes the modifier `.clamp` or `.wrap`, and returns its function of a bit count: min(n, 32) or n % 32."""
     return (
         (lambda count: np.minimum(count, 32)) if form.choice("clamp", "wrap") == "clamp" else lambda count: count & 31
     )
@@ -111,9 +114,9 @@ def _mask(form: Form) -> Action:
 
 
 def _find_nth_bit(mask: np.ndarray, base: np.ndarray, n: np.ndarray) -> np.ndarray:
-    """`fns`: the nth set bit from `base`, upwards or, for negative n, downwards.
+    """`fns`: the position of the nth set bit of `mask` from bit `base`, upwards or, for negative n, downwards.
 
-    For n = 0, only `base` is looked at.
+    For n = 0, only `base` is looked at. The result is 0xFFFFFFFF if there is no such bit.
     """
     mask, base, n, bit = mask[..., None], base[..., None], n[..., None], np.arange(32, dtype=np.uint32)
     on_the_way = np.where(n > 0, bit >= base, np.where(n < 0, bit <= base, bit == base))
@@ -125,7 +128,7 @@ def _find_nth_bit(mask: np.ndarray, base: np.ndarray, n: np.ndarray) -> np.ndarr
 
 @decodes("lop3")
 def _lookup(form: Form) -> Action:
-    """`lop3`: any function of three bits, given by its truth table in the last operand."""
+    """Decodes `lop3`: any bitwise function of three operands, given by its truth table in the last operand."""
     type, table = form.type(), form.integer(-1)
 
     def lookup(a: np.ndarray, b: np.ndarray, c: np.ndarray, _: np.ndarray) -> np.ndarray:

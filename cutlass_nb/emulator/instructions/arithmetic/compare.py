@@ -38,7 +38,7 @@ _CONNECTIVES = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xo
 
 @decodes("setp", "set", types=(*_TYPES, *HALVES))
 def _compare(form: Form) -> Action:
-    """`set` and `setp`.
+    """Decodes `set` and `setp`.
 
     `setp p|q` writes the outcome and its opposite or, for a pair of halves, the outcome for each.
     """
@@ -65,7 +65,10 @@ def _compare(form: Form) -> Action:
 
 
 def _as_number(outcomes: np.ndarray, type: str) -> np.ndarray:
-    """What `set` writes: for true, all ones in an integer and 1.0 in a float."""
+    """Turns boolean `outcomes`, [block, thread, 1 or 2], into what `set` writes in the PTX `type`.
+
+    True is all ones in an integer and 1.0 in a float. Two outcomes are packed into the halves of one register.
+    """
     if type in INTEGERS:
         return pack(-outcomes.astype(f"i{DTYPES[type].itemsize // outcomes.shape[-1]}"), DTYPES[type])
     return pack(outcomes.astype(element_of(type)), DTYPES[type])

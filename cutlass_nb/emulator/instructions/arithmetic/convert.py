@@ -38,7 +38,10 @@ def _convert(form: Form) -> Action:
 
 
 def _to_integer(form: Form, dtype: np.dtype) -> Function:
-    """A conversion from a float to an integer, which saturates. NaN gives 0, or the top bit if a type has 64 bits."""
+    """Returns the function for a `cvt` from a float to the integer `dtype`, which saturates.
+
+    NaN gives 0 or, if either type has 64 bits, a value with only the top bit set.
+    """
     form.flag("sat")
     to_integral, limits = _TO_INTEGRAL[form.choice(*_TO_INTEGRAL)], np.iinfo(dtype)
     top_bit = np.array(1 << limits.bits - 1, raw(dtype)).view(dtype)
@@ -52,7 +55,7 @@ def _to_integer(form: Form, dtype: np.dtype) -> Function:
 
 
 def _to_float(form: Form, dtype: np.dtype) -> Function:
-    """Claims the rounding and clamping modifiers of a conversion to a float type, and returns its function."""
+    """Returns the function for a `cvt` to the float `dtype`, with the instruction's rounding and clamping modifiers."""
     integral, mode = form.option(*_TO_INTEGRAL), form.option(*MODES) or "rn"
     to_unit, rectifies, finite = form.flag("sat"), form.flag("relu"), form.flag("satfinite")
     largest = float(ml_dtypes.finfo(dtype).max)
@@ -75,7 +78,10 @@ def _to_float(form: Form, dtype: np.dtype) -> Function:
 
 
 def _from_integer(x: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
-    """Rounds integers to a float type, once. Those of 64 bits may not fit a double, so they are split in two."""
+    """Converts integers to a float `dtype`, with a single rounding in a PTX `mode` such as "rz".
+
+    Those of 64 bits may not fit a double, so they are split in two.
+    """
     if x.itemsize < 8:
         return narrow(x.astype(np.float64), dtype, mode)
     high, low = (x >> 32).astype(np.float64) * 2.0**32, (x & 0xFFFFFFFF).astype(np.float64)
@@ -85,7 +91,7 @@ def _from_integer(x: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
 
 
 def round_to_tf32(x: np.ndarray, mode: str) -> np.ndarray:
-    """Rounds floats to tf32, which keeps 10 bits of the fraction. The mode "rna" rounds ties away from zero."""
+    """Rounds float32 values to tf32's 10 bits of fraction, in the `mode` "rn", "rz" or "rna" (ties away from zero)."""
     bits = (x if mode == "rna" else canonical(x)).view(np.uint32)
     increment = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 if mode == "rna" else 0
     return (np.where(np.isfinite(x), bits + increment, bits) & 0xFFFFE000).view(np.float32)
@@ -104,7 +110,7 @@ def _to_tf32(form: Form) -> Action:
 
 @decodes("cvt.pack.sat")
 def _pack_integers(form: Form) -> Action:
-    """`cvt.pack`: saturates two integers to a narrow type, and shifts them into the low end of a third."""
+    """Decodes `cvt.pack`, which saturates two integers to a narrow type and shifts them into the low end of a third."""
     field = form.choice(*(f"{sign}{bits}" for sign in "su" for bits in (2, 4, 8, 16)))
     bits = int(field[1:])
     least = -(1 << bits - 1) if field[0] == "s" else 0

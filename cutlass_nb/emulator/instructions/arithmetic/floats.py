@@ -28,7 +28,10 @@ def flush(x: np.ndarray) -> np.ndarray:
 
 
 def narrow_flushing(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
-    """`narrow` with `.ftz`: a result is zero unless it would be normal when rounded to the type's full precision."""
+    """Rounds float64 values to a smaller `dtype` in a PTX `mode`, and flushes subnormal results to zero (`.ftz`).
+
+    A result is kept if it would be normal when rounded to the type's full precision.
+    """
     too_small = np.abs(narrow(2 * wide, dtype, mode)) < 2 * ml_dtypes.finfo(dtype).tiny
     return narrow(np.where(too_small, wide * 0, wide), dtype, mode)
 
@@ -44,7 +47,10 @@ def rectify(x: np.ndarray) -> np.ndarray:
 
 
 def _apply(form: Form, function: Function, arity: int) -> Action:
-    """The action for a function of `arity` operands, with the modifiers that all these instructions share."""
+    """Returns the function that executes an instruction which computes `function` of `arity` float operands.
+
+    It handles the type, `.ftz` and `.sat`, and makes NaNs those of a GPU.
+    """
     type, flushes, saturates = form.type(), form.flag("ftz"), form.flag("sat")
 
     def compute(*operands: np.ndarray) -> np.ndarray:
@@ -55,7 +61,7 @@ def _apply(form: Form, function: Function, arity: int) -> Action:
     return form.apply(compute, *[type] * (1 + arity))
 
 
-# Each of these as NumPy rounds it, and as a multiply-add that can round any way.
+# Two functions for each: NumPy's, which rounds to nearest, and a multiply-add, which takes a rounding mode.
 _SUMS: dict[str, tuple[Function, Function]] = {
     "add": (np.add, lambda a, b, mode: fma(a, np.ones_like(b), b, mode)),
     "sub": (np.subtract, lambda a, b, mode: fma(a, np.ones_like(b), -b, mode)),
@@ -129,7 +135,10 @@ def _quick_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _on_upper_word(function: Function, x: np.ndarray) -> np.ndarray:
-    """`rcp.approx.ftz.f64` and `rsqrt.approx.ftz.f64` see, and give, only a double's upper 32 bits."""
+    """Applies `function` to doubles with only the upper 32 bits of input and result kept.
+
+    That is how `rcp.approx.ftz.f64` and `rsqrt.approx.ftz.f64` work.
+    """
     result = function((x.view(np.uint64) & _UPPER_WORD).view(np.float64))
     return (np.where(np.isnan(result), 2**63 - 1, result.view(np.uint64)) & _UPPER_WORD).view(np.float64)
 
@@ -142,7 +151,7 @@ def lesser_or_greater(a: np.ndarray, b: np.ndarray, least: bool, keeps_nan: bool
 
 
 def extreme(form: Form) -> Function:
-    """Claims the modifiers of a `min` or `max` of any float type, and returns its function."""
+    """Returns the NumPy function for a `min` or `max` of any float type, with `.NaN` and `.xorsign.abs` applied."""
     plain = functools.partial(lesser_or_greater, least=form.name == "min", keeps_nan=form.flag("NaN"))
 
     def by_magnitude(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -23,7 +23,10 @@ with np.errstate(invalid="ignore"):
 
 
 def _apply(form: Form, function: Function, arity: int) -> Action:
-    """The action that applies a float64 function of `arity` operands to each half, and rounds the result."""
+    """Returns the function that executes an instruction which computes `function` of `arity` operands.
+
+    Each f16 or bf16 is widened to float64 for it. The type, `.ftz`, `.sat` and `.relu` are handled here.
+    """
     type, flushes, limit = form.type(), form.flag("ftz"), form.option("sat", "relu")
     element, values = element_of(type), HALF_VALUES[type.removesuffix("x2")]
 
@@ -54,7 +57,7 @@ def _function(form: Form) -> Action:
 
 @decodes("fma", types=HALVES)
 def _multiply_add(form: Form) -> Action:
-    """For f16, a float64 sum is close enough to round correctly. The wider range of bf16 needs rounding to odd."""
+    """Decodes `fma`. For f16, a float64 sum rounds correctly; the wider range of bf16 needs it rounded to odd."""
     form.choice("rn")
     add = sum_to_odd if form.modifiers[-1].startswith("bf16") else np.add
     return _apply(form, lambda a, b, c: add(a * b, c), 3)

@@ -47,9 +47,10 @@ _PRODUCTS: dict[str, dict[str, Function]] = {
 
 
 def _with_carry(form: Form, type: str, first_term: Function, subtracts: bool = False) -> Action:
-    """An addition or subtraction through the carry flag. Its terms are `first_term` of the other sources, and the last.
+    """Decodes an instruction that reads or writes the carry flag, such as `add.cc`, `subc` or `madc`.
 
-    As on a GPU, a subtraction adds the complement, so its flag means "no borrow". NVRTC's 128-bit division needs that.
+    It adds its last source to, or `subtracts` it from, `first_term` of the others, which for `mad` is their product. As
+    on a GPU, a subtraction adds the complement, so its flag means "no borrow". NVRTC's 128-bit division needs that.
     """
     write = form.destination(form.operands[0], type)
     *factors, last = (form.source(operand, type) for operand in form.operands[1:])
@@ -112,7 +113,10 @@ def _pairwise(form: Form) -> Action:
 
 @decodes("vabsdiff2", "vabsdiff4")
 def _packed_distance(form: Form) -> Action:
-    """The absolute differences of unsigned halves or bytes or, with `.add`, their sum added to the last operand."""
+    """Decodes `vabsdiff2` and `vabsdiff4`: the absolute differences of packed unsigned 16-bit or 8-bit values.
+
+    With `.add`, the result is their sum plus the last operand.
+    """
     types, field = [form.choice("u32") for _ in range(3)], np.dtype(f"u{4 // int(form.name[-1])}")
     accumulates = form.flag("add")
 

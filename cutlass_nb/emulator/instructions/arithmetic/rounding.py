@@ -18,7 +18,10 @@ _SMALLEST_NORMAL = 0x00800000  # the bits of that float32
 
 
 def narrow(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
-    """Rounds float64 values, exact or rounded to odd, to a smaller type."""
+    """Rounds float64 values to a smaller float `dtype`, in the PTX `mode` "rn", "rz", "rm" or "rp".
+
+    To avoid double rounding, they must be exact, or else rounded to odd: with the last bit set if anything was lost.
+    """
     if dtype.itemsize < 4 and dtype != np.float16:  # ml_dtypes would round twice, by way of float32
         single = wide.astype(np.float32)
         wide = _to_odd(single, wide - single)
@@ -40,7 +43,7 @@ def redirect(nearest: np.ndarray, error: np.ndarray, mode: str) -> np.ndarray:
 
 
 def sum_to_odd(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """a + b, rounded to odd."""
+    """a + b, rounded to odd: towards zero, with the last bit set if it is inexact. That is safe to round again."""
     return _to_odd(*two_sum(a, b))
 
 
@@ -69,9 +72,10 @@ def square_root(x: np.ndarray, mode: str) -> np.ndarray:
 def exactly(
     function: Callable[..., Any], estimate: np.ndarray, operands: list[np.ndarray], where: np.ndarray, mode: str
 ) -> np.ndarray:
-    """Recomputes a float64 `estimate` of `function` in exact fractions, and rounds it by `mode`.
+    """Returns `function(*operands)` in float64, computed in exact fractions and rounded in a PTX `mode`.
 
-    This is slow, so it is done only in the lanes `where` it is asked for and the operands are finite.
+    This is slow, so it is done only in the lanes of the mask `where` whose operands are finite. The other lanes, and
+    results of exactly zero, keep their `estimate`.
     """
     operands = [np.broadcast_to(operand, estimate.shape) for operand in operands]
     where = where & np.isfinite(operands).all(axis=0)
@@ -126,6 +130,9 @@ def _halves(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _to_odd(nearest: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """Turns a result rounded to nearest into one rounded to odd. `error` has the sign of exact - nearest."""
+    """Turns a result rounded to nearest into one rounded to odd: towards zero, with the last bit set if inexact.
+
+    `error` has the sign of exact - nearest.
+    """
     inexact = (error < 0) | (error > 0)
     return (redirect(nearest, error, "rz").view(raw(nearest.dtype)) | inexact).view(nearest.dtype)

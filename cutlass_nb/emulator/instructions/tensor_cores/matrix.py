@@ -30,7 +30,7 @@ def _widened(dtype: type, wide: type) -> Unpack:
 
 
 def _fields(bits: int, signed: bool) -> Unpack:
-    """A function that unpacks elements smaller than a byte, through a table of what each byte holds."""
+    """Returns a function that unpacks registers of integers with `bits` bits (1 or 4) into float32 values."""
     fields = np.arange(256)[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1
     table = (fields - signed * (fields >> bits - 1 << bits)).astype(np.float32)
     return lambda registers: table.take(registers.view(np.uint8), axis=0)
@@ -55,12 +55,15 @@ UNPACK: dict[str, Unpack] = {
 
 
 def reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    """Permutes the values of each warp by `order`, if there is one."""
+    """Permutes each warp's `values`, taken as one flat row, by the indices in `order`. None leaves them as they are."""
     return values if order is None else values.reshape(-1, len(order)).take(order, axis=1)
 
 
 def _positions(fragment: np.ndarray) -> np.ndarray | None:
-    """Where each of a warp's values is in its row-major matrix, or None if they are in that order already."""
+    """The row-major index in its matrix of each value that a warp holds, or None if that is just 0, 1, 2 and so on.
+
+    `fragment[lane, value]` is the value's (row, column).
+    """
     positions = (fragment[..., 0] * (fragment[..., 1].max() + 1) + fragment[..., 1]).ravel()
     return None if (positions == np.arange(len(positions))).all() else positions
 
@@ -71,7 +74,11 @@ def register_type(type: str) -> str:
 
 
 def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows: int) -> MmaOperand:
-    """Describes a source operand of an `mma`. Registers that only repeat the fragment's values are left unread."""
+    """Decodes the A, B or C operand of an `mma`, whose elements are of the PTX `type` and whose matrix has `rows` rows.
+
+    `fragment[lane, value]` is each value's (row, column). Registers beyond those, which only repeat values, are not
+    read.
+    """
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
     registers = elements(operand)[:count]
     positions, columns = _positions(fragment), fragment[..., 1].max() + 1
@@ -84,7 +91,7 @@ def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows
 
 
 def _matrix(batch: Batch, operand: MmaOperand, role: str) -> np.ndarray:
-    """Reads the fragment "a", "b" or "c" as matrices, indexed [block, warp, row, column].
+    """Reads an `mma` operand from registers as matrices, [block, warp, row, column]. `role` is "a", "b" or "c".
 
     An A or B fragment goes into many `mma`, so its matrix is cached. Registers' arrays are never changed, and an entry
     keeps them alive, so their identities make a sound key.
@@ -116,10 +123,11 @@ def multiply_accumulate(
     fragments: Sequence[np.ndarray],
     expand: Callable[[Batch, np.ndarray], np.ndarray] | None = None,
 ) -> Action:
-    """The action D = A @ B + C, given the shape (m, n, k) and the types and fragments of D, A, Bᵀ and C.
+    """Returns the function that executes D = A @ B + C, for `mma` or `wmma`, with the `shape` (m, n, k).
 
-    A fragment has the (row, column) of each [lane, value]. If a warp computes several products, as on Volta, their
-    matrices lie one below another. If A is sparse, `expand` puts its zeros back.
+    `types` and `fragments` are those of D, A, Bᵀ and C. A fragment has the (row, column) of each [lane, value]. If a
+    warp computes several products, as on Volta, their matrices lie one below another. If A is sparse, `expand` puts its
+    zeros back.
     """
     saturates, differences, mode = form.flag("satfinite"), form.flag("xor"), form.option(*MODES) or "rn"
     form.ignore("and", "popc")
@@ -153,9 +161,10 @@ def multiply_accumulate(
 
 
 def _whole_warps(fragment: np.ndarray, threads: np.ndarray) -> np.ndarray:
-    """Extends a fragment to 32 lanes.
+    """Extends a fragment, the (row, column) of each [thread, value], from the lanes in `threads` to all 32.
 
-    Volta's m8n8k4 describes one quad pair, and each of the four has its own product.
+    Only Volta's m8n8k4 needs it: that describes one quad pair, and each of the four computes its own product, 8 rows
+    further down.
     """
     whole = np.empty((WARP_SIZE, *fragment.shape[1:]), int)
     for pair in range(WARP_SIZE // len(threads)):
@@ -175,7 +184,7 @@ def _mma(form: Form) -> Action:
 
 
 def _transposed(matrices: np.ndarray) -> np.ndarray:
-    """Transposes 8×8 matrices of 16-bit elements, each of which is 32 consecutive words."""
+    """Transposes 8×8 matrices of 16-bit elements, each of which is given as 32 consecutive uint32."""
     elements = np.ascontiguousarray(matrices).view(np.uint16).reshape(-1, 8, 8)
     return np.ascontiguousarray(elements.swapaxes(1, 2)).view(np.uint32).reshape(matrices.shape)
 

@@ -27,7 +27,11 @@ class MmaOperand(NamedTuple):
 
 
 class Product(NamedTuple):
-    """An `mma` that adds A @ Bᵀ to 32-bit accumulators, whose (row, column) by [lane, register] is in `fragment`."""
+    """One `mma` that adds A @ Bᵀ to 32-bit accumulators, described so that it can be merged with its neighbours.
+
+    `fragment[lane, register]` is each accumulator's (row, column). `write` stores the result, and `check` faults on an
+    incomplete warp.
+    """
 
     a: MmaOperand
     b: MmaOperand
@@ -39,7 +43,11 @@ class Product(NamedTuple):
 
 
 def join_products(instructions: Sequence[Instruction], by_site: Mapping[int, Product], steps: Sequence[Step]) -> None:
-    """Finds each series of independent `mma` that is worth joining, and gives all its work to its first step."""
+    """Merges each long enough series of independent `mma` into one matrix product, by changing `steps` in place.
+
+    The series' first step then does all its work, and the others nothing. `by_site` has the `mma` that may be merged,
+    by instruction index.
+    """
     for row in _rows(instructions, by_site):
         products = [by_site[each.site] for each in row]
         pairs = len({each.a.name for each in products}) * len({each.b.name for each in products})
@@ -49,7 +57,10 @@ def join_products(instructions: Sequence[Instruction], by_site: Mapping[int, Pro
 
 
 def _rows(instructions: Sequence[Instruction], by_site: Mapping[int, Product]) -> Iterator[list[Instruction]]:
-    """Each series of consecutive `mma` with one opcode, of which none writes a register that another uses."""
+    """Yields each series of consecutive `mma` with one opcode, of which none writes a register that another uses.
+
+    Only those in `by_site`, which is keyed by instruction index, are considered.
+    """
     joins = {instruction.target for instruction in instructions}
     row: list[Instruction] = []
     used = written = 0
@@ -80,7 +91,7 @@ def _matrices(batch: Batch, operands: Sequence[MmaOperand]) -> np.ndarray:
 
 
 def _joined(products: Sequence[Product]) -> Action:
-    """The action that computes all of `products` at once."""
+    """Returns the function that executes all the `mma` in `products` with one matrix multiplication."""
     first, accumulators = products[0], [each.c for each in products]
     lefts, rights = {each.a.name: each.a for each in products}, {each.b.name: each.b for each in products}
     shape = first.fragment.max(axis=(0, 1)) + 1

@@ -28,7 +28,7 @@ def _in_warpgroup(batch: Batch, mask: np.ndarray) -> np.ndarray:
 
 
 def _whole_warpgroup(batch: Batch) -> np.ndarray:
-    """The gate of `wgmma.mma_async`: it admits the warpgroups whose live lanes have all come."""
+    """A mask of the active lanes that may run a `wgmma` now: those whose whole warpgroup has reached it or exited."""
     return batch.active & (_in_warpgroup(batch, batch.live & ~batch.active) == 0)
 
 
@@ -72,7 +72,10 @@ def _multiply(form: Form) -> Action:
 
 
 def _from_registers(form: Form, operand: Operand, type: str, fragment: np.ndarray) -> _MatrixReader:
-    """A reader of an A operand that is a fragment in registers."""
+    """Returns a function that reads a `wgmma`'s A operand from registers, as [block, row, k].
+
+    `fragment[thread, value]` is the (row, column) of each value, whose PTX type is `type`.
+    """
     read_words, count = form.vector_source(operand, "b32"), len(elements(operand))
     order = np.lexsort((fragment[..., 1].ravel(), fragment[..., 0].ravel()))
 
@@ -85,7 +88,10 @@ def _from_registers(form: Form, operand: Operand, type: str, fragment: np.ndarra
 
 
 def _from_shared(type: str, rows: int, transposed: Operand) -> _MatrixReader:
-    """A reader of an operand in shared memory, which is K-major unless `transposed`."""
+    """Returns a function that reads a `wgmma` operand from shared memory, given its descriptor, as [block, row, k].
+
+    The operand has `rows` rows (M or N) of the PTX `type`, and is K-major unless `transposed`.
+    """
 
     def read(request: AsyncRequest, descriptor: int) -> np.ndarray:
         offsets, warps = _vectors(descriptor, rows, not transposed)
@@ -101,7 +107,10 @@ def _from_shared(type: str, rows: int, transposed: Operand) -> _MatrixReader:
 
 @functools.lru_cache(maxsize=1024)
 def _vectors(descriptor: int, rows: int, k_major: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The offset of each 16-byte vector of an operand, and the warp taken to read it: a quarter of the rows each."""
+    """Two arrays over the 16-byte vectors of a `wgmma` operand: each one's shared address, and the warp that reads it.
+
+    For the race checks, each of the four warps is taken to read a quarter of the `rows`.
+    """
     addresses = Descriptor.decode(descriptor).addresses(rows, 2, k_major)
     warps = spread(np.arange(rows)[:, None] * 4 // rows, addresses.shape)
     offsets, readers = ((each if k_major else each.T)[:, ::8].ravel() for each in (addresses, warps))

@@ -89,7 +89,7 @@ class _WmmaTile:
         form.cost = len(self._starts) * MEMORY_COST
 
     def accesses(self, batch: Batch) -> Iterator[tuple[slice, MemoryAccess]]:
-        """Yields each access, after the slice of a lane's values that it moves."""
+        """Yields pairs: a slice of each lane's fragment values, and the memory access that moves those."""
         require_every_lane(batch)
         base = require_uniform(batch, self._address(batch), "pointer")
         stride = require_uniform(batch, self._stride(batch), "stride").astype(np.int64) // self._packing
