@@ -110,7 +110,7 @@ class CoordinateLayout:
 
     @property
     def coordinates(self) -> np.ndarray:
-        """The coordinate that each position maps to, as an int64 array of shape (*extent, number of axes).
+        """The coordinate that each position maps to, as an int64 array of shape `(*extent, number of axes)`.
 
         A nested coordinate, such as ((a, b), c), is flattened to (a, b, c).
         """
