@@ -97,7 +97,7 @@ class Sizes(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Sizes":
         sides = (max(problem.m, 1), max(problem.n, 1), problem.k * problem.element.itemsize, max(problem.count, 1))
-        return cls(*map(float, sides), problem.element_d.itemsize, *problem.alignments)
+        return cls._make([*map(float, sides), problem.element_d.itemsize, *problem.alignments])
 
 
 def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Constants()) -> np.ndarray:  # noqa: B008
