@@ -271,9 +271,8 @@ def has_threads(source: Any) -> bool:
 def _require_transposable(op: str, bits: int) -> None:
     """Raises if `op` is `ldmatrix` or `stmatrix` with `.trans`, and the elements are not 16 `bits` wide."""
     if op.endswith(".trans") and bits != 16:
-        effect = (
-            f"cut each {bits}-bit element apart" if bits > 16 else f"keep {16 // bits} {bits}-bit elements together"
-        )
+        element = f"{bits}-bit element"
+        effect = f"cut each {element} apart" if bits > 16 else f"keep {16 // bits} {element}s together"
         raise Error(
             f"{op} transposes 16-bit items only, so it would {effect}, whatever the swizzle. Store the tile in the "
             "other order and drop .trans, or use plain loads and stores."

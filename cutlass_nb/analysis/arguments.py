@@ -105,9 +105,8 @@ def split_accesses(accesses: Any) -> list[Any]:
             pieces.append(text[start : mark.start()])
             start = mark.end()
     pieces = [piece for piece in (*pieces, text[start:]) if piece.strip()]
-    return [
-        each for piece in pieces for each in (re.findall(r"[\w.:]+", piece) if _NAMES.fullmatch(piece) else [piece])
-    ]
+    groups = (re.findall(r"[\w.:]+", piece) if _NAMES.fullmatch(piece) else [piece] for piece in pieces)
+    return [each for group in groups for each in group]
 
 
 def _is_tiled_layout(value: Any) -> bool:

@@ -38,9 +38,8 @@ class TileModes:
     def chosen(cls, layout: CuteLayout, given: Any) -> "TileModes":
         """Reads a caller's choice of modes, such as (1, 2) or "0.0, 0.1+2", and checks it against the layout."""
         text = ",".join(map(str, given)) if isinstance(given, tuple | list | np.ndarray) else str(given)
-        if not (
-            match := re.fullmatch(rf"\(?({_AXIS})[, ] ?({_AXIS})\)?", re.sub(r"\s*([+,])\s*", r"\1", text.strip()))
-        ):
+        compact = re.sub(r"\s*([+,])\s*", r"\1", text.strip())
+        if not (match := re.fullmatch(rf"\(?({_AXIS})[, ] ?({_AXIS})\)?", compact)):
             raise Error(
                 f'{given!r:.80} does not name the modes of a tile. Give rows, then columns, as in "1, 2". '
                 '"0.1" is the second part of mode 0, and "0.1+2" joins two modes into one axis.'

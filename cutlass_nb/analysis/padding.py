@@ -37,9 +37,8 @@ class RowPitch:
         pitch = least_stride((tile.split.regrouped(strides) if tile.split else strides).modes[1 - tile.contiguous])
         steps = zip(leaves(strides.shape), leaves(strides.stride), strict=True)
         length = 1 + sum((size - 1) * abs(stride) for size, stride in steps if stride < pitch)
-        return (
-            cls(tile.whole, strides, int(pitch), int(pitch) - length) if length <= pitch <= strides.capacity else None
-        )
+        is_pitch = length <= pitch <= strides.capacity
+        return cls(tile.whole, strides, int(pitch), int(pitch) - length) if is_pitch else None
 
     def paddings(self, vector: int, period: int) -> list[int]:
         """The numbers of elements worth adding to the pitch: the positive ones, smallest first, then the negative.

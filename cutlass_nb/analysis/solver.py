@@ -138,9 +138,9 @@ def search(tile: Tile, requests: Sequence[WarpRequests], remedies: Sequence[str]
     best, fewest, refusal = None, np.inf, None
     for candidate, by_stage in _candidates(tile, max(each.width for each in requests), remedies):
         try:
-            distinct = tile.distinct_stages(by_stage)
             costs_by_stage = {
-                stage: [Conflicts(each, candidate.layout, by_stage[stage]) for each in requests] for stage in distinct
+                stage: [Conflicts(each, candidate.layout, by_stage[stage]) for each in requests]
+                for stage in tile.distinct_stages(by_stage)
             }
         except BrokenVector as error:
             refusal = refusal or error

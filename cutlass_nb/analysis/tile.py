@@ -67,9 +67,7 @@ class Tile:
     @cached_property
     def layout(self) -> Layout:
         """The stage as a layout with two axes. Its offsets count from the start of the whole layout."""
-        if not self.split:
-            return self.whole
-        return slice_(self._regrouped, (None, None, self.stage))
+        return slice_(self._regrouped, (None, None, self.stage)) if self.split else self.whole
 
     @cached_property
     def _regrouped(self) -> Layout:

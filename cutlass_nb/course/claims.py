@@ -67,13 +67,10 @@ def _difference(error: Exception) -> str:
     description = "one of its assertions is false"
     with suppress(Exception):  # there may be no source to read, and evaluating it again may fail
         statements = ast.walk(ast.parse("".join(linecache.getlines(frame.f_code.co_filename))))
-        test = next(each.test for each in statements if isinstance(each, ast.Assert) and _spans_line(each, line))
+        asserts = [each for each in statements if isinstance(each, ast.Assert)]
+        test = next(each.test for each in asserts if each.lineno <= line <= (each.end_lineno or line))
         description = f"this is false: {ast.unparse(test)}"
         if isinstance(test, ast.Compare) and len(test.ops) == 1:
             value = str(eval(left := ast.unparse(test.left), {**frame.f_globals, **frame.f_locals}))
             description = f"{left} is {value}" if len(value) <= 80 and "\n" not in value else description
     return description
-
-
-def _spans_line(statement: ast.stmt, line: int) -> bool:
-    return statement.lineno <= line <= (statement.end_lineno or line)

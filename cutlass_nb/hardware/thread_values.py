@@ -67,9 +67,8 @@ class ThreadValueMap:
             raise Error(f"A thread-value layout has two modes and at most {MAX_VALUES:,} values, unlike {layout}.")
         if (indices := layout.offsets()).min() < 0 or indices.max() >= math.prod(extent):
             raise Error(f"{layout} reaches index {indices.max()}, which is outside a tile of extent {extent}.")
-        return ThreadValueMap(
-            np.stack(np.unravel_index(indices, extent, order="F"), axis=-1), extent, None, name=str(layout)
-        )
+        points = np.stack(np.unravel_index(indices, extent, order="F"), axis=-1)
+        return ThreadValueMap(points, extent, None, name=str(layout))
 
     @property
     def threads(self) -> int:

@@ -254,10 +254,8 @@ def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[in
 
     The arguments are those of `make_tiled_copy`. This is CuTe's `make_layout_tv`.
     """
-    threads, values = (
-        shape_or_layout(thread_layout, "The thread layout"),
-        shape_or_layout(value_layout, "The value layout"),
-    )
+    threads = shape_or_layout(thread_layout, "The thread layout")
+    values = shape_or_layout(value_layout, "The value layout")
     for what, layout in (("threads", threads), ("values", values)):
         if right_inverse(layout).size != layout.size:
             raise Error(f"{layout} must number its {what} from 0 to {layout.size - 1}, each once. Check its strides.")

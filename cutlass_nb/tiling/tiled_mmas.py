@@ -268,9 +268,8 @@ class TiledMMA:
         """The thread-value layout of an operand of a product whose M, N and K are `shape`."""
         tile = CuteLayout([shape[axis] for axis in OPERAND_AXES[operand]])
         positions, values, *repeats = _by_position(tile, self, operand).modes
-        return make_layout(
-            coalesce(composition(positions, self._positions)), make_layout(values, make_layout(*repeats))
-        )
+        threads = coalesce(composition(positions, self._positions))
+        return make_layout(threads, make_layout(values, make_layout(*repeats)))
 
     def _map(self, operand: str) -> ThreadValueMap:
         """The thread-value map of "A", "B" or "C". It spans all the atoms, even if `permutation` is a smaller tile."""
