@@ -57,9 +57,9 @@ class Conflicts:
     (8, 128, 16)
     """
 
-    def __init__(self, requests: WarpRequests, layout: Layout, offsets: np.ndarray) -> None:
-        self.layout, self.tile, self.element_bits = layout, requests.tile, requests.tile.bits
-        requests, self.addresses = requests.addressed(offsets)
+    def __init__(self, made: WarpRequests, layout: Layout, offsets: np.ndarray) -> None:
+        self.layout, self.tile, self.element_bits = layout, made.tile, made.tile.bits
+        requests, self.addresses = made.addressed(offsets)
         self.access, self.op, self.width = requests.access, requests.access.op, requests.width
         self.coordinates = requests.elements[:, :, 0]
 
