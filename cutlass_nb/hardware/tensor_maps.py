@@ -65,7 +65,10 @@ class TensorMapGeometry:
             if not holds:
                 raise Error(f"TMA cannot copy boxes of {self.box} from an array of shape {self.shape}: {rule}.")
 
-        require(1 <= len(self.shape) <= 5, "the array must have 1 to 5 axes")
+        require(1 <= (axes := np.size(self.shape)) <= 5, "the array must have 1 to 5 axes")
+        for name in ("shape", "strides", "box"):
+            given = np.asarray(getattr(self, name))
+            require(given.shape == (axes,) and given.dtype.kind in "iu", f"{name} must have an integer for each axis")
         require(all(1 <= size <= 2**32 for size in self.shape), "each of the array's sizes must be 1 to 2^32")
         require(all(1 <= size <= 256 for size in self.box), "each of the box's sizes must be 1 to 256")
         require(self.itemsize in (1, 2, 4, 8), "an element must be 1, 2, 4 or 8 bytes")

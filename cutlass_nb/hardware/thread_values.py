@@ -11,7 +11,7 @@ import numpy as np
 
 from cutlass_nb.errors import Error
 from cutlass_nb.hardware.lanes import IDLE
-from cutlass_nb.layout.base import Layout, ceil_div, integers
+from cutlass_nb.layout.base import Layout, ceil_div, from_text, integers
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.equivalence import fit_strides
 
@@ -60,8 +60,9 @@ class ThreadValueMap:
         object.__setattr__(self, "extent", integers("extent", self.extent, points.shape[2], least=1))
 
     @classmethod
-    def from_layout(cls, layout: Layout, extent: tuple[int, ...]) -> "ThreadValueMap":
+    def from_layout(cls, layout: Layout | str, extent: tuple[int, ...]) -> "ThreadValueMap":
         """The map of a CuTe thread-value layout, whose offsets are column-major indices into a tile of `extent`."""
+        layout = from_text(layout) if isinstance(layout, str) else layout
         extent = integers("extent", extent, np.size(extent), least=1)
         if not isinstance(layout, Layout) or layout.rank != 2 or layout.size > MAX_VALUES:
             raise Error(f"A thread-value layout has two modes and at most {MAX_VALUES:,} values, unlike {layout}.")

@@ -54,8 +54,7 @@ class TiledCopy:
     tiler: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.atom, CopyAtom):
-            raise Error(f"A tiled copy starts from a copy atom, such as Copy_Atom<DefaultCopy, T>, not {self.atom}.")
+        vars(self).update(atom=_copy_atom(self.atom))
         parts = self.tiler if isinstance(self.tiler, tuple | list) else (self.tiler,)
         tiler = tuple(shape_or_layout(part, "A part of a tiler") for part in parts)
         layout = as_plain(parsed(self.layout), "The thread-value layout")
@@ -71,24 +70,25 @@ class TiledCopy:
                 )
 
     @classmethod
-    def of(cls, atom: CopyAtom) -> "TiledCopy":
+    def of(cls, atom: CopyAtom | str) -> "TiledCopy":
         """The tiled copy that executes `atom` just once.
 
         For `ldmatrix` or `stmatrix`, its tile has one 16-byte row for each address. Other atoms' tiles are one row.
         """
+        atom = _copy_atom(atom)
         count = atom.reference_layout.capacity
         columns = 8 * MATRIX_ROW_BYTES // atom.element_bits if atom.instruction in MATRIX_OPS else count
         extent = (count // columns, columns)
         return cls(atom, composition(CuteLayout(extent[::-1], (extent[0], 1)), atom.reference_layout), extent)
 
     @classmethod
-    def matching(cls, atom: CopyAtom, other: "TiledMMA | TiledCopy", side: str) -> "TiledCopy":
+    def matching(cls, atom: CopyAtom | str, other: "TiledMMA | TiledCopy", side: str) -> "TiledCopy":
         """The copy whose threads hold the same elements as those of a tiled MMA, or of another tiled copy.
 
         Parameters
         ----------
-        atom : CopyAtom
-            The instruction of the new copy.
+        atom : CopyAtom or str
+            The instruction of the new copy, or its text.
         other : TiledMMA or TiledCopy
             What it must match.
         side : str
@@ -101,6 +101,7 @@ class TiledCopy:
         >>> cn.tiling.TiledCopy.matching(cn.tiling.CopyAtom.of("ldmatrix.x4", "half"), mma, "A")
         <TiledCopy(ldmatrix.x4, 128 threads, 32×16)>
         """
+        atom = _copy_atom(atom)
         if side in ("S", "D") and isinstance(other, TiledCopy):
             threads, values, *_ = _by_thread(CuteLayout(other.extent), replace(other, tiler=other.extent), side).modes
             return cls(atom, make_layout(threads, values), other.tiler)
@@ -246,7 +247,7 @@ def make_tiled_copy(atom: CopyAtom | str, thread_layout: Any, value_layout: Any 
     ((8, 16), [[1, 4], [1, 5], [1, 6], [1, 7]])
     """
     extent, layout = thread_value_layout(thread_layout, value_layout)
-    return TiledCopy(parsed(atom), layout, extent)
+    return TiledCopy(_copy_atom(atom), layout, extent)
 
 
 def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[int, ...], CuteLayout]:
@@ -261,6 +262,13 @@ def thread_value_layout(thread_layout: Any, value_layout: Any) -> tuple[tuple[in
             raise Error(f"{layout} must number its {what} from 0 to {layout.size - 1}, each once. Check its strides.")
     owners = raked_product(threads, values)
     return owners.extent, composition(right_inverse(owners), CuteLayout((threads.size, values.size)))
+
+
+def _copy_atom(given: Any) -> CopyAtom:
+    """Returns a copy atom, parsing it if it is text. Raises for anything else."""
+    if not isinstance(atom := parsed(given), CopyAtom):
+        raise Error(f"A tiled copy starts from a copy atom, such as Copy_Atom<DefaultCopy, T>, not {atom}.")
+    return atom
 
 
 @under_swizzles

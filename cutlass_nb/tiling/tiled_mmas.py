@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from cutlass_nb.errors import Error
-from cutlass_nb.hardware.fragments import mma, warpgroup_fragment
+from cutlass_nb.hardware.fragments import Mma, mma, warpgroup_fragment
 from cutlass_nb.hardware.thread_values import ThreadValueMap
 from cutlass_nb.layout.algebra import (
     as_plain,
@@ -68,13 +68,14 @@ class MmaAtom:
                 raise Error(f"{layout} is not a thread-value layout of {operand} for an MMA of shape {self.shape}.")
 
     @classmethod
-    def of(cls, name: str) -> "MmaAtom":
+    def of(cls, name: str | Mma) -> "MmaAtom":
         """The atom of an instruction, named as CuTe or PTX names it: any from SM70 to SM90, or "UniversalFMA"."""
-        if k := _SINGLE_THREAD_K.get(str(name)):
+        name = name.name if isinstance(name, Mma) else str(name)
+        if k := _SINGLE_THREAD_K.get(name.partition("<")[0]):
             return cls(name, (1, 1, k), CuteLayout(1), CuteLayout((1, k)), CuteLayout((1, k)), CuteLayout((1, 1)))
 
         # A complex atom is laid out as its f64 instruction is, and a sparse one as the dense one with K doubled.
-        dense = re.sub(r"G?C64", "F64", str(name))
+        dense = re.sub(r"G?C64", "F64", name)
         if sparse := re.search(r"(?:SPARSE::G|\bG)MMA_(\d{1,3}x\d{1,3})x(\d{1,3})(_\w+)", dense):
             dense = f"SM90_{sparse[1]}x{int(sparse[2]) // 2}{sparse[3]}"
         found = mma(dense)
@@ -229,7 +230,7 @@ class TiledMMA:
         >>> print(cn.tiling.make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2)).partition_fragment("C", (64, 64)))
         ((2,2),2,4):((1,2),4,8)
         """
-        tile = CuteLayout(tile) if isinstance(tile, tuple) else tile
+        tile = CuteLayout(tile) if isinstance(tile, tuple | list) else tile
         return self.fragment_like(operand, self._partition(_operand(operand), tile, 0))
 
     def fragment_like(self, operand: str, partition: Any) -> CuteLayout:
@@ -240,6 +241,7 @@ class TiledMMA:
         """
         if self.reads_from_memory(operand):
             raise Error(f"wgmma reads {operand} from shared memory, so its fragment holds descriptors, not elements.")
+        partition = parsed(partition)
         while hasattr(partition, "inner"):
             partition = partition.inner
         plain = as_plain(partition, "A partition")
@@ -285,13 +287,13 @@ class TiledMMA:
         return f"<{self}>"
 
 
-def make_tiled_mma(atom: MmaAtom | str, atom_layout: Any = (1, 1, 1), permutation: Any = ()) -> TiledMMA:
+def make_tiled_mma(atom: MmaAtom | Mma | str, atom_layout: Any = (1, 1, 1), permutation: Any = ()) -> TiledMMA:
     """Repeat an MMA atom over the threads of a block, as CuTe's function of the same name does.
 
     Parameters
     ----------
-    atom : MmaAtom or str
-        The atom, or the name of its instruction.
+    atom : MmaAtom, Mma or str
+        The atom, or its instruction: a name, or what `cn.hardware.mma` returns.
     atom_layout : Layout, str or tuple of int
         How many atoms, each with threads of its own, lie along M, N and K, and how they are numbered.
     permutation : tuple, optional

@@ -126,3 +126,9 @@ def test_counts_equal_an_emulated_kernels():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(cn.Error, match=message):
         call()
+
+
+def test_one_wavefront_and_one_sector_are_singular():
+    report = repr(conflicts((1, 8), "row", "float32"))
+    assert "1 wavefront (ideal 1)" in report
+    assert "1 sector (ideal 1)" in report

@@ -99,3 +99,22 @@ def test_a_map_is_repeated_over_a_ragged_tile():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(cn.Error, match=message):
         call()
+
+
+@pytest.mark.parametrize("name", ["SM80_16x8x16_F32F16F16F32_TN", "SM90_64x64x16_F32F16F16_RS"])
+def test_an_instruction_from_hardware_makes_the_same_tiled_mma_as_its_name(name):
+    tiled = make_tiled_mma(cn.hardware.mma(name))
+    assert "mma" in str(tiled)
+    assert [tiled.layout(each) for each in "ABC"] == [make_tiled_mma(name).layout(each) for each in "ABC"]
+
+
+def test_atoms_and_layouts_may_be_given_as_text():
+    assert make_tiled_mma("UniversalFMA<float, float, float>", (16, 16)).shape == (16, 16, 1)
+    tiled = make_tiled_mma("SM80_16x8x16_F32F16F16F32_TN", (2, 2))
+    text, atom = "Copy_Atom<SM75_U32x4_LDSM_N, half_t>", CopyAtom.of("ldmatrix.x4", "half")
+    assert TiledCopy.of(text) == TiledCopy.of(atom)
+    assert TiledCopy.matching(text, tiled, "A") == TiledCopy.matching(atom, tiled, "A")
+    assert tiled.fragment_like("C", "((2,2),2,4):((1,512),2048,16)") == tiled.partition_fragment("C", [64, 64])
+    assert ThreadValueMap.from_layout("(4,2):(1,4)", (4, 2)).coordinates[1].tolist() == [[1, 0], [1, 1]]
+    with pytest.raises(cn.Error, match="starts from a copy atom"):
+        TiledCopy.of(tiled)
