@@ -1,4 +1,4 @@
-"""Three GEMMs in the emulator, with every check on, beside Numba's CUDA simulator; and ten times as many blocks."""
+"""Three GEMMs in the emulator with every check on, the SGEMM beside Numba's simulator; and ten times the blocks."""
 
 import os
 import tracemalloc
@@ -90,11 +90,10 @@ def peak_mib(run: Callable[[], object]) -> float:
 ours = cn.Kernel(SOURCE, "sgemm", backend="emulator")
 peer = sgemm(lambda grid, block, args: numba_sgemm[grid, block](*args), NUMBA_SIDE, NUMBA_SIDE)
 peer_time, *times = best_seconds(peer, sgemm(ours, SIDE), tensor_cores(SIDE), half_tensor_cores(), rounds=9)
-peer_rate = NUMBA_SIDE**3 / peer_time
-print(f"Numba's simulator, tiled SGEMM at {NUMBA_SIDE}³: {peer_rate:,.0f} multiply-adds a second")
 for name, time in zip(["Tiled SGEMM", "int8 tensor-core GEMM", "fp16 tensor-core GEMM"], times, strict=True):
-    rate = SIDE**3 / time
-    print(f"{name} at {SIDE}³: {time * 1e3:.0f} ms, {rate / 1e6:.0f} M a second, {rate / peer_rate:,.0f}×")
+    print(f"{name} at {SIDE}³: {time * 1e3:.0f} ms, {SIDE**3 / time / 1e6:.0f} M multiply-adds a second")
+peer_rate, rate = NUMBA_SIDE**3 / peer_time, SIDE**3 / times[0]
+print(f"The same SGEMM in Numba's simulator, at {NUMBA_SIDE}³: {peer_rate:,.0f} a second, so {rate / peer_rate:,.0f}×")
 
 # The smaller launch of each pair fills whole batches; below that, extra blocks come almost free.
 for name, make, rows in [("Tiled SGEMM", lambda rows: sgemm(ours, rows), SIDE), ("int8", tensor_cores, 16 * SIDE)]:
