@@ -24,7 +24,7 @@ class Theme:
     ink: str  # text and outlines
     muted: str  # ticks, legends and comments
     empty: str  # cells that hold nothing
-    # The rest are for a profile's annotated source: syntax, findings, and the two parts of a bar.
+    # The rest are for a profile's annotated source: syntax, findings such as races, and a cost's ideal and excess.
     keyword: str
     cuda: str
     literal: str
@@ -42,7 +42,7 @@ THEMES = {
 
 
 def theme_called(name: str) -> Theme:
-    """The theme of this name, or a `cn.Error` that lists the names."""
+    """The theme of this name. Raises `cn.Error`, listing the valid names, if there is none."""
     if name not in THEMES:
         raise Error(f"theme is {name!r}. Choose from {list(THEMES)}.")
     return THEMES[name]

@@ -45,8 +45,8 @@ def view_of(thing: Any) -> Callable[..., Explorer]:
     """The function that makes an `Explorer` of `thing`. Its other parameters are options that `cn.show` passes on."""
     if isinstance(thing, Explorer):
         return lambda explorer: explorer
-    if isinstance(thing, str) and not isinstance(spelt := default(parse_all(thing)).value, Layout | None):
-        return lambda text: view_of(spelt)(parse(text))
+    if isinstance(thing, str) and not isinstance(parsed := default(parse_all(thing)).value, Layout | None):
+        return lambda text: view_of(parsed)(parse(text))
     own = [kind.__name__ for kind in type(thing).__mro__ if kind.__module__.startswith("cutlass_nb.")]
     for name in ["Layout"] if isinstance(thing, str) else own:
         if name in _VIEWS:

@@ -29,7 +29,7 @@ class Control:
         """Raises `cn.Error` if the control called `name` cannot take `value`.
 
         A control whose `options` are an empty list has no fixed choices. It is checked against those that `narrow`
-        gives for the values of the `others`.
+        returns for `others`, the values of the view's controls by name.
         """
         options = self.narrow(others) if self.narrow and others and self.options == [] else self.options
         if options is None and not isinstance(value, str):
@@ -56,7 +56,11 @@ class Explorer:
     follow: Mapping[str, Callable[[dict[str, Any]], dict[str, Any]]] = field(default_factory=dict)
 
     def settings(self, **chosen: Any) -> dict[str, Any]:
-        """The controls' values: those `chosen`, and for the rest the valid value nearest to the default."""
+        """A value for every control, by name: those in `chosen`, and defaults for the rest.
+
+        A default that `chosen` makes invalid is replaced by a valid value. Raises `cn.Error` for an unknown name, or
+        for a value that its control never takes.
+        """
         values = {name: control.value for name, control in self.controls.items()}
         values |= {"step": 0} if self.playable else {}
         for name, value in chosen.items():
@@ -75,10 +79,11 @@ class Explorer:
     def settled(
         self, values: Mapping[str, Any], changed: Iterable[str] = ()
     ) -> tuple[dict[str, Any], dict[str, Sequence[Any] | None]]:
-        """The controls' values once each is valid given the others, and the options that each then offers.
+        """Makes the controls' `values` consistent with one another. Returns the new values, and the options that each
+        control then offers (None for a text box), both by name.
 
-        `changed` names the controls that the user has just set. A number that has become invalid moves to the nearest
-        valid one, and a menu goes back to its first entry.
+        `changed` names the controls that the user has just set. A number that has become invalid moves up to the next
+        valid one, or down to the largest, and a menu goes back to its first entry.
         """
         values, offered = dict(values), {}
         for name in changed:
@@ -91,7 +96,9 @@ class Explorer:
 
 
 def _nearest(options: Sequence[Any], value: Any) -> Any:
-    """The option to use in place of an invalid `value`: the next number up, or a menu's first entry."""
+    """The option to use in place of an invalid `value`: a menu's first entry, or among sorted numbers the next one up
+    (the largest, if `value` exceeds them all).
+    """
     if isinstance(options[0], str):
         return options[0]
     return options[min(bisect.bisect_left(options, value), len(options) - 1)]

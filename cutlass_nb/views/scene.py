@@ -16,7 +16,7 @@ WIDTH = 900  # pixels across a whole scene, when there is room
 GAP = 16  # between grids
 AXIS_MARGIN = (52, 34)  # left of and above a grid's cells, for ticks and axis names; long ticks widen it
 MAX_CELLS = 2**20  # in a matrix that is drawn
-_TALLEST, _LARGEST_CELL = 460, 40
+_TALLEST, _LARGEST_CELL = 460, 40  # pixels: a grid's height, and a cell's width
 _UNPRINTABLE = re.compile("[\0-\b\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -58,8 +58,8 @@ class Grid:
     tooltip: str = ""
     link: str = ""
     empty: np.ndarray | bool = False  # nothing is there: a hole in memory, an idle lane
-    faded: np.ndarray | bool = False  # not part of the point being made
-    marked: np.ndarray | bool = False  # outlined: the point being made
+    faded: np.ndarray | bool = False  # drawn pale, as background
+    marked: np.ndarray | bool = False  # outlined, to draw the eye
     cell_aspect: float = 1  # a cell's height over its width
     words: Mapping[str, Sequence[str]] = field(default_factory=dict)
     cell_scale: float = 1  # a cell's width over that of the other cells in its row of grids
@@ -80,7 +80,7 @@ class Grid:
         return np.broadcast_to(getattr(self, name), self.shape)
 
     def text(self, template: str, row: int, column: int) -> str:
-        """A label's or a tooltip's template, filled in for one cell."""
+        """Formats `template`, such as the grid's label or tooltip, with the fields and ticks of one cell."""
         values = {name: array[row % array.shape[0], column % array.shape[1]] for name, array in self.fields.items()}
         values |= {"y": self.y.tick(row), "x": self.x.tick(column)}
         phrases = {name: options[values[name]].format(**values) for name, options in self.words.items()}
@@ -115,7 +115,7 @@ class Scene:
 
     @property
     def note_lines(self) -> list[tuple[str, bool]]:
-        """Each line of the notes, and whether it is code."""
+        """A (text, is_code) pair for each line of the notes. An indented line counts as code."""
         return [(line, line.startswith(" ")) for note in self.notes for line in note.expandtabs(4).splitlines()]
 
 

@@ -13,14 +13,14 @@ from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.grids import arranged, rearranged, times
 from cutlass_nb.views.scene import Axis, Grid, Remark, Scene
 
-_CORNER = 128  # rows and columns; of a larger layout, only so many are drawn
+_CORNER = 128  # the most rows and columns of a layout that are drawn
 _BY_COLUMN = "column of the result"
 
 
 def _indices_grid(title: str, layout: Any) -> Grid:
-    """A blank grid of a layout's flat indices, as the field "index". Mode 0 runs down, and all the others across.
+    """A grid with a cell for each index of a CuTe layout, which is in its field "index". It has no labels yet.
 
-    A layout of one mode is a single row.
+    Mode 0 runs down and all the others across; a layout of one mode is a single row. At most 128×128 are drawn.
     """
     rows = layout.extent[0] if layout.rank > 1 else 1
     row, column = np.indices((min(rows, _CORNER), min(layout.size // rows, _CORNER)))
@@ -32,7 +32,7 @@ def _indices_grid(title: str, layout: Any) -> Grid:
 
 
 def _values_grid(name: str, layout: Any) -> Grid:
-    """A layout's value at each index."""
+    """A grid that shows `layout(index)` for each index, titled with the layout's `name`, such as "A"."""
     grid = _indices_grid(f"{name} = {layout}", layout)
     values = np.broadcast_to(layout(grid.fields["index"]), grid.shape)
     fields = {**grid.fields, "value": values}
@@ -56,7 +56,9 @@ def explanation_view(worked: Explanation) -> Explorer:
     reached, first = np.unique(offsets["Result"].T, return_index=True)
 
     def by_column(grid: Grid) -> Grid:
-        """Colours each cell by the first column of the result that has its offset, and fades those that none has."""
+        """Recolours a grid by the first column of the result in which each cell's offset occurs. Cells whose offset is
+        not in the result are faded.
+        """
         own = grid.fields.get("offset", np.full(grid.shape, reached[0] - 1))
         place = np.searchsorted(reached, own).clip(max=len(reached) - 1)
         found = reached[place] == own
@@ -80,7 +82,9 @@ def explanation_view(worked: Explanation) -> Explorer:
 
 
 def coordinates_view(layout: CoordinateLayout) -> Explorer:
-    """The view of a layout with basis strides: the coordinate at each index, beside the tensor that they index."""
+    """The view of a layout with basis strides, such as `1@0`, which maps indices to coordinates rather than offsets. It
+    shows the coordinate at each index, beside the index that reaches each coordinate.
+    """
     grid = _indices_grid("The coordinate that each index gives", layout)
     parts = [np.broadcast_to(part, grid.shape) for part in leaves(layout(grid.fields["index"]))]
     label = ",".join(f"{{axis{axis}}}" for axis in range(len(parts)))
@@ -103,7 +107,11 @@ def coordinates_view(layout: CoordinateLayout) -> Explorer:
 
 
 def _reached_grid(source: Grid, axes: list[int]) -> list[Grid]:
-    """The cells of `source`, moved to their coordinates. There is no such grid unless just two `axes` vary, not far."""
+    """The inverse of `source`, a grid of the coordinate at each index: a grid of the index at each coordinate.
+
+    `axes` are the components of the coordinate that vary. The result is a list of that one grid, or is empty unless
+    there are exactly two and each spans at most 512.
+    """
     parts = [source.fields[f"axis{axis}"] for axis in axes]
     shape = [int(np.ptp(part)) + 1 for part in parts]
     if len(axes) != 2 or max(shape) > 4 * _CORNER:

@@ -25,7 +25,7 @@ _COSTS: dict[str, Any] = {
     "global": ("sector", hardware.sectors, hardware.ideal_sectors),
 }
 _WARPS_LISTED = 16
-_POINTER = 10**6  # addresses from here up do not fit in a grid's margin
+_LONG_ADDRESS = 10**6  # addresses from here up do not fit in a grid's margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class SharedRequest:
 
     @property
     def wavefront(self) -> int | None:
-        """The wavefront that is highlighted, or None if the whole request is."""
+        """The number of the wavefront that `step` highlights, from 0, or None if the whole request is shown."""
         return min(self.step, self.cost) - 1 if self.step and self.cost else None
 
     @cached_property
@@ -64,7 +64,7 @@ class SharedRequest:
 
     @cached_property
     def colliding(self) -> np.ndarray:
-        """A mask of the lanes in a bank conflict with a highlighted lane, that lane included. Two lanes conflict if
+        """A mask of the lanes on either side of a bank conflict that involves a highlighted lane. Two lanes conflict if
         hardware would serve them together, but they need different words of one bank.
         """
         groups, words = group_of_lane(self.addresses, self.width, self.op), self.addresses // BANK_BYTES
@@ -92,8 +92,10 @@ class SharedRequest:
         return f"Wavefront {self.wavefront} serves {lanes_in_words(self.served)}{held}."
 
     def grid(self, title: str, y: Axis, x: Axis, wanted: np.ndarray, tooltip: str = "", **details: Any) -> Grid:
-        """A grid in which each cell has the number and the wavefront's colour of the lane that accesses it. `wanted` is
-        a mask shaped [row, column, lane] of which lane accesses which cell.
+        """A grid in which each cell is labelled with the lane that accesses it, and coloured by that lane's wavefront.
+
+        `wanted` is a mask shaped [row, column, lane] of which lane accesses which cell. `tooltip` goes in front of the
+        lane's details, and `details` are further arguments of `Grid`.
         """
         wanted = wanted & (self.wavefront_of_lane != IDLE)
         lane = (wanted.astype(np.int8) + (wanted & self.served)).argmax(axis=-1)
@@ -127,7 +129,11 @@ class SharedRequest:
 
 
 def cost_in_words(addresses: np.ndarray, width: int, space: str, op: str) -> str:
-    """What the requests [..., 32] cost in "shared" or "global" memory, such as "8 wavefronts (ideal 4)"."""
+    """The cost of warp requests as a phrase, such as "8 wavefronts (ideal 4)" or "4 sectors (ideal 4)".
+
+    `addresses` are bytes, shaped [..., 32], and each lane moves `width` bytes. `space` is "shared" or "global", and
+    `op` is the instruction, such as "load".
+    """
     access = (addresses, width, op) if space == "shared" else (addresses, width)
     unit, cost, ideal = _COSTS[space]
     costs = np.ravel(cost(*access))
@@ -149,25 +155,27 @@ def lanes_in_words(lanes: np.ndarray) -> str:
 
 
 def _lines(addresses: np.ndarray, width: int, cell: int) -> tuple[Axis, np.ndarray]:
-    """Finds the 128-byte lines of memory that a request touches. Returns an axis with a row for each, and a mask shaped
-    [line, cell, lane] of which lanes access each piece of `cell` bytes.
+    """Finds the 128-byte lines of memory touched by lanes that each move `width` bytes at `addresses`.
+
+    Returns a y axis with a row for each such line, and a mask shaped [line, cell, lane] of which lanes access each
+    piece of `cell` bytes.
     """
     active = addresses != IDLE
     starts = np.unique(addresses[active] // LINE_BYTES * LINE_BYTES) if active.any() else np.zeros(1, np.int64)
     past = starts[:, None, None] + np.arange(0, LINE_BYTES, cell)[:, None] - addresses
-    if starts[-1] < _POINTER:
+    if starts[-1] < _LONG_ADDRESS:
         axis = Axis("byte", names=[str(start) for start in starts])
-    elif starts[-1] - starts[0] < _POINTER // 10:
+    elif starts[-1] - starts[0] < _LONG_ADDRESS // 10:
         axis = Axis("byte", names=[f"+{start - starts[0]}" for start in starts])
     else:
         axis = Axis("line", names=[f"#{number}" for number in range(len(starts))])
     return axis, active & (past > -cell) & (past < width)
 
 
-def _pointer_note(addresses: np.ndarray) -> list[str]:
-    """A note with the range of the addresses, if they are too large to be written in a grid's margin."""
+def _address_note(addresses: np.ndarray) -> list[str]:
+    """A list of one note with the range of the addresses, if they are too long to be axis ticks; else no note."""
     first, last = addresses[addresses != IDLE].min(initial=addresses.max()), addresses.max()
-    return [f"The addresses run from {first:#x} to {last:#x}."] if last >= _POINTER else []
+    return [f"The addresses run from {first:#x} to {last:#x}."] if last >= _LONG_ADDRESS else []
 
 
 def bank_scene(addresses: ArrayLike, width: int, op: str = "load", step: int = 0) -> Scene:
@@ -175,7 +183,7 @@ def bank_scene(addresses: ArrayLike, width: int, op: str = "load", step: int = 0
     request = SharedRequest(lane_addresses(addresses, width), width, op, step)
     title = f"{op}, {count(width, 'byte')} a lane: {request.verdict()}"
     rows = [[request.lanes()], [request.banks()]]
-    return Scene(title, rows, request.palette, _pointer_note(request.addresses), request.cost + 1)
+    return Scene(title, rows, request.palette, _address_note(request.addresses), request.cost + 1)
 
 
 def sector_scene(addresses: ArrayLike, width: int) -> Scene:
@@ -215,13 +223,17 @@ def sector_scene(addresses: ArrayLike, width: int) -> Scene:
     share = f"{useful:,} of the {moved:,} bytes moved are used ({useful / moved:.0%})" if moved else "no lane is active"
     palette = Palette("bytes", 1, categorical=True, names=["used", "moved for nothing"])
     title = f"{count(sectors, 'sector')} of {count(lines, 'cache line')}: {share}"
-    return Scene(title, [[strip], [memory]], palette, _pointer_note(lanes))
+    return Scene(title, [[strip], [memory]], palette, _address_note(lanes))
 
 
 def _requests_view(
     addresses: ArrayLike, width: int, title: str | None, cost: Callable[..., Any], scene_of: Callable[..., Scene]
 ) -> Explorer:
-    """A view of the warp requests in `addresses`, which opens at the one of highest `cost`. `scene_of` draws one."""
+    """A view with a slider over the warp requests in `addresses`, shaped [..., 32], of `width` bytes a lane.
+
+    `scene_of(request, width)` draws one request, and `title` goes in front of that scene's own. The slider starts at
+    the request for which `cost(requests, width)` is highest.
+    """
     if not len(requests := lane_addresses(addresses, width).reshape(-1, WARP_SIZE)):
         raise Error("There are no requests to draw. Give at least one row of 32 addresses.")
 

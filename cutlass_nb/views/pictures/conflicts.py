@@ -40,8 +40,8 @@ def tile_and_memory_rows(tile: Grid, memory: Grid) -> list[list[Grid]]:
 
 
 def _tile_grid(result: Conflicts, number: int, warp: SharedRequest) -> Grid:
-    """The part of the tile around request `number`, labelled with lanes. A cell is one lane's whole vector if all the
-    vectors are aligned alike, and otherwise a part of one.
+    """A grid of the part of the tile around warp request `number`, with each cell labelled by the lane that accesses
+    it. A cell is one lane's whole vector if all the vectors are aligned, and otherwise a part of one.
     """
     tile = Tile.of(result.layout, result.element_bits)
     extent, active, firsts = result.layout.extent, warp.wavefront_of_lane != IDLE, result.coordinates[number]
@@ -107,7 +107,9 @@ def by_name(results: Sequence[Conflicts]) -> dict[str, Conflicts]:
 
 
 def access_controls(results: Mapping[str, Conflicts], access: str, request: int) -> dict[str, Control]:
-    """A menu of accesses, and a slider over the warp requests of the chosen one."""
+    """The controls "access", a menu of the names in `results`, and "request", a slider over the chosen access's warp
+    requests. The arguments of the same names are their first values. The slider is left out if it has one stop.
+    """
     requests = {name: range(len(each.addresses)) for name, each in results.items()}
     slider = Control(max(requests.values(), key=len), request, narrow=lambda values: requests[values["access"]])
     return {"access": Control(list(results), access)} | ({"request": slider} if len(slider.options or ()) > 1 else {})

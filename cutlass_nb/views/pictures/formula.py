@@ -49,7 +49,9 @@ def _apply(name: str, left: Any, right: Any) -> Any:
 
 
 def _method(name: str, reflected: bool) -> Callable[[Any, Any], Any]:
-    """The special method, such as `__add__` or `__radd__`, that records an operator on a `_Term`."""
+    """Builds the special method of `_Term` for the operator `name`: for "add", `__add__`, or `__radd__` if `reflected`.
+    It returns a new node of the expression tree.
+    """
     return lambda term, other: _apply(name, other, term) if reflected else _apply(name, term, other)
 
 
@@ -59,10 +61,10 @@ for _name in _OPERATORS:
 
 
 def formula(layout: Layout, coordinate: Mapping[str, np.ndarray]) -> tuple[str, dict[str, np.ndarray]]:
-    """The calculation of an offset as a tooltip template, such as "offset = {row} × 8 + {column} = {offset}".
+    """Writes how a layout computes an offset, as a tooltip template: "offset = {row} × 8 + {column} = {offset}".
 
-    `coordinate` has an array for each axis. A long subexpression that is used twice gets a line of its own, and the
-    second result holds the values of those subexpressions, which the template refers to by name.
+    `coordinate` has an array for each axis, by name. Returns the template and a dictionary of extra fields for it: a
+    long subexpression that is used twice gets a line of its own, and a field such as "step0" with its values.
     """
     try:
         result = layout._offset(*(_Term(name, values) for name, values in coordinate.items()))

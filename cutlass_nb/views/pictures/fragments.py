@@ -70,7 +70,9 @@ def fragments(
 
 
 def _check_tiling(mma: Mma, atoms: Sequence[int], tile: Sequence[int]) -> None:
-    """Raises `cn.Error` if the atoms need more threads than a block has, or cannot cover `tile` evenly."""
+    """Raises `cn.Error` if `atoms`, the copies of `mma` along M, N and K, need more threads than a block has or do not
+    divide `tile`.
+    """
     size, copies, together = len(mma.threads), math.prod(atoms), np.multiply(mma.shape, atoms).tolist()
     if size * copies > _MAX_THREADS:
         raise Error(f"{copies:,} atoms of {size} threads pass a block's limit of {_MAX_THREADS}. Use fewer atoms.")
@@ -89,7 +91,9 @@ def tiled_mma_view(given: TiledMMA | MmaAtom) -> Explorer:
 
 
 def _instruction(tiled: TiledMMA) -> Mma | None:
-    """The atom's instruction, which gives the types of its elements. An atom that was read from a print has none."""
+    """The hardware instruction that the atom names, which gives the types of its elements. It is None if the name is
+    unknown, as for an atom that was parsed from CuTe's printed output.
+    """
     return next(map(hardware.mma, accepted([tiled.atom.name], hardware.mma)), None)
 
 
@@ -123,7 +127,9 @@ def _scene(tiled: TiledMMA, thread: int) -> Scene:
 
 
 def _operand_grid(tiled: TiledMMA, name: str, mma: Mma | None, thread: int) -> tuple[Grid, str]:
-    """The grid of operand `name`, and a phrase on how much of it each thread holds. B is drawn as K×N."""
+    """The grid of operand `name` ("A" to "D") with the elements of `thread` outlined, and a phrase such as "8 values of
+    A in 4 registers". B is drawn as K×N. If `mma` is None, the registers are unknown and left out.
+    """
     held = tiled.a if name == "A" else tiled.b.transposed() if name == "B" else tiled.c
     takes_part = np.isin(np.arange(held.threads), tiled.thread_layout.offsets())[:, None, None]
     held = replace(held, coordinates=np.where(takes_part, held.coordinates, IDLE))

@@ -1,4 +1,4 @@
-"""Grids that several pictures are built from, a tile and linear memory, and how to place grids on the page."""
+"""Helpers that several pictures share: the grid of a tile, the grid of linear memory, and placing grids on the page."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _LEGIBLE = 28  # pixels; a cell this large has room for its label
 
 
 def arranged(*grids: Grid) -> list[list[Grid]]:
-    """The grids side by side, or one above another if that makes their cells larger."""
+    """Places grids as the rows of a `Scene`: side by side, or one above another if that makes small cells larger."""
     rows, columns = np.array([(grid.shape[0] * grid.cell_aspect, grid.shape[1]) for grid in grids]).T
     beside = min((WIDTH - AXIS_MARGIN[0] * len(grids)) / columns.sum(), (_HEIGHT - _CAPTION) / rows.max())
     above = min((WIDTH - AXIS_MARGIN[0]) / columns.max(), (_HEIGHT - _CAPTION * len(grids)) / rows.sum())
@@ -25,10 +25,10 @@ def arranged(*grids: Grid) -> list[list[Grid]]:
 
 
 def tile_grid(title: str, extent: Sequence[int], names: Sequence[str] | None = None) -> Grid:
-    """A blank grid with a cell for each element of a tensor, whose tooltip gives the element's coordinate.
+    """An unlabelled grid with a cell for each element of a tensor, whose tooltip gives the element's coordinate.
 
-    One axis is wrapped into rows, and of three or more, all but the last run down the page. The fields are "axis0",
-    "axis1" and so on, and "element", the coordinate's column-major index.
+    `names` are those of the tensor's axes. A 1-D tensor is wrapped into rows; with three axes or more, all but the last
+    run down the page. The fields are "axis0", "axis1" and so on, and "element", the column-major index.
     """
     require_drawable("The tile", size := math.prod(extent))
     names = [name.translate({ord("{"): "(", ord("}"): ")"}) for name in names or ()] or (
@@ -88,7 +88,7 @@ def rearranged(grid: Grid, cells: np.ndarray, title: str, y: Axis, x: Axis, **ch
 
 
 def require_drawable(what: str, cells: int) -> None:
-    """Raises `cn.Error` if `what` has more cells than a grid may have."""
+    """Raises `cn.Error` if `cells` is more than a grid may have. `what` names the culprit, such as "The tile"."""
     if cells > MAX_CELLS:
         raise Error(f"{what} has {cells:,} values, and at most {MAX_CELLS:,} are drawn. Show a smaller tile.")
 

@@ -16,10 +16,10 @@ from cutlass_nb.views.explorer import Control, Explorer
 from cutlass_nb.views.pictures.grids import rearranged
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-_LINE = 128  # bytes in a row of the picture of shared memory: one of each bank
+_LINE = 128  # bytes in a row of the picture of shared memory: one word of each bank
 _STEP, _STEPS = 32, 4  # bytes of K in one wgmma, and how many of them the example's tile has
-_LONGEST, _WHOLE = 8192, 64  # along an axis of an array: the most that is taken, and that is drawn all at once
-_FATES = (
+_LONGEST, _WHOLE = 8192, 64  # the longest axis of an array that is accepted, and the longest that is drawn whole
+_BOX_TOOLTIPS = (
     "array[{row}, {column}] is outside the box",
     "array[{row}, {column}] is box[{down}, {across}]\nTMA copies it to byte {byte} of shared memory",
     "row {row}, column {column} is beyond the array\nTMA writes 0 for box[{down}, {across}], at byte {byte}",
@@ -61,8 +61,10 @@ def descriptor(descriptor: Descriptor | int | None = None, rows: int = 16, dtype
 
 
 def _example_descriptor(rows: int, k_major: bool, swizzle: int, step: int) -> Descriptor:
-    """The descriptor for K step `step` of the example tile, which has 128 bytes of K. As in wgmma.cu, the tile is cut
-    along its contiguous axis into panels as wide as the swizzle, and these lie one after another in memory.
+    """The descriptor that reads the 32 bytes of K numbered `step`, in an example tile of `rows` × 128 bytes of K.
+
+    `swizzle` is the swizzle's width in bytes, or 0. As in wgmma.cu, the tile is cut along its contiguous axis into
+    panels of that width, and these lie one after another in memory.
     """
     width = swizzle or VECTOR_BYTES
     if k_major:
@@ -105,9 +107,10 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
 
 
 def descriptor_on_tile(descriptor: Descriptor, written: np.ndarray, rows: slice, k: slice) -> Explorer:
-    """The part of a tile that a descriptor reads, beside the part `[rows, k]` that it should.
+    """A view for checking a `wgmma` descriptor: the part of a tile that it reads, against the part `[rows, k]` that it
+    should read.
 
-    `written` has the byte address of each element of the K-major tile of 16-bit elements, as [row, k].
+    The tile is K-major, with 16-bit elements. `written[row, k]` is each element's byte address in shared memory.
     """
     per_vector = VECTOR_BYTES // 2
     vectors, wanted = written[:, ::per_vector], written[rows, k][:, ::per_vector]
@@ -148,7 +151,7 @@ def descriptor_on_tile(descriptor: Descriptor, written: np.ndarray, rows: slice,
 
 
 def _bit_fields(bits: int) -> Grid:
-    """A descriptor's 64 bits, with a row for each field."""
+    """A grid of the 64 bits of a `wgmma` matrix descriptor, with a row for each of its fields."""
     bit = np.arange(64)[None, ::-1]
     values = np.array([[bits >> each & 1 for each in bit[0].tolist()]])
     low, size = np.array(list(Descriptor.FIELDS.values())).T[..., None]
@@ -170,9 +173,10 @@ def _bit_fields(bits: int) -> Grid:
 
 
 def _memory_rows(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
-    """Finds the 128-byte rows of memory that hold any of `addresses`, ignoring negative ones.
+    """Finds the 128-byte rows of memory that hold any of the byte `addresses`, ignoring negative ones.
 
-    Returns an axis with those rows, and for each cell of `width` bytes in them the flat index of its address, or -1.
+    Returns a y axis for those rows, and an array shaped [row, cell of `width` bytes]. Each entry is the index in
+    `addresses.ravel()` of the address that falls in that cell, or -1.
     """
     (index,) = np.nonzero(addresses.ravel() >= 0)
     line, byte = divmod(addresses.ravel()[index], _LINE)
@@ -219,7 +223,9 @@ def tma_box(tensor_map: Any = None) -> Explorer:
 
 
 def _box_controls(geometry: TensorMapGeometry, row: int, column: int) -> dict[str, Control]:
-    """Sliders for the box's corner, which may lie outside the array, and for its address in shared memory."""
+    """Sliders for the corner of a TMA box, which starts at (`row`, `column`) and may lie outside the array, and for the
+    box's address in shared memory.
+    """
     step = VECTOR_BYTES // geometry.itemsize
     return {
         "row": Control(range(-3, geometry.shape[0]), row),
@@ -242,12 +248,14 @@ def _box(geometry: TensorMapGeometry, row: int, column: int, start: int) -> Scen
         fields = {"row": i, "column": j, "down": down, "across": across, "fate": fate, "source": fate}
         fields["byte"] = addresses[down % height, across % width]
         fields["element"] = np.where(boxed | inside, (i + height) * 2 * _LONGEST + j + width, -1)
-        colour, words = np.where(boxed, across // per_vector, 0), {"fate": _FATES, "source": ["", "", "0"]}
+        colour, words = np.where(boxed, across // per_vector, 0), {"fate": _BOX_TOOLTIPS, "source": ["", "", "0"]}
         marks: dict[str, Any] = {"empty": ~inside & ~boxed, "faded": ~(inside & boxed), "marked": boxed}
         return Grid(title, y, x, colour, fields, "{source}", "{fate}", "element", words=words, cell_aspect=0.6, **marks)
 
     def window(corner: int, length: int, size: int) -> range:
-        """The range to draw along one axis: the box, and the array or, if that is long, its part near the box."""
+        """The indices to draw along an axis of `size` elements, on which the box has `length` from `corner`. They cover
+        the box and the whole array, or only four elements around the box if the array is long.
+        """
         low, high = (0, size) if size <= _WHOLE else (max(0, corner - 4), min(size, corner + length + 4))
         return range(min(low, corner), max(high, corner + length))
 
@@ -260,7 +268,7 @@ def _box(geometry: TensorMapGeometry, row: int, column: int, start: int) -> Scen
     swizzle = f"the {geometry.swizzle}-byte swizzle" if geometry.swizzle else "no swizzle"
     title = f"Shared memory from start = {start}, with {swizzle}. A label is the array's row, over its column."
     plus = Axis("plus", step=geometry.itemsize, rule=per_vector)
-    words = {"fate": _FATES, "source": ["", "{row}\n{column}", "0"]}
+    words = {"fate": _BOX_TOOLTIPS, "source": ["", "{row}\n{column}", "0"]}
     shared = replace(
         grid(title, axis, plus, *divmod(held, width)), empty=held < 0, marked=False, words=words, cell_aspect=1
     )

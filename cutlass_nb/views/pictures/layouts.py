@@ -18,7 +18,9 @@ _THREADS_NOTE = (
 
 
 def layout_scene(part: LayoutSlice, colour: str, title: str | None = None, **position: int) -> Scene:
-    """Draws a layout's matrix and its memory, coloured by `colour`, with the sliders at `position`."""
+    """Draws a layout as a matrix of offsets, beside its memory. `colour` says what to colour by, such as "bank", and
+    `position` gives the index along each axis that is not drawn, by name.
+    """
     layout = part.layout
     where = ", ".join(f"{name.replace('_', ' ')} = {position.get(name, 0)}" for name in part.sliders)
     caption = f"At {where}." if where else "The matrix." if layout.rank > 1 else "The indices."
@@ -34,7 +36,9 @@ def layout_scene(part: LayoutSlice, colour: str, title: str | None = None, **pos
 
 
 def may_map_threads(layout: Any) -> bool:
-    """Whether a layout looks like a map from (thread, value) to the indices of a matrix."""
+    """Whether a layout is probably a CuTe thread-value layout: two modes, of which the first is nested and has a usual
+    number of threads (8, or 32 to 256), with no gaps between its offsets.
+    """
     if not isinstance(layout, CuteLayout) or layout.rank != 2 or layout.extent[0] not in (8, 32, 64, 128, 256):
         return False
     return isinstance(layout.shape[0], tuple) and layout.capacity == layout.size <= MAX_CELLS and not layout.warnings
@@ -117,14 +121,18 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
 
 
 def _moved_elements(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
-    """A title that counts the coordinates at which two arrays of offsets differ."""
+    """A title that counts the positions at which two arrays of offsets differ. `drawn` is inserted after the noun: "
+    drawn" if the arrays are only part of the layouts, and otherwise "".
+    """
     if moved := np.count_nonzero(first != second):
         return f"{moved:,} of the {first.size:,} elements{drawn} have different offsets"
     return f"All {first.size:,} elements{drawn} have the same offset in both"
 
 
 def _shared_offsets(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
-    """A title that counts the offsets which occur in both arrays."""
+    """A title that counts the offsets which occur in both arrays. `drawn` is inserted after the noun: " drawn" if the
+    arrays are only part of the layouts, and otherwise "".
+    """
     shared, either = np.intersect1d(first, second).size, np.union1d(first, second).size
     if shared == either:
         return f"Both reach the same {count(shared, 'offset')}{drawn}"

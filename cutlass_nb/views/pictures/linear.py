@@ -64,7 +64,9 @@ def _offsets_grid(bits: LinearLayout) -> Grid:
 
 
 def _matrix_grid(bits: LinearLayout) -> Grid:
-    """The matrix, with its ones outlined. Each column is linked to the element that is its basis."""
+    """A grid of the layout's matrix over F₂, with its ones outlined. A column is one bit of an index, such as the lane,
+    and hovering over it highlights the element of the tensor which that bit alone selects.
+    """
     bases = [bits.bases[name][bit] for name, bit in bits.columns]
     meanings = [
         f"bit {bit} of the {name}, which is {name} {2**bit} alone, "

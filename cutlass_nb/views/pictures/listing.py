@@ -1,4 +1,4 @@
-"""A profile as annotated source: rows of highlighted code, each with its counts, cost bars and findings."""
+"""A kernel's profile as annotated source: highlighted lines, each with counts, cost bars and findings such as races."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 HEADINGS = ("instructions", "lanes", "shared wavefronts", "global sectors")
 LEGEND = {"ideal": "the ideal", "excess": "the excess over it"}
-_UNFOLDED = 40  # rows; a longer listing keeps only those that matter, and their neighbours
+_UNFOLDED = 40  # rows; a longer listing shows only memory accesses, findings and their neighbours
 
 
 class Bar(NamedTuple):
@@ -29,11 +29,14 @@ class Bar(NamedTuple):
 
 @dataclass(frozen=True)
 class ListingRow:
-    """One line of the listing. `counts` are the instructions that it executed and their mean active lanes, and `bars`
-    its costs in shared and global memory. A `folded` row is hidden until the user opens it.
+    """One source line of the listing.
+
+    `number` is its line number and `tokens` its highlighted text. `counts` are the instructions that it executed and
+    their mean number of active lanes, and `bars` its costs in shared and in global memory. A `folded` row is hidden
+    until the user opens it.
     """
 
-    place: tuple[str, ...]  # its line, such as "kernel.cu:7", after those that called it
+    place: tuple[str, ...]  # the inlined call stack, outermost first, ending in this line, as in "kernel.cu:7"
     number: str
     tokens: Tokens
     counts: tuple[str, str] = ("", "")
@@ -48,7 +51,9 @@ class ListingRow:
 
     @property
     def heat(self) -> float:
-        """From 0 to 1, how much of the kernel's wasted memory traffic is here, against its costliest line."""
+        """How strongly to tint the row, from 0 to 1: its wavefronts or sectors above the ideal, as a fraction of the
+        costliest line's total. Of the two fractions it is the larger.
+        """
         return max(bar.excess for bar in self.bars)
 
 
@@ -80,12 +85,14 @@ def _title(profile: Profile) -> str:
 
 
 def _costs(line: LineProfile) -> tuple[tuple[int, int], tuple[int, int]]:
-    """A line's (actual, ideal) cost, first in shared-memory wavefronts and then in global-memory sectors."""
+    """A source line's ((actual, ideal) shared-memory wavefronts, (actual, ideal) global-memory sectors)."""
     return (line.shared_wavefronts, line.ideal_wavefronts), (line.global_sectors, line.ideal_sectors)
 
 
 def _columns(lines: Sequence[LineProfile]) -> list[tuple[tuple[int, int], ...]]:
-    """The (actual, ideal) costs of all `lines`: one tuple for shared memory, and one for global."""
+    """Two sequences with an (actual, ideal) cost for each of `lines`: shared-memory wavefronts, then global-memory
+    sectors. With no lines, the list is empty.
+    """
     return list(zip(*map(_costs, lines), strict=True))
 
 
@@ -96,7 +103,7 @@ def _rows(profile: Profile) -> Iterator[ListingRow]:
     def annotated(row: ListingRow, line: LineProfile, indent: str) -> Iterator[ListingRow]:
         shared, sectors = (_bar(*cost, most) for cost, most in zip(_costs(line), longest, strict=True))
         yield replace(row, counts=(_brief(line.executions), f"{line.active_lanes:.3g}"), bars=(shared, sectors))
-        # A header's lines are shown where they divide their caller's cost.
+        # Skip inlined calls that make all of their caller's requests: their rows would only repeat its cost.
         place = row.place
         while (
             len(parts := [each for each in line.inlined if each.requests]) == 1 and parts[0].requests == line.requests
@@ -141,7 +148,9 @@ def _brief(number: int) -> str:
 
 
 def _folded(rows: list[ListingRow]) -> list[ListingRow]:
-    """In a long listing, marks as folded all rows but those with costs or findings, and their neighbours."""
+    """The rows, with the uninteresting ones marked as folded if there are more than 40. Lines that access memory or
+    have findings stay visible, with their neighbours.
+    """
     if len(rows) <= _UNFOLDED:
         return rows
     kept = {i + step for i, row in enumerate(rows) if row.matters or not row.place for step in (-1, 0, 1)}

@@ -58,15 +58,17 @@ def pipeline(profile: Profile | None = None) -> Explorer:
         raise Error("The traced block used no mbarrier, cp.async group or TMA, so it has no pipeline to draw.")
 
     rings, names = _stage_names(events)
-    histories = {name: _history(events, stage) for stage, name in names.items()}
+    histories = {name: _stage_timeline(events, stage) for stage, name in names.items()}
     barriers = {}
     for barrier in sorted({each.barrier or 0 for each in events if each.kind == "phase"}):
         stages = {names[each.stage] for each in events if each.barrier == barrier and each.stage is not None}
-        barriers[f"{barrier} ({stages.pop()})" if len(stages) == 1 else str(barrier)] = _phases(events, barrier)
+        barriers[f"{barrier} ({stages.pop()})" if len(stages) == 1 else str(barrier)] = _barrier_timeline(
+            events, barrier
+        )
     panels = {
         "Stages, with the number of each filling": histories,
         "mbarriers, by address, with the number of each phase that ends": barriers,
-        "Who does it": _actors(events),
+        "Who does it": _warp_timelines(events),
     }
     longest = max(len(name) for rows in panels.values() for name in rows)
     lines = np.array([[each.line for each in events]])
@@ -110,9 +112,10 @@ def _example() -> Profile:
 
 
 def _stage_names(events: Sequence[Event]) -> tuple[list[str], dict[int, str]]:
-    """A phrase for each ring of stages, such as "3 stages of k", and each stage's name by its number, ring by ring.
+    """Names the pipeline's stages, grouping those that are loaded from the same global arrays into a ring buffer.
 
-    A ring is the stages that are filled from the same arrays. If there is only one, its arrays are not named.
+    Returns a phrase for each ring, such as "3 stages of k", and a name for each stage's number, such as "stage 0 of k".
+    If there is only one ring, the "of k" is left out.
     """
     rings: dict[str, set[int]] = {}
     for each in events:
@@ -124,8 +127,10 @@ def _stage_names(events: Sequence[Event]) -> tuple[list[str], dict[int, str]]:
     return [count(len(stages), "stage") + of for of, stages in rings.items()], names
 
 
-def _history(events: Sequence[Event], stage: int) -> np.ndarray:
-    """Two rows with an entry for each event: the colour of a stage's state, and the number of its latest filling."""
+def _stage_timeline(events: Sequence[Event], stage: int) -> np.ndarray:
+    """The timeline of one pipeline stage, shaped [2, events]. Row 0 is the colour of its state at each event, such as
+    `_READING`. Row 1 numbers, from 0, the load into it that began last. Both are -1 where there is none.
+    """
     colours, numbers = history = np.full((2, len(events)), _NOTHING)
     own = [(index, _COLOURS[each.kind]) for index, each in enumerate(events) if each.stage == stage]
     number, before = -1, _NOTHING
@@ -140,16 +145,21 @@ def _history(events: Sequence[Event], stage: int) -> np.ndarray:
     return history
 
 
-def _phases(events: Sequence[Event], barrier: int) -> np.ndarray:
-    """Two rows with an entry for each event: a colour where a phase of an mbarrier ends, and that phase's number."""
+def _barrier_timeline(events: Sequence[Event], barrier: int) -> np.ndarray:
+    """The timeline of the mbarrier at address `barrier`, shaped [2, events]. At an event that ends one of its phases,
+    row 0 is the colour `_FULL` and row 1 the phase's number. Elsewhere both are -1.
+    """
     ends = [
         (_FULL, each.phase) if (each.kind, each.barrier) == ("phase", barrier) else (_NOTHING, -1) for each in events
     ]
     return np.array(ends).T
 
 
-def _actors(events: Sequence[Event]) -> dict[str, np.ndarray]:
-    """For each warpgroup, or each warp in a block of one warpgroup, the colours of the events that it causes."""
+def _warp_timelines(events: Sequence[Event]) -> dict[str, np.ndarray]:
+    """A timeline for each warpgroup, or each warp if only one warpgroup acts, under a name such as "warp 2".
+
+    Each is shaped [2, events]. Row 0 has the colours of the events that it causes, and all else is -1 (blank).
+    """
     size = 4 if any(warp >= 4 for each in events for warp in each.warps) else 1
     rows: dict[int, np.ndarray] = {}
     for index, each in enumerate(events):

@@ -1,4 +1,4 @@
-"""The view of a kernel's profile: its annotated source, above one traced request in the bank or the sector view."""
+"""The view of a kernel's profile: its annotated source, above the banks or sectors that one warp request touches."""
 
 from __future__ import annotations
 
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Annotated(Explorer):
-    """An explorer that is shown under a source listing. Clicking a row of the listing sets the explorer's `access`
-    control; `opens` has, for each row, the values that it may be set to, worst first.
+    """An explorer of a kernel's traced memory accesses, shown under the kernel's source `listing`.
+
+    Clicking a row of the listing sets the explorer's `access` control. `opens[row]` names the accesses that the row
+    makes, those furthest above their ideal cost first.
     """
 
     listing: Listing
@@ -73,7 +75,9 @@ def profile_view(profile: Profile, line: int | None = None) -> Annotated:
 
 
 def run_view(run: ProgramRun, launch: int | None = None, line: int | None = None) -> Annotated:
-    """The view of one launch's profile, by its index in `run.launches`. The default is the costliest."""
+    """The profile view of `run.launches[launch]`, opened at source `line` if one is given. The default launch is the
+    one with the most shared-memory wavefronts plus global-memory sectors.
+    """
     launch = next(iter(distinct_launches(run).values()), 0) if launch is None else launch
     if launch not in range(len(run.launches)) or not (profile := run.launches[launch].profile):
         raise Error(f"The run has no profile of that launch. Of its {len(run.launches)}, {len(run.profiles)} finished.")
@@ -81,7 +85,9 @@ def run_view(run: ProgramRun, launch: int | None = None, line: int | None = None
 
 
 def distinct_launches(run: ProgramRun) -> dict[str, int]:
-    """The index of each kernel's costliest launch, by a title for it, the costliest of all first."""
+    """Maps a title such as "gemm, launch 3" to an index in `run.launches`, for each kernel's costliest launch. Cost is
+    shared-memory wavefronts plus global-memory sectors, and the costliest comes first.
+    """
     costs = {
         index: each.profile.shared_wavefronts + each.profile.global_sectors
         for index, each in enumerate(run.launches)

@@ -23,11 +23,11 @@ COLOURS = ("offset", "bank", "vector", "thread", "row", "column")
 
 _LINE_BITS, _VECTOR_BITS = 8 * BANKS * BANK_BYTES, 128
 _WHOLE_TENSOR = 2**14  # elements; up to this many, memory shows the other slices too
-_CORNER = 64
+_CORNER = 64  # the rows and columns that are drawn of a layout that is too large
 
 
 def as_layout(given: Any, extent: Any = None, dtype: Any = None) -> Layout:
-    """`given` if it is a layout, or else the layout that its text spells, with that `extent` and element type."""
+    """Returns `given` if it is a layout. Text is parsed, with `extent` and `dtype` supplying what it leaves out."""
     if not isinstance(given, Layout | str):
         raise Error(f"Expected a layout or the text of one, not {given!r:.80}.")
     if isinstance(given, Layout) and extent is not None:
@@ -49,7 +49,9 @@ class LayoutSlice:
 
     @classmethod
     def of(cls, layout: Layout, dtype: Any = None, threads: Any = None) -> "LayoutSlice":
-        """Checks the arguments. Without a `dtype`, elements have the layout's own width, or else 32 bits."""
+        """Builds a slice from a user's arguments, and raises `cn.Error` for an empty layout or a bad thread map.
+        Without a `dtype`, elements have the layout's own width, or else 32 bits.
+        """
         if not layout.size:
             raise Error(f"{layout} has extent {layout.extent}, so there is nothing to draw.")
         if not isinstance(threads, ThreadMap | None):
@@ -120,14 +122,16 @@ class LayoutSlice:
         return Grid(title, y, x, np.broadcast_to(values, shape), fields, label, tooltip, "offset", empty, faded)
 
     def _clipped(self, coordinate: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Moves coordinates past the layout's end back inside it. They occur in the last row of a wrapped layout."""
+        """Clamps each axis's array of coordinates to the layout's extent. The last row of a 1-D layout that is wrapped
+        into rows may run past it.
+        """
         sizes = dict(zip(self.names, self.layout.extent, strict=True))
         return {name: np.minimum(part, sizes[name] - 1) for name, part in coordinate.items()}
 
     def _axes(self) -> list[Axis]:
         if self.layout.rank == 1:
             return [Axis("index", step=self.whole_shape[1]), Axis("plus")]
-        # A rule marks where a nested mode's last leaf moves on.
+        # In a nested mode, a heavy line marks each step of its slowest sub-mode.
         modes = [leaves(mode) for mode in wrap(getattr(self.layout, "shape", self.layout.extent))]
         rules = [math.prod([size for size in mode if size > 1][:-1]) for mode in modes]
         return [Axis(self.names[axis].replace("_", " "), rule=rules[axis] * (rules[axis] > 1)) for axis in self.drawn]
@@ -144,8 +148,10 @@ class LayoutSlice:
         return {"offset": offsets, "row": down, "column": across}[colour]
 
     def _thread(self, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        """The thread that copies each element, or -1 if none does. The thread map is repeated to cover the slice.
-        Without one, a single warp copies 16-byte vectors along the contiguous axis.
+        """The thread that copies the element at each row `down` and column `across` of the grid, or -1 if none does.
+
+        The thread map is repeated to cover the slice. Without one, a warp copies 16-byte vectors along the contiguous
+        axis.
         """
         corner = np.broadcast_to(self.layout(*self._clipped(self.coordinate()).values()), self.shape)
         axis = max((1, 0), key=lambda axis: np.count_nonzero(np.diff(corner, axis=axis) == 1))
@@ -171,8 +177,10 @@ class LayoutSlice:
         return Palette("offset" if colour == "offset" else axis if self.layout.rank > 1 else colour, high, min(low, 0))
 
     def memory(self, matrix: Grid, colour: str, position: dict[str, int]) -> Grid:
-        """The cells of `matrix` in the order of their offsets. A row is normally a multiple of 128 bytes, so that a
-        column stays in one bank. In a small layout, the other slices are drawn too, faded.
+        """A grid of the layout's memory: the cells of the grid `matrix`, in the order of their offsets.
+
+        A row is normally a multiple of 128 bytes, so that a column stays in one bank. In a small layout, the elements
+        at slider positions other than `position` are drawn too, faded.
         """
         layout, whole = self.layout, self.shape == self.whole_shape
         source, changes = matrix, {"tooltip": ""}

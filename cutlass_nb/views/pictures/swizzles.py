@@ -89,7 +89,7 @@ def swizzle(
 
 
 def _cost(layout: ComposedLayout, like: Conflicts) -> str:
-    """The conflict, in words, when the access of the result `like` is made to `layout` instead."""
+    """Repeats on `layout` the access that was analysed in `like`, and returns a phrase such as "2-way conflict"."""
     try:
         ways = analysis.conflicts(layout, like.access, like.element_bits).ways
     except BrokenVector:
@@ -98,8 +98,10 @@ def _cost(layout: ComposedLayout, like: Conflicts) -> str:
 
 
 def _tile_and_memory(layout: Layout, bits: int, unit: int, **marks: Any) -> tuple[Grid, Grid, Palette]:
-    """Grids of the tile and of its shared memory, and their palette. A cell is `unit` elements, and has the colour of
-    its column in the tile in both grids, so that the swizzle's shuffle can be seen.
+    """Grids of a tile of `bits`-bit elements and of its shared memory, and their palette.
+
+    A cell is `unit` elements. In both grids it is coloured by its column in the tile, so that the swizzle's permutation
+    can be seen. `marks` are the tile's `Grid` masks, such as `faded`.
     """
     rows, columns = layout.extent
     row, place = np.indices((rows, columns // unit))
@@ -119,7 +121,9 @@ def _tile_and_memory(layout: Layout, bits: int, unit: int, **marks: Any) -> tupl
 
 
 def _split_vectors(chosen: Swizzle, layout: Layout, like: Conflicts, reason: str) -> Scene:
-    """Draws a swizzle that moves pieces shorter than the access's vectors, with the vectors that it splits outlined."""
+    """Draws a swizzle that breaks up the vectors of the access analysed in `like`, with those vectors outlined.
+    `layout` is the tile under the swizzle `chosen`, and `reason` is shown as a warning.
+    """
     vector, offsets = 8 * like.width // like.element_bits, layout.offsets()
     unit, vectors = math.gcd(2**chosen.base, vector), offsets.reshape(len(offsets), -1, vector)
     broken = (vectors != vectors[..., :1] // vector * vector + np.arange(vector)).any(axis=-1)
@@ -169,8 +173,8 @@ def _scene(chosen: Swizzle, result: Conflicts, number: int, warp: SharedRequest)
 
 
 def _bits(chosen: Swizzle, before: int, extent: tuple[int, ...], unit: int) -> Grid:
-    """The swizzle of offset `before`, set out like an addition on paper: the offset's bits, the mask that is XORed onto
-    them, and the result.
+    """A grid of three rows of bits: the element offset `before`, the mask that the swizzle XORs onto it, and the
+    result. `extent` is that of the row-major tile, whose own grid has `unit` elements to a cell.
     """
     after, (row, column) = int(chosen(before)), divmod(before, extent[1])
     length = max((extent[0] * extent[1] - 1).bit_length(), chosen.source_mask.bit_length(), 1)

@@ -48,10 +48,11 @@ def holders_grid(title: str, held: ThreadValueMap, chosen: int) -> Grid:
 
 
 def threads_view(scene_of: Callable[..., Scene], threads: Control, others: str = "bright", **more: Control) -> Explorer:
-    """Adds the controls that all pictures of threads share to a scene that is made of `holders_grid`s.
+    """A view of which thread holds each element, with controls for the thread to outline and for what to colour by.
 
-    `threads` is the slider that chooses a thread, and `others` says whether the other threads' elements start "faded".
-    `scene_of` takes the chosen thread, and a keyword for each of `more` except "colour", which replaces the usual menu.
+    `scene_of(thread, ...)` returns a scene of grids from `holders_grid`, which this view then colours. `threads` is the
+    slider for `thread`, and `others` says whether other threads' elements start "faded" or "bright". `more` are further
+    controls, whose values `scene_of` takes as keywords; one called "colour" replaces the colour menu instead.
     """
 
     def build(colour: str, thread: int, others: str, **settings: object) -> Scene:
@@ -70,7 +71,7 @@ def threads_view(scene_of: Callable[..., Scene], threads: Control, others: str =
 
 
 def _notes(chosen: int, grids: Sequence[Grid]) -> list[str]:
-    """Sentences on what is outlined, on elements that several threads hold, and on those that none does."""
+    """Notes for under `grids`: that thread `chosen` is outlined, and whether elements have several holders or none."""
     holds = any(grid.mask("marked").any() for grid in grids if "value" in grid.fields)
     notes = [f"Outlined: what thread {chosen} holds." if holds else f"Thread {chosen} holds none of this."]
     if shared := [int(grid.fields["copies"].max()) for grid in grids if "copies" in grid.fields]:

@@ -58,7 +58,7 @@ def tiles(
     if max(math.prod(thread_map.shape), thread_map.element_coordinates.size // 2) > MAX_CELLS:
         raise Error(f"{thread_map} has more than {MAX_CELLS:,} elements, too many to draw. Use a smaller tile.")
 
-    # Tiles follow each other along the axis of advance. A bare thread map then goes on to the next band.
+    # Tiles follow each other along the axis of advance. A thread map then covers the other axis too.
     along = int(first.advanced().origin[1] != first.origin[1])
     counts = [max(1, ceil_div(first.view.extent[axis] - first.origin[axis], first.tile[axis])) for axis in (0, 1)]
     if walker is first:
@@ -110,8 +110,10 @@ def _on_matrix(thread_map: ThreadMap, extent: Sequence[int] | None, dtype: Any) 
 
 
 def _matrix(drawn: dict[int, TileIterator], number: int, step: int, colour: str) -> Grid:
-    """The matrix under the `drawn` tiles, labelled with the thread that moves each element. The accesses of `step` in
-    tile `number` are outlined, including any that fall outside the matrix.
+    """A grid of the part of the matrix that the tiles cover, labelled with the thread that moves each element.
+
+    `drawn` maps each tile's number to an iterator that stands on it. The accesses of `step` in tile `number` are
+    outlined, including any that fall outside the matrix. `colour` is "thread", "warp" or "step".
     """
     current = drawn[number]
     origins = np.array([each.origin for each in drawn.values()])

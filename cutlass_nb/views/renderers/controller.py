@@ -34,7 +34,7 @@ class Controller:
 
     @property
     def values(self) -> dict[str, Any]:
-        """Each control's value. A step past the scene's last reads as the last, but is kept for a longer scene."""
+        """Each control's value, by name. The animation's "step" is clamped to the scene's last frame."""
         steps = {"step": min(self._chosen["step"], self.scene.steps - 1)} if self.explorer.playable else {}
         return self._chosen | steps
 
@@ -44,7 +44,10 @@ class Controller:
         return self._offered | ({"step": range(self.scene.steps)} if self.explorer.playable else {})
 
     def change(self, changes: Mapping[str, Any], button: str | None = None) -> None:
-        """Sets some controls, then presses the button with the given caption, if any, and rebuilds the scene once."""
+        """Sets the controls named in `changes`, presses the button captioned `button`, if any, and rebuilds the scene.
+
+        If that raises `cn.Error`, the old scene stays and the error's text goes to `message`.
+        """
         self._chosen |= changes
         try:
             self._chosen, self._offered = self.explorer.settled(self._chosen, changes)
@@ -59,7 +62,9 @@ class Controller:
             raise
 
     def assign(self, name: str, value: Any) -> None:
-        """Sets a control from Python. An integer goes to the nearest option, and any other invalid value is refused."""
+        """Sets a control from Python and rebuilds the scene. An integer that a slider does not offer moves to a
+        neighbouring one that it does; any other invalid value raises `cn.Error`.
+        """
         if not all(isinstance(each, numbers.Integral) for each in (value, self._chosen[name])):
             self.explorer.controls.get(name, Control(self.options[name], 0)).check(name, value, self.values)
         self.change({name: max(value, 0) if name == "step" and self.explorer.playable else value})
@@ -70,7 +75,9 @@ class Controller:
         self.change({name: _option(options[name], value) for name, value in event["set"].items()}, event["press"])
 
     def setup(self, theme: str | None = None) -> dict[str, Any]:
-        """What the browser needs once: the colours of its light and dark modes, and a profile's listing."""
+        """The data that the browser needs only once: the colours for light and dark pages, and the annotated source if
+        the view is of a kernel's profile. `theme` forces one set of colours on both kinds of page.
+        """
         listing = wire.encode_listing(self.explorer) if isinstance(self.explorer, Annotated) else None
         return {"themes": wire.encode_themes(theme), "listing": listing}
 
@@ -82,7 +89,9 @@ class Controller:
         return wire.sanitised(bar) | {"scene": wire.encode(self.scene)}
 
     def _control(self, name: str, value: Any, options: Sequence[Any] | None) -> dict[str, Any]:
-        """A control as controls.js takes it. One that offers no choice has no `kind`, and is hidden."""
+        """Describes one control as JSON for controls.js. Its "kind" is "text", "checkbox", "menu" or "slider", or None
+        for a control with fewer than two options, which is hidden.
+        """
         if options is None:
             control = self.explorer.controls[name]
             return {"name": name, "kind": "text", "value": value, "hint": control.hint, "wide": control.wide}

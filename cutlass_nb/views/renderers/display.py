@@ -116,7 +116,10 @@ def save(thing: Any, path: str | os.PathLike[str], *, theme: str | None = None, 
 
 
 def _prepare(thing: Any, options: dict[str, Any]) -> Controller:
-    """Builds the first scene. The options that the view's function takes go to it, and the rest preset controls."""
+    """A `Controller` for the default view of `thing`, with its first scene built.
+
+    The `options` that the view's function has parameters for are passed to it, and the rest preset its controls.
+    """
     view = view_of(thing)
     own = list(inspect.signature(view).parameters)[1:]
     explorer = view(thing, **{name: value for name, value in options.items() if name in own})

@@ -72,7 +72,7 @@ class FigureWriter:
         self.axes.set_axis_off()
 
     def text(self, text: str, x: float, y: float, size: float = 11, **style: Any) -> None:
-        """Writes one line, as plain text: a `$` in it does not start a formula."""
+        """Writes one line at (`x`, `y`), `size` pixels high. It is plain text: a `$` does not start a formula."""
         style = {"color": self.theme.muted, "va": "top", "family": _PROSE, "transform": self.axes.transData, **style}
         self.figure.text(x, y, printable(text), fontsize=size * 72 / DPI, parse_math=False, usetex=False, **style)
 
@@ -87,7 +87,7 @@ class FigureWriter:
         self.axes.add_artist(Rectangle((x, y), width, height, fc=colour, alpha=alpha, lw=0))
 
     def remark(self, remark: Remark) -> None:
-        """Writes a line of a scene's `lead`: a verdict in bold on a tint of its colour, and code in monospace."""
+        """Writes one of the lines above a scene's title: a verdict in bold on a tinted box, or code in monospace."""
         tint = {"good": self.theme.literal, "bad": self.theme.alarm, "warning": self.theme.excess}.get(remark.kind)
         font = {"family": _CODE if remark.kind == "code" else _PROSE, "weight": _WEIGHTS.get(remark.kind, "normal")}
         inset, top = 0 if remark.kind == "info" else 10, self.y
@@ -119,7 +119,9 @@ class FigureWriter:
         self.axes.imshow(pixels, extent=(x, x + width, y + height, y), aspect="auto", interpolation="nearest")
 
     def grid(self, grid: Grid, left: float, cell: tuple[float, float], palette: Palette) -> float:
-        """Draws a grid with its axes at `left` and `self.y`, and returns the y of its bottom edge."""
+        """Draws a grid and its axes with their top left corner at (`left`, `self.y`), and returns the y of the bottom
+        edge. `cell` is a cell's (width, height) in pixels.
+        """
         (rows, columns), x, y = grid.shape, left + grid.margin[0], self.y + grid.margin[1]
         fill = _fill(grid, palette, self.theme)
         self.image(_shrunk(fill, cell), x, y, columns * cell[0], rows * cell[1])
@@ -140,7 +142,11 @@ class FigureWriter:
         return max(y + rows * cell[1], name_top + length)
 
     def _labels(self, grid: Grid, x: float, y: float, cell: tuple[float, float], fill: np.ndarray) -> None:
-        """Writes each cell's label, all in one font size, unless that size would be too small to read."""
+        """Writes each cell's label, all in one font size, unless that size would be too small to read.
+
+        (`x`, `y`) is the first cell's corner and `cell` its (width, height). The cells' colours, `fill`, decide between
+        black and white text.
+        """
         if not grid.label or min(cell) < _SMALLEST_LABEL + 2 or not len(cells := np.argwhere(~grid.mask("empty"))):
             return
         labels = [grid.text(grid.label, row, column).split("\n") for row, column in cells]
@@ -186,7 +192,9 @@ class FigureWriter:
 
 @functools.cache
 def _advance(character: str, family: str = _PROSE, weight: str = "normal") -> float:
-    """The width that a character takes in a line, in multiples of the font size. Two bars around it measure a space."""
+    """The width that a character takes in a line, in multiples of the font size. It is measured between two "|"
+    characters, because a space alone has no extent.
+    """
     font = FontProperties(family=family, weight=weight, size=100)
     framed, frame = (
         text_to_path.get_text_width_height_descent(text, font, ismath=False)[0] for text in (f"|{character}|", "||")
@@ -200,7 +208,8 @@ def _width(text: str, **font: str) -> float:
 
 
 def _wrap(text: str, width: float, **font: str) -> list[str]:
-    """Splits text into lines of at most `width` font sizes. Lines past `_MOST_LINES` are dropped for an ellipsis.
+    """Splits text into lines no wider than `width`, which is in multiples of the font size. Text longer than
+    `_MOST_LINES` lines is cut short with an ellipsis.
 
     Lines break at spaces. A word too long for a line, such as a layout, breaks after punctuation, or else anywhere.
     """
@@ -221,7 +230,9 @@ def _wrap(text: str, width: float, **font: str) -> list[str]:
 
 
 def _ticks(count: int, cell: float, room: float) -> range:
-    """The indices of the cells that get a tick label: every one, second, fourth... so that each has `room` pixels."""
+    """Which of an axis's `count` cells, each `cell` pixels long, get a tick label. They are spaced by the smallest
+    power of two that leaves each label `room` pixels.
+    """
     return range(0, count, 2 ** max(0, int(np.ceil(np.log2(room / cell)))))
 
 
@@ -233,7 +244,9 @@ def _fill(grid: Grid, palette: Palette, theme: Theme) -> np.ndarray:
 
 
 def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
-    """The image of the cells with those smaller than a pixel averaged. Sampling them would show false patterns."""
+    """Scales down `fill`, an image with a pixel for each cell, if cells of (width, height) `cell` would be smaller than
+    a pixel of the saved file. Neighbours are averaged, since sampling them would cause aliasing.
+    """
     width, height = (
         max(1, int(count * min(1, size * SAVED_DPI / DPI))) for count, size in zip(fill.shape[1::-1], cell, strict=True)
     )
@@ -241,7 +254,9 @@ def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
 
 
 def _lines(grid: Grid, cell: tuple[float, float], theme: Theme) -> Iterator[LineCollection]:
-    """The lines over a grid, in units of cells: thin ones between cells, its rules, and the marked cells' outline."""
+    """The lines to draw over a grid, in units of cells: thin ones between cells, heavy ones at each axis's `rule`, and
+    an outline around the marked cells. `cell` is a cell's (width, height) in pixels.
+    """
     rows, columns = grid.shape
 
     def lines(every_x: int, every_y: int, **style: Any) -> LineCollection:

@@ -8,11 +8,13 @@ import threading
 from typing import Any
 from weakref import WeakKeyDictionary
 
-_RUNNING = "the running cell"  # stands for its id, which is not known in the cell that imports the package
+_RUNNING = "the running cell"  # replaced by its id when it ends; the cell that imports us began unobserved
 
 
 class OpenViews:
-    """The kernel's views, each with the ids of the cells that it belongs to."""
+    """Tracks the widgets that are open in this Jupyter kernel, each with the ids of the cells that created or displayed
+    it.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.RLock()  # JupyterLab sends a widget's messages to another thread than the cells'
@@ -32,7 +34,7 @@ class OpenViews:
             self._cells.setdefault(view, set()).update([_RUNNING] if self.in_cell else [])
 
     def close_if_unused(self, view: Any) -> None:
-        """Closes `view` if it belongs to no cell and is on no screen."""
+        """Closes the widget `view` if all its cells have been rerun or deleted, and no browser is showing it."""
         with self.lock:
             if not self._cells.get(view) and not view._copies_on_screen:
                 view.close()
@@ -64,7 +66,7 @@ class OpenViews:
 
 
 def _cell_id(info: Any) -> str:
-    """A front end that sends no cell ids runs the same cell again when it sends the same code."""
+    """The id of the cell in IPython's `ExecutionInfo`. If the front end sends none, the cell's code stands in."""
     return info.cell_id or info.raw_cell
 
 

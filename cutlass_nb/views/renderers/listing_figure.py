@@ -15,7 +15,9 @@ _MOST_ROWS = 100
 
 
 def draw(listing: Listing, theme_name: str = "light") -> SceneFigure:
-    """The listing as a figure. Of a long one it keeps 100 rows: findings first, then the lines with the most waste."""
+    """The listing as a figure of at most 100 source lines. Lines with findings, such as races, are kept first, and then
+    those whose memory accesses are furthest above their ideal cost.
+    """
     page = FigureWriter(theme_called(theme_name))
     inks = asdict(page.theme) | {"comment": page.theme.muted}
     runs: list[tuple[str, float, float, str]] = []

@@ -20,7 +20,9 @@ def html(view: Controller, theme: str | None = None) -> str:
 
 
 def document(title: str, body: str, theme: str | None, head: str = "") -> str:
-    """A whole HTML file, in which the fragments in `body` are drawn."""
+    """A whole HTML file around `body`, with the script that draws each `fragment` in it. `head` is extra markup for the
+    file's head. With no `theme`, the background is light or dark as its reader's browser is.
+    """
     light, dark = (colours["background"] for colours in wire.encode_themes(theme).values())
     return f"""<!doctype html>
 <html lang="en">
@@ -39,7 +41,9 @@ body {{ max-width: 928px; margin: 16px auto; background: {light}; }}
 
 
 def fragment(view: Controller, theme: str | None = None, picture: bytes | None = None) -> str:
-    """One view's data, for the script of `renderers` to draw. The PNG `picture` shows until it has."""
+    """A `<div>` that holds one view's data as JSON, for a page that includes `renderers()` to draw. `picture` is an
+    optional PNG that is shown until the script has run.
+    """
     data = json.dumps([view.setup(theme), view.frame()], default=_base64).replace("<", "\\u003c")  # as in </script>
     image = f'<img alt="{escape(view.title)}" src="data:image/png;base64,{_base64(picture)}">' if picture else ""
     return f'<div class="cn-view"><script type="application/json">{data}</script>{image}</div>'

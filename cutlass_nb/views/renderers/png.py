@@ -31,10 +31,12 @@ def compact(picture: Image.Image) -> bytes:
 
 
 def _choose(channels: np.ndarray, counts: np.ndarray) -> tuple[list[int], np.ndarray]:
-    """Picks the palette. Returns the indices of its colours, and the nearest palette entry to every colour.
+    """Picks up to 256 of an image's colours as its palette. Returns their indices, and for every colour the number of
+    the nearest palette entry.
 
-    `channels` has a column for each distinct colour, and `counts` says how many pixels have it. Each round adds the
-    colour with the largest error, weighted so that large areas count for more than the soft edges of letters.
+    `channels` has an RGBA column for each distinct colour, and `counts` says how many pixels have it. The choice is
+    greedy: it keeps adding the colour that is furthest from the palette so far, weighted so that large areas count for
+    more than the soft edges of letters.
     """
     weights, errors = np.sqrt(counts), np.full(counts.size, 4 * 256**2, np.int32)
     nearest = np.zeros(counts.size, np.uint8)

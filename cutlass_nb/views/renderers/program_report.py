@@ -1,4 +1,4 @@
-"""The report on a whole program's run, as a page and as a notebook's widget. Both add the pictures of its profiles."""
+"""The report on a run of a whole CUDA program, with its kernels' profiles, as an HTML page or a Jupyter widget."""
 
 from html import escape
 from typing import Any
@@ -41,7 +41,9 @@ def summary(run: ProgramRun) -> str:
 
 
 def html(run: ProgramRun, theme: str | None = None) -> str:
-    """A whole HTML file: the summary, and the profile of each of the costliest kernels."""
+    """A whole HTML file: the program's output and findings, and the profiles of up to eight kernels, those with the
+    most shared-memory wavefronts plus global-memory sectors.
+    """
     launches = list(distinct_launches(run).items())[:_MOST_PICTURES]
     pictures = (
         f"<h3>{escape(name)}</h3>{_call_tree(run, index)}{page.fragment(_controller(run, index), theme)}"
@@ -76,7 +78,7 @@ class LaunchBrowser(ipywidgets.VBox):
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The widget, and the first profile's picture for wherever it cannot run."""
+        """Jupyter's (data, metadata) for display: the widget, and a PNG of the chosen profile as its fallback."""
         data, metadata = self.view._repr_mimebundle_(**options)
         live = {kind: value for kind, value in super()._repr_mimebundle_(**options).items() if "widget" in kind}
         return data | live if "image/png" in data else data, metadata

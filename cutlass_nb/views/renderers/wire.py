@@ -24,14 +24,16 @@ def encode(scene: Scene) -> dict[str, Any]:
 
 
 def encode_listing(view: Annotated) -> dict[str, Any]:
-    """A profile's annotated source as listing.js takes it, each row with the accesses that a click on it opens."""
+    """A profile's annotated source as listing.js takes it. Each row lists the traced memory accesses that the user can
+    draw by clicking on it.
+    """
     pairs = zip(view.listing.rows, view.opens, strict=True)
     rows = [{**vars(row), "heat": row.heat, "opens": opens} for row, opens in pairs]
     return sanitised({**vars(view.listing), "rows": rows, "headings": HEADINGS, "legend": LEGEND})
 
 
 def encode_themes(fixed: str | None) -> dict[str, Any]:
-    """The colours for a light and for a dark page. The theme `fixed` is used for both, unless it is "neutral"."""
+    """The colours to use on a "light" and on a "dark" page. If `fixed` is "light" or "dark", both get that theme."""
     return {mode: asdict(theme_called(fixed if fixed and fixed != "neutral" else mode)) for mode in ("light", "dark")}
 
 
@@ -45,7 +47,9 @@ def sanitised(content: Any) -> Any:
 
 
 def _row(row: Sequence[Grid], palette: Palette) -> list[dict[str, Any]]:
-    """A row's grids. If every x axis's name fits left of its ticks, it goes there, which saves a line of the screen."""
+    """Encodes grids that lie side by side, with the cell size and margins of each. If every x axis's name fits to the
+    left of its ticks, the top margin is reduced to one line.
+    """
     compact = all(6.5 * len(grid.x.name) < grid.margin[0] - 5 for grid in row)
     return [
         _grid(grid, palette) | {"cell": cell, "margin": (grid.margin[0], 18) if compact else grid.margin}
@@ -67,7 +71,7 @@ def _grid(grid: Grid, palette: Palette) -> dict[str, Any]:
 
 
 def _array(values: np.ndarray) -> dict[str, Any]:
-    """An integer array in the narrowest JavaScript array type that holds it. The browser does the broadcasting."""
+    """Packs an integer array as {"type", "shape", "data"}, in the narrowest JavaScript typed array that holds it."""
     values = np.atleast_2d(values)
     low, high = int(values.min()), int(values.max())
     fitting = (name for name, code in _TYPES.items() if np.iinfo(code).min <= low and high <= np.iinfo(code).max)

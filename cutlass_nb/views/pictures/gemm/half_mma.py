@@ -90,8 +90,10 @@ def _scene(mma: HalfMma, step: int) -> Scene:
 
 
 def _halves(instruction: HalfInstruction, name: str, size: int) -> Grid:
-    """A column of the `size` halves in the registers of operand `name`, coloured by the half of the packed instruction
-    that uses each. They are outlined if the instruction writes them.
+    """A grid of one column, with a cell for each of the `size` fp16 values in the registers of operand `name`.
+
+    The colour says whether the low or the high half of the packed `instruction` uses the value, or both or neither. The
+    values that it writes are outlined.
     """
     uses = np.full((size, 1), _UNUSED)
     for fragment, places in (*instruction.sources, instruction.target):

@@ -49,7 +49,7 @@ def igemm_epilogue(tile: Sequence[int] = (32, 128), accumulators: Sequence[int] 
 
 
 def traits_view(traits: IgemmEpilogueTraits) -> Explorer:
-    """The view of an `IgemmEpilogueTraits`, with controls for its output type and for the skew of shared memory."""
+    """The view of an `IgemmEpilogueTraits`, with controls for its output type and its skew (shared-memory padding)."""
 
     def build(dtype: str, skew: int, **settings: Any) -> Scene:
         return _scene(replace(traits, dtype=dtype, skew=skew), **settings)
@@ -78,8 +78,9 @@ def _scene(traits: IgemmEpilogueTraits, warp: int, colour: str, step: int) -> Sc
     moving = current & (routes[f"{side}_warp"] == warp) & (routes[f"{side}_request"] == request)
 
     def grid(title: str, y: Axis, x: Axis, elements: np.ndarray, side: str, active: bool) -> Grid:
-        """A grid of `elements`, which are indices into the flattened tile or -1. It is coloured by the thread that each
-        comes "from" or goes "to", as `side` says, and the current request is outlined if `active`.
+        """A grid of `elements`, which are indices into the flattened tile or -1. It is coloured by the thread that
+        stores each to shared memory if `side` is "from", or that loads it if "to". If `active`, the current request is
+        outlined.
         """
         colours = routes[f"{side}_warp"] if colour == "warp" else routes[f"{side}_lane"] // 8
         tile = Grid("", y, x, colours, routes, f"{{{side}_lane}}", _TOOLTIP, "access", False, ~current, moving & active)
@@ -130,7 +131,7 @@ def _routes(traits: IgemmEpilogueTraits) -> dict[str, np.ndarray]:
 
 
 def _explanation(traits: IgemmEpilogueTraits, stage: str) -> str:
-    """A sentence on what each lane does in one stage of the epilogue."""
+    """A note on what each lane does in one `stage` of the epilogue, such as "shared_store" or "global_load"."""
     values = count(traits.elements_per_access, f"{traits.dtype} value")
     return {
         "shared_store": f"Each lane stores {RUN} accumulators, and eight lanes are served together. The odd lanes' "

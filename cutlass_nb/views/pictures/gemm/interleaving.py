@@ -20,7 +20,9 @@ _CACHE_LINE, _LARGEST = 128, 1024
 
 
 def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[int], y: Axis, x: Axis) -> Grid:
-    """A grid of an int8 matrix's offsets, coloured by row, with the `tile` that a warp loads outlined at its corner."""
+    """A grid of an int8 matrix's offsets, coloured by row, with a warp's `tile` of (rows, columns) outlined at its top
+    left. `coordinate` has an array for each of the layout's axes, with its value at every cell.
+    """
     offsets = layout(*coordinate.values())
     if max(offsets.shape) > _LARGEST:
         raise Error(f"The matrix is {offsets.shape}; this view draws at most {_LARGEST} each way. Show a corner.")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from cutlass_nb.emulator import WarpAccess
 
 _LARGEST = 128  # rows or columns of the threadblock
-_ROWS, _ROW_BYTES = 32, 128  # of memory, drawn at once
+_ROWS, _ROW_BYTES = 32, 128  # the rows of memory that are drawn at once, and the bytes in each
 _SLOTS = _ROW_BYTES // VECTOR_BYTES
 _FLAT = 0.36  # a cell's height over its width
 
@@ -123,12 +123,14 @@ class _TracedBlock:
         self.writers = writers[kernel.layout_c.offsets()[:, :: self.per_run] // self.per_run]  # [row, run] of D
 
     def carried(self, request: WarpAccess) -> dict[int, int]:
-        """For each lane of a request that moved a whole vector of A or B, the number of that vector."""
+        """Maps each lane of a request that moved a whole 16-byte vector of A or B to the number of that vector."""
         moved = {} if request.values is None else dict(enumerate(map(bytes, request.values)))
         return {lane: self._numbers[data] for lane, data in moved.items() if data in self._numbers}
 
     def quote(self, line: int, inlined: tuple[str, ...] = ()) -> str:
-        """A note that quotes the statement at `line` of the kernel's source."""
+        """A note that quotes the statement at `line` of the kernel. `inlined` are the file:line places of the functions
+        that it calls to reach the access, of which the note names the innermost.
+        """
         through = f", through {inlined[-1]}" if inlined else ""
         start, end, _ = "\n".join(self.source[line - 1 :]).partition(";")
         return f"Line {line} of interleaved.cu{through}:\n{textwrap.indent(textwrap.dedent(start + end), '  ')}"
@@ -177,7 +179,9 @@ class _ElementPath:
 
     @property
     def read(self) -> LaneAccess:
-        """The `ldmatrix` access that reads the element's vector, in the lowest warp that does so."""
+        """The (request, lane) of the `ldmatrix` that reads the element's vector, in the lowest warp that does so. The
+        lane is the one that supplies the vector's address.
+        """
         return min(self.run.reads[self.vector].items())[1]
 
     @property
@@ -291,7 +295,11 @@ class _ElementPath:
         return Scene(title, [grids], palette, [note, self.run.quote(request.line, request.inlined)])
 
     def _memory(self, space: str, accesses: dict[int, LaneAccess], request: WarpAccess) -> Grid:
-        """A grid of the 4 KiB of the operand's "Global" or "Shared" memory in which the element lies."""
+        """A grid of the 4 KiB of the operand's "Global" or "Shared" memory in which the element lies.
+
+        `accesses` maps each vector to the (request, lane) that moved it there or from there, which gives its address.
+        Vectors that `request` does not move are faded.
+        """
         placed = {_address(accesses[each]) // VECTOR_BYTES: each for each in self.run.vectors[self.operand].flat}
         start, size = min(placed), _ROWS * _SLOTS
         first = start + (_address(accesses[self.vector]) // VECTOR_BYTES - start) // size * size
@@ -303,8 +311,9 @@ class _ElementPath:
     def _grid(
         self, title: str, y: Axis, x: Axis, vectors: np.ndarray, request: WarpAccess, movers: dict[int, LaneAccess]
     ) -> Grid:
-        """A grid of `vectors`, with the element's outlined and all faded but those that `request` moves. The tooltip
-        names the thread that `movers` gives for each.
+        """A grid with a cell for each 16-byte vector, whose numbers are in `vectors`. The element's own is outlined,
+        and all are faded but those that `request` moves. `movers` maps a vector to the (request, lane) that copies it,
+        whose thread the tooltip names.
         """
         thread = np.vectorize(lambda vector: _thread(movers[vector]))(vectors)
         fields = {"vector": vectors, "line": self.run.line[vectors], "k": self.run.k[vectors], "thread": thread}

@@ -78,7 +78,9 @@ def _wave_controls(schedule: Schedule) -> dict[str, Control]:
 
 
 def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, colour: str, step: int) -> Scene:
-    """Draws wave `step`: its blocks on the launch grid and on D, and the rows of A and columns of B that they read."""
+    """Draws wave `step`: its blocks on the launch grid and on D, and the rows of A and columns of B that they read.
+    `colour` is "wave" or "block", and `remarks` are extra notes for under the picture.
+    """
     (down, across, slices), (grid_x, grid_y, _) = schedule.tiled_shape, schedule.grid
     (m, n, k), idle = schedule.tile_offsets.T, schedule.idle
     block = np.arange(len(idle))
@@ -94,8 +96,9 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
     blocks = Grid("", Axis(), Axis(), colours[None], fields, "{block}", _BLOCK_TOOLTIP, "block", False, idle, running)
 
     def strips(operand: str, name: str, number: int) -> Grid:
-        """A grid of A's rows of tiles, or B's columns of tiles. Those that the wave reads have the colour of their
-        first reader, and are labelled with how many blocks share them.
+        """A grid of A's rows of tiles if `operand` is "a", or B's columns of tiles if "b": `number` of them, along the
+        axis called `name`. Those that the wave reads have the colour of their first reader, and are labelled with how
+        many blocks share them.
         """
         read, first, sharing = np.unique(fields[operand][0, running], return_index=True, return_counts=True)
         reader, readers = np.zeros((2, slices, number), int)
@@ -109,7 +112,9 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
         return rearranged(grid, strip.T, "A", *axes[::-1]) if operand == "a" else grid
 
     def sliced(name: str, size: int, rule: int = 0) -> Axis:
-        """An axis of `size` cells that repeats for each slice of split-K."""
+        """An axis of `size` cells that repeats for each slice of split-K. With one slice, it has a heavy line every
+        `rule` cells.
+        """
         if slices == 1:
             return Axis(name, rule=rule)
         return Axis(f"{name}, by slice", rule=size, names=[str(index) for index in range(size)] * slices)
