@@ -29,8 +29,9 @@ def compare(
 ) -> list[Measurement]:
     """Checks and times the contenders, and returns a measurement for each.
 
-    `announce` is called with a contender's name before it uses the GPU, so that a hang or crash can be blamed on it. An
-    exception only rejects one variant, unless `device_works()` then says that the CUDA context is broken.
+    `clock` times a burst of launches. `announce` is called with a contender's name before it uses the GPU, so that a
+    hang or crash can be blamed on it. An exception only rejects one variant, unless `device_works()` then says that the
+    CUDA context is broken.
     """
     entries = [_check_variants(contender, operands, device_works, announce) for contender in contenders]
     owners = {id(variant.launch): entry.contender.name for entry in entries for variant in entry.correct}

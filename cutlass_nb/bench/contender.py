@@ -50,7 +50,10 @@ class Contender(ABC):
     def variants(self, operands: Operands) -> Iterator[Variant]: ...
 
     def builds(self, problem: Workload, device: Device) -> Builds:
-        """Returns the compilations that this contender needs, so that they can all be run in parallel beforehand."""
+        """Returns a function for each kernel that must be compiled, by a key that is equal for equal kernels.
+
+        The benchmark calls them all in parallel before it times anything.
+        """
         return {}
 
     def check(self, variant: Variant, operands: Operands) -> None:

@@ -1,4 +1,4 @@
-"""cuBLASLt as a peer, called through ctypes, with a workspace and every algorithm that its heuristic proposes."""
+"""Runs cuBLASLt for comparison, through ctypes, with a workspace and every algorithm that its heuristic proposes."""
 
 import ctypes
 from collections.abc import Iterator
@@ -74,7 +74,10 @@ class CublasLt(Contender):
 
 
 def _set_epilogue(matmul: c_void_p, operands: Operands) -> None:
-    """Gives cuBLASLt the problem's bias and GELU, or its scales. Its A is our B."""
+    """Sets the problem's bias and GELU, or its scales, on a matmul descriptor.
+
+    cuBLASLt is column-major and computes Dᵀ = Bᵀ @ Aᵀ, so its A scale is our `scale_b`.
+    """
     set_attribute = partial(_set, "MatmulDesc", matmul)
     if "bias" in operands.fused:
         set_attribute(_DESC_EPILOGUE, c_int(_EPILOGUE_GELU_BIAS))
@@ -95,7 +98,7 @@ def _heuristic(handle: c_void_p, matmul: c_void_p, *layouts: c_void_p) -> list[_
 
 
 def _layout(matrix: DenseMatrix) -> c_void_p:
-    """Describes a matrix to cuBLASLt, which is column-major and so sees a row-major matrix as its transpose."""
+    """Returns a matrix's `cublasLtMatrixLayout_t`. cuBLASLt is column-major, so it sees a row-major one transposed."""
     columns, rows = matrix.storage.shape
     return _create("MatrixLayout", _DATA_TYPES[matrix.dtype], c_uint64(rows), c_uint64(columns), c_int64(rows))
 

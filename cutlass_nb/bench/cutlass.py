@@ -1,4 +1,4 @@
-"""CUTLASS's own kernels as peers, compiled from the headers in the `nvidia-cutlass` wheel."""
+"""CUTLASS's own 2.x kernels, to be timed beside ours. They are compiled from the `nvidia-cutlass` wheel's headers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""CUTLASS's own Hopper kernels as peers. They need host code, so nvcc builds each as a shared library."""
+"""CUTLASS's own Hopper kernels, to be timed beside ours. They need host code, so nvcc builds each as a library."""
 
 import base64
 import ctypes
@@ -28,7 +28,10 @@ _SWIZZLES = (1, 4, 8)
 
 
 class KernelSchedule(NamedTuple):
-    """A warp-specialised kernel. Its two consumers share each tile if "Cooperative", and alternate if "Pingpong"."""
+    """The schedule, tile (m, n) and cluster (m, n) of one of CUTLASS's warp-specialised kernels.
+
+    `kind` is "Cooperative" if the two consumer warpgroups share each tile, and "Pingpong" if they take tiles in turn.
+    """
 
     kind: str
     tile: tuple[int, int]
@@ -72,7 +75,10 @@ class CutlassHopper(Contender):
 
 
 def _built(macros: tuple[str, ...]) -> bytes:
-    """The shared library for one kernel, from the disk cache or, after about a minute, from nvcc."""
+    """Returns the bytes of a shared library: cutlass_hopper.cu compiled with these `#define` lines.
+
+    nvcc takes about a minute, so the result is kept in the disk cache.
+    """
     nvcc, version = find_nvcc()
     # The macros come after CUTLASS's headers, which use some of the same names.
     source = _SOURCE.read_text(encoding="utf-8").replace("\nusing ", "\n" + "".join(macros) + "using ", 1)

@@ -63,7 +63,10 @@ def record(suites: Sequence[Suite]) -> Iterator[tuple[str, Recording]]:
 
 
 def builds(suites: Sequence[Suite], target: Device) -> Builds:
-    """Returns every distinct compilation that the suites need. CUTLASS's take longest, so they come first."""
+    """Returns a function for each distinct kernel that the suites need, which compiles it for the `target` GPU.
+
+    CUTLASS's take longest, so they come first.
+    """
     entrants = [(each, problem) for suite in suites for problem, contenders in suite.matchups for each in contenders]
     jobs: Builds = {}
     for contender, problem in sorted(entrants, key=lambda entrant: not isinstance(entrant[0], Cutlass | CutlassHopper)):
@@ -75,7 +78,11 @@ def builds(suites: Sequence[Suite], target: Device) -> Builds:
 def measure(
     worker: Worker, problem: Workload, contenders: Sequence[Contender], clock: ClockName, ordinal: int
 ) -> Comparison:
-    """Checks and times the contenders on one problem. One that crashes is marked, and the rest start again."""
+    """Checks and times the contenders on one problem, in the `worker` process, on the GPU with this `ordinal`.
+
+    `clock` chooses GPU time or the host's time to launch. A contender that crashes the worker gets an error as its
+    result, and the others are measured again in a new process.
+    """
     rows: dict[str, Measurement] = {}
     while remaining := [contender for contender in contenders if contender.name not in rows]:
         try:

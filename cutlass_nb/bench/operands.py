@@ -76,7 +76,10 @@ class Operands:
         self._matrices: dict[tuple[str, str], DenseMatrix] = {}
 
     def _fused(self) -> dict[str, Any]:
-        """The scales or the bias, as arguments of `cn.plan`. Scales are 1/2 or 1, and column-major for cuBLASLt."""
+        """Returns the problem's scales, or its bias and activation, as keyword arguments of `cn.plan`.
+
+        Every scale is 1/2 or 1, so that it adds no rounding error. Scale arrays are column-major, as cuBLASLt needs.
+        """
         (_, m, n, k, _, epilogue), xp = astuple(self.problem), self.xp
         if epilogue == BIAS_AND_GELU:
             bias = _encoded(_noise(xp, (1, n), seed=3).astype(np.float32) * np.float32(2**-28), self.problem.dtype)
@@ -90,7 +93,7 @@ class Operands:
 
     @property
     def tensor_scale(self) -> float:
-        """The product of the two scales, if each covers a whole tensor, and 1 if there are none."""
+        """scale_a × scale_b, or 1 if the problem has no scales. It needs each scale to be a single value."""
         return math.prod(self.fused[name].item() for name in ("scale_a", "scale_b") if name in self.fused)
 
     def _uniform(self, noise: Array) -> Array:
@@ -157,7 +160,10 @@ class Operands:
             self._loaded = trial
 
     def expected(self, trial: CheckInput, out_dtype: str, xor: bool = False) -> Array:
-        """Returns the right D for a test input. An int8 or int4 D is scaled, rounded to even and saturated."""
+        """Returns the right D for a test input. An int8 or int4 D is scaled, rounded to even and saturated.
+
+        With `xor`, the 1-bit operands are combined by XOR and not by AND.
+        """
         if xor:  # x ^ y is x + y - 2xy
             return trial.a.sum(1, np.int32)[:, None] + trial.b.sum(0, np.int32) - 2 * trial.product
         if out_dtype not in ("int8", "int4"):
@@ -196,7 +202,7 @@ def _noise(xp: Any, shape: tuple[int, int], seed: int) -> Array:
 
 
 def _scaled(matrix: Array, scale: Array | None) -> Array:
-    """Returns a matrix in float64, times a scale whose values each cover an equal part of it."""
+    """Returns `matrix` in float64, with each of its p×q equal blocks multiplied by one value of a p×q `scale`."""
     if scale is None:
         return matrix.astype(np.float64)
     (rows, columns), (down, across) = matrix.shape, scale.shape

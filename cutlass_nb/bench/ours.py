@@ -32,7 +32,11 @@ def _configure(family: str, options: dict[str, Any]) -> Configuration:
 
 @dataclass(frozen=True, kw_only=True)
 class Ours(Contender):
-    """One of our kernels. `kernel` is what `cn.plan` takes, or a function that returns it; by default, `name`."""
+    """One of our kernels, as a row of the benchmark.
+
+    `kernel` is a configuration, a family's name, or a function that returns a configuration. If it is None, the row's
+    `name` is taken as the family's.
+    """
 
     is_ours = True
 

@@ -43,8 +43,8 @@ def missing(name: str) -> Figure:
 def suite(name: str, recording: Recording, verb: str) -> Figure:
     """Returns the chart of one suite, with `verb` ("recorded" or "measured") in its title.
 
-    It has a panel for each problem and a bar for each contender. A suite of network layers gets one bar for each layer
-    instead: our speed over the peer's.
+    It has a panel for each problem and a bar for each implementation. A suite of neural-network layers gets one bar for
+    each layer instead: our speed divided by the other library's.
     """
     title = f"{name}, {verb} on {recording.card}, {recording.date}"
     if recording.is_of_layers:
@@ -62,7 +62,7 @@ def suite(name: str, recording: Recording, verb: str) -> Figure:
 
 
 def headlines(recordings: dict[str, Recording]) -> Figure:
-    """Returns the overview chart: for each main suite, our fastest kernel's speed over the fastest peer's."""
+    """Returns the overview chart: for the main suites, our best kernel's speed divided by the best other library's."""
     shown = {name: recordings[name] for name in _HEADLINES if name in recordings}
     bars = []
     for name, recording in shown.items():

@@ -18,7 +18,7 @@ ClockName = Literal["device", "host"]
 
 @dataclass(frozen=True)
 class Measurement:
-    """A contender's time for one launch, in microseconds, or the error that kept it from being timed."""
+    """One implementation's time for one launch, in microseconds, or the error that kept it from being timed."""
 
     name: str
     variant: str = ""
@@ -44,13 +44,13 @@ class Comparison:
     rows: list[Measurement]
 
     def best(self, ours: bool) -> Measurement | None:
-        """Returns the fastest row among our kernels or, if `ours` is false, among the peers; None if all failed."""
+        """Returns the fastest of our kernels or, if `ours` is false, of other libraries'; None if all failed."""
         timed = [row for row in self.rows if row.median and row.ours == ours]
         return min(timed, key=lambda row: row.median or 0, default=None)
 
     @property
     def ratio(self) -> float | None:
-        """The speed of our fastest kernel divided by that of the fastest peer. Above 1, ours is faster."""
+        """Our best speed divided by the other libraries' best, so above 1 we are faster; None if either is missing."""
         ours, peer = self.best(ours=True), self.best(ours=False)
         return peer.median / ours.median if ours and peer and ours.median and peer.median else None
 
@@ -68,12 +68,12 @@ class Recording:
 
     @property
     def is_of_layers(self) -> bool:
-        """Whether the problems are named layers of networks, which are shown together as one table of speed ratios."""
+        """Whether every problem is a named neural-network layer. Such a suite is shown as one table of speed ratios."""
         return all(table.problem.name for table in self.tables)
 
     @property
     def mean_ratio(self) -> float | None:
-        """The geometric mean of our speed over the peer's, or None if a problem failed and so cannot be counted."""
+        """The geometric mean, over the problems, of our speed divided by the other library's; None if any failed."""
         ratios = [table.ratio for table in self.tables if table.ratio]
         return statistics.geometric_mean(ratios) if len(ratios) == len(self.tables) else None
 

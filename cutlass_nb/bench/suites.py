@@ -1,4 +1,4 @@
-"""The benchmark's suites: which kernels are timed against which peers, and on which problems."""
+"""The benchmark's suites: which of our kernels and which other libraries' are timed, and on which problems."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,11 @@ class Suite:
     clock: ClockName = "device"
 
     def resized(self, sizes: int | Sequence[int] | None) -> Self:
-        """Returns the suite with n×n×n for each n in `sizes` in place of its square problems, if it times the GPU."""
+        """Returns a copy in which each square problem is replaced by one n×n×n problem for each n in `sizes`.
+
+        Other shapes, named layers and a suite that measures host time stay as they are. So does everything if `sizes`
+        is None.
+        """
         if sizes is None:
             return self
         sizes = integers("sizes", sizes, len(sizes) if hasattr(sizes, "__len__") else 1)
@@ -132,7 +136,10 @@ _FP8 = (replace(_CUBLASLT, capabilities=_HOPPER), _WGMMA, _SM90_PROMOTING)
 
 
 def _fp8(contenders: tuple[Contender, ...], epilogues: Iterable[str]) -> list[Matchup]:
-    """CUTLASS, the last of the contenders, is built only for tensor scales, which it takes as alpha."""
+    """Returns fp8 matchups at 4096³ and 8192³ for each kind of scaling in `epilogues`, which are keys of `SCALES`.
+
+    The last contender must be CUTLASS's. It is left out except for per-tensor scales, which it takes as alpha.
+    """
     entrants = {each: contenders if SCALES[each][0] == "tensor" else contenders[:-1] for each in epilogues}
     return [one for each, some in entrants.items() for one in _square(E4M3, *some, sizes=(4096, 8192), epilogue=each)]
 

@@ -14,7 +14,10 @@ SCALES = {"tensor scales": ("tensor", "tensor"), "row scales": ("row", "column")
 
 @dataclass(frozen=True)
 class Workload:
-    """D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`. A network's layer also has a `name`."""
+    """A GEMM to time: D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`.
+
+    If the shape is that of a neural network's layer, `name` says which.
+    """
 
     dtype: str
     m: int
@@ -54,7 +57,7 @@ class Workload:
         return 256 // _BITS[self.dtype]
 
     def alpha(self, out_dtype: str) -> float:
-        """Returns the scale factor to benchmark with, which is 1 unless D is int8 or int4.
+        """Returns the alpha to benchmark with, which is 1 unless D is int8 or int4.
 
         For those it is a power of two that keeps most results within the type's range, since saturation would hide
         wrong ones.

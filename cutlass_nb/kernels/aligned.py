@@ -16,10 +16,11 @@ CACHE_LINE_BYTES = 128
 
 @dataclass(frozen=True)
 class AlignedMatrix:
-    """A matrix, or a batch of them, whose rows (columns, if `column_major`) are whole, aligned 16-byte vectors.
+    """A storage requirement: a matrix, or a batch, with rows (or columns) made of whole, aligned 16-byte vectors.
 
-    A row that falls short of a whole vector is padded with zeros, so kernels check bounds once for each vector.
-    Scales and the bias are read one element at a time; for those, `vector_bytes` is the size of an element.
+    It describes the storage and holds no data. A row that falls short of a whole vector is padded with zeros, so
+    kernels check bounds once for each vector. Scales and the bias are read one element at a time; for those,
+    `vector_bytes` is the size of an element.
     """
 
     shape: tuple[int, ...]
@@ -46,11 +47,14 @@ class AlignedMatrix:
 
     @property
     def padding(self) -> int:
-        """The elements that fill up the last vector of each row."""
+        """The number of zero elements that must follow each row (or column) to complete its last vector."""
         return -self.shape[-1 - self.column_major] % (self.vector_bytes // self.dtype.itemsize)
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Array:
-        """A new matrix that is stored this way. Long rows start on cache lines, which TMA reads fastest."""
+        """A new array stored this way, on the host or the GPU as `kind` says.
+
+        Rows of more than 512 bytes are padded to start on cache lines, which TMA reads fastest.
+        """
         *batch, count, length = (*self.shape[:-2], *self.shape[:-3:-1]) if self.column_major else self.shape
         size = (length + self.padding) * self.dtype.itemsize
         leading = round_up(size, CACHE_LINE_BYTES) if size > 4 * CACHE_LINE_BYTES else size
@@ -63,9 +67,10 @@ class AlignedMatrix:
 
 
 def is_column_major(matrix: Packed | Array | None, otherwise: bool) -> bool:
-    """Whether a column's elements lie closer together than a row's; `otherwise` if there is no telling.
+    """Whether a column's elements lie closer together in memory than a row's.
 
-    A single column counts as column-major, and a single row as row-major.
+    A single column counts as column-major, and a single row as row-major. The answer is `otherwise` for None, for a
+    single element, and for a packing that strides cannot express.
     """
     array = as_array(matrix)
     if array is None or max(array.shape[-2:]) <= 1:
@@ -76,9 +81,10 @@ def is_column_major(matrix: Packed | Array | None, otherwise: bool) -> bool:
 
 
 def row_alignment(matrix: Packed | Array | int) -> int:
-    """The power of two, from 16 to 128, that divides the leading dimension in bytes with which a kernel gets a matrix.
+    """The alignment in bytes (16, 32, 64 or 128) of a matrix's leading dimension, as the kernel will receive it.
 
-    `matrix` may be that leading dimension itself. One that is no multiple of 16 gives 128, as its copy would.
+    `matrix` may also be the leading dimension itself, in bytes. If that is no multiple of 16, the kernel gets an
+    aligned copy, and the result is 128.
     """
     if not isinstance(matrix, int):
         array = as_array(matrix)

@@ -15,7 +15,7 @@ from cutlass_nb.runtime.device import Device
 
 @functools.cache
 def families() -> dict[str, type[Configuration]]:
-    """The configuration class that each module of kernels/families defines, by name, with the fastest first."""
+    """The configuration class of every module in kernels/families, by family name, with the highest priority first."""
     package = import_module("cutlass_nb.kernels.families")
     names = {f"{package.__name__}.{module.name}" for module in pkgutil.iter_modules(package.__path__)}
     classes = (each for name in names for each in vars(import_module(name)).values() if isinstance(each, type))
@@ -66,10 +66,11 @@ def _remedy(element: np.dtype) -> str:
 
 
 def _candidates(problem: Problem, backend: str) -> list[type[Configuration]]:
-    """The families that `kernel=None` tries, in order.
+    """The families that `cn.gemm` tries when no kernel is named, in order of preference.
 
-    Interleaved operands go first to the kernels that need not repack them. In the emulator, Hopper's kernels come
-    last, since TMA and wgmma make no requests whose banks and sectors a profile could show.
+    That is their order of priority, with two exceptions. Interleaved operands go first to the kernels that need not
+    repack them. In the emulator, Hopper's kernels come last, since a profile shows no bank conflicts or sectors for TMA
+    and wgmma.
     """
 
     def drawbacks(family: type[Configuration]) -> tuple[bool, bool]:

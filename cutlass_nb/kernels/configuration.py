@@ -39,13 +39,13 @@ _CPP_TYPES |= {"float32": "float", "float8_e4m3fn": "__nv_fp8_e4m3", "float8_e5m
 
 @dataclass(frozen=True)
 class Call:
-    """The arguments of one launch."""
+    """One launch of a GEMM kernel: its grid, block size, arguments and dynamic shared memory."""
 
     grid: tuple[int, ...]
     threads: int
     args: tuple[Any, ...]
     shared_bytes: int
-    counters: Array | None  # among `args`, for blocks that share a tile: zero before and after a launch
+    counters: Array | None  # the split-K or stream-K counters, also in `args`; zero before and after a launch
 
 
 class Storage(Protocol):
@@ -55,10 +55,10 @@ class Storage(Protocol):
         """`matrix` over the same memory if it is already stored this way, else None."""
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Any:
-        """A new matrix that is stored this way."""
+        """A new matrix that is stored this way, on the host or the GPU as `kind` says."""
 
     def rows(self, matrix: Any) -> Array:
-        """The memory of such a matrix as the kernel addresses it: a row-major array, or a batch of them."""
+        """A view of a matrix that is stored this way, with the contiguous axis last, as the kernel addresses it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,9 +88,10 @@ class Configuration(ABC):
     oldest: ClassVar[int] = 75  # the first compute capability that has the family's instructions
     priority: ClassVar[int] = 0  # `kernel=None` tries the highest first, and never one of 0
     _hopper_only: ClassVar[bool] = False
-    _interleaved: ClassVar[bool] = False  # whether its operands are; if so, `element` is a parameter
+    _interleaved: ClassVar[bool] = False  # whether it takes interleaved layouts; if so, `element` is a parameter
     _most_slices: ClassVar[int] = 1024
-    # The emulator's units of work for a multiply-add, and for an element of D, on the default tiles and rounded up.
+    # The cost of emulating (one multiply-add, the epilogue of one element of D), where one thread's addition costs 1.
+    # It is measured on the default tiles, and rounded up.
     _emulated_work: tuple[float, float] = (1, 60)
 
     element: Any
@@ -103,9 +104,9 @@ class Configuration(ABC):
     # Checking the parameters.
 
     def __post_init__(self) -> None:
-        self._settle_fields()
-        tile = self._settle_shape("threadblock", self._usual_threadblock())
-        self._settle_shape("warp", self._usual_warp(tile))
+        self._normalise_fields()
+        tile = self._normalise_shape("threadblock", self._default_threadblock())
+        self._normalise_shape("warp", self._default_warp(tile))
         (slices,) = integers("split_k_slices", self.split_k_slices, 1, least=1)
         self._require(slices <= self._most_slices, f"K can be split into at most {self._most_slices} slices")
         self._check_sizes()
@@ -114,12 +115,12 @@ class Configuration(ABC):
         self._check_rules()
 
     def _set(self, **values: object) -> None:
-        """Assigns to the frozen dataclass, while it is being constructed."""
+        """Sets attributes on this frozen dataclass. It is only for use during construction."""
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    def _settle_fields(self) -> None:
-        """Checks each field against its annotation, and stores it in its plainest spelling."""
+    def _normalise_fields(self) -> None:
+        """Checks each field against its type annotation, and converts it to a dtype, int, bool or lower case."""
         for field in fields(self):  # type: ignore[arg-type]
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
@@ -141,20 +142,20 @@ class Configuration(ABC):
             elif field.type is ThreadblockSwizzle and not isinstance(value, ThreadblockSwizzle):
                 raise Error(f"{name} must be one such as cn.tiling.GemmIdentityThreadblockSwizzle(4), not {value!r}.")
 
-    def _settle_shape(self, name: str, usual: tuple[int, int, int]) -> GemmShape:
-        """Stores the attribute `name` as a GemmShape, and returns it. If it was left out, it becomes `usual`."""
+    def _normalise_shape(self, name: str, default: tuple[int, int, int]) -> GemmShape:
+        """Converts the attribute `name` to a GemmShape, using `default` if it is None. Stores and returns it."""
         given = getattr(self, name, None)
-        self._set(**{name: GemmShape(*integers(f"{name} (m, n, k)", usual if given is None else given, 3, least=1))})
+        self._set(**{name: GemmShape(*integers(f"{name} (m, n, k)", default if given is None else given, 3, least=1))})
         return getattr(self, name)
 
-    def _usual_threadblock(self) -> tuple[int, int, int]:
+    def _default_threadblock(self) -> tuple[int, int, int]:
         return type(self).threadblock
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (math.gcd(tile.m, 64), math.gcd(tile.n, 64), tile.k)
 
     def _check_sizes(self) -> None:
-        """Requires that the warps tile the threadblock. `threads` means nothing until that holds."""
+        """Raises unless the warp shape tiles the threadblock shape. It must pass before `threads` is computed."""
         tile, warp = self.threadblock, self.warp
         self._require(all(size.bit_count() == 1 for size in (*tile, *warp)), "each size must be a power of two")
         self._require(warp.m <= tile.m and warp.n <= tile.n, "the warp shape must divide the threadblock shape")
@@ -162,7 +163,7 @@ class Configuration(ABC):
 
     @abstractmethod
     def _check_rules(self) -> None:
-        """Calls `_require` for each assumption that the family's source makes."""
+        """Raises unless the parameters meet every assumption of the family's CUDA source. Each is one `_require`."""
 
     def _require(self, holds: bool, rule: str) -> None:
         if not holds:
@@ -173,7 +174,7 @@ class Configuration(ABC):
             raise Error(f"{name} is {value!r}. Use {' or '.join(map(repr, choices))}.")
 
     def _require_registers(self, per_register: int = 1) -> None:
-        """Requires that a thread's accumulators, packed `per_register` to a register, leave it some registers free."""
+        """Raises unless a thread's accumulators, `per_register` in each register, are fewer than its registers."""
         needed, room = self.warp.m * self.warp.n // 32 // per_register, chips.registers_per_thread(self.threads)
         self._require(needed < room, f"a thread's {needed} accumulators must fit in its {room} registers")
 
@@ -247,7 +248,7 @@ class Configuration(ABC):
 
     @abstractmethod
     def shared_bytes(self, problem: Problem) -> int:
-        """The dynamic shared memory of a block, for the problem as the kernel sees it."""
+        """The bytes of dynamic shared memory in a block. If the kernel swaps A and B, pass the transposed problem."""
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
         """How the kernel needs operand "A", "B", "C", "D", "scale_a", "scale_b" or "bias" stored."""
@@ -263,27 +264,27 @@ class Configuration(ABC):
         return aligned.AlignedMatrix(shape, problem.element_of(operand), column_major)
 
     def _vector_cache_bytes(self, problem: Problem) -> int:
-        """The shared memory of cuda/vector_cache.cuh, for the families that use it: 0 with no scale or bias to keep."""
+        """The bytes of shared memory in which cuda/vector_cache.cuh keeps a tile's scales and bias, or 0 if none."""
         lengths = {"row": self.threadblock.m, "column": self.threadblock.n}
         covers = {name: getattr(problem, name) for name in _OPERANDS[4:]}
         sizes = (lengths.get(each, 1) * problem.element_of(name).itemsize for name, each in covers.items())
         return sum(max(size, aligned.VECTOR_BYTES) for size in sizes) if set(covers.values()) - {None, "block"} else 0
 
     def _needs_k_major(self, problem: Problem) -> bool:
-        """Whether A must be row-major and B column-major. If not, the kernel is compiled for the orders they have."""
+        """Whether the kernel needs A row-major and B column-major. If not, it is compiled for the operands' orders."""
         return False
 
     def _k_major(self, problem: Problem) -> tuple[bool, bool]:
-        """Whether K is the contiguous axis of A, and of B, as the kernel will read them."""
+        """Returns (A is K-major, B is K-major) as the kernel will read them. K-major means contiguous along K."""
         forced = self._interleaved or self._needs_k_major(problem)
         return forced or "A" not in problem.column_major, forced or "B" in problem.column_major
 
     def _oriented(self, problem: Problem) -> Problem:
-        """The problem as the kernel sees it."""
+        """The problem that the kernel is launched on: Dᵀ = Bᵀ @ Aᵀ if it swaps the operands, else `problem` itself."""
         return problem.transposed() if self._swaps_operands(problem) else problem
 
     def _swaps_operands(self, problem: Problem) -> bool:
-        """Whether the kernel computes Dᵀ = Bᵀ @ Aᵀ. Kernels write D by rows, so they do for a column-major D."""
+        """Whether the kernel computes Dᵀ = Bᵀ @ Aᵀ. Kernels write by rows, so a column-major D needs that."""
         return problem.is_transposed and not self._interleaved
 
     # Compiling.
@@ -318,7 +319,7 @@ class Configuration(ABC):
         }
 
     def _macros(self, problem: Problem) -> dict[str, object]:
-        """The definitions that this family adds or overrides, for the problem as the kernel sees it."""
+        """The preprocessor definitions that this family adds or overrides. `problem` has been through `_oriented`."""
         return {}
 
     def compile(self, problem: Problem, backend: str, arch: chips.Architecture) -> Kernel:
@@ -330,9 +331,10 @@ class Configuration(ABC):
     # Launching.
 
     def call(self, problem: Problem, device: Device, a: Any, b: Any, c: Any, d: Any, **fused: Any) -> Call:
-        """The launch, on operands that are stored as `storage` asks.
+        """Returns the grid, block size and arguments for a launch on these operands, and allocates its workspace.
 
-        `c` is None if beta is zero. `fused` has those of `scale_a`, `scale_b` and `bias` that the problem has.
+        The operands must already be stored as `storage` asks. `c` is None if beta is zero. `fused` holds the arrays
+        `scale_a`, `scale_b` and `bias`, where the problem has them.
         """
         a, b, c, d, scale_a, scale_b, bias = (
             None if matrix is None else self.storage(name, matrix.shape, problem).rows(matrix)
@@ -349,14 +351,18 @@ class Configuration(ABC):
         return Call(grid, self.threads, arguments, self.shared_bytes(oriented), workspace[1])
 
     def _grid(self, problem: Problem, device: Device) -> tuple[tuple[int, ...], int]:
-        """The grid to launch, and the threadblock swizzle's `log_tile`."""
+        """Returns (the grid, `log_tile`). The threadblock swizzle takes tiles in groups 2**log_tile columns wide."""
         schedule = self.swizzle.schedule((problem.m, problem.n, problem.k), self.threadblock)
         return (*schedule.grid[:2], self.split_k_slices * problem.count), schedule.log_tile
 
     def _arguments(
         self, problem: Problem, matrices: tuple[Array, ...], log_tile: int, workspace: Any
     ) -> tuple[Any, ...]:
-        """The kernel's arguments: pointers to the seven operands, gemm.cuh's struct Problem, and the workspace."""
+        """The kernel's arguments: a pointer to each of `matrices`, gemm.cuh's struct Problem, and the `workspace`.
+
+        `matrices` are A, B, C, D, scale_a, scale_b and bias, with None for any that is absent. `log_tile` comes from
+        `_grid`, and `workspace` is split-K's (partial accumulators, counters).
+        """
         pointers, strides = [], []
         for place, rows in enumerate(matrices):
             pointers.append(None if rows is None else arrays.span(rows, aligned.VECTOR_BYTES if place < 4 else 1))
@@ -367,7 +373,7 @@ class Configuration(ABC):
         return (*pointers, packed, *workspace)
 
     def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
-        """How many tiles of partial sums, and how many counters, the blocks need to combine their slices of K."""
+        """The size of split-K's workspace in a grid of `blocks`, as (tiles of partial accumulators, int32 counters)."""
         tiles = problem.count * math.prod(map(ceil_div, (problem.m, problem.n), self.threadblock))
         return tiles * (1 if self.split_k_serial else (self.split_k_slices > 1) * self.split_k_slices), tiles
 
@@ -377,12 +383,12 @@ def _either(elements: tuple[np.dtype, ...]) -> str:
 
 
 def _enumerator(prefix: str, word: str | None, otherwise: str) -> str:
-    """The C++ name for a word such as "gelu_tanh", which is kGeluTanh."""
+    """The C++ enumerator k<prefix><Word>, such as kGeluTanh for "gelu_tanh"; or `otherwise` if `word` is None."""
     return f"k{prefix}{word.title().replace('_', '')}" if word else otherwise
 
 
 @functools.lru_cache(maxsize=1024)
 def compile_source(name: str, entry: str, options: tuple[str, ...], arch: chips.Architecture, backend: str) -> Kernel:
-    """The function `entry` of cuda/<name>.cu."""
+    """Compiles cuda/<name>.cu with these compiler options, and returns its kernel `entry`. The result is cached."""
     source = (CUDA_DIRECTORY / f"{name}.cu").read_text(encoding="utf-8")
     return Kernel(source, entry, (f"-I{CUDA_DIRECTORY}", *options), str(arch), backend)

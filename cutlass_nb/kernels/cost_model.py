@@ -11,7 +11,11 @@ from cutlass_nb.kernels.problem import Problem
 
 
 class Constants(NamedTuple):
-    """Times are in cycles of the unthrottled clock. A row is 128 bytes of a tile, and a step is one stage of K."""
+    """The model's fitted coefficients. Times are in cycles of the GPU's clock when it is not throttled.
+
+    In the comments, a step is one iteration of the main loop, which consumes one stage; a row is the 128 bytes of K
+    that a stage holds for one row of A or one column of B; and "more" marks a cost that is added to the one above it.
+    """
 
     launch: float = 3570
     cluster: float = 346  # for each doubling of its size
@@ -24,7 +28,7 @@ class Constants(NamedTuple):
     power: float = 0.127  # the slowing of the clock when all multiprocessors multiply all the time
     # Fetching, for each row of a step.
     l2: float = 2.45  # when all multiprocessors fetch at once
-    l2_contention: float = 0.749  # the power of their share with which that falls
+    l2_contention: float = 0.749  # `l2` is scaled by the fraction of them that are busy, to this power
     unmerged: float = 0.734  # more, as a share, if no neighbouring cluster asks for the same row
     first_touch: float = 0.748  # more, for the first block to need a row, which comes from DRAM
     aligned_16: float = 1.69  # more, if the row straddles cache lines, by its alignment
@@ -36,8 +40,8 @@ class Constants(NamedTuple):
     zero_fill_shared: float = 0.228  # and in every block that receives it
     # Fetching, for each step.
     producer: float = 94.1
-    no_cluster: float = 0.892  # a factor, where a cluster of two or of 2×2 has 1
-    line_of_four: float = 0.885
+    no_cluster: float = 0.892  # a factor on the whole fetch; a cluster of two or of 2×2 has 1
+    line_of_four: float = 0.885  # the same factor for a 4×1 or 1×4 cluster
     latency: float = 2100  # of a load, which the stages hide
     # The epilogue: for each tile, then for each of its bytes.
     tile: float = 511
@@ -47,7 +51,7 @@ class Constants(NamedTuple):
     store_aligned_16: float = 0.00486  # more, if D's rows are aligned to only 16 bytes
     drain: float = 0.062  # for the L2 cache to take it in, when all multiprocessors store at once
     drain_aligned_16: float = 0.0184
-    # Sharing a tile's K.
+    # Split-K and stream-K.
     split_k: float = 2100
     partial_sum: float = 0.12  # for each accumulator that is written to the workspace or read from it
     stream_k: float = 10700
@@ -60,30 +64,34 @@ class Constants(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Some configurations, as an array for each property."""
+    """The configurations to be ranked, as a table: each field is an array with one entry for each configuration."""
 
-    m: np.ndarray
+    m: np.ndarray  # of the threadblock tile
     n: np.ndarray
     cluster_m: np.ndarray
     cluster_n: np.ndarray
-    slices: np.ndarray
+    slices: np.ndarray  # of split-K
     stream_k: np.ndarray
     transposed: np.ndarray
     resident: np.ndarray  # blocks in a wave
-    consumers: np.ndarray
-    promotes: np.ndarray
-    rows_a: np.ndarray
+    consumers: np.ndarray  # warpgroups that multiply
+    promotes: np.ndarray  # whether fp8 results are added to float32 accumulators after each stage
+    rows_a: np.ndarray  # the rows of A that are fetched for a tile
     a_k_major: np.ndarray
     b_k_major: np.ndarray
-    narrow_b: np.ndarray
-    box_width: np.ndarray
+    narrow_b: np.ndarray  # whether B's rows in shared memory are narrower than 128 bytes
+    box_width: np.ndarray  # of a TMA store of D, in bytes
     stages: np.ndarray
-    bands_of_rows: np.ndarray
+    bands_of_rows: np.ndarray  # this and `log_band` are the fields of a `persistent.Rasterisation`
     log_band: np.ndarray
 
 
 class Sizes(NamedTuple):
-    """What the model needs of a problem with a row-major D. Each is a number, or an array by candidate."""
+    """The sizes and alignments of a problem whose D is row-major, which are all that the model needs of it.
+
+    Each is a number, or an array with one entry for each candidate. `matrices` is the size of the batch, and the
+    alignments are those of the leading dimensions, in bytes.
+    """
 
     m: Any
     n: Any
@@ -101,7 +109,7 @@ class Sizes(NamedTuple):
 
 
 def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Constants()) -> np.ndarray:  # noqa: B008
-    """The predicted time of each candidate."""
+    """The predicted run time, in clock cycles, of each configuration in `x` on a problem of these `sizes`."""
 
     def in_parallel(*times: Any, norm: float = c.norm) -> np.ndarray:
         return sum(time**norm for time in times) ** (1 / norm)
@@ -109,7 +117,7 @@ def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Con
     def oriented(first: Any, second: Any) -> tuple[np.ndarray, np.ndarray]:
         return np.where(x.transposed, second, first), np.where(x.transposed, first, second)
 
-    # How the work is dealt out.
+    # How many tiles there are, how many waves they take, and how much of the chip they keep busy.
     m, n = oriented(sizes.m, sizes.n)
     down, across = np.ceil(m / (x.m * x.cluster_m)), np.ceil(n / (x.n * x.cluster_n))  # in clusters
     blocks, area = x.cluster_m * x.cluster_n, x.m * x.n
@@ -149,7 +157,7 @@ def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Con
     epilogue += (x.slices > 1) * (c.split_k + c.partial_sum * area * (1 + x.slices))
     drain = d_bytes * useful * (c.drain + c.drain_aligned_16 * misaligned) / x.slices
 
-    # Until the last epilogue, A, B and the earlier waves of D pass through DRAM meanwhile.
+    # DRAM traffic (A, B, and all of D but its last wave) overlaps with everything before the last epilogue.
     start = c.launch + c.cluster * np.log2(blocks) + c.first_stage * (x.rows_a + x.n)
     tiles_in_turn = main_loop + (waves - 1) * in_parallel(main_loop + epilogue, drain)
     traffic = sizes.matrices * ((m + n) * sizes.k_bytes + m * n * sizes.d_itemsize * (waves - 1) / waves)

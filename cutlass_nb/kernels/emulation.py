@@ -45,7 +45,7 @@ def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[
 
 
 def _in_whole_tiles(kernel: Configuration, problem: Problem) -> tuple[int, int]:
-    """The number of elements of D, and K, when M, N and K are rounded up to whole tiles."""
+    """Returns (the number of elements in the whole batch's D, K) after rounding M, N and K up to whole tiles."""
     problem = kernel._oriented(problem)
     m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), kernel.tile)
     return problem.count * m * n, k

@@ -149,7 +149,11 @@ def _prepare(
     backend: Any,
     reusable: bool,
 ) -> Plan:
-    """The plan for `gemm`'s arguments. It is `reusable` if it may be run more than once."""
+    """Checks `gemm`'s arguments, chooses a kernel, allocates D if need be, and returns the `Plan`.
+
+    `arguments` is (a, b, c, out, scale_a, scale_b, bias). `reusable` says that the plan may be run more than once, as
+    `cn.plan`'s may.
+    """
     a, out = arguments[0], arguments[3]
     operands, factor = _read_operands(arguments, out_layout)
     describe = functools.partial(
@@ -194,9 +198,10 @@ def _prepare(
 def _new_result(
     kind: Kind, shape: tuple[int, ...], problem: Problem, reusable: bool
 ) -> tuple[Array, Callable[[], Any]]:
-    """An array for D, and a function that presents it to the user after a run.
+    """Allocates D. Returns (a NumPy or CuPy array to write to, a function that gives it in the user's array library).
 
-    A library that may take its arrays to be immutable gets a copy each time, which no later run can change.
+    If the plan is `reusable` and that library takes its arrays to be immutable, as JAX does, the function returns a
+    fresh copy each time, which no later run can change.
     """
     result, present = kind.empty(shape, problem.element_d)
     if reusable and kind.may_be_immutable:
@@ -205,7 +210,11 @@ def _new_result(
 
 
 def _read_operands(arguments: tuple[Any, ...], out_layout: Any) -> tuple[dict[str, Matrix], float | None]:
-    """The operands that were given, by name, and the product of the scales that were given as plain numbers, if any."""
+    """Converts (a, b, c, out, scale_a, scale_b, bias) to matrices. Returns (those that were given, a scalar factor).
+
+    The keys are "A", "B", "C", "D", "scale_a", "scale_b" and "bias". A scale that is a plain number gets no key: the
+    factor is the product of such scales, or None if there are none.
+    """
     a, b, c, out, scale_a, scale_b, bias = arguments
     operands = {"A": _matrix(a, "A"), "B": _matrix(b, "B")} | ({} if c is None else {"C": _matrix(c, "C")})
     if out is not None:
@@ -251,9 +260,10 @@ def _result_format(problem: Problem, out_layout: Layout | str) -> Format:
 
 
 def _as_one_matrix(operands: dict[str, Matrix], problem: Problem) -> dict[str, Matrix] | None:
-    """A batch that shares one B, as the single GEMM of all its rows; or None if views of the operands cannot be that.
+    """If a whole batch shares one B, returns the operands reshaped to a single GEMM with batch × M rows.
 
-    So [batch, tokens, K] @ [K, N] reads B once, and wastes no part of a tile at the end of each matrix.
+    So [batch, tokens, K] @ [K, N] reads B once, and wastes no part of a tile at the end of each matrix. Returns None if
+    there is no such batch, or if reshaping would need a copy.
     """
     if not problem.batch or not 0 < problem.batch * problem.m <= MAX_DIMENSION:
         return None

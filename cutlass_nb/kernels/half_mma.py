@@ -19,9 +19,9 @@ MAX_PRODUCTS = 2**16
 
 
 class Halves(NamedTuple):
-    """An instruction's operand: a fragment's name, and the positions in it of the low and the high half.
+    """An instruction's operand: a fragment ("A", "B", "D" or the scratch "T"), and the one or two fp16 values it takes.
 
-    Position p is half p % 2 of register p // 2.
+    `places` are their positions in the fragment, low half first. Position p is half p % 2 of register p // 2.
     """
 
     fragment: str
@@ -111,7 +111,7 @@ class HalfMma:
             )
 
     def _needs(self) -> dict[str, tuple[bool, str]]:
-        """For each form, whether this shape and these layouts allow it, and its requirement in words."""
+        """Maps each form's name to (whether this shape and these layouts allow it, its requirement in words)."""
         m, n, k = self.shape
         name, size = ("n", n) if self.layout_c == ROW_MAJOR else ("m", m)
         along_k = (self.layout_a, self.layout_b) == (ROW_MAJOR, COLUMN_MAJOR) or m == n == 1
@@ -153,7 +153,7 @@ class HalfMma:
         return Halves(name, tuple(self._places[name][element] for element in elements))
 
     def _outer(self) -> Iterator[HalfInstruction]:
-        """The outer and diagonal forms: for each k, an HFMA2 updates both accumulators in each register of D."""
+        """Yields the instructions of the outer or diagonal form: for each k, one HFMA2 for each register of D."""
         pairs = self.fragments["D"].reshape(-1, 2, 2).tolist()
         pairs.sort(key=lambda pair: pair[0][::-1] if self.layout_c == ROW_MAJOR else pair[0])
         for k, ((m0, n0), (m1, n1)) in product(range(self.shape.k), pairs):
@@ -163,7 +163,11 @@ class HalfMma:
             )
 
     def _inner(self) -> Iterator[HalfInstruction]:
-        """For each element of D, T's low half sums the even k and its high half the odd. Then the two are added."""
+        """Yields the instructions of the inner form, in which an HFMA2 takes two consecutive k for one element of D.
+
+        The scratch register T accumulates the even k in its low half and the odd k in its high half. Then the two
+        halves are added.
+        """
         t = Halves("T", (0, 1))
         for n, m in product(range(self.shape.n), range(self.shape.m)):
             d = self._halves("D", (m, n))
@@ -174,7 +178,7 @@ class HalfMma:
             yield HalfInstruction("HADD", d, (Halves("T", (0,)), Halves("T", (1,))))
 
     def _scalar(self) -> Iterator[HalfInstruction]:
-        """One product at a time, down one column and up the next."""
+        """Yields the instructions of the scalar form: one product each, going down one column of D and up the next."""
         t = Halves("T", (0,))
         for k, n, i in product(*map(range, self.shape[::-1])):
             m = self.shape.m - 1 - i if n % 2 else i
@@ -185,7 +189,7 @@ class HalfMma:
                 yield from (HalfInstruction("HMUL", t, (a, b)), HalfInstruction("HADD", d, (t, d)))
 
     def __call__(self, a: Any, b: Any, c: Any = None) -> np.ndarray:
-        """Runs the instructions, on matrices that are first rounded to float16. Leading axes are further threads."""
+        """Returns A @ B + C in float16, by running the instructions. Any leading axes are a batch of threads."""
         m, n, k = self.shape
         with np.errstate(over="ignore", invalid="ignore"):
             given = {"A": _matrix("A", a, m, k), "B": _matrix("B", b, k, n)}

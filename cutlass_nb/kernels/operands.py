@@ -34,7 +34,7 @@ def as_matrix(value: Any, name: str, batched: bool = False) -> Array:
 
 
 def may_overlap_itself(array: Array) -> bool:
-    """Whether two elements of `array` may have the same address, as after `broadcast_to`. A no is certain."""
+    """Whether two elements of `array` may share an address, as after `broadcast_to`. True may be a false alarm."""
     reach = array.itemsize
     for step, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
         if size > 1 and step < reach:

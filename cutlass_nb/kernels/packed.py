@@ -37,7 +37,11 @@ class Format:
 
     @classmethod
     def of(cls, shape: tuple[int, int], dtype: np.dtype, layout: Layout | str, reorder: bool | None = None) -> "Format":
-        """The format of a matrix in `layout`, resized to fit. An interleaved kernel's B gets reordered columns."""
+        """The format of a matrix of this shape and type in `layout`, which is resized to fit.
+
+        `reorder` says whether the columns are permuted by `reorder_column`. By default they are if the type and layout
+        are those of an interleaved kernel's B.
+        """
         layout = parse(layout) if isinstance(layout, str) else layout
         if not isinstance(layout, Layout) or layout.rank != 2:
             raise Error(f"{layout!r} is not the layout of a matrix. Use one such as 'ColumnMajorInterleaved<32>'.")
@@ -87,7 +91,10 @@ class Format:
         return Packed(memory[:length], self, kind)
 
     def rows(self, matrix: "Packed") -> Array:
-        """The bytes of an interleaved matrix as [group, byte], without the padding between the groups."""
+        """A 2-D uint8 view of an interleaved matrix, with one row for each group of `interleave` columns (or rows).
+
+        The view leaves out any padding between the groups.
+        """
         layout, bits = matrix.layout, dtypes.bits(self.dtype)
         assert isinstance(layout, RowMajorInterleaved | ColumnMajorInterleaved)
         size, depth = layout.extent[::-1] if isinstance(layout, RowMajorInterleaved) else layout.extent
@@ -168,8 +175,12 @@ class Packed:
             return self.buffer
         return unpack_bits(self.buffer, dtypes.bits(self.dtype), signed=self.dtype == dtypes.INT4)
 
-    def _cells(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
-        """A view of `elements` in the matrix's order, its padded 2-D shape, and whether that is the transpose's."""
+    def _logical_view(self, elements: Array) -> tuple[Array, tuple[int, int], bool]:
+        """Views the flat buffer `elements` in logical order. Returns (view, padded shape, transposed).
+
+        Reshaping the view to the padded shape gives the matrix, padded to whole interleaved groups; or its transpose if
+        `transposed`, which holds for the RowMajor layouts. The view itself has more axes, so that it needs no copy.
+        """
         assert isinstance(self.layout, CutlassLayout)
         transposed = isinstance(self.layout, _GROUPS_OF_ROWS)
         size, depth = self.layout.extent[::-1] if transposed else self.layout.extent
@@ -185,7 +196,7 @@ class Packed:
         module, elements = self._kind.module, self._elements()
         matrix, bits = map(arrays.as_unsigned, (matrix.astype(elements.dtype, copy=False), elements))
         if self._format.is_grouped:
-            cells, padded_shape, transposed = self._cells(bits)
+            cells, padded_shape, transposed = self._logical_view(bits)
             padded = matrix = matrix.T if transposed else matrix
             if matrix.shape != padded_shape:
                 padded = module.zeros(padded_shape, matrix.dtype)
@@ -204,7 +215,7 @@ class Packed:
         if not self._format.is_grouped:
             matrix[...] = elements[self._kind.module.asarray(self.layout.offsets())]
             return
-        cells, padded_shape, transposed = self._cells(elements)
+        cells, padded_shape, transposed = self._logical_view(elements)
         matrix = matrix.T if transposed else matrix
         if matrix.shape == padded_shape:
             arrays.assign(matrix.reshape(cells.shape), cells)  # splitting axes never copies
@@ -216,10 +227,11 @@ Matrix = Packed | Array
 
 
 def _in_source_order(stored: Array, interleave: int) -> Array:
-    """A view of `stored` whose first axis, of reordered columns, is split into four that restore their original order.
+    """Undoes `reorder_column` along the first axis of `stored`, as a view in which that axis is split into four.
 
-    A tensor core gives each of four threads a pair of columns from every tile of eight. Columns are stored as (tile,
-    thread, pair) but mean (thread, tile, pair), so that all the pairs of one thread are adjacent columns of D.
+    Flattening those four axes gives the columns in their original order. A tensor core gives each of four threads a
+    pair of columns from every tile of eight. Columns are stored as (tile, thread, pair) but mean (thread, tile, pair),
+    so that all the pairs of one thread are adjacent columns of D.
     """
     return stored.reshape(len(stored) // interleave, interleave // 8, 4, 2, *stored.shape[1:]).swapaxes(1, 2)
 
@@ -253,7 +265,7 @@ def reorder_column(columns: int, interleave: int) -> np.ndarray:
 
 
 def copy(source: Matrix, target: Matrix) -> None:
-    """Copies a matrix between any two storages. If either is on a GPU, the rearranging is done there."""
+    """Copies `source` into `target`, whatever their layouts and devices. If either is on a GPU, it does the work."""
     if 0 in source.shape:
         return
     if not isinstance(source, Packed) and not isinstance(target, Packed):

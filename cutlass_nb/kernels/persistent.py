@@ -8,7 +8,7 @@ from cutlass_nb.runtime.device import Device
 
 
 def resident_blocks(cluster: int, device: Device) -> int:
-    """The blocks in one wave, at one for each multiprocessor, when they are launched in clusters of `cluster`.
+    """How many blocks run at once, at one for each multiprocessor, when they are launched in clusters of `cluster`.
 
     A cluster must fit within one GPC (a group of multiprocessors), so clusters of 4 leave some multiprocessors unused.
     """
@@ -33,11 +33,11 @@ class Rasterisation(NamedTuple):
 
 
 def rasterisation(tile: Sequence[int], cluster: Sequence[int], columns: int) -> Rasterisation:
-    """The order whose bands are about as wide as `columns` columns of tiles (at most 64 count).
+    """Chooses the order of the tiles, given the (m, n) of a `tile` in elements and of a `cluster` in blocks.
 
-    Consecutive clusters lie across a band and run on neighbouring multiprocessors, whose requests for the same cache
-    line are merged on the way to the L2 cache. So the direction is the one in which they share the operand that is not
-    multicast, or else the larger operand.
+    A band is about `min(columns, 64) * tile[1]` elements of D wide. Consecutive clusters lie across a band and run on
+    neighbouring multiprocessors, whose requests for the same cache line are merged on the way to the L2 cache. So bands
+    run in the direction in which those clusters share the operand that is not multicast, or else the larger operand.
     """
     of_rows = (cluster[1], tile[1]) > (cluster[0], tile[0])
     axis = 0 if of_rows else 1

@@ -63,10 +63,10 @@ class Plan:
             return
 
         with self._framework.active():
-            operands = {name: self._adopt(name, matrix) for name, matrix in inputs.items()}
+            operands = {name: self._view_or_buffer(name, matrix) for name, matrix in inputs.items()}
             # A thread reads its part of C just before it writes that part of D, so those two may be one buffer.
             read = [each for name, each in operands.items() if not (name == "C" and _is_same(inputs["C"], output))]
-            d = self._adopt("D", output, clear_of=read)
+            d = self._view_or_buffer("D", output, clear_of=read)
             fused = {name: operands.get(name) for name in ("scale_a", "scale_b", "bias")}
             self._call = kernel.call(problem, self._device, operands["A"], operands["B"], operands.get("C"), d, **fused)
         if backend == "emulator":
@@ -80,7 +80,7 @@ class Plan:
             self._ordinal = device.cupy().cuda.runtime.getDevice()
             self._streams = {self._framework.stream(self._ordinal)}  # those that its memory is known to be used on
             capturable = all(map(_is_capturable, [*inputs.values(), output]))
-            work = functools.partial(_in_order, self._steps)
+            work = functools.partial(_run_steps, self._steps)
             self._mixed_steps = Replay(work) if capturable and not self._launches_only else work
 
     def __repr__(self) -> str:
@@ -100,7 +100,7 @@ class Plan:
             self._run_on_gpu()
         else:
             with self._framework.active():
-                _in_order(self._steps)
+                _run_steps(self._steps)
         return self._present()
 
     def profile(self, *, trace: int | tuple[int, ...] = 0) -> Profile:
@@ -113,16 +113,16 @@ class Plan:
         emulation.require_small(self.kernel, self._problem, self._call)
         position = self._steps.index(self._gemm)
         with self._framework.active():
-            _in_order(self._steps[:position])
+            _run_steps(self._steps[:position])
             profile = self._bound(functools.partial(self._compiled.profile, trace=trace))
-            _in_order(self._steps[position + 1 :])
+            _run_steps(self._steps[position + 1 :])
         return profile
 
     def _bound(self, method: Callable[..., Any]) -> Any:
         return method(self._call.grid, self._call.threads, self._call.args, self._call.shared_bytes)
 
     def _arrays(self) -> list[Any]:
-        """The GPU memory that the plan's launches use, its own and the user's."""
+        """The GPU arrays that the plan's launches read or write: the user's operands and the plan's own buffers."""
         return [array for step in self._steps if isinstance(step, GpuLaunch) for array in step.arrays]
 
     def _run_on_gpu(self) -> None:
@@ -137,8 +137,12 @@ class Plan:
             with device.cupy().cuda.Device(self._ordinal), self._framework.active():
                 self._mixed_steps()
 
-    def _adopt(self, name: str, matrix: Matrix, clear_of: list[Matrix] | None = None) -> Matrix:
-        """`matrix` itself if the kernel can use it in place; else a new buffer, which each run fills or empties."""
+    def _view_or_buffer(self, name: str, matrix: Matrix, clear_of: list[Matrix] | None = None) -> Matrix:
+        """Returns what the kernel will use for operand `name`: `matrix` itself if it can, else a new staging buffer.
+
+        A buffer is needed if `matrix` is stored in the wrong way, is on the wrong device, or overlaps any matrix in
+        `clear_of`. The reason is added to `notes`.
+        """
         on_gpu = self.backend == "gpu"
         wanted = self.kernel.storage(name, matrix.shape, self._problem)
         if (view := wanted.view(matrix)) is None:
@@ -155,13 +159,13 @@ class Plan:
         return wanted.allocate(Kind(on_gpu), zeroed=needs_zeros)
 
     def _by_kernel(self, matrix: Matrix, name: str) -> bool:
-        """Whether our own copy kernel can move the user's `matrix` to or from the storage that the GEMM needs."""
+        """Whether cuda/repack.cu can copy the user's `matrix` (operand `name`) to or from the GEMM's storage."""
         array, wanted = as_array(matrix), self.kernel.storage(name, matrix.shape, self._problem)
         plain = isinstance(wanted, AlignedMatrix) and arrays.on_gpu(array) and self.backend == "gpu"
         return plain and repacking.is_repackable(array)
 
     def _copies(self, moves: list[tuple[Matrix, Matrix, str]]) -> list[Callable[[], None]]:
-        """The steps that copy each (source, target, operand's name), unless source and target are the same memory."""
+        """Returns functions that copy each (source, target, operand's name), skipping those already in place."""
         steps: list[Callable[[], None]] = []
         by_kernel = []
         for source, target, name in moves:
@@ -178,8 +182,8 @@ class Plan:
         return [*steps, *repacking.launches(by_kernel, self.backend)]
 
 
-def _in_order(steps: list[Any]) -> None:
-    """Takes each step. Launches follow CuPy's current stream, as the copies between them do."""
+def _run_steps(steps: list[Any]) -> None:
+    """Runs a plan's steps (kernel launches and copy functions) in order. GPU work goes on CuPy's current stream."""
     for step in steps:
         if isinstance(step, GpuLaunch):
             step.on(device.cupy().cuda.get_current_stream().ptr)
@@ -188,7 +192,7 @@ def _in_order(steps: list[Any]) -> None:
 
 
 def _is_same(first: Matrix, second: Matrix) -> bool:
-    """Whether two matrices are one: each element of the first is that element of the second, in the same memory."""
+    """Whether two matrices are the same view of the same memory: equal in address, shape, strides and type."""
     one, other = as_array(first), as_array(second)
     if one is None or other is None:
         return first is second
@@ -196,5 +200,5 @@ def _is_same(first: Matrix, second: Matrix) -> bool:
 
 
 def _is_capturable(matrix: Matrix) -> bool:
-    """Whether a CUDA graph can hold the copying of `matrix`, because that needs nothing from the host's memory."""
+    """Whether copying `matrix` can be captured in a CUDA graph: it is on the GPU, and needs no table from the host."""
     return arrays.on_gpu(memory_of(matrix)) and (not isinstance(matrix, Packed) or matrix._format.is_grouped)

@@ -32,8 +32,8 @@ class Problem:
     alpha: float
     beta: float
     batch: int | None = None  # how many such products there are, if any operand has three dimensions
-    column_major: frozenset[str] = frozenset("B")  # which of "A", "B" and "D" are
-    interleaved: bool = False  # whether any of them is
+    column_major: frozenset[str] = frozenset("B")  # those of "A", "B" and "D" that are column-major
+    interleaved: bool = False  # whether any of the three has an interleaved layout
     alignments: tuple[int, int, int] = (CACHE_LINE_BYTES,) * 3  # of the rows of A, B and D, in bytes
     element_b: np.dtype | None = None  # the two fp8 types may be mixed
     # What one value of each covers: the "tensor", a "row" or a "column" of D, or a "block". None if it is absent.
@@ -105,7 +105,7 @@ class Problem:
 
     @property
     def count(self) -> int:
-        """The number of products: the size of the batch, or 1."""
+        """The number of GEMMs: the size of the batch, or 1 if there is no batch."""
         return 1 if self.batch is None else self.batch
 
     @property
@@ -127,7 +127,7 @@ class Problem:
         return "D" in self.column_major and not self.is_block_scaled
 
     def with_row_major_d(self) -> "Problem":
-        """The transposed problem if it `is_transposed`, and otherwise the problem itself."""
+        """The equivalent problem that kernels compute: Dᵀ = Bᵀ @ Aᵀ if `is_transposed`, and otherwise this one."""
         return self.transposed() if self.is_transposed else self
 
     def transposed(self) -> "Problem":
@@ -146,7 +146,10 @@ class Problem:
         )
 
     def element_of(self, operand: str) -> np.dtype:
-        """The type of an operand, by its name. A C or a bias that is absent gets a harmless stand-in."""
+        """The element type of operand "A", "B", "C", "D", "scale_a", "scale_b" or "bias".
+
+        The source needs a type even for an absent operand, so an absent C has D's type, and an absent bias int32.
+        """
         given = {"A": self.element, "B": self.element_b, "C": self.element_c, "bias": self.element_bias}.get(operand)
         otherwise = {"B": self.element, "C": self.element_d, "D": self.element_d, "bias": dtypes.INT32}
         return otherwise.get(operand, dtypes.FLOAT32) if given is None else given
@@ -173,7 +176,7 @@ def scalar(name: str, value: Any) -> float:
 
 
 def _sizes(operands: Mapping[str, Any]) -> tuple[int, int, int, int | None]:
-    """M, N, K and the size of the batch, once A, B, C and D are seen to agree on them."""
+    """Returns (M, N, K, the size of the batch or None). Raises if the shapes of A, B, C and D do not agree."""
     (m, k), (rows, n) = operands["A"].shape[-2:], operands["B"].shape[-2:]
     if rows != k:
         hint = "; did you mean b.T?" if n == k else "; did you mean a.T?" if rows == m else "."
@@ -192,7 +195,11 @@ def _sizes(operands: Mapping[str, Any]) -> tuple[int, int, int, int | None]:
 
 
 def _granularity(name: str, scale: Any, shapes: dict[str, tuple[int, int]], element: np.dtype) -> str | None:
-    """Which of `shapes` a scale has, by its key. Where two are equal they mean the same, and the first is cheaper."""
+    """What one value of a scale covers ("tensor", "row", "column" or "block"), or None if `scale` is None.
+
+    `shapes` maps those words to the shape that each needs, cheapest first, and the first match wins. Raises if none
+    matches, if the scale is not float32, or if it has blocks and the operands' type `element` is not fp8.
+    """
     if scale is None:
         return None
     found = next((key for key, shape in shapes.items() if shape == scale.shape[-2:] and scale.ndim <= 3), None)

@@ -27,10 +27,10 @@ _counters: dict[Hashable, Any] = {}
 
 
 class Request:
-    """A call of `gemm` on the GPU arrays of one framework: their addresses, and a `key` that says all the rest.
+    """The arguments of a call of `gemm`, split into the arrays' `addresses` and a cache `key` for everything else.
 
-    `operands` are a, b, c, out, scale_a, scale_b and bias; `options` are the other arguments. `key` is None if an
-    operand is anything else, in which case the call always takes the slow path.
+    `operands` are a, b, c, out, scale_a, scale_b and bias; `options` are the other arguments. `key` is None, and the
+    call takes the slow path, unless the arrays are all CuPy's or all CUDA tensors of PyTorch.
     """
 
     def __init__(self, operands: Sequence[Any], options: tuple[Any, ...]) -> None:
@@ -61,7 +61,10 @@ class Request:
 
 
 class Recipe:
-    """The launches of a plan that has run, freed from its arrays so that they can serve any request with its key."""
+    """The cached launches of an earlier call of `gemm`, which can be run again on other arrays of the same description.
+
+    It keeps none of that call's arrays alive. Each run writes the new addresses into the launches' arguments.
+    """
 
     def __init__(self, request: Request, plan: Plan, result: Any) -> None:
         framework, self._launches = request.framework, plan._steps
@@ -92,7 +95,7 @@ class Recipe:
             launch.arrays = []
 
     def fits(self, request: Request) -> bool:
-        """Whether `out` is clear of the inputs, other than a C that is `out` itself. If not, D needs a copy."""
+        """Whether these launches can serve the request: `out` overlaps no input, except a C that is `out` itself."""
         if request.operands[_OUT] is None:
             return True
         addresses, spans = request.addresses, dict(self._spans)
@@ -131,7 +134,7 @@ class Recipe:
 
 
 def recall(request: Request) -> Recipe | None:
-    """The recipe that an earlier call left for this one, if there is one."""
+    """The cached launches of an earlier call that differed from `request` only in its addresses, or None."""
     try:
         recipe = _recipes.get(request.key)
     except TypeError:  # an unhashable argument, which the slow path will name
@@ -140,7 +143,10 @@ def recall(request: Request) -> Recipe | None:
 
 
 def remember(request: Request, plan: Plan, result: Any) -> None:
-    """Keeps the launches of a plan that has just served `request`, if it consists of nothing but launches."""
+    """Caches the launches of `plan`, which has just returned `result` for `request`, so that `recall` can find them.
+
+    It does nothing if the request has no key, or if the plan has a step that is not a kernel launch.
+    """
     if request.key is None or not plan._launches_only or not plan._problem.k:
         return
     if arrays.is_array(result) and (recipe := Recipe(request, plan, result)).fits(request):

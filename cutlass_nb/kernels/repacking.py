@@ -16,7 +16,7 @@ _JOB = struct.Struct("6q4i")
 
 
 class StridedCopy(NamedTuple):
-    """Two arrays of one shape and type, and how many elements after each row of the target are to be set to zero."""
+    """A copy between two arrays of one shape and type, which also zeroes `padding` elements after each target row."""
 
     source: Array
     target: Array
@@ -30,7 +30,7 @@ def is_repackable(array: Array) -> bool:
 
 
 def launches(copies: Sequence[StridedCopy], backend: str) -> Iterator[Callable[[], None]]:
-    """The launches that make the copies. Each makes one, or two whose elements have the same size."""
+    """Yields launches, ready to call, that make the copies. Two copies with equal element sizes share one launch."""
     for itemsize in dict.fromkeys(each.source.itemsize for each in copies):
         element = f"-DELEMENT=unsigned { ({1: 'char', 2: 'short', 4: 'int'}[itemsize]) }"
         kernel = compile_source("repack", "repack", (element,), device.current(backend).arch, backend)
@@ -41,7 +41,7 @@ def launches(copies: Sequence[StridedCopy], backend: str) -> Iterator[Callable[[
 
 
 def _job(copy: StridedCopy) -> tuple[int, tuple[Any, ...]]:
-    """The number of blocks that a copy takes, and its three arguments to the kernel."""
+    """Returns (the blocks that a copy needs, its arguments: source, target, and a struct of strides and sizes)."""
     source, target, padding = copy
     if not padding and target.strides[-2] < target.strides[-1]:
         source, target = source.swapaxes(-1, -2), target.swapaxes(-1, -2)

@@ -1,4 +1,4 @@
-"""The arrays of any library, seen as NumPy arrays on the host and as CuPy arrays on a GPU, over the same memory."""
+"""Views an array of any library, without copying it, as a NumPy array if it is on the host or a CuPy array on a GPU."""
 
 import sys
 from collections.abc import Callable
@@ -17,7 +17,7 @@ Array = Any  # a numpy.ndarray or a cupy.ndarray
 
 
 def is_array(value: object) -> bool:
-    """Whether `value` can share its memory: as NumPy's array, by DLPack, or by the CUDA array interface."""
+    """Whether `value` can be viewed without a copy: it is NumPy's array, or has DLPack or the CUDA array interface."""
     return isinstance(value, np.ndarray) or hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
@@ -54,7 +54,10 @@ def view(value: Any) -> Array:
 
 
 def new(module: ModuleType, shape: tuple[int, ...], dtype: np.dtype, zeroed: bool = False) -> Array:
-    """A new NumPy or CuPy array. One-byte types are views of uint8, because CuPy cannot allocate fp8."""
+    """A new array of `module`, which is `numpy` or `cupy`. It is uninitialised unless `zeroed`.
+
+    One-byte types are allocated as uint8 and then viewed, because CuPy cannot allocate fp8.
+    """
     return (module.zeros if zeroed else module.empty)(shape, np.uint8 if dtype.itemsize == 1 else dtype).view(dtype)
 
 
@@ -130,7 +133,7 @@ class Kind:
         return device.cupy() if self.on_gpu else np
 
     def holder(self, dtype: np.dtype) -> np.dtype:
-        """The dtype in which this kind of array holds `dtype`. All but NumPy widen 4-bit integers to bytes."""
+        """The dtype that this kind of array uses for values of `dtype`: the same, but outside NumPy int4 is int8."""
         return dtypes.widened(dtype) if self.on_gpu or self.library else dtype
 
     @property
@@ -140,11 +143,14 @@ class Kind:
 
     @property
     def framework(self) -> frameworks.Framework:
-        """Whose stream and allocator work on such an array should use."""
+        """Whose stream and allocator to use for such an array: PyTorch's for a CUDA tensor, and otherwise CuPy's."""
         return frameworks.PYTORCH if self.on_gpu and self.library and not self.may_be_immutable else frameworks.CUPY
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Array, Callable[[], Any]]:
-        """A new, uninitialised NumPy or CuPy array, and a function that gives it as this kind once it is filled."""
+        """Returns (a new, uninitialised NumPy or CuPy array, a function that gives it in the user's library).
+
+        Call the function only after the array has been filled.
+        """
         if self.framework is frameworks.PYTORCH:
             tensor = self.framework.allocator(shape, self.holder(dtype))()
             return view(tensor), lambda: tensor
@@ -152,7 +158,7 @@ class Kind:
         return array, lambda: self.wrap(array)
 
     def wrap(self, array: Array) -> Any:
-        """An array that already lives on the right device, as this kind of array, over the same memory."""
+        """Converts a NumPy or CuPy array, already on the right device, to the user's library without copying it."""
         try:
             return self.library.from_dlpack(dlpack.exportable(array)) if self.library else array
         except (BufferError, RuntimeError, TypeError) as cause:
@@ -182,7 +188,10 @@ def strided(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> A
 
 
 def is_writable(value: Any) -> bool:
-    """Whether an array of any library allows its memory to be written. Ask the user's array: a CuPy view forgets."""
+    """Whether an array of any library allows its memory to be written.
+
+    Pass the user's own array, since a CuPy view of a read-only array does not keep that flag.
+    """
     if isinstance(value, np.ndarray):
         return bool(value.flags.writeable)
     if on_gpu(value) or frameworks.is_tensor(value):

@@ -17,7 +17,7 @@ _NO_DEVICE = (34, 100)  # cuInit's results for a stub library and for a machine 
 
 @dataclass(frozen=True)
 class Device:
-    """What choosing and launching a kernel depend on: the chip's architecture and its multiprocessor count."""
+    """The facts about a GPU that decide which kernel to use and its grid: its architecture and multiprocessor count."""
 
     arch: Architecture
     multiprocessors: int
@@ -58,7 +58,7 @@ def gpu_obstacle() -> str | None:
 
 
 def current(backend: str) -> Device:
-    """The current CUDA device for the GPU back end; for the emulator, the H100 that it stands for."""
+    """The `Device` that a back end runs on: the current CUDA device for "gpu", and an H100 for "emulator"."""
     return _describe(cupy().cuda.runtime.getDevice()) if backend == "gpu" else EMULATED
 
 

@@ -31,7 +31,7 @@ class _VersionedTensor(ctypes.Structure):
 
 
 class _Relabelled:
-    """A DLPack exporter that lets `relabel` edit the description of each tensor that `exporter` hands out."""
+    """Wraps a DLPack `exporter`, and lets `relabel` change the type code of the DLTensor in each capsule."""
 
     def __init__(self, exporter: Any, relabel: Callable[[Any], None]) -> None:
         self._exporter, self._relabel = exporter, relabel
@@ -86,7 +86,7 @@ def _needs_relabelling(element: dtypes.ElementType) -> bool:
 
 
 def _contents(capsule: Any) -> Any:
-    """The structure inside a capsule, which is valid for as long as the capsule is."""
+    """The DLPack tensor inside a capsule, as a ctypes structure that is valid only while the capsule is alive."""
     name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)

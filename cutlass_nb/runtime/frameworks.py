@@ -1,4 +1,4 @@
-"""Whose stream and allocator GPU work uses: PyTorch's if any array involved is one of its tensors, and else CuPy's.
+"""Chooses the stream and allocator for GPU work: PyTorch's if any array involved is a tensor, and otherwise CuPy's.
 
 Using the framework's own stream orders our kernels among its work, and lets it capture them in a CUDA graph. Using its
 allocator ties the life of each temporary buffer to that stream or graph.
@@ -21,7 +21,10 @@ from cutlass_nb.runtime import device
 
 
 class Framework:
-    """CuPy's streams and memory. They also serve the arrays of libraries that have no current stream, such as JAX."""
+    """An array library's current stream and memory allocator. This base class is CuPy's, and a subclass is PyTorch's.
+
+    CuPy's also serve the arrays of libraries that have no current stream, such as JAX.
+    """
 
     def __init__(self) -> None:
         self._captured: list[object] = []
@@ -54,11 +57,17 @@ class Framework:
         return array.data.ptr
 
     def describe(self, array: Any) -> Hashable:
-        """All that a launch depends on in an array of this framework but its address; None if it is not strided."""
+        """A cache key for an array of this framework: its shape, strides, type and device, but not its address.
+
+        It is None for an array that has no strides, such as a sparse tensor.
+        """
         return array.shape, array.strides, array.dtype, array.data.device_id
 
     def keep_for_graph(self, temporaries: object) -> None:
-        """If a graph is being captured, keeps `temporaries` for good. CuPy's pool would lend their memory out again."""
+        """If a CUDA graph is being captured, keeps the arrays in `temporaries` alive until the process ends.
+
+        Otherwise CuPy's pool would reuse their memory while the graph can still be replayed.
+        """
         if self.is_capturing():
             self._captured.append(temporaries)
 
@@ -108,7 +117,7 @@ class _PyTorch(Framework):
         return array.shape, array.stride(), array.dtype, array.get_device(), array.is_neg(), _needs_gradient(array)
 
     def keep_for_graph(self, temporaries: object) -> None:
-        """PyTorch gives each graph a pool of its own, so there is nothing to do."""
+        """Does nothing: PyTorch gives each CUDA graph its own memory pool, which keeps its temporaries from reuse."""
 
     def keep_for_stream(self, owner: object, buffers: list[Any]) -> None:
         for buffer in buffers:
@@ -131,7 +140,7 @@ def is_tensor(value: object) -> bool:
 
 
 def detached(tensor: Any) -> Any:
-    """A tensor without its autograd history. Raises if it needs a gradient, or its memory is not its value."""
+    """Returns `tensor.detach()`. Raises if it needs a gradient, is sparse or nested, or is a neg or conj view."""
     if _needs_gradient(tensor):
         raise Error(
             "A tensor requires a gradient, which a kernel cannot give it. "
@@ -145,7 +154,10 @@ def detached(tensor: Any) -> Any:
 
 
 def view_of_tensor(tensor: Any) -> Any:
-    """A CuPy array over a CUDA tensor's memory. Unlike DLPack, it synchronises nothing, and `of` can recognise it."""
+    """A CuPy array over a CUDA tensor's memory, made without the stream synchronisation that DLPack would do.
+
+    The array keeps the tensor alive, and is marked so that work on it goes to PyTorch's stream.
+    """
     cupy, dtype = device.cupy(), dtypes.resolve(tensor.dtype)
     memory = _tensor_memory()(tensor.data_ptr(), tensor.nbytes, tensor, tensor.get_device())
     memory.tensor = tensor

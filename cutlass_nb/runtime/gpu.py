@@ -1,4 +1,4 @@
-"""The GPU back end: loads a build with CuPy, and launches it through the driver on its arrays' framework's stream."""
+"""The GPU back end: loads a compiled kernel with CuPy, and launches it on PyTorch's or CuPy's current stream."""
 
 import ctypes
 import functools
@@ -39,7 +39,10 @@ class OnGpu:
         self._starts_early = "griddepcontrol.wait" in build.entry_ptx
 
     def bind(self, launch: Launch) -> Callable[[], None]:
-        """A function that makes the launch. If any array is on the host, it copies those both ways and waits."""
+        """Returns a function that launches the kernel with `launch`'s sizes and arguments each time it is called.
+
+        If any array is on the host, the function copies it to the GPU, waits for the kernel, and copies changes back.
+        """
         for name, array in launch.arrays.items():
             arrays.require_current_device(array, name)
         if on_host := {name: array for name, array in launch.arrays.items() if not arrays.on_gpu(array)}:
@@ -59,9 +62,10 @@ class OnGpu:
 
 
 class GpuLaunch:
-    """A launch on GPU arrays, prepared so far that making it costs little more than the driver's own call.
+    """A kernel launch on GPU arrays with its arguments already packed, so it costs little more than the driver call.
 
-    Calling it launches on the current stream of the arrays' framework. `arrays` keeps their memory alive.
+    Calling it launches on the current stream: PyTorch's if any array is a tensor's memory, else CuPy's. `arrays` keeps
+    their memory alive.
     """
 
     def __init__(self, kernel: OnGpu, launch: Launch, arrays_by_name: dict[str, Any]) -> None:
@@ -107,7 +111,7 @@ class GpuLaunch:
         self.on(self._framework.stream(self._kernel._ordinal))
 
     def on(self, stream: int) -> None:
-        """Makes the launch on the stream with this handle, whichever device is current."""
+        """Launches the kernel on the stream with this raw handle. Its GPU need not be the current device."""
         current, ordinal = self._runtime.getDevice(), self._kernel._ordinal
         self._runtime.setDevice(ordinal)
         (status,) = self._driver.cuLaunchKernelEx(self._configuration(stream), self._function, self._parameters, 0)
@@ -117,9 +121,10 @@ class GpuLaunch:
             raise _failure(status.name)
 
     def setters(self, address: int) -> list[Callable[[int], object]]:
-        """For each pointer or tensor map that was made to hold `address`, a function that gives it another address.
+        """Returns a setter for each pointer or tensor map in the arguments that was made for the array at `address`.
 
-        That turns the launch to another array, which must have the same shape, strides and alignment.
+        Calling them all with a new address makes later launches use the array there, which must have the same shape,
+        strides and alignment.
         """
         return [
             functools.partial(self._driver.cuTensorMapReplaceAddress, self._driver.CUtensorMap(place))
@@ -131,7 +136,7 @@ class GpuLaunch:
 
 
 def _configuration(launch: Launch, starts_early: bool, stream: int) -> Any:
-    """The driver's description of a launch's sizes, attributes and stream."""
+    """Returns the `CUlaunchConfig` for a launch on a stream. `starts_early` allows programmatic dependent launch."""
     from cuda.bindings import driver
 
     early = driver.CUlaunchAttribute()

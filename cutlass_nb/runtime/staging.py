@@ -13,11 +13,11 @@ from cutlass_nb.runtime.arrays import Array
 
 @contextmanager
 def staged(named: Mapping[str, Array], to_gpu: bool) -> Iterator[dict[str, tuple[Array, int]]]:
-    """Yields a buffer of bytes, on the GPU or on the host, and an offset into it, for each of some contiguous arrays.
+    """Makes the contiguous arrays in `named` available on the GPU (if `to_gpu`) or the host, inside a `with` block.
 
-    Arrays that overlap share a buffer, so they still alias. For an array that is on the right side already, the buffer
-    is its own memory. For any other it is a copy, and if the body succeeds, only the bytes that it changed are copied
-    back: the rest may belong to another thread.
+    It yields a (uint8 buffer, byte offset) for each name. Arrays that overlap share a buffer, so they still alias. For
+    an array that is on the right side already, the buffer is its own memory. For any other it is a copy, and if the
+    body succeeds, only the bytes that it changed are copied back: the rest may belong to another thread.
     """
     places: dict[str, tuple[Array, int]] = {}
     copies = []
@@ -43,7 +43,7 @@ def staged(named: Mapping[str, Array], to_gpu: bool) -> Iterator[dict[str, tuple
 
 
 def _overlapping(named: Mapping[str, Array]) -> list[dict[str, int]]:
-    """Groups of arrays whose bytes overlap, each array with its distance in bytes from the first of its group."""
+    """Groups the arrays whose bytes overlap. Each group maps names to byte offsets from the group's lowest address."""
     groups: list[dict[str, int]] = []
     start = end = 0
     for address, name in sorted((arrays.address(array), name) for name, array in named.items()):
@@ -56,7 +56,7 @@ def _overlapping(named: Mapping[str, Array]) -> list[dict[str, int]]:
 
 
 def _memory_of(group: list[Array]) -> Array:
-    """A flat view of all the bytes of overlapping arrays, the lowest of which comes first. It is writable if any is."""
+    """One flat uint8 view over a group of overlapping arrays, given lowest first. It is writable if any of them is."""
     start = arrays.address(group[0])
     size = max(arrays.address(array) + array.nbytes for array in group) - start
     if arrays.on_gpu(group[0]):

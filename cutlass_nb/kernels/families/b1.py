@@ -49,7 +49,7 @@ class BinaryGemm(TileParameters, Configuration):
     threadblock: Any = (128, 128, 512)
     operation: str = "and"
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (min(tile.m, 64), 32, tile.k)
 
     def _check_rules(self) -> None:
@@ -74,7 +74,7 @@ class BinaryGemm(TileParameters, Configuration):
         return {"TILE_K": self.threadblock.k // _WORD_BITS, "IS_XOR": self.operation == "xor"}
 
     def _arguments(self, problem: Problem, *others: Any) -> tuple[Any, ...]:
-        """The kernel counts K in 32-bit words."""
+        """The base class's kernel arguments, but with K counted in 32-bit words and not in bits."""
         return super()._arguments(replace(problem, k=ceil_div(problem.k, _WORD_BITS)), *others)
 
 

@@ -41,7 +41,7 @@ class Hgemm(TileParameters, Configuration):
     threadblock: Any = None
     form: str = "diagonal"
 
-    def _usual_threadblock(self) -> tuple[int, int, int]:
+    def _default_threadblock(self) -> tuple[int, int, int]:
         return (128 * self._per_register, 256, 16)
 
     @property
@@ -49,8 +49,8 @@ class Hgemm(TileParameters, Configuration):
         """How many elements of D share an accumulator register."""
         return 1 if self.form in ("inner", "scalar") else 2
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
-        """A quarter of the tile, within the least and the most that a warp can take."""
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+        """The default warp shape: half the tile's M and N, kept between 8×16 and what a warp's registers can hold."""
         m, n = min(max(tile.m // 2, 8), 64), min(max(tile.n // 2, 16), 64 * self._per_register)
         return min(m, tile.m), min(n, tile.n), tile.k
 
@@ -63,7 +63,10 @@ class Hgemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """The largest square tile that keeps the chip busy. 256×256 must divide D, as bounds checks would spill."""
+        """One configuration: the largest square tile that gives 85% of the multiprocessors a block, or else 64×64.
+
+        256×256 is used only if it divides the problem exactly, since its bounds checks would spill registers.
+        """
         ragged = problem.m % 256 or problem.n % 256 or problem.k % 16
         for side in (128, 64) if ragged else (256, 128, 64):
             if problem.count * ceil_div(problem.m, side) * ceil_div(problem.n, side) >= 0.85 * device.multiprocessors:
@@ -74,7 +77,10 @@ class Hgemm(TileParameters, Configuration):
         return self.form == "inner"
 
     def shared_bytes(self, problem: Problem) -> int:
-        """Two stages. A K-major operand is transposed on its way in, and padded by 32 cells against bank conflicts."""
+        """The bytes of shared memory in a block: two stages of A and B.
+
+        A K-major operand is transposed as it is stored there, and gets padding against bank conflicts.
+        """
         m, n, k = self.threadblock
         cell_bytes = 4 if self.form == "inner" else 2
         return 2 * (2 * (m + n) * k + sum(self._k_major(problem)) * WARP_SIZE * cell_bytes)

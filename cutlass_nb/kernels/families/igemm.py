@@ -42,7 +42,7 @@ class Igemm(TileParameters, Configuration):
     threadblock: Any = (64, 128, 64)
     skew: int = 16
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return min(tile.m, 32), min(tile.n, 64), tile.k
 
     def _check_rules(self) -> None:

@@ -101,13 +101,13 @@ class DefaultGemm(Configuration):
     saturate: bool = False
     is_beta_zero: bool = False
 
-    def _usual_threadblock(self) -> tuple[int, int, int]:
+    def _default_threadblock(self) -> tuple[int, int, int]:
         return (128, 128, 2 * self.interleave)
 
     def _check_sizes(self) -> None:
         require, warp, group = self._require, self.warp, self.interleave
         native = (8, 8, group // 2)
-        instruction = self._settle_shape("instruction", native)
+        instruction = self._normalise_shape("instruction", native)
         require(instruction == native, f"Turing's instruction for {self.element} is 8×8×{group // 2}")
         require(not any(np.mod(self.threadblock, warp)), "the warp shape must divide the threadblock shape")
         require(warp.m % 8 == 0, "a warp's M must be a multiple of the instruction's 8 rows")
@@ -174,7 +174,10 @@ class DefaultGemm(Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """The usual tile. From Blackwell on the instruction takes more registers, so warps get 32 rows, not 64."""
+        """One configuration, with the default tile.
+
+        From Blackwell on, the `mma` instruction takes more registers, so each warp gets 32 rows and not 64.
+        """
         usual = cls(problem.element, is_beta_zero=problem.beta == 0)
         return [replace(usual, warp=(32, *usual.warp[1:])) if device.arch.capability >= 100 else usual]
 
@@ -187,10 +190,17 @@ class DefaultGemm(Configuration):
         return self.gemm_kernel.shared_storage_bytes
 
     def _arguments(self, *others: Any) -> tuple[Any, ...]:
-        """The scales and the bias come last. A trace names arrays by their place, and lessons rely on those names."""
+        """The base class's kernel arguments, with the pointers to the scales and the bias moved to the end.
+
+        The emulator's traces name an array by its position among the arguments, and lessons rely on those names.
+        """
         usual = super()._arguments(*others)
         return (*usual[:4], *usual[7:], *usual[4:7])
 
     def _macros(self, problem: Problem) -> dict[str, object]:
-        """The kernel checks every edge and reads the number of slices from its grid, so one build serves them all."""
+        """This family's preprocessor definitions.
+
+        RAGGED and SLICES are fixed, because the kernel always checks bounds and reads the number of split-K slices from
+        its grid. So one build serves every size.
+        """
         return {"SATURATE": self.saturate, "BETA_IS_ZERO": self.is_beta_zero, "RAGGED": True, "SLICES": 1}

@@ -53,7 +53,7 @@ class InterleavedSm90(Configuration):
     cluster: int = None  # type: ignore[assignment]
     element: Any = "int8"
 
-    def _usual_threadblock(self) -> tuple[int, int, int]:
+    def _default_threadblock(self) -> tuple[int, int, int]:
         return (_TILE_M, self.tile_n, _TILE_K)
 
     def _check_rules(self) -> None:
@@ -65,7 +65,7 @@ class InterleavedSm90(Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """Every tile width, ranked as if a tile's time were proportional to the bytes of A and B that it reads."""
+        """A configuration for each `tile_n`, best first, ranked by waves × the bytes of A and B that a tile reads."""
 
         def time(kernel: Self) -> int:
             return ceil_div(kernel._tiles(problem), device.multiprocessors) * (_TILE_M + kernel.tile_n)
@@ -95,7 +95,7 @@ class InterleavedSm90(Configuration):
         return (persistent_blocks(self._tiles(problem), self.cluster, device), 1, 1), _LOG_BAND
 
     def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
-        """For int8, tensor maps take the place of the pointers to A and B."""
+        """The base class's kernel arguments without the split-K workspace. For int8, A and B are TMA tensor maps."""
         a, b, *rest = super()._arguments(problem, matrices, *others)[:-2]
         if self.element == dtypes.INT8:
             a = _map(matrices[0], _TILE_K // self.interleave, _TILE_M)
@@ -104,9 +104,10 @@ class InterleavedSm90(Configuration):
 
 
 def _map(chunks: Array, box_chunks: int, box_rows: int) -> TensorMap | bytes:
-    """The tensor map of an interleaved operand, in which four 32-byte rows make one of TMA's 128-byte rows.
+    """The TMA tensor map of an interleaved int8 operand, or a blank one if the operand is empty.
 
-    A box is `box_chunks` chunks of K, of `box_rows` rows of A or columns of B.
+    `chunks` is the operand's bytes, with one row for each 32-byte chunk of K. A box takes `box_chunks` such chunks from
+    each of `box_rows` rows of A or columns of B. Four rows' chunks make one of TMA's 128-byte rows.
     """
     if not chunks.size:
         return bytes(TENSOR_MAP_BYTES)

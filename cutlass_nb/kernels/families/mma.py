@@ -51,7 +51,11 @@ class MmaGemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """First the 128×256 tile, which needs least L2 bandwidth, if it fits and fills the chip; then smaller ones."""
+        """The configurations worth timing, best first: tiles of 128×256, 128×128, 128×64 and 64×64.
+
+        The first needs the least L2 bandwidth. It is left out unless it fits in shared memory and gives every
+        multiprocessor a tile.
+        """
         wide, problem = cls(threadblock=(128, 256, 64)), problem.with_row_major_d()
         tiles = problem.count * (problem.m // 128) * (problem.n // 256)
         fits = wide.shared_bytes(problem) <= device.arch.shared_bytes
@@ -59,7 +63,10 @@ class MmaGemm(TileParameters, Configuration):
         return [wide] * (fits and tiles >= device.multiprocessors) + smaller
 
     def shared_bytes(self, problem: Problem) -> int:
-        """The larger of two uses of the same memory: the stages, and the epilogue's 16 rows of D for each warp."""
+        """The bytes of shared memory in a block: enough for the stages, and for the epilogue, which reuses them.
+
+        The epilogue stages 16 rows of D for each warp.
+        """
         m, n, k = self.threadblock
         rows = sum(size if k_major else k for size, k_major in zip((m, n), self._k_major(problem), strict=True))
         stage = 2 * (m + n) * k + rows * VECTOR_BYTES * (self.shared_layout == "padded")

@@ -13,6 +13,8 @@ from cutlass_nb.tiling.threadblock_swizzles import GemmShape
 
 
 class _Rung(NamedTuple):
+    """The fixed parameters of one version of the kernel, on the ladder from naive to fast."""
+
     lanes: tuple[int, int]  # the grid that a warp's lanes form
     thread: tuple[int, int]  # the rows and columns of D that a thread computes by default
     threadblock: tuple[int, int, int]
@@ -80,13 +82,13 @@ class Sgemm(TileParameters, Configuration):
 
     @property
     def thread(self) -> tuple[int, int]:
-        """The rows and columns of D that a thread computes."""
+        """How many rows and how many columns of D each thread computes."""
         return self.warp.m // self._rung.lanes[0], self.warp.n // self._rung.lanes[1]
 
-    def _usual_threadblock(self) -> tuple[int, int, int]:
+    def _default_threadblock(self) -> tuple[int, int, int]:
         return self._rung.threadblock
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         lanes, thread = self._rung.lanes, self._rung.thread
         return min(tile.m, lanes[0] * thread[0]), min(tile.n, lanes[1] * thread[1]), tile.k
 
@@ -102,7 +104,10 @@ class Sgemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """Four tiles, ranked by when the busiest multiprocessor finishes. Small ones are slower but spread better."""
+        """Four configurations with different tiles, ranked by when the busiest multiprocessor would finish.
+
+        Small tiles compute more slowly, but spread a small problem over more multiprocessors.
+        """
         problem = problem.with_row_major_d()
 
         def duration(tile: _TileChoice) -> float:

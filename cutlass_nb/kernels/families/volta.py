@@ -36,7 +36,7 @@ class VoltaGemm(TileParameters, Configuration):
 
     threadblock: Any = (128, 128, 32)
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (min(tile.m, 64), 32, tile.k)
 
     def _check_rules(self) -> None:

@@ -102,7 +102,7 @@ class WgmmaGemm(TileParameters, Configuration):
 
     @classmethod
     def steps(cls) -> dict[str, Self]:
-        """A ladder of configurations from bare `wgmma` to the full kernel, by the name of the option that each adds."""
+        """Configurations from bare `wgmma` to the full kernel, adding one optimisation each, keyed like "+ TMA"."""
         options: dict[str, tuple[str, Any, Any]] = {
             "swizzle": ("swizzle_bytes", 0, 128),
             "TMA": ("tma", False, True),
@@ -122,7 +122,7 @@ class WgmmaGemm(TileParameters, Configuration):
 
     @classmethod
     def candidates(cls, problem: Problem, device: Device) -> list[Self]:
-        """All the usual configurations that can run the problem, ranked by the cost model."""
+        """Every configuration in the search space that can run the problem, fastest first by the cost model."""
         problem = problem.with_row_major_d()
         kernels, properties = cls._usual(problem, device)
         cycles = cost_model.cycles(properties, cost_model.Sizes.of(problem), device.multiprocessors)
@@ -130,17 +130,23 @@ class WgmmaGemm(TileParameters, Configuration):
 
     @classmethod
     def _usual(cls, problem: Problem, device: Device) -> tuple[list[Self], cost_model.Candidates]:
-        """The configurations that can run the problem, and their properties. Of its sizes, only a skinny M matters."""
+        """Returns (the configurations in the search space that can run the problem, the cost model's table of them).
+
+        The answer depends on no size of the problem but an M below 64, so it is cached with the other sizes removed.
+        """
         sizeless = {"m": min(round_up(problem.m, 16), 64), "n": 0, "k": 0, "batch": None, "alignments": (0, 0, 0)}
         return _usual(cls, replace(problem, alpha=1.0, beta=float(bool(problem.beta)), **sizeless), device)  # type: ignore[arg-type]
 
-    def _suits(self, problem: Problem) -> bool:
-        """Whether it can run the problem, and without boxes so narrow that TMA would crawl."""
+    def _is_candidate(self, problem: Problem) -> bool:
+        """Whether this configuration is worth ranking: it can run the problem, and TMA's boxes are not too narrow.
+
+        TMA is slow on rows of less than 64 bytes of B, or 32 bytes of D.
+        """
         _, width_b, width_d = self._widths(self._oriented(problem))
         return not self._obstacle(problem) and width_b >= 64 and width_d >= 32
 
     def _properties(self, problem: Problem, device: Device) -> cost_model.Candidates:
-        """What the cost model needs to know of this configuration, for the problem as the kernel sees it."""
+        """This configuration's row in the cost model's table. `problem` is transposed if the kernel swaps A and B."""
         _, width_b, width_d = self._widths(problem)
         return cost_model.Candidates._make([
             *self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k, self.transposed,
@@ -151,7 +157,7 @@ class WgmmaGemm(TileParameters, Configuration):
 
     # The rules.
 
-    def _usual_warp(self, tile: GemmShape) -> tuple[int, int, int]:
+    def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
         return (128 if tile.m == 256 else 64, tile.n, tile.k)
 
     def _check_sizes(self) -> None:
@@ -166,7 +172,8 @@ class WgmmaGemm(TileParameters, Configuration):
         self._set(_emulated_work=(1 + 3000 / (m * n), 60))  # a small tile has the same waits for fewer products
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
         require(
-            self._free_registers(promotes=False) >= 0, f"a thread holds at most {self._accumulator_room} accumulators"
+            self._free_registers(promotes=False) >= 0,
+            f"a thread holds at most {self._accumulator_registers} accumulators",
         )
         self._require_one_of("swizzle_bytes", (0, 32, 64, 128))
         require(
@@ -223,35 +230,48 @@ class WgmmaGemm(TileParameters, Configuration):
         return _WARPGROUP * (self._consumers + bool(self.specialised))
 
     @property
-    def _accumulator_room(self) -> int:
-        """The registers that a consumer thread has for accumulators, once the producer has handed over its own."""
+    def _accumulator_registers(self) -> int:
+        """How many registers a consumer thread has for accumulators, after the producer warpgroup gives up its own."""
         return (152 if self._consumers == 3 else 232) - _SPARE_REGISTERS
 
     def _promotes(self, problem: Problem) -> bool:
+        """Whether the tensor cores' fp8 results are added to separate float32 accumulators after every stage."""
         return problem.element in FP8 and not self.fast_accumulation
 
     def _free_registers(self, promotes: bool) -> int:
-        """How much of that room is left. Promotion takes a second set of accumulators for 64 rows."""
-        return self._accumulator_room - (self.warp.m + 64 * promotes) * self.warp.n // _WARPGROUP
+        """The registers that a consumer thread has left after its accumulators; negative if those do not fit.
+
+        If it `promotes` fp8 results to float32 after each stage, it needs a second set of accumulators for 64 rows.
+        """
+        return self._accumulator_registers - (self.warp.m + 64 * promotes) * self.warp.n // _WARPGROUP
 
     # Shared memory.
 
     def _widths(self, problem: Problem) -> list[int]:
-        """The bytes in a row of shared memory's panels of A and of B, and of the tile's rows in a box of D."""
+        """The width in bytes of a TMA box, and so of a row in shared memory, for [A, B, D].
+
+        A tile whose contiguous side is longer than that is stored as several panels of this width.
+        """
         m, n, k = self.threadblock
         lengths = [k if k_major else size for size, k_major in zip((m, n), self._k_major(problem), strict=True)]
         operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
         return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
 
     def _rows_of_a(self, problem: Problem) -> int:
-        """The rows of A in a stage. TMA is slow to fill rows with zeros, so a skinny A gets no more than it needs."""
+        """How many rows of A a stage holds: the tile's M or, for an A of few rows, its M rounded up to 16.
+
+        Fetching the whole tile would make TMA fill the rest with zeros, which is slow.
+        """
         m, n, k = self.threadblock
-        has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # B follows it, and stages stay aligned
+        has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # wgmma reads on into B; stages stay aligned
         is_skinny = has_room and self.tma and self._k_major(problem)[0] and self.cluster[1] == 1 and not self.transposed
         return min(m, round_up(max(problem.m, 1), 16)) if is_skinny else m
 
     def _shared_memory(self, problem: Problem) -> _SharedMemory:
-        """Divides shared memory up: two boxes of D for each warp come first, then stages, then further boxes."""
+        """Divides a block's shared memory between the pipeline's stages and the buffers (boxes) for TMA stores of D.
+
+        Two boxes for each consumer warp come first, then as many stages as fit, then further boxes.
+        """
         m, n, k = self.threadblock
         width = self._widths(problem)[2]
         stage = (self._rows_of_a(problem) + n) * k * problem.element.itemsize + 16  # with its two mbarriers
@@ -275,7 +295,7 @@ class WgmmaGemm(TileParameters, Configuration):
             **dict(zip(("WIDTH_A", "WIDTH_B", "BOX_WIDTH"), widths, strict=True)),
             **dict(zip(("CLUSTER_M", "CLUSTER_N"), self.cluster, strict=True)),
             "ACCUMULATOR": "int" if problem.is_integral else "float",
-            "RAGGED": True,  # TMA minds the edges, so there is nothing to gain from a second build
+            "RAGGED": True,  # TMA checks bounds anyway, so a build without checks would gain nothing
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
             "STREAM_K": self.stream_k,
@@ -287,13 +307,16 @@ class WgmmaGemm(TileParameters, Configuration):
             "STAGES": memory.stages,
             "BOXES": memory.boxes,
             "HELD_BOXES": min(256 // widths[2], self._free_registers(promotes) // (widths[2] // 8)),
-            "CONSUMER_REGISTERS": self._accumulator_room + _SPARE_REGISTERS,
+            "CONSUMER_REGISTERS": self._accumulator_registers + _SPARE_REGISTERS,
         }
 
     # The launch.
 
     def _tiles(self, problem: Problem) -> int:
-        """The tiles that blocks visit: one for each slice of K, including those beyond D that fill up a cluster."""
+        """The number of tiles to compute, counting each matrix of a batch and each split-K slice.
+
+        It includes tiles that lie outside D but are needed to complete a cluster.
+        """
         sheet = map(round_up, map(ceil_div, (problem.m, problem.n), self.threadblock), self.cluster)
         return problem.count * self.split_k_slices * math.prod(sheet)
 
@@ -312,18 +335,25 @@ class WgmmaGemm(TileParameters, Configuration):
         return (blocks, 1, 1), self._order.log_width
 
     def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
-        """Stream-K needs two tiles of partial sums for each block, and a counter for each of its consumer warps."""
+        """The size of the split-K or stream-K workspace, as (tiles of partial accumulators, int32 counters).
+
+        Stream-K needs two tiles for each of the `blocks`, and a counter for each of their consumer warps.
+        """
         return (2 * blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
 
     def _evictions(self, problem: Problem) -> tuple[bool, bool]:
-        """Whether B, and D, should leave the L2 cache first: they are too large to stay, and are not read again."""
+        """Whether to mark (B, D) as evict-first in the L2 cache, because the matrix is large and is not read again."""
         (m, n), axis = (problem.n, problem.m) if self.transposed else (problem.m, problem.n), self.transposed
         b_is_large = problem.k * n * problem.element.itemsize >= _STAYS_IN_L2
         b_is_read_once = problem.count == 1 and m <= self.tile[axis] * self.cluster[axis]
         return b_is_large and b_is_read_once, math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2
 
     def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
-        """The usual ones, then the size of the batch, the evictions, and tensor maps for A, B, D and block scales."""
+        """The base class's kernel arguments, followed by those that only this kernel takes.
+
+        They are the size of the batch, the L2 evict-first flags of B and D, and the TMA tensor maps of A, B, D, scale_a
+        and scale_b.
+        """
         a, b, _, d, scale_a, scale_b, _ = matrices
         (m, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
         maps = [
@@ -339,8 +369,11 @@ class WgmmaGemm(TileParameters, Configuration):
 
 
 @functools.cache
-def _members(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
-    """The usual configurations, with tiles that are `k` deep. Those whose N could not be an M also come transposed."""
+def _search_space(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
+    """The search space: every configuration that the cost model may rank, for tiles whose K is `k` elements.
+
+    Those whose N is no multiple of 64, and so could not be a tile's M, are also listed with `transposed=True`.
+    """
     tiles = [(m, n) for m, widths in _WIDTHS.items() for n in widths]
     choices = [
         *itertools.product(tiles, _CLUSTERS, [1], [False]),
@@ -358,15 +391,15 @@ def _members(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
 
 @functools.lru_cache(maxsize=256)
 def _usual(family: Any, problem: Problem, device: Device) -> tuple[list[Any], cost_model.Candidates]:
-    kernels = [each for each in _members(family, 128 // problem.element.itemsize) if each._suits(problem)]
+    kernels = [each for each in _search_space(family, 128 // problem.element.itemsize) if each._is_candidate(problem)]
     properties = [each._properties(each._oriented(problem), device) for each in kernels]
     return kernels, cost_model.Candidates(*np.array(properties).T)
 
 
 def _map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
-    """The tensor map for boxes of `height` rows of `width` bytes, or a blank one if there is no matrix.
+    """The TMA tensor map for boxes of `height` rows of `width` bytes, or a blank one if `matrix` is None or empty.
 
-    Rows of 32, 64 or 128 bytes are swizzled. A matrix that the whole batch shares is a batch of one.
+    Rows of 32, 64 or 128 bytes are swizzled. A matrix that the whole batch shares is described as a batch of one.
     """
     if matrix is None or not matrix.size:
         return bytes(TENSOR_MAP_BYTES)
