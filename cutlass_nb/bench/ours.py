@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-from cutlass_nb import dtypes, kernels
+from cutlass_nb import dtypes
 from cutlass_nb.bench.contender import INTERLEAVED, Builds, Contender, Variant
 from cutlass_nb.bench.operands import Operands
 from cutlass_nb.bench.workload import BIAS_AND_GELU, SCALES, Workload
@@ -17,25 +16,12 @@ from cutlass_nb.kernels.problem import Problem as Gemm
 from cutlass_nb.runtime.device import Device
 
 
-def configured(family: str, **options: Any) -> Callable[[], Configuration]:
-    """Returns a function that creates `cn.kernels.<family>(**options)`.
-
-    Creation is put off until the kernel is timed, so that invalid options fail one row of the results and not the whole
-    run.
-    """
-    return partial(_configure, family, options)
-
-
-def _configure(family: str, options: dict[str, Any]) -> Configuration:
-    return getattr(kernels, family)(**options)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Ours(Contender):
     """One of our kernels, as a row of the benchmark.
 
-    `kernel` is a configuration, a family's name, or a function that returns a configuration. If it is None, the row's
-    `name` is taken as the family's.
+    `kernel` is a configuration, a family's name, or a function that returns a configuration, so that invalid
+    options fail only this row. If it is None, the row's `name` is taken as the family's.
     """
 
     is_ours = True

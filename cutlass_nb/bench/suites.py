@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, Self
 
@@ -10,12 +11,11 @@ from cutlass_nb.bench.contender import INTERLEAVED, Contender
 from cutlass_nb.bench.cublaslt import CublasLt
 from cutlass_nb.bench.cutlass import Cutlass, Shape
 from cutlass_nb.bench.cutlass_hopper import CutlassHopper, KernelSchedule
-from cutlass_nb.bench.ours import Ours, configured
+from cutlass_nb.bench.ours import Ours
 from cutlass_nb.bench.results import ClockName
 from cutlass_nb.bench.workload import BIAS_AND_GELU, E4M3, SCALES, Workload
 from cutlass_nb.errors import Error
-from cutlass_nb.kernels.families.sgemm import Sgemm
-from cutlass_nb.kernels.families.wgmma import WgmmaGemm
+from cutlass_nb.kernels import BinaryGemm, MmaGemm, Sgemm, WgmmaGemm
 from cutlass_nb.layout.base import integers
 from cutlass_nb.tiling.threadblock_swizzles import GemmHorizontalThreadblockSwizzle, GemmIdentityThreadblockSwizzle
 
@@ -85,11 +85,11 @@ def _tiles(k: int, count: int = 3) -> tuple[tuple[Shape, Shape], ...]:
 
 
 def _mma(name: str, **options: Any) -> Ours:
-    return Ours(name=name, kernel=configured("MmaGemm", **options), capabilities=_AMPERE)
+    return Ours(name=name, kernel=partial(MmaGemm, **options), capabilities=_AMPERE)
 
 
 def _b1(operation: str, **fields: Any) -> Ours:
-    kernel = configured("BinaryGemm", operation=operation)
+    kernel = partial(BinaryGemm, operation=operation)
     return Ours(name=f"b1 {operation}", kernel=kernel, out_dtype="int32", xor=operation == "xor", **fields)
 
 
@@ -165,7 +165,7 @@ _MATCHUPS = {
     "sgemm": _square(
         "float32",
         CublasLt(name="cublaslt", orders="rrr"),
-        *(Ours(name=rung, kernel=configured("Sgemm", rung=rung), orders="rrr") for rung in Sgemm.rungs),
+        *(Ours(name=rung, kernel=partial(Sgemm, rung=rung), orders="rrr") for rung in Sgemm.rungs),
     ),
     "hfma2": _square(
         "float16",

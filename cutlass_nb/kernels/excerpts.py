@@ -93,9 +93,6 @@ def _text(line: Tokens) -> str:
 
 
 def _span(text: str, ink: str) -> str:
-    text = html.escape(text)
-    return (
-        f'<span style="color: color-mix(in srgb, {_TINTS[ink]} 70%, currentColor)">{text}</span>'
-        if ink in _TINTS
-        else text
-    )
+    if ink not in _TINTS:
+        return html.escape(text)
+    return f'<span style="color: color-mix(in srgb, {_TINTS[ink]} 70%, currentColor)">{html.escape(text)}</span>'
