@@ -11,6 +11,7 @@ import numpy as np
 
 from cutlass_nb.ptx.locations import Location
 from cutlass_nb.ptx.operands import Address, Label, Operand, Register, leaves
+from cutlass_nb.ptx.types import DTYPES
 
 CARRY = Register(0, np.dtype(bool))  # the implicit carry flag of `add.cc` and `addc`
 MEMORY_ORDERS = ("volatile", "relaxed", "acquire", "release", "acq_rel")
@@ -26,6 +27,7 @@ class Instruction:
     ----------
     site : Its index in the kernel.
     name, modifiers : The parts of its `opcode`: "ld" and ["global", "f32"] for `ld.global.f32`.
+    type : The last type among its modifiers, which may come in any order, or "" if it has none.
     guard : The predicate in `@p`, if there is one.
     reads, writes : The bit sets of the registers that it uses and assigns, the guard and the carry flag included.
     target : For a branch, the index of the instruction that it jumps to.
@@ -36,6 +38,7 @@ class Instruction:
     ) -> None:
         self.site, self.guard, self.opcode, self.operands, self.location = site, guard, opcode, operands, location
         self.name, *self.modifiers = opcode.split(".")
+        self.type = next((word for word in reversed(self.modifiers) if word in DTYPES), "")
         self.target = operands[0].site if operands and isinstance(operands[0], Label) else None
         assigns = bool(operands) and not isinstance(operands[0], Address)
         assigns &= self.name not in _WITHOUT_DESTINATION or "red" in self.modifiers

@@ -108,10 +108,9 @@ class Form:
 
     def decode(self) -> Step:
         """Runs the instruction's decoder. Raises `Unsupported` if it has none, or if a modifier is left unconsumed."""
-        last_type = next((word for word in reversed(self.modifiers) if word in DTYPES), None)
         for length in range(min(3, len(self.modifiers)), -1, -1):
             for types, decoder in DECODERS.get(".".join([self.name, *self.modifiers[:length]]), ()):
-                if not types or last_type in types:
+                if not types or self.instruction.type in types:
                     del self.modifiers[:length]
                     run, guard = decoder(self), self.instruction.guard
                     if self.modifiers:

@@ -7,6 +7,7 @@ import numpy as np
 from cutlass_nb.emulator.machine.batch import Batch, Dim3, coordinates
 from cutlass_nb.emulator.machine.lanes import compact
 from cutlass_nb.hardware import WARP_SIZE
+from cutlass_nb.layout.base import round_up
 
 _Table = dict[object, Callable[[Batch], np.ndarray | int]]  # an integer is the same in every lane
 
@@ -66,7 +67,7 @@ SPECIAL_REGISTERS: _Table = {
     "%lanemask_gt": lambda batch: -2 << lane_ids(batch),
     "%lanemask_ge": lambda batch: -1 << lane_ids(batch),
     "%dynamic_smem_size": lambda batch: batch.launch.dynamic_shared_bytes,
-    "%total_smem_size": lambda batch: batch.launch.shared_bytes,
+    "%total_smem_size": lambda batch: round_up(batch.launch.gpu_shared_bytes, 128),  # the unit of allocation
     "%smid": lambda batch: batch.block_ids % _multiprocessors(batch),
     "%nsmid": _multiprocessors,
     "%nwarpid": lambda batch: 64,

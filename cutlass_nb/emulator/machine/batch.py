@@ -100,7 +100,9 @@ class LaunchState:
         self.block_lanes = round_up(math.prod(self.block), WARP_SIZE)
         self.threads = self.block_lanes * self.cluster_size  # the lanes of a cluster
         self.shared_variables = self.kernel.placement.shared_variables(self.dynamic_shared_bytes)
+        # The emulator leaves gaps between shared arrays, to catch overruns. A GPU allocates none.
         self.shared_bytes = max((each.start + each.size for each in self.shared_variables), default=0)
+        self.gpu_shared_bytes = self.kernel.placement.sizes["shared"] + self.dynamic_shared_bytes
 
     def state(self, make: Callable[["LaunchState"], State]) -> State:
         """Returns `make(self)`, made only once for this launch. Observers keep here what must outlast a batch."""

@@ -69,10 +69,10 @@ def _transfer(instruction: Instruction, alignments: Alignments, read: int) -> _T
     """
     if instruction.name not in ("ld", "ldu", "st") or instruction.has("local", "const", "param", "param::entry"):
         return None
-    is_load, size = instruction.name != "st", DTYPES[instruction.modifiers[-1]].itemsize
+    is_load, size = instruction.name != "st", DTYPES[instruction.type].itemsize
     address, values = instruction.operands[is_load], elements(instruction.operands[not is_load])
     assert isinstance(address, Address)
-    space = next((word[:6] for word in instruction.modifiers[:1] if word.startswith(("shared", "global"))), None)
+    space = next((word[:6] for word in instruction.modifiers if word.startswith(("shared", "global"))), None)
     used, width = [not is_load or bool(registers_in(each) & read) for each in values], size * len(values)
     needed = frozenset(address.offset + byte // WORD * WORD for byte in range(width) if used[byte // size])
     bits = (space != "global" and alignments.of(address.base)) or UNKNOWN

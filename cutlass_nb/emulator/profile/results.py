@@ -147,8 +147,9 @@ def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
     counts = launch.state(Tally).by_location()
     lines, calls = nest(((at, *at.inlined), n) for at, n in counts), nest((at.chain, n) for at, n in counts)
     texts = {file: _text_of(line, launch.kernel.sources) for file, line in {line.file: line for line in lines}.items()}
-    shared_bytes = launch.kernel.placement.sizes["shared"] + launch.dynamic_shared_bytes
-    profile = Profile(lines, tuple(findings), launch.state(Tracer).result(), texts, shared_bytes, calls=calls)
+    profile = Profile(
+        lines, tuple(findings), launch.state(Tracer).result(), texts, launch.gpu_shared_bytes, calls=calls
+    )
     return replace(profile, events=launch.state(PipelineLog).events(), threads=math.prod(launch.block))
 
 

@@ -124,3 +124,14 @@ def test_many_lanes_contend_for_one_compare_and_swap(kernel):
     body = "int old = 0, seen; while ((seen = atomicCAS(total, old, old + 1)) != old) old = seen; tickets[i] = old;"
     kernel("int* total, int* tickets", body)(2, 256, (total, tickets))
     assert (total[0], sorted(tickets)) == (512, list(range(512)))
+
+
+def test_the_total_of_shared_memory_is_what_a_gpu_allocates(emulated):
+    body = """
+        __shared__ volatile int a[32], b[33];
+        a[t] = b[t] = t;
+        asm("mov.u32 %0, %%total_smem_size;" : "=r"(out[t]));
+    """
+    out = np.zeros(32, np.int32)
+    emulated("int* out", body)(1, 32, (out,), shared_mem=256)
+    assert (out == 640).all()  # 128 + 132 + 256 bytes, in units of 128

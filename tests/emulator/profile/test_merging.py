@@ -41,3 +41,20 @@ def test_shared_accesses_are_those_that_ptxas_makes(emulated, statements, expect
     (line,) = {each.line for each in profile.executed if "float* p" in each.text}
     made = [each for each in profile.accesses if each.line == line and each.space == "shared"]
     assert [f"{'ld' if each.op == 'load' else 'st'}{each.width}" for each in made] == expected.split()
+
+
+@pytest.mark.parametrize("opcode", ["ld.shared.f32", "ld.f32.shared", "ld.weak.shared.f32", "ld.shared.f32.weak"])
+def test_the_order_of_modifiers_makes_no_difference(emulated, opcode):
+    body = f"""
+        __shared__ __align__(8) float s[64];
+        s[2 * t] = s[2 * t + 1] = t;
+        __syncthreads();
+        float a, b;
+        const unsigned p = __cvta_generic_to_shared(s + 2 * t);
+        asm volatile("{opcode} %0, [%1];" : "=f"(a) : "r"(p));
+        out[t] = a;
+        asm volatile("{opcode} %0, [%1+4];" : "=f"(b) : "r"(p));
+        out[t + 32] = b;
+    """
+    profile = emulated("float* out", body).profile(1, 32, (np.zeros(64, np.float32),))
+    assert [each.width for each in profile.accesses.where(space="shared", op="load")] == [8]

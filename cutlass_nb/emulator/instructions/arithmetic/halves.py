@@ -59,7 +59,7 @@ def _function(form: Form) -> Action:
 def _multiply_add(form: Form) -> Action:
     """Decodes `fma`. For f16, a float64 sum rounds correctly; the wider range of bf16 needs it rounded to odd."""
     form.choice("rn")
-    add = sum_to_odd if form.modifiers[-1].startswith("bf16") else np.add
+    add = sum_to_odd if form.instruction.type.startswith("bf16") else np.add
     return _apply(form, lambda a, b, c: add(a * b, c), 3)
 
 
