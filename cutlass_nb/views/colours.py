@@ -72,9 +72,8 @@ class Palette:
         if self.categorical:
             return rgb(_CATEGORIES)[: self.high - self.low + 1]
         stops, levels = np.linspace(0, 1, len(_RAMP)), np.linspace(0, 1, min(_RAMP_LEVELS, self.high - self.low + 1))
-        return (
-            np.stack([np.interp(levels, stops, channel) for channel in rgb(_RAMP).T], axis=1).round().astype(np.uint8)
-        )
+        channels = [np.interp(levels, stops, channel) for channel in rgb(_RAMP).T]
+        return np.stack(channels, axis=1).round().astype(np.uint8)
 
     def index(self, values: np.ndarray) -> np.ndarray:
         """The row of `table` that colours each value. Values out of range get the colour of the nearer end."""

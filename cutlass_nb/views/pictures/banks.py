@@ -20,10 +20,6 @@ from cutlass_nb.views.scene import Axis, Grid, Scene, count
 LINE_BYTES = BANKS * BANK_BYTES  # one word of each bank, and also one cache line
 
 _LANES = np.arange(WARP_SIZE)
-_COSTS: dict[str, Any] = {
-    "shared": ("wavefront", hardware.wavefronts, hardware.ideal_wavefronts),
-    "global": ("sector", hardware.sectors, hardware.ideal_sectors),
-}
 _WARPS_LISTED = 16
 _LONG_ADDRESS = 10**6  # addresses from here up do not fit in a grid's margin
 
@@ -124,8 +120,7 @@ class SharedRequest:
         x = Axis("bank", rule=self.width // BANK_BYTES * (self.width > BANK_BYTES))
         title = "Shared memory, with the lane that wants each word."
         grid = self.grid(title, y, x, wanted, f"{y.name} {{y}}\n", cell_aspect=_aspect(len(wanted)))
-        own_bank = {"bank": np.arange(BANKS)[None]}
-        return replace(grid, fields={**grid.fields, **own_bank})
+        return replace(grid, fields={**grid.fields, "bank": np.arange(BANKS)[None]})
 
 
 def cost_in_words(addresses: np.ndarray, width: int, space: str, op: str) -> str:
@@ -134,11 +129,14 @@ def cost_in_words(addresses: np.ndarray, width: int, space: str, op: str) -> str
     `addresses` are bytes, shaped [..., 32], and each lane moves `width` bytes. `space` is "shared" or "global", and
     `op` is the instruction, such as "load".
     """
-    access = (addresses, width, op) if space == "shared" else (addresses, width)
-    unit, cost, ideal = _COSTS[space]
-    costs = np.ravel(cost(*access))
+    if space == "shared":
+        unit, costs = "wavefront", np.ravel(hardware.wavefronts(addresses, width, op))
+        ideal = hardware.ideal_wavefronts(addresses, width, op)
+    else:
+        unit, costs = "sector", np.ravel(hardware.sectors(addresses, width))
+        ideal = hardware.ideal_sectors(addresses, width)
     by_warp = f": {' + '.join(map(str, costs))} by warp" * (1 < len(costs) <= _WARPS_LISTED)
-    return f"{count(int(costs.sum()), unit)} (ideal {np.sum(ideal(*access)):,}){by_warp}"
+    return f"{count(int(costs.sum()), unit)} (ideal {np.sum(ideal):,}){by_warp}"
 
 
 def _aspect(rows: int) -> float:

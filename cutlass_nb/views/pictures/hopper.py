@@ -13,10 +13,10 @@ from cutlass_nb.hardware import Descriptor, TensorMapGeometry
 from cutlass_nb.hardware.tensor_maps import SWIZZLES, VECTOR_BYTES
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.banks import LINE_BYTES
 from cutlass_nb.views.pictures.grids import rearranged
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-_LINE = 128  # bytes in a row of the picture of shared memory: one word of each bank
 _STEP, _STEPS = 32, 4  # bytes of K in one wgmma, and how many of them the example's tile has
 _LONGEST, _WHOLE = 8192, 64  # the longest axis of an array that is accepted, and the longest that is drawn whole
 _BOX_TOOLTIPS = (
@@ -97,7 +97,9 @@ def _operand(descriptor: Descriptor, rows: int, itemsize: int, k_major: bool) ->
         f"leading is {descriptor.leading:,} and stride is {descriptor.stride:,}.",
         "A cell of memory is 16 bytes, labelled with the row and the k of its first element.",
     ]
-    if (replace(descriptor, leading=descriptor.leading ^ _LINE).addresses(rows, itemsize, k_major) == address).all():
+    if (
+        replace(descriptor, leading=descriptor.leading ^ LINE_BYTES).addresses(rows, itemsize, k_major) == address
+    ).all():
         notes.append("The leading offset is unused here: the bytes that it reads of a row fit in one swizzle width.")
     if repeats := address.size - len(np.unique(address)):
         notes.append(f"{repeats:,} elements lie on top of others. Check the leading offset and the stride.")
@@ -179,11 +181,11 @@ def _memory_rows(addresses: np.ndarray, width: int) -> tuple[Axis, np.ndarray]:
     `addresses.ravel()` of the address that falls in that cell, or -1.
     """
     (index,) = np.nonzero(addresses.ravel() >= 0)
-    line, byte = divmod(addresses.ravel()[index], _LINE)
+    line, byte = divmod(addresses.ravel()[index], LINE_BYTES)
     lines, row = np.unique(line, return_inverse=True)
-    held = np.full((len(lines), _LINE // width), -1)
+    held = np.full((len(lines), LINE_BYTES // width), -1)
     held[row, byte // width] = index
-    return Axis("byte", names=[str(each * _LINE) for each in lines]), held
+    return Axis("byte", names=[str(each * LINE_BYTES) for each in lines]), held
 
 
 def tma_box(tensor_map: Any = None) -> Explorer:
@@ -205,7 +207,7 @@ def tma_box(tensor_map: Any = None) -> Explorer:
         example = TensorMapGeometry((11, 44), (176, 4), 4, (8, 32), 128)
 
         def build(swizzle: int, **corner: int) -> Scene:
-            return _box(replace(example, box=(8, (swizzle or _LINE) // 4), swizzle=swizzle), **corner)
+            return _box(replace(example, box=(8, (swizzle or LINE_BYTES) // 4), swizzle=swizzle), **corner)
 
         return Explorer(build, {"swizzle": Control(SWIZZLES, 128), **_box_controls(example, 5, 20)})
 
@@ -230,7 +232,7 @@ def _box_controls(geometry: TensorMapGeometry, row: int, column: int) -> dict[st
     return {
         "row": Control(range(-3, geometry.shape[0]), row),
         "column": Control(range(-step, geometry.shape[1], step), column),
-        "start": Control(range(0, 8 * _LINE, _LINE), 0),
+        "start": Control(range(0, 8 * LINE_BYTES, LINE_BYTES), 0),
     }
 
 

@@ -96,8 +96,7 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
     layouts = [as_layout(each, extent if isinstance(each, str) else None, dtype) for each in (first, second)]
     parts = [LayoutSlice.of(each, dtype) for each in layouts]
     bits = next((part.bits for part in parts if part.layout.element_bits), parts[0].bits)
-    parts = [replace(part, bits=bits) for part in parts]
-    left, right = parts
+    left, right = parts = [replace(part, bits=bits) for part in parts]
     alike = left.layout.extent == right.layout.extent and left.drawn == right.drawn
 
     def build(colour: str, link: str, **position: int) -> Scene:
@@ -106,8 +105,8 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
             at = position if part is left or (alike and part.names == left.names) else {}
             grid = part.grid(str(part.layout), colour, part.coordinate(**at))
             down, across = np.indices(grid.shape, sparse=True)
-            place = {"place": down * 2**13 + across}
-            grids.append(replace(grid, fields={**grid.fields, **place}, link="place" if link == "coordinate" else link))
+            fields = {**grid.fields, "place": down * 2**13 + across}
+            grids.append(replace(grid, fields=fields, link="place" if link == "coordinate" else link))
         title = f"Extents {left.layout.extent} and {right.layout.extent}"
         whole = all(math.prod(grid.shape) == part.layout.size for grid, part in zip(grids, parts, strict=True))
         if alike or link == "offset":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -161,11 +162,9 @@ def _warp_timelines(events: Sequence[Event]) -> dict[str, np.ndarray]:
     Each is shaped [2, events]. Row 0 has the colours of the events that it causes, and all else is -1 (blank).
     """
     size = 4 if any(warp >= 4 for each in events for warp in each.warps) else 1
-    rows: dict[int, np.ndarray] = {}
+    rows: defaultdict[int, np.ndarray] = defaultdict(lambda: np.full((2, len(events)), _NOTHING))
     for index, each in enumerate(events):
         for actor in {warp // size for warp in each.warps} or {-1}:
-            if actor not in rows:
-                rows[actor] = np.full((2, len(events)), _NOTHING)
             rows[actor][0, index] = _COLOURS[each.kind]
     noun = "warpgroup" if size > 1 else "warp"
     return {f"{noun} {actor}" if actor >= 0 else "another block": rows[actor] for actor in sorted(rows)}

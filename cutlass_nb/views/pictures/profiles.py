@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cutlass_nb.errors import Error
@@ -27,7 +27,7 @@ class Annotated(Explorer):
     """
 
     listing: Listing
-    opens: list[list[str]] = field(default_factory=list)
+    opens: list[list[str]]
 
 
 def profile_view(profile: Profile, line: int | None = None) -> Annotated:

@@ -16,7 +16,7 @@ from cutlass_nb.tiling import ThreadMap
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control
 from cutlass_nb.views.pictures.formula import formula
-from cutlass_nb.views.pictures.grids import memory_grid
+from cutlass_nb.views.pictures.grids import memory_grid, times
 from cutlass_nb.views.scene import MAX_CELLS, Axis, Grid
 
 COLOURS = ("offset", "bank", "vector", "thread", "row", "column")
@@ -203,5 +203,5 @@ class LayoutSlice:
 
     def notes(self) -> list[str]:
         """The layout's own warnings, and a note if only a corner is drawn."""
-        corner = f"Only the first {'×'.join(map(str, self.shape))} are drawn. The limit is {MAX_CELLS:,} cells."
+        corner = f"Only the first {times(self.shape)} are drawn. The limit is {MAX_CELLS:,} cells."
         return [*self.layout.warnings, *([corner] if self.shape != self.whole_shape else [])]

@@ -12,11 +12,12 @@ from cutlass_nb.layout import ColumnMajorInterleaved, Layout, TensorNCxHWx, Tens
 from cutlass_nb.layout.base import integers
 from cutlass_nb.views.colours import Palette
 from cutlass_nb.views.explorer import Control, Explorer
+from cutlass_nb.views.pictures.banks import LINE_BYTES
 from cutlass_nb.views.pictures.formula import formula
 from cutlass_nb.views.pictures.grids import memory_grid
 from cutlass_nb.views.scene import Axis, Grid, Scene, count
 
-_CACHE_LINE, _LARGEST = 128, 1024
+_LARGEST = 1024  # rows or columns
 
 
 def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[int], y: Axis, x: Axis) -> Grid:
@@ -47,7 +48,7 @@ def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[i
 def _spread(operand: Grid) -> str:
     """How much memory the outlined tile touches, such as "16 sectors of 4 cache lines"."""
     touched = operand.fields["offset"][operand.mask("marked")]
-    sectors, lines = (np.unique(touched // size).size for size in (SECTOR_BYTES, _CACHE_LINE))
+    sectors, lines = (np.unique(touched // size).size for size in (SECTOR_BYTES, LINE_BYTES))
     return f"{count(sectors, 'sector')} of {count(lines, 'cache line')}"
 
 
@@ -82,7 +83,7 @@ def interleaving(extent: Sequence[int] = (32, 128), tile: Sequence[int] = (16, 3
         matrix = _operand(layout, coordinate, tile, Axis("row"), Axis("column", rule=interleave * (interleave > 1)))
         matrix = replace(matrix, colour=np.broadcast_to(matrix.fields[colour], matrix.shape))
         caption = "Its memory: a 128-byte cache line to a row, ruled into 32-byte sectors."
-        memory = memory_grid(matrix, caption, _CACHE_LINE, layout.capacity, rule=SECTOR_BYTES)
+        memory = memory_grid(matrix, caption, LINE_BYTES, layout.capacity, rule=SECTOR_BYTES)
 
         alias = " (column-major)" if interleave == 1 else " (row-major)" if interleave == columns else ""
         title = f"{layout}{alias}: the tile lies in {_spread(matrix)}"
@@ -117,7 +118,7 @@ def channels(extent: Sequence[int] = (4, 6, 128), tile: Sequence[int] = (16, 32)
         layouts = (TensorNHWC(extent=size), TensorNCxHWx(interleave, extent=size))
         operands = [_operand(each, coordinate, tile, Axis("pixel", rule=width), Axis("channel")) for each in layouts]
         memories = [
-            memory_grid(operand, f"In {layout}: {_spread(operand)}.", _CACHE_LINE, layout.capacity, rule=SECTOR_BYTES)
+            memory_grid(operand, f"In {layout}: {_spread(operand)}.", LINE_BYTES, layout.capacity, rule=SECTOR_BYTES)
             for layout, operand in zip(layouts, operands, strict=True)
         ]
         tooltip = "\n".join(f"{layout}: offset {{in{place}}}" for place, layout in enumerate(layouts))

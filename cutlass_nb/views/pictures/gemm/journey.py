@@ -62,15 +62,14 @@ def journey(kernel: kernels.DefaultGemm | None = None) -> Explorer:
         stages = (element.load, element.store, element.ldmatrix, element.multiply, element.write)
         step = min(step, len(stages) - 1)
         scene = stages[step]()
-        title = f"Step {step}: {operand}({row}, {column}) {scene.title}"
-        return replace(scene, title=title, steps=len(stages))
+        return replace(scene, title=f"Step {step}: {operand}({row}, {column}) {scene.title}", steps=len(stages))
 
     def index(axis: int, value: int) -> Control:
         sizes = {operand: range(shape[axis]) for operand, shape in run.shapes.items()}
         return Control(max(sizes.values(), key=len), value, narrow=lambda values: sizes[values["operand"]])
 
-    controls = {"row": index(0, 5), "column": index(1, 22)}
-    return Explorer(build, {"operand": Control(["A", "B"], "A"), **controls}, playable=True)
+    controls = {"operand": Control(["A", "B"], "A"), "row": index(0, 5), "column": index(1, 22)}
+    return Explorer(build, controls, playable=True)
 
 
 class _TracedBlock:

@@ -119,10 +119,8 @@ def _scene(schedule: Schedule, remarks: Sequence[str], blocks_per_wave: int, col
             return Axis(name, rule=rule)
         return Axis(f"{name}, by slice", rule=size, names=[str(index) for index in range(size)] * slices)
 
-    title, axes = (
-        f"The launch grid, {schedule.grid}: blocks start row by row",
-        (sliced("y", grid_y), Axis("blockIdx.x")),
-    )
+    title = f"The launch grid, {schedule.grid}: blocks start row by row"
+    axes = sliced("y", grid_y), Axis("blockIdx.x")
     launch = rearranged(blocks, block.reshape(-1, grid_x), title, *axes, cell_aspect=0.5 if grid_x < 24 else 1)
     by_tile = np.empty((down, slices * columns), int)
     by_tile[m, k * columns + n] = block
