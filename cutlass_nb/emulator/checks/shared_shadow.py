@@ -158,9 +158,8 @@ class SharedShadow:
         if len(plain := np.flatnonzero((earlier > 0) & (earlier < _COPY))):
             fenced = proxied[touch.block[plain] % len(proxied), earlier[plain] & _THREAD]
             if len(unfenced := plain[earlier[plain] >> _TIME_SHIFT >= fenced]):
-                self.hazards.append(
-                    self._hazard(touch, unfenced[0], earlier[unfenced[0]], verb)._replace(unfenced=True)
-                )
+                hazard = self._hazard(touch, unfenced[0], earlier[unfenced[0]], verb)
+                self.hazards.append(hazard._replace(unfenced=True))
 
     def _read(self, touch: _Cells, strong: bool) -> None:
         """Checks a read against each cell's last write, and records it."""

@@ -75,10 +75,8 @@ def _copy(form: Form) -> Action:
         if reading.any():
             reach = None if whole else sizes
             for access in batch.accesses("global", source(batch), reading, _WORD, words, reach=reach):
-                loaded = batch.load(access)
-                values = (
-                    loaded if whole and access.mask is reading else np.where(access.mask[..., None], loaded, values)
-                )
+                loaded, alone = batch.load(access), whole and access.mask is reading
+                values = loaded if alone else np.where(access.mask[..., None], loaded, values)
         if not whole and (reading & (sizes < width)).any():
             values = (values.view(np.uint8) * (np.arange(width) < sizes[..., None])).view(_WORD)
         for access in batch.accesses("shared", target(batch), batch.active, _WORD, words):

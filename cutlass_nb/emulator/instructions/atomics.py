@@ -66,26 +66,6 @@ def update_in_turn(
     update = UPDATES[name]
     if memory.dtype.kind == "f" or memory.dtype == DTYPES["bf16"]:
         update = _float_update(name, flushes, memory[index], arguments)
-    return _serialise(update, memory, index, arguments)
-
-
-def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
-    """Returns the function (old, operand) -> new for the floating-point atomic `name`: "add", "min" or "max".
-
-    `flushes` is `.ftz`. `terms` are all the values that it will be given; if none is unusual, it is plain `np.add`.
-    """
-    if name != "add":
-        return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))
-    if all(np.isfinite(x).all() and not (flushes and ((x != 0) & (np.abs(x) < 2.0**-100)).any()) for x in terms):
-        return np.add  # no sum of these is NaN or needs flushing, so long queues can take the quick way
-    return lambda old, new: canonical(flush(flush(old) + flush(new)) if flushes else old + new)
-
-
-def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, arguments: np.ndarray) -> np.ndarray:
-    """Sets `memory[index[i]] = update(memory[index[i]], *arguments[i])` as if for one i at a time.
-
-    Returns the old value that each found.
-    """
     order = np.argsort(index, kind="stable")
     cells, starts, lengths = np.unique(index[order], return_index=True, return_counts=True)
     found = np.empty(len(index), memory.dtype)
@@ -111,6 +91,18 @@ def _serialise(update: Function, memory: np.ndarray, index: np.ndarray, argument
         found[lanes] = old = memory[targets]
         memory[targets] = update(old, *arguments[lanes].T)
     return found
+
+
+def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
+    """Returns the function (old, operand) -> new for the floating-point atomic `name`: "add", "min" or "max".
+
+    `flushes` is `.ftz`. `terms` are all the values that it will be given; if none is unusual, it is plain `np.add`.
+    """
+    if name != "add":
+        return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))
+    if all(np.isfinite(x).all() and not (flushes and ((x != 0) & (np.abs(x) < 2.0**-100)).any()) for x in terms):
+        return np.add  # no sum of these is NaN or needs flushing, so long queues can take the quick way
+    return lambda old, new: canonical(flush(flush(old) + flush(new)) if flushes else old + new)
 
 
 @decodes("fence.proxy.async")

@@ -150,11 +150,10 @@ def _between_blocks(form: Form, reduction: str | None, dtype: np.dtype) -> Actio
             target, source, barrier = map(request.resolve, addresses)
             vectors = request.read("copy out", _vectors(request, source, size), barrier=barrier)
             index = _deliver(request, _vectors(request, target, size), barrier, "another block", bool(reduction))
+            memory = batch.shared.data.view(VECTOR)
             if reduction:
-                vectors = UPDATES[reduction](
-                    batch.shared.data.view(VECTOR).take(index).view(dtype), vectors.view(dtype)
-                )
-            batch.shared.data.view(VECTOR).put(index, vectors.view(VECTOR))
+                vectors = UPDATES[reduction](memory.take(index).view(dtype), vectors.view(dtype))
+            memory.put(index, vectors.view(VECTOR))
         batch.made_progress()
 
     return run
@@ -271,7 +270,7 @@ def _box(form: Form, position: int, axes: int, storing: bool = False) -> tuple[R
             inside = (inside[..., None] & ((along >= 0) & (along < size))).reshape(len(first), -1)
         if storing:  # the last line's vector may run on past the memory that the launch was given
             inside &= index < region.size // geometry.itemsize
-        return _GlobalElements(region, DTYPES[tiled.type], index, inside, tiled), _places(geometry, shared)
+        return _GlobalElements(region, tiled.dtype, index, inside, tiled), _places(geometry, shared)
 
     return form.address(pointer, None), plan
 

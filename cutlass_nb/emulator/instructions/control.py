@@ -3,17 +3,13 @@
 import numpy as np
 
 from cutlass_nb.emulator.instructions.form import Form, Unsupported, decodes, no_effect, nothing
-from cutlass_nb.emulator.instructions.warp import member_mask
+from cutlass_nb.emulator.instructions.warp import VOTES, member_mask
 from cutlass_nb.emulator.machine.barriers import BARRIERS
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.emulator.machine.lanes import compact, split_by_value
 from cutlass_nb.emulator.machine.memory import Fault, forbid
 
-_REDUCTIONS = {
-    "popc": lambda true, voters: true,
-    "and": lambda true, voters: true == voters,
-    "or": lambda true, voters: true > 0,
-}
+_REDUCTIONS = {"popc": VOTES["ballot"], "and": VOTES["all"], "or": VOTES["any"]}  # of counts, not masks
 
 
 @decodes("bra")

@@ -47,27 +47,22 @@ def decodes(*prefixes: str, types: Collection[str] = ()) -> Callable[[Decoder], 
     return register
 
 
-def elementwise(name: str, types: Collection[str], signature: str, function: Function) -> None:
+def elementwise(
+    name: str, types: Collection[str], signature: str, function: Function, undefined: Undefined | None = None
+) -> None:
     """Registers an instruction that has no modifier but its type, and computes `function` of NumPy arrays.
 
-    `signature` gives the type of the result and then of each source, with T for the instruction's own: "u32 T".
+    `signature` gives the type of the result and then of each source, with T for the instruction's own: "u32 T". If PTX
+    leaves the result `undefined` for some operands, that argument has a function which is true for those, and then the
+    title of the finding and the words that say what the thread did.
     """
-    decodes(name, types=types)(lambda form: form.apply(function, *signature.replace("T", form.type()).split()))
-
-
-def partial_function(
-    name: str, types: Collection[str], signature: str, function: Function, undefined: Undefined
-) -> None:
-    """Like `elementwise`, for an instruction whose result PTX leaves undefined for some operands.
-
-    `undefined` has a function of the operands that is true for those, and then the title of the finding and the words
-    that say what the thread did.
-    """
-    excludes, title, problem = undefined
 
     @decodes(name, types=types)
     def decode(form: "Form") -> Action:
         result, *sources = signature.replace("T", form.type()).split()
+        if not undefined:
+            return form.apply(function, result, *sources)
+        excludes, title, problem = undefined
         write, reads = form.destination(form.operands[0], result), list(map(form.source, form.operands[1:], sources))
 
         def run(batch: Batch) -> None:

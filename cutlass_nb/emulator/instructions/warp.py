@@ -135,7 +135,7 @@ def _shuffle(form: Form) -> Action:
     return run
 
 
-_VOTES: dict[str, Function] = {
+VOTES: dict[str, Function] = {
     "ballot": lambda true, voters: true,
     "all": lambda true, voters: true == voters,
     "any": lambda true, voters: true != 0,
@@ -145,7 +145,7 @@ _VOTES: dict[str, Function] = {
 
 @decodes("vote")
 def _vote(form: Form) -> Action:
-    members, outcome = _collective(form), _VOTES[form.choice(*_VOTES)]
+    members, outcome = _collective(form), VOTES[form.choice(*VOTES)]
     write, votes = form.destination(form.operands[0], form.type()), form.source(form.operands[1], "pred")
 
     def run(batch: Batch) -> None:

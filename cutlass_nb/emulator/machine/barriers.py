@@ -5,15 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cutlass_nb.emulator.machine.clusters import Cluster
-from cutlass_nb.emulator.machine.lanes import (
-    NONE,
-    ZERO,
-    agreeing,
-    ballot,
-    block_totals,
-    by_warp,
-    compact,
-)
+from cutlass_nb.emulator.machine.lanes import NONE, ZERO, agreeing, ballot, block_totals, by_warp, compact
 from cutlass_nb.emulator.machine.memory import forbid
 from cutlass_nb.emulator.machine.observer import Channel, Observer
 from cutlass_nb.hardware import WARP_SIZE
@@ -80,10 +72,9 @@ class Barriers:
             if (counted := leaving & counted).any():
                 self._notify.passed(Channel("barrier", number), counted)
             self.released = self.released | leaving
-            self.true_votes = compact(
-                np.where(leaving, block_totals(barrier.true_votes, self._threads), self.true_votes)
-            )
-            self.voters = compact(np.where(leaving, block_totals(barrier.arrived, self._threads), self.voters))
+            true_votes, voters = (block_totals(each, self._threads) for each in (barrier.true_votes, barrier.arrived))
+            self.true_votes = compact(np.where(leaving, true_votes, self.true_votes))
+            self.voters = compact(np.where(leaving, voters, self.voters))
             self._open[number] = rest = _Barrier(*(compact(state * ~complete) for state in vars(barrier).values()))
             if not rest.arrived.any():
                 del self._open[number]

@@ -44,7 +44,12 @@ def dispatch(launch: LaunchState) -> None:
             started += batch.shape[0]
             quiet_turns = stuck_turns = 0
         elif stuck:
-            raise _deadlock(resident[0], unstarted=(blocks - started) * launch.cluster_size)
+            unstarted = (blocks - started) * launch.cluster_size
+            hint = f" {unstarted:,} blocks cannot start until others end, as on a GPU." if unstarted else ""
+            raise LaunchError(
+                "Deadlock: every thread that is left waits for something that will never happen, or is in an endless "
+                f"loop that changes nothing.{hint}{resident[0].whereabouts()}"
+            )
 
         scheduler, changes = resident.popleft(), launch.memory.changes
         scheduler.take_turn()
@@ -76,11 +81,3 @@ def _check_size(launch: LaunchState, work: int) -> None:
             f"A launch of {math.prod(launch.grid):,} blocks of {math.prod(launch.block):,} threads is too large to "
             f"emulate: it is about {work / LAUNCH_WORK:,.1f} times the limit. Use a smaller problem, or a GPU."
         )
-
-
-def _deadlock(scheduler: Scheduler, unstarted: int) -> LaunchError:
-    hint = f" {unstarted:,} blocks cannot start until others end, as on a GPU." if unstarted else ""
-    return LaunchError(
-        "Deadlock: every thread that is left waits for something that will never happen, or is in an endless loop "
-        f"that changes nothing.{hint}{scheduler.whereabouts()}"
-    )

@@ -32,9 +32,9 @@ def slot_base(slot: int) -> int:
 def sparse_zeros(count: int, dtype: type) -> np.ndarray:
     """An array of zeros which, if it is large, takes memory only for the pages that are then written."""
     size = count * np.dtype(dtype).itemsize
-    return (
-        np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype) if size > _LARGE else np.zeros(count, dtype)
-    )
+    if size <= _LARGE:
+        return np.zeros(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), dtype)
 
 
 # Addresses in these spaces count from a window into the generic space. Global and constant addresses are generic.

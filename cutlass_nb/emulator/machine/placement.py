@@ -127,12 +127,10 @@ class DeviceMemory:
     def __init__(self, placement: Placement, args: Sequence[Argument]) -> None:
         by_name = {each.name: placement.addresses[each] for each in placement.globals}
         self._heap = placement.device.memory if placement.device else None
-        self.regions = {
-            slot: Region(
-                f"the variable {source_name(each.name)}", each.space, initial_contents(each, by_name.__getitem__)
-            )
-            for slot, each in enumerate(placement.globals, _FIRST_GLOBAL_SLOT)
-        }
+        self.regions: dict[int, Region] = {}
+        for slot, each in enumerate(placement.globals, _FIRST_GLOBAL_SLOT):
+            contents = initial_contents(each, by_name.__getitem__)
+            self.regions[slot] = Region(f"the variable {source_name(each.name)}", each.space, contents)
         self.changes = 0  # grows whenever memory of any space may have changed
         self._slots: dict[int, int] = {}  # by the id of a pointer's buffer
 

@@ -54,8 +54,8 @@ class AsyncRequest(NamedTuple):
         """
         low, high = int(offsets.min()), int(offsets.max()) + VECTOR_BYTES
         name, start, size, *_ = self.batch.shared.variable_at(low)
-        span = f"bytes {low - start} to {high - start - 1} of {name}"
         if low < start or high > start + size:
+            span = f"bytes {low - start} to {high - start - 1} of {name}"
             raise Fault(self.lanes, f"accesses {span}, which is out of bounds: it has {size} bytes")
         self.batch.notify.transferring(AsyncAccess(kind, self.blocks, self.thread, offsets, **details))
         return (self.rows[:, None] * self.batch.shared.stride + offsets) // VECTOR_BYTES

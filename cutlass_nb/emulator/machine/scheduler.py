@@ -170,9 +170,7 @@ class Scheduler:
         """
         batch = self.batch
         live = members(union(block.live for block in self.groups))
-        state: dict[object, np.ndarray] = {
-            number: batch.registers[number] for number in live if number in batch.registers
-        }
+        state: dict[object, np.ndarray] = {n: batch.registers[n] for n in live if n in batch.registers}
         state.update(self.groups.items())
         state.update(memory=np.array(batch.launch.memory.changes), released=batch.barriers.released)
         before, self._state = self._state, state

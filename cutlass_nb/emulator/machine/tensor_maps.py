@@ -30,12 +30,8 @@ class TiledMap(NamedTuple):
     strides: tuple[int, ...]  # as the geometry's, except that they may be 0
     steps: tuple[int, ...]  # a copy takes every nth element along each axis
     element: str  # a PTX type, perhaps with ".ftz"
+    dtype: np.dtype  # in which elements are stored
     fills_nan: bool  # whether a load beyond the array gives NaN rather than zero
-
-    @property
-    def type(self) -> str:
-        """The PTX type in which elements are stored."""
-        return _storage_type(self.element)
 
 
 def encode_tensor_map(
@@ -55,12 +51,8 @@ def encode_tensor_map(
     if data_type not in _FROM_DRIVER or swizzle not in SWIZZLES or not 1 <= len(shape) <= 5:
         raise Error(f"Hopper's TMA has no map of {len(shape)} axes, data type {data_type} and swizzle {swizzle}.")
     record = np.zeros((), FIELDS)
-    for name, values in {
-        "global_dim": shape,
-        "global_stride": strides,
-        "box_dim": box,
-        "element_stride": steps,
-    }.items():
+    by_axis = {"global_dim": shape, "global_stride": strides, "box_dim": box, "element_stride": steps}
+    for name, values in by_axis.items():
         record[name][: len(values)] = values
     record["rank"], record["elemtype"] = len(shape) - 1, _FROM_DRIVER[data_type]
     record["swizzle_mode"], record["fill_mode"] = SWIZZLES.index(swizzle), fills_nan
@@ -78,17 +70,13 @@ def decode_tensor_map(encoded: bytes) -> TiledMap:
     if record["interleave_layout"]:
         raise Error("The emulator does not support interleaved tensor maps.")
     element = _ELEMENTS[record["elemtype"]]
-    itemsize = DTYPES[_storage_type(element)].itemsize
+    dtype = DTYPES[element.removeprefix("t").removesuffix(".ftz")]
     shape, box = (tuple(record[name][:axes][::-1].tolist()) for name in ("global_dim", "box_dim"))
-    strides = *record["global_stride"][: axes - 1][::-1].tolist(), itemsize
+    strides = *record["global_stride"][: axes - 1][::-1].tolist(), dtype.itemsize
     steps = *record["element_stride"][1:axes][::-1].tolist(), 1  # the contiguous axis has none
     if not all(1 <= step <= 8 for step in steps):
         raise Error(f"Its element strides must be 1 to 8, not {steps}.")
     moved = tuple(-(-size // step) for size, step in zip(box, steps, strict=True))
     nonzero = tuple(stride or VECTOR_BYTES for stride in strides)
-    geometry = TensorMapGeometry(shape, nonzero, itemsize, moved, SWIZZLES[record["swizzle_mode"]])
-    return TiledMap(geometry, strides, steps, element, bool(record["fill_mode"]))
-
-
-def _storage_type(element: str) -> str:
-    return element.removeprefix("t").removesuffix(".ftz")
+    geometry = TensorMapGeometry(shape, nonzero, dtype.itemsize, moved, SWIZZLES[record["swizzle_mode"]])
+    return TiledMap(geometry, strides, steps, element, dtype, bool(record["fill_mode"]))

@@ -125,10 +125,8 @@ class Profile:
         """
         if not isinstance(share, int | float) or not 0 <= share <= 1:
             raise Error(f"A share is a number from 0 to 1, not {share!r}.")
-        title = (
-            f"{self.flops:,} FLOPs, {self.arithmetic_intensity:.3g} for each byte of global memory; {self.occupancy}"
-        )
-        return f"{title}\n{tree_table(self.calls, share)}"
+        work = f"{self.flops:,} FLOPs, {self.arithmetic_intensity:.3g} for each byte of global memory"
+        return f"{work}; {self.occupancy}\n{tree_table(self.calls, share)}"
 
     def __repr__(self) -> str:
         rows = [("line", "wavefronts (ideal)", "sectors (ideal)", "source")]

@@ -30,7 +30,7 @@ class TrafficCount(BatchObserver):
 
     def _count(self, access: MemoryAccess, op: str, stored: np.ndarray | None) -> None:
         batch, space, at = self.batch, access.region.space, self.batch.instruction.location
-        if space not in ("shared", "global") or op in ("atomic", "mbarrier"):
+        if op in ("atomic", "mbarrier"):
             return
         for shift, width in self._plan.get(batch.instruction.site, [(0, access.width)]):
             lanes = by_warp(compact(np.where(access.mask, access.offsets + shift, hardware.IDLE)), batch.threads)

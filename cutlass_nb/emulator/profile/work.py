@@ -29,9 +29,8 @@ class WorkCount(BatchObserver):
     def executed(self) -> None:
         instruction, active = self.batch.instruction, self.batch.active
         if flops := self._flops[instruction.site]:
-            self._tally.counts[instruction]["flops"] += (
-                flops * self._lanes // active.size * int(np.count_nonzero(active))
-            )
+            lanes = self._lanes // active.size * int(np.count_nonzero(active))
+            self._tally.counts[instruction]["flops"] += flops * lanes
 
     def transferring(self, access: AsyncAccess) -> None:
         if access.kind == "wgmma":

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise, partial_function
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise
 from cutlass_nb.emulator.machine.batch import Action
 from cutlass_nb.ptx.types import BITS, INTEGERS, bit_count, raw
 
@@ -96,9 +96,8 @@ def _permutation(form: Form) -> Action:
 
 def _limit(form: Form) -> Function:
     """Consumes the modifier `.clamp` or `.wrap`, and returns its function of a bit count: min(n, 32) or n % 32."""
-    return (
-        (lambda count: np.minimum(count, 32)) if form.choice("clamp", "wrap") == "clamp" else lambda count: count & 31
-    )
+    clamps = form.choice("clamp", "wrap") == "clamp"
+    return lambda count: np.minimum(count, 32) if clamps else count & 31
 
 
 @decodes("szext")
@@ -173,4 +172,4 @@ elementwise("brev", BITS, "T T", _reverse)
 elementwise("bfe", INTEGERS, "T T u32 u32", _extract)
 elementwise("bfi", BITS, "T T T u32 u32", _insert)
 _BASES = (lambda mask, base, n: base > 31, "Undefined fns", "searches from a bit above 31, and uses the result")
-partial_function("fns", ("b32",), "T T T s32", _find_nth_bit, _BASES)
+elementwise("fns", ("b32",), "T T T s32", _find_nth_bit, _BASES)

@@ -2,14 +2,7 @@
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.arithmetic.floats import (
-    canonical,
-    clamp_to_unit,
-    extreme,
-    flush,
-    narrow_flushing,
-    rectify,
-)
+from cutlass_nb.emulator.instructions.arithmetic import floats
 from cutlass_nb.emulator.instructions.arithmetic.rounding import narrow, sum_to_odd
 from cutlass_nb.emulator.instructions.form import Form, Function, decodes
 from cutlass_nb.emulator.machine.batch import Action
@@ -32,14 +25,14 @@ def _apply(form: Form, function: Function, arity: int) -> Action:
 
     def widen(x: np.ndarray) -> np.ndarray:
         halves = unpack(x, element)
-        return values.take((flush(halves) if flushes else halves).view(np.uint16), mode="wrap")
+        return values.take((floats.flush(halves) if flushes else halves).view(np.uint16), mode="wrap")
 
     def compute(*operands: np.ndarray) -> np.ndarray:
         wide = function(*map(widen, operands))
         if limit:
-            wide = clamp_to_unit(wide) if limit == "sat" else rectify(wide)
-        result = (narrow_flushing if flushes else narrow)(wide, element, "rn")
-        return pack(canonical(result) if np.isnan(wide.max()) else result, DTYPES[type])
+            wide = floats.clamp_to_unit(wide) if limit == "sat" else floats.rectify(wide)
+        result = (floats.narrow_flushing if flushes else narrow)(wide, element, "rn")
+        return pack(floats.canonical(result) if np.isnan(wide.max()) else result, DTYPES[type])
 
     form.cost = 8 * DTYPES[type].itemsize // element.itemsize
     return form.apply(compute, *[type] * (1 + arity))
@@ -65,4 +58,4 @@ def _multiply_add(form: Form) -> Action:
 
 @decodes("min", "max", types=HALVES)
 def _extreme(form: Form) -> Action:
-    return _apply(form, extreme(form), 2)
+    return _apply(form, floats.extreme(form), 2)

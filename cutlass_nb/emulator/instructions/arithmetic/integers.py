@@ -4,11 +4,13 @@ import operator
 
 import numpy as np
 
-from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise, partial_function
+from cutlass_nb.emulator.instructions.form import Form, Function, decodes, elementwise
 from cutlass_nb.emulator.machine.batch import Action, Batch
 from cutlass_nb.ptx.instruction import CARRY
 from cutlass_nb.ptx.operands import SINK
 from cutlass_nb.ptx.types import DTYPES, INTEGERS, SIGNED, bit_count, element_of, pack, raw, unpack
+
+_PAIRS = ("s16x2", "u16x2")
 
 
 def saturate(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -94,19 +96,13 @@ def _multiply(form: Form) -> Action:
     return form.apply(lambda a, b, c: product(a, b) + c, result, type, type, result)
 
 
-def _extreme(form: Form) -> Function:
-    pick = np.minimum if form.name == "min" else np.maximum
-    return (lambda a, b: np.maximum(pick(a, b), 0)) if form.flag("relu") else pick
-
-
-@decodes("min", "max", types=INTEGERS)
-def _scalar_extreme(form: Form) -> Action:
-    return form.apply(_extreme(form), *[form.type()] * 3)
-
-
-@decodes("add", "min", "max", types=("s16x2", "u16x2"))
-def _pairwise(form: Form) -> Action:
-    type, function = form.type(), np.add if form.name == "add" else _extreme(form)
+@decodes("add", types=_PAIRS)
+@decodes("min", "max", types=(*INTEGERS, *_PAIRS))
+def _extreme_or_packed_sum(form: Form) -> Action:
+    type, pick = form.type(), {"add": np.add, "min": np.minimum, "max": np.maximum}[form.name]
+    function: Function = (lambda a, b: np.maximum(pick(a, b), 0)) if form.flag("relu") else pick
+    if type not in _PAIRS:
+        return form.apply(function, type, type, type)
     half = element_of(type)
     return form.apply(lambda a, b: pack(function(unpack(a, half), unpack(b, half)), a.dtype), type, type, type)
 
@@ -147,8 +143,8 @@ def _dot_product(form: Form) -> Action:
 
 
 _DIVISORS = (lambda a, b: b == 0, "Division by zero", "divides an integer by zero, and uses the result")
-partial_function("div", INTEGERS, "T T T", lambda a, b: (a - np.fmod(a, b)) // b, _DIVISORS)  # towards zero, unlike //
-partial_function("rem", INTEGERS, "T T T", np.fmod, _DIVISORS)
+elementwise("div", INTEGERS, "T T T", lambda a, b: (a - np.fmod(a, b)) // b, _DIVISORS)  # towards zero, unlike //
+elementwise("rem", INTEGERS, "T T T", np.fmod, _DIVISORS)
 elementwise("abs", SIGNED, "T T", np.abs)
 elementwise("neg", SIGNED, "T T", np.negative)
 elementwise("sad", INTEGERS, "T T T T", lambda a, b, c: _distance(a, b) + c)

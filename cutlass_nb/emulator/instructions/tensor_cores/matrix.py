@@ -142,7 +142,7 @@ def multiply_accumulate(
         raise Unsupported
     plain = not (saturates or differences or expand)
     if types[0] == types[3] in ("s32", "f32") and plain and fragments[0][..., 0].max() < m:
-        form.product = Product(left, right, accumulators, write, fragments[0], dtype, require_every_lane)
+        form.product = Product(left, right, accumulators, write, fragments[0], dtype)
 
     def run(batch: Batch) -> None:
         require_every_lane(batch)
@@ -215,7 +215,7 @@ class _MatrixMove:
         form.choice("m8n8")
         form.choice("b16")
         self.count = int(form.choice("x1", "x2", "x4")[1])
-        self.transposed = form.flag("trans")
+        self.transpose = _transposed if form.flag("trans") else lambda matrices: matrices
         self.op = f"{form.name}.x{self.count}"
         self.space = form.space()
         self.address = form.address(operand, self.space)
@@ -228,10 +228,6 @@ class _MatrixMove:
             if access.region.space != "shared":
                 raise Fault(access.mask, f"points {self.op} at {access.region.name}, not at shared memory")
             yield access
-
-    def transpose(self, matrices: np.ndarray) -> np.ndarray:
-        """Applies `.trans`, if the instruction has it, to words indexed [block, warp, matrix, lane]."""
-        return _transposed(matrices) if self.transposed else matrices
 
 
 @decodes("ldmatrix")

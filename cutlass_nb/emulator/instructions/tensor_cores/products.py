@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cutlass_nb.emulator.instructions.form import nothing
+from cutlass_nb.emulator.instructions.warp import require_every_lane
 from cutlass_nb.emulator.machine.batch import Action, Batch, Step
 from cutlass_nb.hardware import WARP_SIZE
 from cutlass_nb.ptx.instruction import Instruction
@@ -29,8 +30,7 @@ class MmaOperand(NamedTuple):
 class Product(NamedTuple):
     """One `mma` that adds A @ Bᵀ to 32-bit accumulators, described so that it can be merged with its neighbours.
 
-    `fragment[lane, register]` is each accumulator's (row, column). `write` stores the result, and `check` faults on an
-    incomplete warp.
+    `fragment[lane, register]` is each accumulator's (row, column), and `write` stores the result.
     """
 
     a: MmaOperand
@@ -39,7 +39,6 @@ class Product(NamedTuple):
     write: Callable[[Batch, list[np.ndarray]], None]
     fragment: np.ndarray
     dtype: np.dtype
-    check: Action
 
 
 def join_products(instructions: Sequence[Instruction], by_site: Mapping[int, Product], steps: Sequence[Step]) -> None:
@@ -99,7 +98,7 @@ def _joined(products: Sequence[Product]) -> Action:
     places = (corners[:, None, None] + first.fragment.swapaxes(0, 1)) @ (len(rights) * shape[1], 1)
 
     def run(batch: Batch) -> None:
-        first.check(batch)
+        require_every_lane(batch)
         whole = _matrices(batch, [*lefts.values()]) @ _matrices(batch, [*rights.values()]).swapaxes(1, 2)
         terms = whole.reshape(len(whole), -1).take(places.reshape(-1, WARP_SIZE), axis=1, mode="wrap").swapaxes(0, 1)
         stack = _stack(batch, accumulators)

@@ -33,9 +33,8 @@ def _sparse_mma(form: Form) -> Action:
         words = by_warp(read_metadata(batch), batch.threads).reshape(-1, batch.threads // 32, 8, 4)
         fields = words[..., first : first + lanes, None] >> np.arange(0, 32, 2) & 3
         # Rows r and r + 8 take turns, with the indices for 128 bits of a stored row at each turn.
-        indices = np.moveaxis(fields.reshape(*words.shape[:3], -1, 2, 128 // unit), 4, 2).reshape(
-            *words.shape[:2], m, -1
-        )
+        turns = fields.reshape(*words.shape[:3], -1, 2, 128 // unit)
+        indices = np.moveaxis(turns, 4, 2).reshape(*words.shape[:2], m, -1)
         columns, stored = np.broadcast_arrays(((units // 2 * 4 + indices[..., units]) * unit + within) // bits, stored)
         dense = np.zeros((*stored.shape[:3], k), stored.dtype)
         np.put_along_axis(dense, columns, stored, axis=3)

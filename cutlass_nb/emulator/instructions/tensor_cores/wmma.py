@@ -94,10 +94,8 @@ class _WmmaTile:
         base = require_uniform(batch, self._address(batch), "pointer")
         stride = require_uniform(batch, self._stride(batch), "stride").astype(np.int64) // self._packing
         wrong = batch.active & ((base | stride * self.dtype.itemsize) % self._alignment != 0)
-        forbid(
-            wrong,
-            f"gives wmma a misaligned matrix: its pointer and stride must be multiples of {self._alignment} bytes",
-        )
+        rule = f"its pointer and stride must be multiples of {self._alignment} bytes"
+        forbid(wrong, f"gives wmma a misaligned matrix: {rule}")
         for i, starts in enumerate(self._starts):
             line, place = np.tile(starts, (batch.threads // WARP_SIZE, 1)).T
             addresses = base + (line * stride + place) * self.dtype.itemsize
