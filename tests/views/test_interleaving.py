@@ -31,3 +31,9 @@ def test_reordering_leaves_each_lane_adjacent_columns(interleave):
     row, column = np.indices((8, interleave))
     assert np.array_equal(before.fields["lane"], 4 * row + column % 8 // 2)
     assert np.array_equal(after.fields["lane"], 4 * row + column // (interleave // 4))
+
+
+@pytest.mark.parametrize(("view", "extent"), [("interleaving", (2**22, 2**22)), ("channels", (2**20, 2**20, 4))])
+def test_a_huge_operand_is_refused_before_its_offsets_are_computed(view, extent):
+    with pytest.raises(cn.Error, match="at most 1024 each way"):
+        getattr(cn.views, view)(extent).scene()

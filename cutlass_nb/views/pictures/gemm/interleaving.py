@@ -20,13 +20,18 @@ from cutlass_nb.views.scene import Axis, Grid, Scene, count
 _LARGEST = 1024  # rows or columns
 
 
+def _indices(rows: int, columns: int) -> tuple[np.ndarray, ...]:
+    """The row and column indices of a matrix, to broadcast together. Raises `cn.Error` if it is too large to draw."""
+    if max(rows, columns) > _LARGEST:
+        raise Error(f"The matrix is {rows, columns}; this view draws at most {_LARGEST} each way. Show a corner.")
+    return np.indices((rows, columns), sparse=True)
+
+
 def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[int], y: Axis, x: Axis) -> Grid:
     """A grid of an int8 matrix's offsets, coloured by row, with a warp's `tile` of (rows, columns) outlined at its top
     left. `coordinate` has an array for each of the layout's axes, with its value at every cell.
     """
     offsets = layout(*coordinate.values())
-    if max(offsets.shape) > _LARGEST:
-        raise Error(f"The matrix is {offsets.shape}; this view draws at most {_LARGEST} each way. Show a corner.")
     rows, columns = map(min, offsets.shape, integers("tile (rows, columns)", tile, 2, least=1))
     row, column = np.indices(offsets.shape)
     in_tile = (row < rows) & (column < columns)
@@ -79,7 +84,7 @@ def interleaving(extent: Sequence[int] = (32, 128), tile: Sequence[int] = (16, 3
 
     def build(interleave: int, colour: str) -> Scene:
         layout = ColumnMajorInterleaved(interleave, extent=(rows, columns))
-        coordinate = dict(zip(layout.axes, np.indices((rows, columns), sparse=True), strict=True))
+        coordinate = dict(zip(layout.axes, _indices(rows, columns), strict=True))
         matrix = _operand(layout, coordinate, tile, Axis("row"), Axis("column", rule=interleave * (interleave > 1)))
         matrix = replace(matrix, colour=np.broadcast_to(matrix.fields[colour], matrix.shape))
         caption = "Its memory: a 128-byte cache line to a row, ruled into 32-byte sectors."
@@ -112,7 +117,7 @@ def channels(extent: Sequence[int] = (4, 6, 128), tile: Sequence[int] = (16, 32)
     height, width, depth = integers("extent (h, w, c)", extent, 3, least=1)
 
     def build(interleave: int) -> Scene:
-        pixel, c = np.indices((height * width, depth), sparse=True)
+        pixel, c = _indices(height * width, depth)
         coordinate = {"n": np.zeros((1, 1), int), "h": pixel // width, "w": pixel % width, "c": c}
         size = (1, height, width, depth)
         layouts = (TensorNHWC(extent=size), TensorNCxHWx(interleave, extent=size))
