@@ -11,7 +11,7 @@ from cutlass_nb.errors import Error
 from cutlass_nb.hardware.banks import MATRIX_ROW_BYTES, MATRIX_ROWS, matrix_count
 from cutlass_nb.hardware.lanes import ACCESS_WIDTHS, IDLE, by_warp, checked_width
 from cutlass_nb.hardware.thread_values import ThreadValueMap, vectors_from
-from cutlass_nb.layout.base import ceil_div
+from cutlass_nb.layout.base import ceil_div, parsed
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.tiling.thread_maps import ThreadMap
 from cutlass_nb.tiling.tiled_copies import TiledCopy
@@ -178,7 +178,7 @@ class Threads(Access):
     source : object
         A thread map, `ThreadValueMap`, tiled copy, tiled MMA or Triton layout, which is repeated to cover the tile; a
         thread-value layout of the whole tile; or the coordinate at which each thread's vector starts, as an array
-        shaped [step, thread, 2] with -1 for an idle thread.
+        shaped [step, thread, 2] with -1 for an idle thread. Text is parsed.
     op : str
         "load", "store", or a matrix instruction such as "ldmatrix.x4". A tiled copy supplies its own.
     width : int, optional
@@ -198,6 +198,7 @@ class Threads(Access):
 
     def __post_init__(self) -> None:
         width = None if self.width is None else checked_width(self.width)
+        vars(self).update(source=parsed(self.source))
         own = getattr(self.source, "op", "load")  # a copy atom knows its instruction
         if own not in _PLAIN and self.op not in ("load", own):
             raise Error(f"{self.source} uses {own}, so its op cannot be {self.op!r}.")

@@ -17,7 +17,7 @@ from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.matrix import RowMajor
 from cutlass_nb.layout.pitch_linear import PitchLinear, PitchLinearShape
 from cutlass_nb.notation.dialect import MissingInput
-from cutlass_nb.notation.reading import parse, read
+from cutlass_nb.notation.reading import Found, chosen, context_of, read
 from cutlass_nb.tiling.copy_atoms import CopyAtom
 
 _MAX_ACCESSES = 64
@@ -49,8 +49,8 @@ def read_arguments(
     if not (listed or optional):
         raise UnknownAccess('There are no accesses. Give the kernel\'s, such as ["row.store.16B", "ldmatrix.x4"].')
     made = [_access(each, bits) for each in listed]
-    widths = (getattr(each.source, "element_bits", None) for each in made if isinstance(each, Threads))
-    return Tile.of(layout, bits or next(filter(None, widths), None), modes, stage), made
+    widths = (getattr(source, "element_bits", None) for _, source in made)
+    return Tile.of(layout, bits or next(filter(None, widths), None), modes, stage), [access for access, _ in made]
 
 
 def require_extent(layout: Layout) -> None:
@@ -65,13 +65,15 @@ def _layout(given: Any, dtype: Any) -> Layout:
     `dtype` stands in for an element type that the text names but does not define.
     """
     if isinstance(given, str):
-        layout = _parsed(given, dtype)
-        if not isinstance(layout, Layout):
+        found = _parsed(given, dtype)
+        if not isinstance(layout := found.value, Layout):
             raise Error(
                 f"{given!r:.80} is not a layout of memory. If it says which thread holds what, it is an access."
             )
         if layout.element_bits is None:  # the tensor-op layouts, which have one, fix the length of a row themselves
             require_extent(layout)
+        if found.takes_extent and found.dialect in ("triton", "gluon"):
+            raise MissingInput("extent", f"{found.text[:80]!r} has no extent, and its bank conflicts depend on one.")
         return layout
     if isinstance(given, PitchLinearShape):
         return PitchLinear(extent=given)
@@ -82,12 +84,12 @@ def _layout(given: Any, dtype: Any) -> Layout:
     return given
 
 
-def _parsed(text: str, dtype: Any) -> Any:
+def _parsed(text: str, dtype: Any) -> Found:
     """Parses `text` as `cn.parse` does. `dtype` stands in for a type that it does not define, such as `Element`."""
     try:
-        return parse(text)
+        return chosen(text, context_of(None, None, None, None))
     except MissingInput:
-        return parse(text, element_bits=dtype)
+        return chosen(text, context_of(None, None, dtype, None))
 
 
 def split_accesses(accesses: Any) -> list[Any]:
@@ -120,26 +122,27 @@ def _tiled_layout(text: str) -> Any:
         return value if _is_tiled_layout(value := read(text)) else None
 
 
-def _access(given: Any, bits: int | None) -> Access:
+def _access(given: Any, bits: int | None) -> tuple[Access, Any]:
     """Converts an access's name, a copy atom, anything that `Threads` takes, or the text of those, to an `Access`.
 
-    `bits` is the tile's element width, if known, for text that names a type without defining it.
+    `bits` is the tile's element width, if known, for text that names a type without defining it. The object that
+    the access was made from is returned with it, since that may know the width.
     """
     if isinstance(given, Access):
-        return given
+        return given, getattr(given, "source", None)
     try:
         if isinstance(given, str) and re.fullmatch(r"\s*[a-zA-Z]+(?:[.:]+\w+)*\s*", given):
-            return _named(given.strip())
-        source = (_tiled_layout(given) or _parsed(given, bits)) if isinstance(given, str) else given
+            return _named(given.strip()), None
+        source = (_tiled_layout(given) or _parsed(given, bits).value) if isinstance(given, str) else given
         if isinstance(source, CopyAtom):
             if source.instruction not in MATRIX_OPS:
                 raise Error(f"A {source} does not say which thread moves what. Give the tiled copy that uses it.")
-            return _named(source.instruction)
+            return _named(source.instruction), source
         if _is_tiled_layout(source):
             source = ThreadValueMap.from_layout(source[1], CuteLayout(source[0]).extent)
         if not (isinstance(source, np.ndarray) or has_threads(source)):
             raise Error(f"{given!r:.80} is not an access. {_EXAMPLES}")
-        return Threads(source)
+        return Threads(source), source
     except Error as error:
         raise UnknownAccess(str(error)) from None
 

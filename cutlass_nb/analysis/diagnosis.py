@@ -124,6 +124,8 @@ def diagnose(
     requests = [WarpRequests(access, tile) for access in named or _usual_accesses(tile)]
     found = _worst_stage(tile, requests, tile.distinct_stages(tile.by_stage) if stage is None else [tile.stage])
     notes = [*tile.whole._hazards(), *tile.whole._other_reading(tile.bits)]
+    if (own := tile.whole.element_bits) not in (None, tile.bits):
+        notes.append(f"The layout says that its elements have {own} bits, but dtype says {tile.bits}, which was used.")
     if found.ok:
         return replace(found, notes=tuple(notes))
     if isinstance(tile.whole, ComposedLayout) and tile.whole._other_reading(tile.bits):

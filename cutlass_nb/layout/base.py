@@ -202,6 +202,11 @@ class Layout(ABC):
         return self.to_cute().to_cpp()
 
 
+def parsed(given: Any) -> Any:
+    """Parses `given` as `cn.parse` does if it is text, and otherwise returns it unchanged."""
+    return read_text(given) if isinstance(given, str) else given
+
+
 def read_text(text: str, extent: tuple[int, ...] | None = None, parser: str = "reading:parse") -> Any:
     """Parses text into a layout or other object, with `extent` if the text allows that, and otherwise without.
 

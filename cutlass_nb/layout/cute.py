@@ -1,13 +1,14 @@
 """CuTe's `shape:stride` layouts, whose shape is a nested tuple of sizes with a stride for each."""
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, broadcastable, checked_index
+from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, broadcastable, checked_index, parsed
 from cutlass_nb.layout.int_tuples import (
     IntTuple,
     congruent,
@@ -155,7 +156,7 @@ def make_layout(shape: Any, *others: Any, stride: Any = None) -> CuteLayout:
 
     Parameters
     ----------
-    shape : int, tuple or CuteLayout
+    shape : int, tuple, CuteLayout or str
         The shape, or the first mode.
     *others
         The stride, or the further modes.
@@ -170,6 +171,7 @@ def make_layout(shape: Any, *others: Any, stride: Any = None) -> CuteLayout:
     (4,3):(2,8)
     """
     parts = (shape, *others) if stride is None else (shape, *others, stride)
+    parts = tuple(parsed(part) if isinstance(part, str) and re.search(r"[\d)]\s*:|<", part) else part for part in parts)
     if all(isinstance(part, CuteLayout) for part in parts):
         return CuteLayout([part.shape for part in parts], [part.stride for part in parts])
     if len(parts) > 2 or any(isinstance(part, Layout) for part in parts):

@@ -9,7 +9,7 @@ import numpy as np
 
 from cutlass_nb import dtypes
 from cutlass_nb.errors import Error
-from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index
+from cutlass_nb.layout.base import MAX_OFFSET, Index, Layout, checked_index, parsed
 from cutlass_nb.layout.cute import Cute, CuteLayout
 from cutlass_nb.layout.int_tuples import MAX_DEPTH, IntTuple, cpp_type, int_tuple
 
@@ -130,6 +130,7 @@ class ComposedLayout(Cute):
 
     def __post_init__(self) -> None:
         offset = int_tuple("An offset", self.offset)
+        vars(self).update(outer=parsed(self.outer), inner=parsed(self.inner))
         if not (isinstance(self.outer, Layout) and isinstance(offset, int) and isinstance(self.inner, Layout)):
             raise Error("ComposedLayout takes a swizzle or a layout, an integer offset, and a layout.")
         object.__setattr__(self, "offset", offset)

@@ -29,6 +29,11 @@ def _stream_as_print(match: re.Match[str]) -> str:
     return f"print({', '.join(filter(None, pieces))});"
 
 
+def _one_array_each(match: re.Match[str]) -> str:
+    """Rewrites a matched `__shared__ float a[8][8], b[8][9]` as one declaration for each array."""
+    return match[1] + re.sub(r"(?<=\]) *,(\s*)", lambda comma: f";{comma[1]}{match[1]}", match[2])
+
+
 DIALECT = Dialect(
     "C++",
     rewrites={
@@ -36,6 +41,7 @@ DIALECT = Dialect(
         rf"\b(?:std::)?cout\s*<<((?:{_STRING}|[^;\"])*);": _stream_as_print,
         r'(?<=[,(])\s*f?"(?![^"\n]*\) ?: ?\()[^"\n,()]*=[^"\n]*"': " 0",  # a message, whose `k=8` assigns nothing
         r"\b((?:int|auto|bool|unsigned|\w+_t)(?: const(?:expr)?)? \w+ ?)\{([^;]{1,200})\};": r"\1=\2 ;",  # int k{64};
+        r"(__shared__ [^;,\[=]{1,80}?)\b(\w+ *\[[^;\]]+\][^;=]{0,400})": _one_array_each,
     },
 )
 defines = DIALECT.defines

@@ -52,6 +52,7 @@ defines = DIALECT.defines
 defines("align", "tensor", "composed_layout", "swizzle", "Size", "list")(lambda value: value)
 defines("make_swizzle")(lambda b, m, s: Swizzle(b, m, s))
 defines("assume")(lambda value, divby=1: value)
+defines("SmemAllocator")(lambda *, name: Unknown(name))
 defines("coord_tensor")(lambda origin, layout: chain(origin, layout))
 defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_")[1:])))
 
@@ -84,6 +85,15 @@ def _smem_layout_atom(kind: Any, element_type: Any, *, context: Context) -> Any:
             return failed
         raise Error("make_smem_layout_atom takes a kind such as SmemLayoutAtomKind.K_SW128, and an element type.")
     return gmma_atom(match[1], match[2], context.bits(element_type))
+
+
+@defines(".allocate_tensor", types=True)
+def _allocate(
+    allocator: Any, element_type: Any, layout: Any, byte_alignment: Any = 1, swizzle: Any = None, *, context: Context
+) -> Any:
+    """`SmemAllocator.allocate_tensor`: a tensor in shared memory. Its `swizzle` belongs to the pointer."""
+    pointer = TensorIterator(context.bits(element_type), swizzle, memory="smem")
+    return failure((layout, swizzle)) or chain(pointer, layout)
 
 
 @defines("make_fragment", "make_rmem_tensor", types=True)

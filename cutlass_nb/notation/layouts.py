@@ -34,7 +34,9 @@ def parse(
     """
     found = chosen(text, context_of(extent, stride, element_bits, None))
     if not isinstance(found.value, Layout):
-        raise Error(f"{found.text[:80]!r} gives coordinates, not offsets, so it is no Layout. cn.parse reads it.")
+        has_basis = isinstance(found.value, coordinates.CoordinateLayout)
+        reason = "gives coordinates, not offsets" if has_basis else "says which thread holds what"
+        raise Error(f"{found.text[:80]!r} {reason}, so it is no Layout. cn.parse reads it.")
     return found.value
 
 

@@ -4,14 +4,15 @@ from typing import Any
 
 from cutlass_nb.errors import Error
 from cutlass_nb.layout.algebra import as_plain
-from cutlass_nb.layout.base import integers, read_text
+from cutlass_nb.layout.base import integers, parsed, read_text
 from cutlass_nb.layout.cute import CuteLayout
 from cutlass_nb.layout.modes import slice_
 
 
-def parsed(given: Any) -> Any:
-    """Parses `given` as `cn.parse` does if it is text, and otherwise returns it unchanged."""
-    return read_text(given) if isinstance(given, str) else given
+def parts_of(given: Any) -> tuple:
+    """Returns the parts of a tiler, given as a tuple, as a single part, or as text such as "Tile<_32,_32,_16>"."""
+    tiler = read_text(given, parser="reading:read") if isinstance(given, str) else given
+    return tuple(tiler) if isinstance(tiler, tuple | list) else (tiler,)
 
 
 def tile_layout(given: Any) -> Any:

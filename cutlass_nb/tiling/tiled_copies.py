@@ -19,11 +19,12 @@ from cutlass_nb.layout.algebra import (
     under_swizzles,
     zipped_divide,
 )
+from cutlass_nb.layout.base import parsed
 from cutlass_nb.layout.cute import CuteLayout, make_layout
 from cutlass_nb.layout.modes import filtered
 from cutlass_nb.layout.recasting import upcast
 from cutlass_nb.tiling.copy_atoms import CopyAtom
-from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
+from cutlass_nb.tiling.partitions import parts_of, shape_or_layout, share_of, thread_index, tile_layout
 from cutlass_nb.tiling.tiled_mmas import OPERAND_AXES, TiledMMA
 
 
@@ -55,8 +56,7 @@ class TiledCopy:
 
     def __post_init__(self) -> None:
         vars(self).update(atom=_copy_atom(self.atom))
-        parts = self.tiler if isinstance(self.tiler, tuple | list) else (self.tiler,)
-        tiler = tuple(shape_or_layout(part, "A part of a tiler") for part in parts)
+        tiler = tuple(shape_or_layout(part, "A part of a tiler") for part in parts_of(self.tiler))
         layout = as_plain(parsed(self.layout), "The thread-value layout")
         vars(self).update(layout=layout, tiler=tiler)
         if layout.rank != 2 or layout._floor < 0 or layout.capacity > make_layout(*tiler).size:
@@ -82,14 +82,14 @@ class TiledCopy:
         return cls(atom, composition(CuteLayout(extent[::-1], (extent[0], 1)), atom.reference_layout), extent)
 
     @classmethod
-    def matching(cls, atom: CopyAtom | str, other: "TiledMMA | TiledCopy", side: str) -> "TiledCopy":
+    def matching(cls, atom: CopyAtom | str, other: "TiledMMA | TiledCopy | str", side: str) -> "TiledCopy":
         """The copy whose threads hold the same elements as those of a tiled MMA, or of another tiled copy.
 
         Parameters
         ----------
         atom : CopyAtom or str
             The instruction of the new copy, or its text.
-        other : TiledMMA or TiledCopy
+        other : TiledMMA, TiledCopy or str
             What it must match.
         side : str
             The suffix of CuTe's `make_tiled_copy_A` and its like: "A", "B" or "C" of an MMA, "C_atom" for as little of
@@ -101,7 +101,7 @@ class TiledCopy:
         >>> cn.tiling.TiledCopy.matching(cn.tiling.CopyAtom.of("ldmatrix.x4", "half"), mma, "A")
         <TiledCopy(ldmatrix.x4, 128 threads, 32×16)>
         """
-        atom = _copy_atom(atom)
+        atom, other = _copy_atom(atom), parsed(other)
         if side in ("S", "D") and isinstance(other, TiledCopy):
             threads, values, *_ = _by_thread(CuteLayout(other.extent), replace(other, tiler=other.extent), side).modes
             return cls(atom, make_layout(threads, values), other.tiler)

@@ -20,12 +20,12 @@ from cutlass_nb.layout.algebra import (
     under_swizzles,
     zipped_divide,
 )
-from cutlass_nb.layout.base import integers
+from cutlass_nb.layout.base import integers, parsed
 from cutlass_nb.layout.cute import CuteLayout, make_layout, make_ordered_layout
 from cutlass_nb.layout.equivalence import fit_strides
 from cutlass_nb.layout.int_tuples import leaves, nested_like
 from cutlass_nb.layout.modes import append, filter_zeros
-from cutlass_nb.tiling.partitions import parsed, shape_or_layout, share_of, thread_index, tile_layout
+from cutlass_nb.tiling.partitions import parts_of, shape_or_layout, share_of, thread_index, tile_layout
 
 OPERAND_AXES = {"A": (0, 2), "B": (1, 2), "C": (0, 1)}  # which of M, N and K each operand has
 _SINGLE_THREAD_K = {"UniversalFMA": 1, "SM61_DP2A": 2, "SM61_DP4A": 4}  # the K of each instruction of the CUDA cores
@@ -133,7 +133,8 @@ class TiledMMA:
     permutation: tuple[Any, ...] = (None, None, None)
 
     def __post_init__(self) -> None:
-        threads = self.thread_layout
+        threads = shape_or_layout(self.thread_layout, "The thread layout")
+        vars(self).update(atom=_mma_atom(self.atom), thread_layout=threads, permutation=parts_of(self.permutation))
         if threads.rank != 4 or threads.extent[0] != self.atom.thread_layout.size or filter_zeros(threads) != threads:
             raise Error(f"{threads} must give a thread of its own to each (position in the atom, M, N, K).")
         covered = [size * count for size, count in zip(self.atom.shape, threads.extent[1:], strict=True)]
@@ -296,7 +297,7 @@ def make_tiled_mma(atom: MmaAtom | Mma | str, atom_layout: Any = (1, 1, 1), perm
         The atom, or its instruction: a name, or what `cn.hardware.mma` returns.
     atom_layout : Layout, str or tuple of int
         How many atoms, each with threads of its own, lie along M, N and K, and how they are numbered.
-    permutation : tuple, optional
+    permutation : tuple or str, optional
         For each of M, N and K: the tile's size, a layout that also reorders it, or None for what the atoms cover.
 
     Examples
@@ -305,7 +306,7 @@ def make_tiled_mma(atom: MmaAtom | Mma | str, atom_layout: Any = (1, 1, 1), perm
     >>> tiled.threads, tiled.b.coordinates[5].tolist()
     (128, [[1, 2], [1, 3], [1, 10], [1, 11], [9, 2], [9, 3], [9, 10], [9, 11]])
     """
-    atom = atom if isinstance(atom, MmaAtom) else MmaAtom.of(atom)
+    atom, permutation = _mma_atom(atom), parts_of(permutation) if isinstance(permutation, str) else permutation
     atoms = shape_or_layout(atom_layout, "The layout of atoms")
     if atoms.rank > 3 or not isinstance(permutation, tuple | list):
         raise Error("The layout of atoms and the permutation, which is a tuple, each have up to three modes: M, N, K.")
@@ -329,6 +330,10 @@ def _by_position(tile: CuteLayout, tiled: TiledMMA, operand: str) -> CuteLayout:
     along = dict(zip(axes, side_by_side.modes, strict=True))
     atoms = (along.get(axis) or CuteLayout(counts[axis], 0) for axis in range(3))
     return replace(make_layout(make_layout(lanes, *atoms), values, *repeats.modes), overhangs=permuted.overhangs)
+
+
+def _mma_atom(given: Any) -> MmaAtom:
+    return given if isinstance(given, MmaAtom) else MmaAtom.of(given)
 
 
 def _operand(name: Any) -> str:

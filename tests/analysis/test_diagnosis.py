@@ -235,3 +235,28 @@ def test_says_so_if_nothing_helps():
     found = diagnose("(8,8):(16,2)", "row.16B", 16)
     assert (found.fix, found.worst) == (None, None)
     assert "narrower" in found.notes[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["gl.SwizzledSharedLayout(1, 1, 1, [1, 0])", "#ttg.swizzled_shared<{vec=1, perPhase=1, maxPhase=1, order=[1, 0]}>"],
+)
+@pytest.mark.parametrize("judge", [assert_conflict_free, conflicts, diagnose, solve])
+def test_a_triton_layout_without_a_shape_gets_no_verdict(judge, text):
+    with pytest.raises(cn.Error, match="has no extent"):
+        judge(text, "ldmatrix.x4", "half")
+
+
+def test_a_copy_atom_supplies_the_element():
+    assert conflicts("(64,64):(64,1)", "Copy_Atom<SM75_U32x4_LDSM_N, int8_t>").ways == 4
+
+
+def test_a_dtype_that_contradicts_the_text_is_noted():
+    assert "have 32 bits, but dtype says 16" in diagnose("__shared__ float t[32][33];", "column", "half").notes[0]
+    assert not diagnose("__shared__ float t[32][33];", "column", "float").notes
+
+
+def test_threads_takes_the_text_of_a_copy():
+    copy = "make_tiled_copy(Copy_Atom<UniversalCopy<float>, float>{}, Layout<Shape<_32,_1>>{}, Layout<Shape<_1,_1>>{})"
+    cost = conflicts("(32,32):(32,1)", Threads(copy, "store"))
+    assert (cost.op, cost.ways) == ("store", 32)

@@ -190,3 +190,31 @@ def test_a_type_is_found_in_any_line_of_a_dump(line):
 
 def test_a_bare_attribute_gives_each_block_of_a_cluster_a_whole_pattern():
     assert cn.parse("gl.NVMMASharedLayout(128, 16, cga_layout=[[1, 0]])").extent == (8, 64)
+
+
+@pytest.mark.parametrize("gap", ["", " ", "\n    "])
+def test_each_array_of_a_shared_declaration_is_listed(gap):
+    found = cn.parse_all(f"__shared__ __align__(16) float As[32][32],{gap}Bs[8][32 + 1];")
+    assert [(each.name, str(each.value), each.value.element_bits) for each in found] == [
+        ("As", "(32,32):(32,1)", 32),
+        ("Bs", "(8,33):(33,1)", 32),
+    ]
+
+
+@pytest.mark.parametrize("before", ["", "smem = cutlass.utils.SmemAllocator()\n"])
+def test_a_tensor_from_the_dsls_allocator_has_its_element_and_swizzles_bytes(before):
+    text = before + "l = cute.make_layout((8, 32), stride=(32, 1))\nsA = smem.allocate_tensor(cutlass.Float32, l, {})"
+    plain, swizzled = (cn.parse(text.format(rest)) for rest in ("16", "swizzle=cute.make_swizzle(3, 4, 3)"))
+    assert (plain.element_bits, plain.memory, plain(1, 0), swizzled(1, 0)) == (32, "smem", 32, 36)
+    with pytest.raises(cn.Error, match="mystery"):
+        cn.parse(text.format("swizzle=mystery"))
+
+
+def test_layouts_are_built_from_the_text_of_others():
+    assert str(cn.layout.make_layout("4:1", "Layout<_8, _4>")) == "(4,8):(1,4)"
+    assert cn.layout.ComposedLayout("Swizzle<3,3,3>", 0, "(8,64):(64,1)")(1, 0) == 72
+
+
+def test_an_atom_is_no_layout_and_gives_no_coordinates():
+    with pytest.raises(cn.Error, match="says which thread holds what"):
+        cn.layout.parse("Copy_Atom<SM75_U32x4_LDSM_N, half_t>")

@@ -118,3 +118,14 @@ def test_atoms_and_layouts_may_be_given_as_text():
     assert ThreadValueMap.from_layout("(4,2):(1,4)", (4, 2)).coordinates[1].tolist() == [[1, 0], [1, 1]]
     with pytest.raises(cn.Error, match="starts from a copy atom"):
         TiledCopy.of(tiled)
+
+
+def test_text_serves_for_each_part_of_a_tiled_mma_or_copy():
+    name, atom = "SM80_16x8x16_F32F16F16F32_TN", "Copy_Atom<SM75_U32x4_LDSM_N, half_t>"
+    assert cn.tiling.TiledMMA(name, "(32,2,2,1):(1,32,64,0)", "(32,32,16)") == MMA
+    assert make_tiled_mma(name, "Layout<Shape<_2,_2>>{}", "Tile<_32,_32,_16>{}") == MMA
+    source = f"make_tiled_mma({name}{{}}, Layout<Shape<_2,_2>>{{}}, Tile<_32,_32,_16>{{}})"
+    assert TiledCopy.matching(atom, source, "B") == TiledCopy.matching(atom, MMA, "B")
+    assert TiledCopy(atom, "(32,8):(8,1)", "Shape<_16,_16>").extent == (16, 16)
+    with pytest.raises(cn.Error):
+        cn.tiling.TiledMMA("text", "text")
