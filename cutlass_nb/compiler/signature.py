@@ -10,12 +10,13 @@ from cutlass_nb import dtypes
 from cutlass_nb.compiler.build import Parameter
 from cutlass_nb.compiler.declarations import bare_name, kernels
 
-# The types that the probe tells apart, numbered from 1. Any other (void, uint4, a struct) has the number 0.
+# The types that the probe tells apart, numbered from 1. Any other (void, long4, a struct) has the number 0.
+_INTEGER_VECTORS = "char2, uchar2, char4, uchar4, short2, ushort2, int2, uint2, int3, uint3, int4, uint4"
 _CUDA_TYPES = (
     "bool, signed char, unsigned char, short, unsigned short, int, unsigned, long, unsigned long, long long, "
     "unsigned long long, __half, __half2, __nv_bfloat16, __nv_bfloat162, float, float2, float3, float4, double, "
     "double2, char, __nv_fp8_e4m3, __nv_fp8_e5m2, __nv_fp8_e8m0, __nv_fp8x2_e4m3, __nv_fp8x2_e5m2, __nv_fp8x4_e4m3, "
-    "__nv_fp8x4_e5m2"
+    f"__nv_fp8x4_e5m2, {_INTEGER_VECTORS}"
 )
 _CUTLASS_STRUCTS = ["half_t", "bfloat16_t", "tfloat32_t", "float_e4m3_t", "float_e5m2_t", "float_ue8m0_t"]
 _TYPES = ["", *_CUDA_TYPES.split(", "), *(f"cutlass::{name}" for name in _CUTLASS_STRUCTS)]
@@ -77,5 +78,7 @@ def _parameter(name: str, description: int) -> Parameter:
     if size:
         element = dtypes.from_cpp(type_name)
         return Parameter(name, spelling or f"{size}-byte value", size, element, False, any_sign=type_name == "char")
+    if type_name in _INTEGER_VECTORS.split(", "):  # such pointers move data of any type, many bytes at a time
+        return Parameter(name, "pointer", 8, None, True)
     element = None if spelling == "char" else dtypes.from_cpp(type_name)  # char* is the usual pointer to raw bytes
     return Parameter(name, f"{spelling}*" if spelling else "pointer", 8, element, True, any_sign=is_enum)

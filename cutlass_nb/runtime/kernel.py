@@ -50,7 +50,7 @@ class Kernel:
     def __init__(
         self, source: str, name: str, options: Sequence[str] = (), arch: str | None = None, backend: str | None = None
     ) -> None:
-        options = (options,) if isinstance(options, str) else tuple(options)
+        options = (options,) if isinstance(options, str) else tuple(options or ())
         if not all(isinstance(text, str) for text in (source, name, *options)):
             raise Error("A Kernel's source, name and options must be text, as in Kernel(path.read_text(), 'scale').")
         if not re.fullmatch(r"[\w:]+( *<.*>)?", name.strip()):

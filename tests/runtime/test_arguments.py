@@ -92,6 +92,9 @@ def received(declaration, expression, value, backend="emulator"):
         ("float2 x", "x.y", 1 + 2j, 2),
         ("float4 x", "x.w", np.arange(4), 3),
         ("__half2 x", "float(x.y)", [1, 2], 2),
+        ("int2 x", "x.y", (1, -2), -2),
+        ("uchar4 x", "x.w", np.arange(4), 3),
+        ("const int4* x", "__int_as_float(x->w)", np.float32([0, 1, 2, 3]), 3),
         ("dim3 x", "x.z", tuple(np.uint32([1, 2, 3])), 3),
     ],
 )
@@ -110,6 +113,8 @@ def test_enums_vectors_and_structs_arrive_with_their_values(declaration, express
         ("Mode*", np.ones(1, np.float32), "holds float32"),
         ("float2", 2, "tuple of 2 numbers"),
         ("__half2", np.float32(2), "tuple of 2 numbers"),
+        ("int2", np.float32([1, 2]), "Pass an integer"),
+        ("uint3", (1, 2, -3), "outside its range"),
         ("__half", 70000, "outside its range"),
     ],
 )
@@ -125,3 +130,7 @@ def test_a_tensor_map_is_aligned_as_in_cudas_header():
     )
     cn.Kernel(source, "k", backend="emulator")(1, 1, (x := np.zeros(2, np.int32),))
     assert x.tolist() == [128, 256]
+
+
+def test_options_may_be_none():
+    assert cn.Kernel("__global__ void k() {}", "k", options=None).options == ()
