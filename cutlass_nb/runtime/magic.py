@@ -48,10 +48,12 @@ class CudaMagic:
 
     def _withdraw(self, text: str, error: BaseException) -> None:
         """Replaces the kernels that a failed cell would define, and those that it defined when it last ran."""
-        namespace, code = self._shell.user_ns, only_code(text)
+        namespace = self._shell.user_ns
+        code = only_code(text if text.rfind("/*") <= text.rfind("*/") else text.replace("/*", ""))  # if left open
         live = {name for name in self._origins if isinstance(namespace.get(name), Kernel | Template)}
         names = {name for name in live if self._cell_id and self._origins[name] == self._cell_id}
-        names |= {name for name in live if re.search(rf"\bvoid\s+{name}\b|%%cuda.*\s(?:\w+::)*{name}\b", code)}
+        lead = r"\bvoid\s+|__(?:launch_bounds|cluster_dims)__[^{;]*\b(?=\w+\s*\()|%%cuda.*\s(?:\w+::)*"
+        names |= {name for name in live if re.search(rf"(?:{lead}){name}\b", code)}
         count = len(self._shell.history_manager.input_hist_raw) - 1
         first_line = str(error).partition("\n")[0]
         outcome = "was interrupted." if isinstance(error, KeyboardInterrupt) else f"failed: {first_line}"

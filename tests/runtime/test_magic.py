@@ -35,6 +35,8 @@ def shell(tmp_path, monkeypatch):
         ("= 1; }", "= 1;", None),
         ("__global__", "__global", None),
         ("fill(int* x)", "fill(int* x", None),
+        ("void fill", "void __launch_bounds__(32 fill", None),
+        ("__global__ void fill", "/* Sets x.\n__global__ void fill", None),
         ("emulator", "", None),
         ("%%cuda", "// Two kernels.\n%%cuda", None),
         ("%%cuda --backend emulator\n", "", "first"),
