@@ -26,10 +26,13 @@ class Idioms:
         self.peeks: set[int] = set()
         self.updates: dict[int, str] = {}
         self._makers: dict[Operand, Instruction] = {}  # the latest instruction to assign each register
+        self._sums: dict[int, Operand] = {}  # the terms of each address, as they were when it was first used
         loads: dict[object, list[int]] = {}  # by address
+        copies: dict[object, list[int]] = {}  # by result and address: NVRTC repeats a loop's first load at its end
         for each in kernel.instructions:
             if each.name == "ld" and not each.has("param", "local"):
-                loads.setdefault(self._address(each.operands[1]), []).append(each.site)
+                loads.setdefault(address := self._address(each.operands[1]), []).append(each.site)
+                copies.setdefault((each.operands[0], address), []).append(each.site)
             elif each.name in ("atom", "red") and each.has(*_CONDITIONAL_ATOMICS):
                 base, offset = self._address(each.operands[each.name == "atom"])
                 # Under -G an atomic is a function of its own, whose address could be that of any load before it.
@@ -41,6 +44,7 @@ class Idioms:
                     self.updates[each.site] = "add to" if maker.name in ("add", "sub", "mad", "fma") else "update"
             if each.writes:
                 self._makers.update(dict.fromkeys(elements(each.operands[0]), each))
+        self.peeks.update(*(sites for sites in copies.values() if sites[0] in self.peeks))
 
         read = union(each.reads for each in kernel.instructions)
         self.flag_reads = {each.site for each in kernel.instructions if each.polls and each.writes & read}
@@ -61,8 +65,16 @@ class Idioms:
         return operand
 
     def _address(self, operand: Operand) -> tuple[Operand, int]:
+        """An address's base and offset. A base `array + size * index` is the same however it was computed."""
         assert isinstance(operand, Address)
-        return self._origin(operand.base), operand.offset
+        base = self._origin(operand.base)
+        if (total := self._makers.get(base)) and total.name == "add":
+            product = self._makers.get(total.operands[2])
+            if product and product.name in ("mul", "shl") and isinstance(by := product.operands[2], int):
+                size = by if product.name == "mul" else 2**by
+                terms = self._origin(total.operands[1]), size, self._origin(product.operands[1])
+                base = self._sums.setdefault(total.site, terms)
+        return base, operand.offset
 
 
 def synchronisation_advice(launch: LaunchState, first: int, second: int) -> str:

@@ -22,6 +22,7 @@ def launch(method, blocks=1):
         ("if (t == 0) ((char*)y)[7] = 1; if (t == 40) ((int4*)x)[0] = ((int4*)y)[0];", 1, "__syncthreads"),
         ("if (t == 0) *y = 5; atomicAdd(y, 1);", 1, "__syncthreads"),
         ("atomicAdd(y, 1); x[t] = *y;", 1, "__syncthreads"),
+        ("if (t > y[x[t] / 64]) atomicMax(y + x[t] / 64, t); x[t] = y[x[t] / 64];", 1, "__syncthreads"),
         ("*y = t;", 1, "Either value may win"),
         ("y[t] = blockIdx.x + 1;", 2, "any order|Either value"),
         ("int v = x[i + 1]; __syncthreads(); x[i] = v;", 2, "Blocks run in any order"),
@@ -53,6 +54,9 @@ def test_a_race_is_found(emulated, body, blocks, advice):
         "*y += blockIdx.y;",
         "if (x[i] > *y) atomicMax(y, x[i]);",
         "int old = *y, seen; do old = atomicCAS(y, seen = old, old + t); while (old != seen);",
+        "int key = x[i] % 7 + 1, s = key * 5 % 16; while (true) { int c = y[s]; if (c == key) break;"
+        " if (c == 0) { c = atomicCAS(y + s, 0, key); if (c == 0 || c == key) break; } s = (s + 1) % 16; }"
+        " atomicAdd(y + 16 + s, 1);",
         "y[1 + atomicAdd(y, 1)] = i;",
         "if (t == 0) y[blockIdx.x] = 0; __syncthreads(); atomicAdd(y + blockIdx.x, 1); __syncthreads();"
         "x[i] = y[blockIdx.x];",
