@@ -72,6 +72,11 @@ def test_a_thread_value_layout_lands_on_its_matrix_and_links_to_its_table():
         assert matrix.fields[matrix.link][row, column] == table.fields[table.link][value, thread]
 
 
+def test_the_padding_of_a_wrapped_vector_is_not_called_unheld():
+    held = cn.tiling.ThreadValueMap(np.arange(39).reshape(39, 1, 1), (40,))
+    assert "Grey: 1 element that no thread holds." in cn.show(held).scene.notes
+
+
 def test_shared_and_unheld_elements_are_told_apart():
     scene = scene_of(cn.views.thread_values("((2,2),2):((0,1),4)", [np.int64(2), 4]), thread=3)
     assert scene.grids[0].fields["thread"].tolist() == [[0, -1, 0, -1], [3, -1, 3, -1]]

@@ -79,7 +79,8 @@ def _notes(chosen: int, grids: Sequence[Grid]) -> list[str]:
             f"An element is held up to {max(shared)} times. It is shown as thread {chosen}'s or its warp's "
             "where they hold it, and otherwise as the lowest holder's."
         )
-    if unheld := int(np.sum(grids[0].empty)):
+    elements, empty = grids[0].fields["element"], grids[0].mask("empty")  # cells that only pad a row repeat elements
+    if unheld := np.setdiff1d(elements[empty], elements[~empty]).size:
         notes.append(f"Grey: {count(unheld, 'element')} that no thread holds.")
     return notes
 
