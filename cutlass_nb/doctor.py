@@ -1,4 +1,4 @@
-"""What this machine has of what cutlass_nb can use, and how to get the rest."""
+"""`cutlass-nb doctor`: checks for NVRTC, a GPU, JupyterLab and the other dependencies, and says how to get them."""
 
 import ctypes
 import importlib.util
@@ -18,7 +18,10 @@ _EMPTY_KERNEL = "__global__ void nothing() {}"
 
 
 def report() -> tuple[str, bool]:
-    """A line for each part, and whether kernels run. A part that is missing says what to install."""
+    """The text that `cutlass-nb doctor` prints, and whether kernels can run on this machine.
+
+    The text has a line for each dependency, with what was found or else what to install.
+    """
     checks = {
         "NVRTC": _nvrtc,
         "Driver": _driver,
@@ -42,6 +45,7 @@ def report() -> tuple[str, bool]:
 
 
 def jupyterlab() -> str:
+    """The installed version of JupyterLab. If there is none, an `Error` says how to get it."""
     if not importlib.util.find_spec("jupyterlab"):
         raise Error("JupyterLab is not installed. Run: pip install jupyterlab")
     return metadata.version("jupyterlab")

@@ -16,7 +16,7 @@ from cutlass_nb.views.renderers.lifetime import OPEN_VIEWS
 
 
 def install() -> None:
-    """Does nothing outside IPython."""
+    """Registers `%%cuda`, brief error messages and the display of our objects with IPython, if it is running."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None:
         return
@@ -32,7 +32,7 @@ def install() -> None:
 
 
 def _briefly(error: Error) -> list[str]:
-    """In place of a traceback: the message, and the lines of the notebook that led to it."""
+    """The lines that IPython shows in place of a traceback: the message, and the notebook's lines that led to it."""
     lines = [f"\x1b[31m{type(error).__name__}\x1b[0m: {error}"]
     for frame, number in traceback.walk_tb(error.__traceback__):
         code = linecache.getline(frame.f_code.co_filename, number).strip()
@@ -50,7 +50,7 @@ def _report_interrupt(shell: Any, kind: type, error: Any, trace: Any, tb_offset:
 
 
 def _display_run(run: ProgramRun) -> None:
-    """A program's report, which is saved with the notebook, and under it a widget for its profiles."""
+    """Displays a program's report, which is saved with the notebook, and under it a widget for its profiles."""
     from IPython.display import display
 
     from cutlass_nb.views.renderers.program_report import LaunchBrowser, summary
@@ -61,7 +61,7 @@ def _display_run(run: ProgramRun) -> None:
 
 
 def _drawn(thing: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The output of a cell that ends in `thing`: its picture, and its repr for where only text is shown."""
+    """The MIME bundle and metadata for a cell that ends in `thing`: its picture, and its repr as plain text."""
     text = {} if isinstance(thing, Explorer) else {"text/plain": repr(thing)}
     try:
         picture, metadata = show(thing)._repr_mimebundle_()

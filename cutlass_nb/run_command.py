@@ -14,7 +14,11 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 
 def main(words: list[str]) -> int:
-    """Runs the program, and returns its exit status. Its own output is passed on, and the report goes to stderr."""
+    """Builds and runs the program that `words`, the arguments after `cutlass-nb run`, describe.
+
+    The program's output is passed on, and the report goes to stderr. Returns the program's exit status, or 1 if that is
+    0 and there is a finding as severe as `--fail-on`.
+    """
     end = words.index("--") if "--" in words else len(words)
     options, for_nvcc = _parser().parse_known_args(words[:end])
     for path in filter(None, (options.json, options.html)):

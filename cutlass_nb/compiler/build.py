@@ -1,4 +1,4 @@
-"""`Build`: what every source of kernels yields, and what both back ends launch."""
+"""`Build`: a compiled kernel, whether from CUDA C++ or from PTX, which a GPU or the emulator can launch."""
 
 import functools
 import re
@@ -50,7 +50,8 @@ class Build:
     def block_limits(self) -> dict[str, tuple[int, ...]]:
         """The (x, y, z) of each launch constraint that the kernel declares, by its PTX directive.
 
-        `maxntid` is the largest block, `reqntid` the only block, and `reqnctapercluster` the cluster.
+        `maxntid` is the largest block allowed, `reqntid` the required block shape, and `reqnctapercluster` the required
+        cluster shape.
         """
         limits = re.findall(r"\.(maxntid|reqntid|reqnctapercluster)\s+([\d, ]+)", self.entry_ptx.partition("{")[0])
         return {name: (*map(int, sizes.split(",")), 1, 1)[:3] for name, sizes in limits}

@@ -33,10 +33,10 @@ def directory() -> Path:
 
 
 def load(key: Any) -> Any:
-    """The value that was stored under `key` when its files were as they are now, or None.
+    """The value stored under `key`, provided that the files it depends on are as they were then; otherwise None.
 
-    Keys and values are anything that JSON can hold. The key leads to the paths that the last such value depended on,
-    and the contents of those files lead to the value.
+    Keys and values are anything that JSON can hold. There are two lookups: `key` gives the paths that its latest value
+    depended on, and `key` with the hashes of those files gives the value.
     """
     return _read([key, _fingerprint(_read(key) or ())])
 

@@ -22,9 +22,10 @@ _QUALIFIERS = {"const", "volatile", "struct", "enum", "typename", "__restrict", 
 
 @dataclass(frozen=True)
 class Declaration:
-    """A declaration or a definition. `code` is its text as `only_code` gives it, from offset `start` of the file.
+    """A C++ declaration or definition, which begins at offset `start` of its file.
 
-    `scope` holds the namespaces around it, as in "demo::detail::".
+    `code` is its text, with comments, directives and the contents of literals blanked by `only_code`. `scope` holds the
+    namespaces around it, as in "demo::detail::".
     """
 
     start: int
@@ -38,7 +39,10 @@ class Declaration:
 
     @functools.cached_property
     def outline(self) -> str:
-        """`code` with attributes and the contents of all brackets blanked, and with ⟨ ⟩ for a template's brackets."""
+        """`code` with spaces for attributes and for all that is inside brackets, and with ⟨ ⟩ for a template's < >.
+
+        It has the length of `code`, so an offset in one is an offset in the other.
+        """
         text = re.sub(r"(?<=operator)\s*(?:\(\)|[^\w\s(]+)|<<|<=", _blank, _hollow(self.code))
         text, count = _ATTRIBUTE.sub(_blank, text), 1
         while count:
@@ -47,7 +51,7 @@ class Declaration:
 
     @functools.cached_property
     def function(self) -> re.Match[str] | None:
-        """If it declares a function, a match in `outline` with the groups `name` and `parameters`."""
+        """If it declares a function, a regex match in `outline` with the groups `name` and `parameters`; else None."""
         head = re.split(r"[{=]|->|(?<!:):(?!:)", self.outline)[0]
         return None if self.is_class else [None, *_FUNCTION.finditer(head)][-1]
 
@@ -70,7 +74,7 @@ class Declaration:
 
     @property
     def is_redeclaration(self) -> bool:
-        """Whether it defines a function that is declared in a class or elsewhere, or instantiates a template."""
+        """Whether this function is defined under a qualified name, as `A::f` is, or is an explicit instantiation."""
         assert self.function
         is_qualified = re.search(r"::\s*~?\w*\s*$|::\s*operator", self.outline[: self.function.end("name")])
         return bool(re.match(r"template\s+\w", self.outline) or (is_qualified and not self.specialised))
@@ -95,7 +99,7 @@ class Declaration:
 
     @property
     def members(self) -> list["Declaration"]:
-        """The declarations in a class."""
+        """The declarations inside this one, which must be a class, struct or union."""
         start, end = self.outline.index("{") + 1, self.outline.rfind("}")
         code = re.sub(r"\b(?:public|protected|private)\s*:(?!:)", _blank, self.code[start:end])
         return list(_split(Declaration(self.start + start, code, self.scope)))
@@ -130,7 +134,7 @@ def kernels(source: str) -> list[Declaration]:
 
 
 def kernel_names(source: str) -> list[str]:
-    """The name after each `__global__` of a source that may be too broken to outline."""
+    """The name of each `__global__` function. Unlike `kernels`, it works on source with syntax errors."""
     heads = re.findall(r"\b__global__\b[^{;]*", only_code(source))
     return [name for head in heads if (each := Declaration(0, head)).function and (name := each.name).isidentifier()]
 
@@ -171,7 +175,7 @@ def _split(body: Declaration) -> Iterator[Declaration]:
 
 
 def _listed(code: str) -> list[Declaration]:
-    """The items of a list of parameters."""
+    """Splits `code`, a list of function or template parameters, at the commas that are outside any brackets."""
     items = re.finditer(r"[^,\s][^,]*", Declaration(0, code).outline)
     return [Declaration(0, code[item.start() : item.end()]) for item in items]
 

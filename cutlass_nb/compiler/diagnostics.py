@@ -47,7 +47,10 @@ class Diagnostic:
         return _HOST_VARIABLE in self.message
 
     def offset_in(self, source: str) -> int | None:
-        """Where in `source` its caret points. None if the quoted line is not there, as after a `#line` directive."""
+        """The offset in `source` of the character that the compiler's `^` marks.
+
+        It is None if the quoted line is not at that line number of `source`, as after a `#line` directive.
+        """
         lines, quoted = source.split("\n"), re.search(r"\n  (.*)\n  (\s*)\^", self.text)
         if not quoted or not 0 < self.line <= len(lines):
             return None
@@ -78,7 +81,7 @@ def errors_in(log: str) -> list[Diagnostic]:
 
 
 def of_failure(output: NvrtcOutput, source: str) -> list[Diagnostic]:
-    """The diagnostics of a failed run on `source`. Those of ptxas are traced back to the line of C++."""
+    """The errors and warnings of a failed NVRTC run on `source`. Those of ptxas get the line of C++, not of PTX."""
     return [_traced(each, source, output.ptx) for each in read(output.log)]
 
 
@@ -97,20 +100,26 @@ def report(diagnostics: Sequence[Diagnostic]) -> str:
 
 
 def _rank(error: Diagnostic) -> int:
-    """Low for a likely cause. Whatever follows an unclosed comment or brace is misread, so those come first."""
+    """A sort key that is lower the likelier an error is to be the cause of the others.
+
+    An unclosed comment or brace comes first, since whatever follows it is misread. An undefined name comes next.
+    """
     causes = ("comment unclosed", "is never closed", "is undefined")
     rank = next((rank for rank, words in enumerate(causes) if words in error.message), len(causes))
     return rank + (error.is_host_function or error.is_host_variable)
 
 
 def _shortened(text: str) -> str:
-    """A long message keeps its start and its end, which names the line that began the chain of instantiations."""
+    """A message without long template arguments, and without its middle lines if it has too many.
+
+    The last lines are kept because they name the source line that began a chain of template instantiations.
+    """
     lines = _LONG_STEP.sub(_briefly, text).split("\n")
     return "\n".join(lines if len(lines) <= _MOST_LINES else [*lines[: _MOST_LINES - 3], " " * 12 + "...", *lines[-2:]])
 
 
 def _briefly(step: re.Match[str]) -> str:
-    """One step of a chain of instantiations, without the template arguments, which in CUTLASS fill screens."""
+    """One "instantiation of ..." line of a message, without the template arguments, which in CUTLASS fill screens."""
     name = re.sub(r' \[with .*|"', "", step[2])
     while (shorter := re.sub(r"<[^<>]*>", "\0", name)) != name:
         name = shorter
@@ -118,6 +127,7 @@ def _briefly(step: re.Match[str]) -> str:
 
 
 def _traced(diagnostic: Diagnostic, source: str, ptx: str) -> Diagnostic:
+    """A ptxas message with its line of `ptx` replaced by the line of `source` behind it. Others are unchanged."""
     if not (match := re.match(r"ptxas .*?line (\d+);", diagnostic.text)):
         return diagnostic
     file = re.search(rf'\.file\s+(\d+)\s+"[^"]*{SOURCE_NAME}"', ptx)

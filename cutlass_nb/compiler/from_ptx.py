@@ -38,7 +38,10 @@ def build_from_ptx(ptx: str, name: str | None, device: Architecture) -> Build:
 
 
 def with_own_lines(ptx: str) -> tuple[str, dict[str, str]]:
-    """PTX whose line information points at its own lines, and those lines as a source. It is for PTX with no other."""
+    """Gives line information to PTX whose source is not at hand, so that profiles and errors quote the PTX itself.
+
+    Returns the PTX with a `.loc` before each instruction, and the file that those refer to: {"kernel.ptx": `ptx`}.
+    """
     lines, at_start = [], False
     for number, line in enumerate(re.sub(r"(?s)//[^\n]*|/\*.*?\*/", _line_ends, ptx).split("\n"), start=1):
         if not re.match(r"\s*(\.(loc|file)\s|$)", line):
@@ -65,7 +68,11 @@ def _choose(module: PtxModule, name: str | None) -> PtxFunction:
 
 
 def _parameter(ptx: str, number: int, variable: Variable) -> Parameter:
-    """PTX gives an integer no reliable sign, and a pointer no mark but an optional `.ptr`."""
+    """What the PTX tells of the type of `variable`, which is a kernel's parameter `number`, counted from 1.
+
+    PTX gives an integer no reliable sign, and a pointer no mark but an optional `.ptr`. So either sign is accepted, and
+    a 64-bit integer may be a pointer.
+    """
     declared = re.search(rf"\.param\b([^,()]*?)\s{re.escape(variable.name)}(?![\w$])(\s*\[)?", ptx)
     words = re.findall(r"\.(\w+)", declared[1]) if declared and not declared[2] else []
     name, spelling = f"argument {number}", next((word for word in words if dtypes.from_ptx(word)), "")
@@ -79,7 +86,10 @@ def _parameter(ptx: str, number: int, variable: Variable) -> Parameter:
 
 
 def _sources(module: PtxModule, kernel: PtxFunction) -> dict[str, str]:
-    """The text of the file that defines the kernel, then of the others under its folder. Empty if it is not there."""
+    """The text, by path, of the source file that defines `kernel`, then of the module's others in or under its folder.
+
+    The paths come from the PTX's `.file` directives. The result is empty if the kernel's own file cannot be read.
+    """
     first = next((each.stack[0][0] for each in kernel.body if isinstance(each, Statement) and each.stack), None)
     main = os.path.abspath(module.files.get(str(first), ""))
     paths = [main, *map(os.path.abspath, module.files.values())]

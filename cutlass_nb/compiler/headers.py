@@ -20,7 +20,10 @@ def users_own(paths: Iterable[str]) -> list[str]:
 
 
 def included(text: str, tests_too: bool) -> list[str]:
-    """The names, with their brackets or quotation marks, in a file's `#include`s, and maybe its `__has_include`s."""
+    """The headers that the source `text` includes, each with its brackets or quotation marks, as in "<cstdio>".
+
+    With `tests_too`, those that it only tests for with `__has_include` are listed as well.
+    """
     start = r"(?:^include|__has_include\s*\()" if tests_too else "^include"
     return re.findall(rf'{start}\s*(<.+?>|".+?")', "\n".join(directives(text)), re.MULTILINE)
 

@@ -1,4 +1,4 @@
-"""Sets aside the host code of a file, which NVRTC refuses, without changing what its device code means.
+"""Removes the host code of a file, which NVRTC refuses, without changing what its device code means.
 
 A host function loses its body and becomes the declaration of a device function. So its class keeps its layout and its
 constants, specialisations and overloads are chosen as under nvcc, and a call from device code fails to link. A whole
@@ -24,7 +24,7 @@ Faults = Sequence[tuple[int, Diagnostic]]  # errors, each with its offset in the
 
 
 class HostEdit(NamedTuple):
-    """New text for one declaration, and the errors that called for it."""
+    """The `text` that replaces one `declaration` of host code, and the compiler's `errors` that this cures."""
 
     declaration: Declaration
     text: str
@@ -33,21 +33,21 @@ class HostEdit(NamedTuple):
 
     @property
     def is_host_only(self) -> bool:
-        """Whether the compiler called it host code, and device code cannot use it even in a constant expression."""
+        """Whether NVRTC rejected the declaration as host code, and it is not `constexpr`, so no kernel can use it."""
         is_host = any(error.is_host_function or error.is_host_variable for error in self.errors)
         return is_host and "constexpr" not in self.declaration.outline
 
     @property
     def is_sure(self) -> bool:
-        """Whether it is of a function or a host variable, and not of something that may only echo their errors."""
+        """Whether the declaration is a function or a host variable. Errors in others may only be follow-on errors."""
         return bool(self.declaration.function) or any(error.is_host_variable for error in self.errors)
 
 
 class HostCode:
-    """Finds the edits that set aside the host code of `files`, which holds the text of a source and its headers.
+    """Finds the edits that remove host code from `files`, the text of a source and its headers by path.
 
-    `incomplete` says that something has been left out already. Then the compiler may object to host code for using
-    it, and never get as far as calling it host code.
+    `incomplete` says that a header or a declaration has been left out already. Then the compiler may object to host
+    code for using it, and never get as far as calling it host code.
     """
 
     def __init__(self, files: Mapping[str, str], incomplete: bool) -> None:
@@ -59,7 +59,7 @@ class HostCode:
             self._macros[name] = f"{self._macros.get(name, '')} {text}"
 
     def edits(self, path: str, errors: Sequence[Diagnostic]) -> list[HostEdit]:
-        """The edits, in order, that answer the compiler's `errors` in one of the files."""
+        """The edits, in source order, that remove the host code behind the compiler's `errors` in the file `path`."""
         text = self._files[path]
         faults = [(offset, error) for error in errors if (offset := error.offset_in(text)) is not None]
         # After a stray or missing brace, the rest of a kernel can pass for host code.
@@ -85,6 +85,11 @@ class HostCode:
     def _function_edit(
         self, item: Declaration, text: str, faults: Faults, owner: Declaration | None
     ) -> Iterator[HostEdit]:
+        """Yields the edit for the function `item`, if it is host code that can safely be changed.
+
+        The edit makes it a device function if it is `constexpr`, or drops its body, or removes it. `text` is its
+        source, `faults` are its errors with their offsets in `text`, and `owner` is its class, if it is a member.
+        """
         assert item.function
         errors, name, (parameters, end) = [error for _, error in faults], item.name, item.function.span("parameters")
         # If the first parameter's type is unknown, the compiler takes the function for a variable.
@@ -115,7 +120,10 @@ class HostCode:
                 yield HostEdit(item, _blanked(item, text), errors)
 
     def _is_removable(self, item: Declaration, faults: Faults, owner: Declaration | None) -> bool:
-        """Whether a class, variable, alias or using-declaration that does not compile can go."""
+        """Whether `item`, a class, variable, alias or using-declaration, can be removed with no effect on device code.
+
+        `faults` are its errors with their offsets in it, and `owner` is its class, if it is a member.
+        """
         is_variable, name = any(error.is_host_variable for _, error in faults), item.name
         if not (is_variable or self._incomplete) or not name:
             return False
@@ -155,7 +163,10 @@ class HostCode:
 
     @functools.cached_property
     def _device_code(self) -> str:
-        """All the code that is marked for the device, less the names of the functions that it defines."""
+        """The text of all declarations marked `__device__`, `__global__` or the like, for searching for uses of a name.
+
+        A function's text starts after its own name, so that its definition does not count as a use.
+        """
         return " ".join(each.code[each.function.end("name") if each.function else 0 :] for each in self._device_items)
 
     @functools.cached_property

@@ -1,7 +1,7 @@
 """Makes a whole .cu file, written for nvcc, fit for NVRTC, which compiles only device code.
 
 Only what the compiler has objected to is changed, so a source that compiles is left as it is. There are three repairs:
-headers that only host code needs are left out, host code is set aside (see `host_code`), and headers that nvcc would
+headers that only host code needs are left out, host code is removed (see `host_code`), and headers that nvcc would
 have included unasked are included. The user's headers are repaired as the source is, in memory.
 """
 
@@ -22,12 +22,15 @@ from cutlass_nb.syntax import directives, only_code
 
 
 class PastedSource:
-    """A source and its headers, as they stand after the repairs that its compilations have called for."""
+    """A .cu file and its headers, with the edits made so far so that NVRTC accepts what nvcc would.
+
+    Call `run` and `repair` in turn, until a run succeeds or nothing more can be repaired.
+    """
 
     def __init__(self, source: str, options: Sequence[str]) -> None:
         self._options = options
         self.files = {SOURCE_NAME: source}  # the unrepaired text of each file that the compiler has read, by path
-        self._edited: dict[str, str] = {}  # by absolute path, but for the source
+        self._edited: dict[str, str] = {}  # the text of each edited file, by absolute path or by SOURCE_NAME
         self._prelude = ""
         self._missing: list[str] = []  # headers that are left out, as in "<iostream>"
         self._set_aside: dict[str, list[Diagnostic]] = {}  # by name: the errors that host code had
@@ -35,7 +38,7 @@ class PastedSource:
 
     @property
     def note(self) -> str:
-        """A line that lists what was left out, or "" if nothing was."""
+        """A line for the log that lists the host code and missing headers that were left out; "" if none were."""
         if not self._left_out:
             return ""
         note = f"Left out, as host code or as headers that were not found: {', '.join(dict.fromkeys(self._left_out))}."
@@ -44,7 +47,10 @@ class PastedSource:
         return note + "\n"
 
     def run(self, suffix: str = "", expressions: Sequence[str] = (), options: Sequence[str] = ()) -> NvrtcOutput:
-        """Compiles the source as it stands, followed by `suffix`, and with `options` beside its own."""
+        """Compiles the edited source with NVRTC, with the code `suffix` appended and the extra `options`.
+
+        `expressions` are the C++ names of kernels to instantiate and to look up.
+        """
         in_memory = STAND_INS | {name[1:-1]: "" for name in self._missing}
         for path in self.files:
             if path != SOURCE_NAME and (whole := os.path.abspath(path)) in self._edited:
@@ -56,11 +62,14 @@ class PastedSource:
         return output
 
     def repair(self, errors: Sequence[Diagnostic]) -> bool:
-        """Answers the errors of a failed run that nvcc would not have given. Returns whether there were any."""
+        """Edits the source to cure those `errors` that nvcc would not have given. Returns whether it did."""
         return self._leave_out_headers(errors) or self._imply_headers(errors) or self._set_aside_host_code(errors)
 
     def error(self, found: Sequence[Diagnostic]) -> CompileError:
-        """The error for a compilation that no repair helps. If device code needs what was set aside, it says so."""
+        """The `CompileError` that reports the diagnostics `found`, when no edit can cure them.
+
+        Where device code uses host code that was left out, the host code's own error is shown as the cause.
+        """
         shown: list[Diagnostic] = []
         for each in found:
             spelt = (name for name in self._set_aside if _mentions(each.message, name))
@@ -72,7 +81,10 @@ class PastedSource:
         return CompileError(f"{diagnostics.report([*map(_as_written, shown)])}\n\n{self.note}{advice}".strip())
 
     def check_headers_left_out(self) -> None:
-        """Raises if a header that is left out, and is not known to serve only the host, may have set a macro."""
+        """Raises `CompileError` if leaving out a missing header may have changed which branch an `#if` takes.
+
+        That is so if the header is not known to be host-only, and an `#if` tests a macro that nothing has defined.
+        """
         unknown = [name for name in self._missing if not is_host_header(name[1:-1])]
         own = (text for path, text in self.files.items() if "cutlass_library" not in path)
         if unknown and (macro := next(_tested_macros(list(own), self._options), None)):
@@ -82,7 +94,10 @@ class PastedSource:
             )
 
     def _leave_out_headers(self, errors: Sequence[Diagnostic]) -> bool:
-        """The compiler stops at the first missing header, so all that are known to serve the host go at once."""
+        """Replaces missing headers by empty ones, and returns whether there were any new ones.
+
+        The compiler stops at the first missing header, so all that are known to be host-only are replaced at once.
+        """
         absent = re.findall(r'cannot open source file "(.+?)"', "\n".join(each.message for each in errors))
         folders = [*headers.search_path(self._options), *map(str, toolkit.cuda_include_directories())]
         count = len(self._missing)
@@ -98,11 +113,13 @@ class PastedSource:
         return len(self._missing) > count
 
     def _imply_headers(self, errors: Sequence[Diagnostic]) -> bool:
+        """Includes the headers that declare undefined names, such as `FLT_MAX`. Returns whether it added any."""
         named = re.findall(r'identifier "(\w+)" is undefined|"std" has no member "(\w+)"', _messages(errors))
         wanted = {IMPLIED.get(plain or f"std::{in_std}") for plain, in_std in named}
         return self._prepend([f"#include <{header}>" for header in sorted(filter(None, wanted))])
 
     def _prepend(self, lines: Sequence[str]) -> bool:
+        """Puts before the source those `lines` that are not there yet, and returns whether there were any."""
         new = [line for line in lines if f"{line}\n" not in self._prelude]
         self._prelude += "".join(f"{line}\n#line 1\n" for line in new)
         return bool(new)
@@ -134,7 +151,7 @@ class PastedSource:
             text = self._edited[path] = text[: item.start] + new + text[item.span.stop :]
 
     def _borrow_from_libcudacxx(self, errors: Sequence[Diagnostic]) -> bool:
-        """Brings into `std` the missing names that `cuda::std` has."""
+        """Declares in `std` the undefined names in `errors` that `cuda::std` has. Returns whether it added any."""
         pattern = r'"std" has no member "(\w+)"'
         if re.search(r"\busing\s+namespace\s+std\b", only_code(self.files[SOURCE_NAME])):
             pattern += r'|identifier "(\w+)" is undefined|error: (\w+) is not a template'
@@ -142,7 +159,7 @@ class PastedSource:
         return self._prepend(from_libcudacxx(sorted(names), self._options))
 
     def _spellings(self, path: str) -> set[str]:
-        """The names by which a header may be included; none if one of them may also mean another header."""
+        """The names by which an `#include` can reach the header at `path`; none if one may mean another header."""
         folders = {*headers.search_path(self._options), *map(os.path.dirname, self.files)}
         others = (each for each in self.files if os.path.abspath(each) != os.path.abspath(path))
         own = headers.spellings(path, folders)
@@ -155,7 +172,7 @@ def _key(path: str) -> str:
 
 
 def _mentions(message: str, name: str) -> bool:
-    """Whether a message has a name in quotation marks, or within a mangled symbol."""
+    """Whether a compiler's `message` has `name` in quotation marks, or within a mangled symbol."""
     return any(spelling in message for spelling in (f'"{name}"', f"'{name}'", f"{len(name)}{name}"))
 
 
@@ -164,14 +181,20 @@ def _messages(errors: Sequence[Diagnostic]) -> str:
 
 
 def _as_written(diagnostic: Diagnostic) -> Diagnostic:
-    """Without what a repair added to the quoted line, and so without the caret, which would be out of place."""
+    """The diagnostic with its quoted line as the user wrote it, without any `__device__` that we inserted.
+
+    The `^` under such a line is dropped too, since it would point at the wrong column.
+    """
     if ADDED_DEVICE not in diagnostic.text:
         return diagnostic
     return replace(diagnostic, text=re.sub(r"\n\s*\^", "", diagnostic.text.replace(ADDED_DEVICE, "")))
 
 
 def _tested_macros(texts: Sequence[str], options: Sequence[str]) -> Iterator[str]:
-    """The macros that an `#if` tests before a `#define` or `-D` has set them, guards and reserved names aside."""
+    """The macros that an `#if` in the files' `texts` tests before a `#define`, or a `-D` in `options`, has set them.
+
+    Include guards, and names that start with an underscore or with CUDA, are left out.
+    """
     settled = {"defined", *re.findall(r"(?:-D|--define-macro)[=\s]*(\w+)", " ".join(options))}
     lines = re.sub(
         r"(?m)^ifndef\s+(\w+)\ndefine\s+\1$", "", "\n".join(line for text in texts for line in directives(text))

@@ -58,12 +58,15 @@ template <class cn_t> __global__ void cn_signature() {}
 
 
 def expressions(name: str) -> list[str]:
-    """The names for NVRTC to look up: the kernel called `name`, and the probe of its parameters."""
+    """NVRTC's name expressions for the kernel `name`, and for the empty kernel whose symbol encodes its parameters."""
     return [f"&{name}", f"cn_signature<decltype(cn_parameters(&{name}))>"]
 
 
 def parameters(probe_symbol: str, source: str, name: str) -> tuple[Parameter, ...]:
-    """The parameters that the probe's mangled name describes, with their names if `source` plainly shows them."""
+    """The parameters of the kernel `name`, decoded from `probe_symbol`, the mangled name of `PROBE`'s empty kernel.
+
+    Their names are taken from `source`, if it defines just one kernel of that name, with that many parameters.
+    """
     descriptions = [int(number) for number in re.findall(r"Li(\d+)E", probe_symbol)]
     lists = [kernel.parameter_names for kernel in kernels(source) if bare_name(kernel.name) == bare_name(name)]
     names = lists[0] if [len(each) for each in lists] == [len(descriptions)] else [None] * len(descriptions)
@@ -72,6 +75,7 @@ def parameters(probe_symbol: str, source: str, name: str) -> tuple[Parameter, ..
 
 
 def _parameter(name: str, description: int) -> Parameter:
+    """Decodes `description`: 100 times the parameter's size (0 for a pointer), plus the number of its type."""
     size, number = divmod(description, 100)
     is_enum, type_name = number > _ENUM, _TYPES[number % _ENUM]
     spelling = f"enum : {type_name}" if is_enum else type_name

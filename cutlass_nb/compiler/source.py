@@ -34,7 +34,11 @@ def check_source(source: str, options: Sequence[str], arch: Architecture) -> Non
 
 
 def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], arch: Architecture) -> Any:
-    """The cache's entry for a compilation with the headers as they are on disk."""
+    """The result of compiling the kernel `name`, from the disk cache if the source and its headers are unchanged.
+
+    It is a dict of "symbols", "ptx", "cubin" (in base64), "log", "headers" (paths) and "nvrtc" (its version). With
+    `name` None, no kernel is chosen and the source is only checked.
+    """
     for what, text in {"source": source, "kernel's name": name or "", "list of options": " ".join(options)}.items():
         if odd := re.search("[\0\ud800-\udfff]", text):
             line = text.count("\n", 0, odd.start()) + 1
@@ -58,7 +62,11 @@ def _cached_or_compiled(source: str, name: str | None, options: Sequence[str], a
 
 
 def _compile(pasted: PastedSource, name: str | None) -> NvrtcOutput:
-    """Compiles and repairs in turn, until the source compiles or only its own mistakes are left."""
+    """NVRTC's output for the kernel `name`, or with None for a check of the whole source, templates included.
+
+    After each failure, host code is removed or headers are added, and it tries again. Raises `CompileError` once only
+    the source's own mistakes are left.
+    """
     source, probe = pasted.files[SOURCE_NAME], (signature.PROBE, signature.expressions(name)) if name else ("", [])
     while not (output := pasted.run(*probe)).succeeded:
         if pasted.repair(diagnostics.errors_in(output.log)):

@@ -120,7 +120,10 @@ def is_host_header(name: str) -> bool:
 
 
 def from_libcudacxx(names: Sequence[str], options: Sequence[str]) -> list[str]:
-    """Lines of C++ that bring into `std` those of `names` that `cuda::std` has. It takes a compilation to find out."""
+    """Lines of C++ that declare in `std` those of `names` that `cuda::std` has.
+
+    To find out which those are, it runs NVRTC once, with `options`.
+    """
     if not names:
         return []
     includes = [f"#include <cuda/std/{header}>" for header in _LIBCUDACXX.split()]

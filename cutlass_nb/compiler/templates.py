@@ -27,7 +27,10 @@ def template_errors(pasted: PastedSource) -> list[Diagnostic]:
 
 
 def _guessed_arguments(template: Declaration) -> str:
-    """`float` for each type and 32 for each value, as far as the first parameter that has a default or is a pack."""
+    """Arguments for a trial instantiation of `template`, as C++ text: `float` for each type and 32 for each value.
+
+    They stop before the first parameter that has a default or is a pack.
+    """
     guesses = []
     for parameter in template.template_parameters:
         if "=" in parameter or "..." in parameter:
@@ -39,7 +42,10 @@ def _guessed_arguments(template: Declaration) -> str:
 
 
 def _is_certain(error: Diagnostic, pasted: PastedSource, headers: list[str]) -> bool:
-    """Whether `error` would arise with any template arguments."""
+    """Whether `error`, from instantiating a template with guessed arguments, would arise with any arguments.
+
+    `headers` are the paths of all the headers that the compiler read.
+    """
     if error.file not in pasted.files:
         return False
     if "detected during" not in error.text:  # found in reading the template, before the arguments were put in

@@ -13,7 +13,11 @@ _PLAIN, _TRANSPOSED, _ADJOINT = range(3)  # cublasOperation_t
 
 @np.errstate(all="ignore")
 def gemm(heap: Heap, scalars: bytes, m: int, n: int, k: int, batch: int, *operands: int) -> None:
-    """C = alpha op(A) op(B) + beta C. `scalars` holds alpha and beta, and `operands` five numbers for each matrix."""
+    """Computes C = alpha op(A) op(B) + beta C in place in `heap`, for `batch` sets of column-major matrices.
+
+    `scalars` is the bytes of alpha, then of beta. `operands` has five numbers for each of A, B and C: its address,
+    cudaDataType, leading dimension, batch stride in elements, and cublasOperation_t.
+    """
     if min(m, n, k, batch) < 0:
         raise FailedCall(f"m, n, k and the batch count are {m, n, k, batch}, and none may be negative")
     a = _matrices(heap, "A", batch, m, k, *operands[:5])
@@ -27,9 +31,10 @@ def gemm(heap: Heap, scalars: bytes, m: int, n: int, k: int, batch: int, *operan
 
 
 def _product(a: np.ndarray, b: np.ndarray, wide: type) -> np.ndarray:
-    """A @ B in the `wide` type. For 16-bit floats, it is rounded to float32 after every 16 steps of K.
+    """The batched product `a @ b`, computed in `wide`, which is float64 or complex128.
 
-    That is what tensor cores do. Programs rely on it when they compare a bfloat16 result with cuBLAS's almost exactly.
+    For 16-bit inputs the accumulator is rounded to float32 after every 16 steps of K, as in tensor cores. Programs rely
+    on that when they compare a bfloat16 result with cuBLAS's almost exactly.
     """
     if a.itemsize != 2:
         return a.astype(wide) @ b.astype(wide)
@@ -42,7 +47,11 @@ def _product(a: np.ndarray, b: np.ndarray, wide: type) -> np.ndarray:
 def _matrices(
     heap: Heap, name: str, batch: int, rows: int, columns: int, address: int, type: int, ld: int, stride: int, op: int
 ) -> np.ndarray:
-    """op(X) for a batch of column-major matrices X, indexed [matrix, row, column]."""
+    """op(X) for a batch of column-major matrices X at `address`, as an array of shape (batch, rows, columns).
+
+    `type` is a cudaDataType and `op` a cublasOperation_t. `ld` and the batch `stride` are in elements. `name` is "A",
+    "B" or "C", for messages.
+    """
     if type not in _DTYPES:
         raise CannotGoOn(f"cuBLAS's GEMM is not served for cudaDataType {type}.")
     if op not in (_PLAIN, _TRANSPOSED, _ADJOINT):

@@ -1,4 +1,4 @@
-"""Answers the requests of a running program's stand-in for CUDA, and keeps a record of what the program did."""
+"""Answers a running program's CUDA calls, which our replacement for CUDA's libraries sends here as requests."""
 
 import functools
 import signal
@@ -98,6 +98,7 @@ class EmulatedDevice:
         return [self.heap.allocate(f"the memory allocated {self._where()}", size, MemoryType(type)).start]
 
     def on_free(self, address: int, is_pinned: int) -> list[int]:
+        """Frees an allocation, and returns its size. `is_pinned` is 1 for `cudaFreeHost` and 0 for `cudaFree`."""
         if not (block := self.heap.nearest(address)):
             raise FailedCall(f"{address:#x} was not allocated by CUDA")
         if block.freed or block.is_variable or address != block.start:
@@ -146,6 +147,10 @@ class EmulatedDevice:
     # Modules and their variables.
 
     def on_load(self, binary: bytes) -> list[int]:
+        """Loads the PTX of the object file that contains the bytes `binary`, and returns the module's number, from 1.
+
+        With relocatable device code, the module holds the PTX of all the object files.
+        """
         found = self._objects if self._relocatable else [each for each in self._objects if binary in each.code][:1]
         ptx = joined([each.ptx for each in found]) if self._relocatable else "".join(each.ptx for each in found)
         self._modules.append(LoadedModule(ptx, "".join(each.log for each in found), self.heap))
@@ -198,6 +203,11 @@ class EmulatedDevice:
         return [parameter.size for parameter in shape.kernel.build.parameters]
 
     def on_launch(self, address: int, arguments: bytes, *configuration: int) -> None:
+        """Emulates the kernel whose host stub is at `address`, unless an earlier kernel has faulted.
+
+        `arguments` is the bytes of each parameter, end to end. `configuration` is the dynamic shared bytes, whether the
+        launch is cooperative, and the (x, y, z) of the grid, the block and the cluster (zeros for none).
+        """
         if self._fault:
             return
         shape = self._shape(address, *configuration)
@@ -217,6 +227,7 @@ class EmulatedDevice:
             self._journal.add_finding("fault", str(error), shape.kernel.name)
 
     def on_synchronise(self) -> list[int | bytes]:
+        """Returns the sticky error of a faulted kernel, or 0, and what kernels have printed since the last call."""
         printed, self.printed = self.printed, ""
         return [self._fault, printed.encode()]
 
@@ -251,7 +262,7 @@ class EmulatedDevice:
 
 
 def _fault_behind(error: BaseException | None) -> Fault | None:
-    """The illegal deed of a thread that led to an error, if there was one."""
+    """The `Fault`, such as a thread's illegal address, that `error` is or was raised from; None if there is none."""
     while error is not None and not isinstance(error, Fault):
         error = error.__context__
     return error

@@ -20,7 +20,7 @@ from cutlass_nb.programs.statuses import FailedCall, Status
 
 START, SPAN = 32 << SLOT_BITS, 1 << SLOT_BITS  # addresses that Linux leaves free in a process
 _GAP = 1 << 22
-_FIRST_SLOT = 1 << 64 - SLOT_BITS  # of the allocations; no address has so high a slot of its own
+_FIRST_SLOT = 1 << 64 - SLOT_BITS  # allocations are numbered from here, above any `address >> SLOT_BITS`
 _H100_BYTES = 80 << 30
 
 
@@ -43,7 +43,7 @@ class HeapBlock:
     type: MemoryType
     space: str = "global"
     is_variable: bool = False
-    freed: str = ""  # where, once it has been
+    freed: str = ""  # where it was freed, as in "at main.cu:12"; "" while it is live
 
     @property
     def end(self) -> int:
@@ -72,7 +72,11 @@ class Heap:
         del self._mapping, self._bytes  # a process has room for only about a hundred such mappings
 
     def allocate(self, name: str, size: int, type: MemoryType, space: str = "") -> HeapBlock:
-        """A new block of zeros. It is a variable if it has a `space`, "global" or "const"."""
+        """A new allocation of `size` zero bytes. Raises `FailedCall` if there is no room.
+
+        `name` describes it in messages. Give `space`, "global" or "const", only for a `__device__` or `__constant__`
+        variable.
+        """
         start = round_up(self._blocks[-1].end if self._blocks else START, _GAP) + _GAP
         if size > self.available:
             room = f"{self.available / 2**30:.1f} GiB are free, of {self.capacity / 2**30:.1f} on the emulated GPU"
@@ -90,16 +94,16 @@ class Heap:
         block.freed = where
 
     def allocations(self) -> list[HeapBlock]:
-        """The blocks that the program has allocated and not freed."""
+        """The memory that the program has allocated and not freed. Device variables are not listed."""
         return [block for block in self._blocks if not (block.freed or block.is_variable)]
 
     def nearest(self, address: int) -> HeapBlock | None:
-        """The block that an address is in or near, if it is the heap's at all."""
+        """The allocation, live or freed, that `address` is in or near. None if it is not a device address."""
         index = bisect.bisect(self._bounds, address) - 1
         return self._blocks[index] if index >= 0 and address < START + SPAN else None
 
     def checked(self, address: int, size: int) -> np.ndarray:
-        """The `size` bytes at an address. Raises `FailedCall` unless they lie in one live block."""
+        """A view of the `size` bytes at `address`. Raises `FailedCall` unless they lie in one live allocation."""
         if not (block := self.nearest(address)):
             raise FailedCall(f"{address:#x} is not in device memory. Check the direction and the order of arguments")
         if block.freed or not block.start <= address <= block.end - size:
@@ -113,9 +117,14 @@ class Heap:
     def digest(self, block: HeapBlock) -> bytes:
         return hashlib.sha256(self.contents(block).data).digest()
 
-    # What the emulator needs: a slot of its address space for each block.
+    # The emulator finds memory through these methods. It knows each allocation by a number, its slot.
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
+        """For each address, the number by which the emulator knows the allocation in or near which it lies.
+
+        If all lie in one allocation, the result may be a single number, to broadcast. Addresses outside the heap keep
+        the emulator's own slot numbers.
+        """
         low, high = extremes(addresses)
         if (count := bisect.bisect(self._bounds, low)) and high < self._blocks[count - 1].end:
             return np.array([[_FIRST_SLOT + count - 1]])
@@ -123,6 +132,7 @@ class Heap:
         return np.where((index >= 0) & (addresses < START + SPAN), _FIRST_SLOT + index, addresses >> SLOT_BITS)
 
     def region(self, slot: int) -> Region | None:
+        """The memory of the allocation numbered `slot`, or None if no live one has it. Adds it to `touched`."""
         if slot < _FIRST_SLOT or (block := self._blocks[slot - _FIRST_SLOT]).freed:
             return None
         if block not in self.touched:
@@ -135,6 +145,7 @@ class Heap:
         return self._blocks[slot - _FIRST_SLOT].start
 
     def stray(self, address: int) -> str:
+        """The end of an error message about a bad `address`: the allocation that it is near, if there is one."""
         block = self.nearest(address)
         advice = "which is not device memory. If it is the host's, copy the data with cudaMemcpy"
         return f"which is {block.describe(address)}" if block else advice

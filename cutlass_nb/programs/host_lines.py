@@ -12,7 +12,11 @@ from cutlass_nb.ptx.locations import Location
 
 
 class HostLines:
-    """Looks addresses up in `executable`. The program's own files are `sources` and those in or under their folders."""
+    """Turns code addresses in `executable` into function names and source lines, with addr2line.
+
+    A call stack is given as bytes: its 64-bit addresses, innermost first. The user's files are `sources` and those in
+    or under their folders.
+    """
 
     def __init__(self, executable: Path, sources: Sequence[str]) -> None:
         self._executable = str(executable)
@@ -20,12 +24,16 @@ class HostLines:
         self._frames: dict[int, list[tuple[str, Location | None]]] = {}  # by address: each function inlined there
 
     def call(self, stack: bytes) -> str:
-        """The name of the outermost CUDA function in a stack."""
+        """The name of the outermost CUDA function in a call stack, such as "cudaMemcpy"; or "A call" if it has none."""
         names = [name for name, _ in self._read(stack) if re.fullmatch(r"(__)?cu(da|blas)?[A-Z]\w+", name)]
         return re.sub(r"^__|_v2$", "", ["A call", *names][-1])
 
     def line(self, stack: bytes, kernels: Container[str] = ()) -> Location | None:
-        """The innermost line of the program's own in a stack, leaving out the stubs of the symbols in `kernels`."""
+        """The innermost line of a call stack that is in the user's own files, or None.
+
+        `kernels` holds kernels' symbols. The host stubs that nvcc makes under those names are skipped, so that a launch
+        is placed at its `<<<...>>>`.
+        """
         return next((line for name, line in self._read(stack) if line and name not in kernels), None)
 
     def _read(self, stack: bytes) -> list[tuple[str, Location | None]]:

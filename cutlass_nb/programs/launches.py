@@ -18,11 +18,11 @@ from cutlass_nb.runtime.launch import Dim3, check_block, check_cluster, dim3
 
 _REMEMBERED_LAUNCHES = 64
 _REMEMBERED_BYTES = 1 << 24  # of one launch's results
-_TRACED_SHAPES = 100  # the first launch of each is traced; other profiles have only each line's worst request
+_TRACED_SHAPES = 100  # so many launch configurations get a full trace of block 0, each on its first launch
 
 
 class LaunchShape(NamedTuple):
-    """A kernel and all that a launch of it says but its arguments."""
+    """A kernel and its launch configuration: everything about a launch except the arguments."""
 
     kernel: LoadedKernel
     grid: Dim3
@@ -65,7 +65,7 @@ class LaunchShape(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """All that a launch depended on, and all that it did."""
+    """The memory that a launch used and its results, kept so that an identical launch need not be emulated again."""
 
     before: dict[HeapBlock, bytes]  # the digest of each block that it touched
     after: dict[HeapBlock, np.ndarray]  # the contents of each block that it changed
@@ -74,10 +74,10 @@ class _Outcome(NamedTuple):
 
 
 class Launcher:
-    """Runs launches on a heap.
+    """Emulates kernel launches on the device memory `heap`, and passes what the kernels print to `write`.
 
-    The emulator is deterministic. So if a launch has the shape and arguments of an earlier one, and all the memory that
-    the earlier one touched is as it was then, it would do just the same, and the earlier results are copied instead.
+    The emulator is deterministic. So if a launch has the kernel, configuration and arguments of an earlier one, and all
+    the memory that the earlier one touched is as it was then, the earlier results are copied instead.
     """
 
     def __init__(self, heap: Heap, write: Callable[[str], object]) -> None:
@@ -86,7 +86,11 @@ class Launcher:
         self._outcomes: dict[tuple[LaunchShape, bytes], _Outcome] = {}  # the least recently used first
 
     def run(self, shape: LaunchShape, arguments: bytes) -> tuple[Profile, bool]:
-        """The launch's profile, and whether it was a repeat. Raises `LaunchError` if it does not reach its end."""
+        """Performs a launch, whose `arguments` are the bytes of each parameter, end to end.
+
+        Returns its profile, and whether the results were copied from an identical earlier launch. Raises `LaunchError`
+        if the kernel does not finish.
+        """
         heap, outcome = self._heap, self._outcomes.pop((shape, arguments), None)
         if outcome and all(not each.freed and heap.digest(each) == old for each, old in outcome.before.items()):
             for block, contents in outcome.after.items():

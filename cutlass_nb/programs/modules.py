@@ -32,7 +32,10 @@ class LoadedModule:
         return PtxModule(self.ptx)
 
     def variable(self, name: str, type: MemoryType = MemoryType.DEVICE) -> HeapBlock:
-        """The memory of a variable. For a function, which needs only an address, it is empty."""
+        """The device memory of the variable with the symbol `name`, allocated and initialised on first use.
+
+        If `name` is a function, the allocation is empty, and serves only to give it an address.
+        """
         if name not in self._variables:
             declared = self.parsed.variable(name) if name in self.parsed.variable_names else None
             size, space = (declared.size, declared.space) if declared else (0, "const")
@@ -75,7 +78,10 @@ def joined(texts: Sequence[str]) -> str:
 
 
 def _made_unique(ptx: str, number: int) -> str:
-    """Renumbers the source files, and renames the string constants and other names that are local to one file."""
+    """The PTX of file `number`, changed so that it can be joined to other files' without clashes.
+
+    Its `.file` indices are renumbered, and its string constants and unnamed variables are renamed.
+    """
     ptx = re.sub(
         r"(\.loc|\.file|inlined_at)\s+(\d+)", lambda match: f"{match[1]} {number * 10**6 + int(match[2])}", ptx
     )

@@ -1,4 +1,4 @@
-"""Builds a program with nvcc, as its author would, except that it is linked to a stand-in for CUDA's libraries."""
+"""Builds a program with nvcc, as its author would, but links it to our replacement for CUDA's libraries."""
 
 import base64
 import functools
@@ -62,7 +62,10 @@ def compile_sources(command: NvccCommand, progress: Progress) -> list[ObjectFile
 
 
 def link(command: NvccCommand, objects: Sequence[ObjectFile], executable: Path, progress: Progress) -> None:
-    """Links `executable`. Raises `CompileError`, naming the calls, if the program uses any that the stand-in lacks."""
+    """Links `objects` into `executable`, with our replacement for CUDA's libraries.
+
+    Raises `CompileError` if that fails, naming any CUDA functions that the program calls and the replacement lacks.
+    """
     own = _cached_or_compiled(str(STAND_IN / "stand_in.cpp"), ["-std=c++17"], lambda _: None)
     paths = [executable.with_name(f"{number}.o") for number in range(len(objects) + 1)]
     for path, each in zip(paths, [*objects, own], strict=True):
@@ -95,7 +98,10 @@ def _cached_or_compiled(source: str, options: Sequence[str], progress: Progress)
 
 
 def _compile(source: str, options: Sequence[str], progress: Progress) -> tuple[dict[str, str], list[str]]:
-    """The cache's entry for one source file, and the paths of the files that it was made from, CUDA's aside."""
+    """Compiles one source file with nvcc. Returns the result, and the paths of the files read, other than CUDA's.
+
+    The result is a dict of "code" (the object file, in base64), "ptx" and "log".
+    """
     with tempfile.TemporaryDirectory(prefix="cutlass-nb-") as folder:
         outputs = ["-o", f"{folder}/object", "--keep", "--keep-dir", folder, "-MMD", "-MF", f"{folder}/rule"]
         status, log = _nvcc(["-c", source, *options, *outputs], f"Compiling {source}", progress)
@@ -109,7 +115,10 @@ def _compile(source: str, options: Sequence[str], progress: Progress) -> tuple[d
 
 
 def _nvcc(arguments: Sequence[str], task: str, progress: Progress) -> tuple[int, str]:
-    """Runs nvcc, and returns its exit status and all that it printed."""
+    """Runs nvcc, and returns its exit status and all that it printed.
+
+    While it runs, `progress` is called every 30 seconds with a line that starts with `task`, such as "Linking".
+    """
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with started([find()[0], *arguments], env=os.environ | {"LC_ALL": "C"}, **streams) as process:
         seconds = 0

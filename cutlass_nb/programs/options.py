@@ -35,9 +35,10 @@ class NvccCommand:
 
 
 def read_command(sources: Sequence[str], options: Sequence[str]) -> NvccCommand:
-    """Sorts out nvcc's `options`, which may name more source files. Raises `Error` if a file is missing.
+    """Sorts `sources` and nvcc's `options`, which may name more source files, into an `NvccCommand`.
 
-    The target is the newest of those named that an H100 can run. If there is none, it is sm_90a.
+    The architecture is the newest of those named that an H100 can run, or sm_90a if there is none. Raises `Error` if a
+    source file is missing.
     """
     command, targets = NvccCommand([*sources]), []
     for name, value in _pairs(options):
@@ -66,7 +67,7 @@ def read_command(sources: Sequence[str], options: Sequence[str]) -> NvccCommand:
 
 
 def _pairs(options: Sequence[str]) -> list[tuple[str, str | None]]:
-    """Each option with its value, however the two were joined. One that is not known here stays a single word."""
+    """The options as (name, value), whether written "-arch=sm_80" or "-arch sm_80". Any other word is (word, None)."""
     pairs: list[tuple[str, str | None]] = []
     words = iter(options)
     for word in words:

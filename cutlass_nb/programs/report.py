@@ -54,7 +54,8 @@ class ProgramFinding:
     kernel : The kernel that it is in, or "" for host code.
     file, line : Where it is, or "" and 0.
     message : What happened and how to fix it, followed by the source lines concerned.
-    suppressed : Whether one of those lines is marked as judged. It is then only counted, and fails nothing.
+    suppressed : Whether one of those lines is in `suppress`, or has the comment "cutlass-nb: ignore". The finding is
+        then only counted, and fails nothing.
     """
 
     kind: str
@@ -67,7 +68,10 @@ class ProgramFinding:
 
 
 class CostlyLine(NamedTuple):
-    """A line's counts, summed over all the emulated launches of its kernel."""
+    """A source line's shared-memory wavefronts and global sectors, actual and ideal, summed over its kernel's launches.
+
+    Launches that only repeated an earlier one are not counted.
+    """
 
     kernel: str
     file: str
@@ -88,7 +92,10 @@ class CostlyLine(NamedTuple):
 
 
 class Journal:
-    """Collects launches, findings and notes while a program runs. `suppress` has places such as "gemm.cu:12"."""
+    """Collects launches, findings and notes while a program runs.
+
+    `suppress` lists source lines, such as "gemm.cu:12". A finding that quotes one of them is marked as suppressed.
+    """
 
     def __init__(self, suppress: Sequence[str]) -> None:
         if odd := [place for place in suppress if not re.fullmatch(r".+:\d+", place)]:
@@ -104,7 +111,10 @@ class Journal:
             self.add_finding(each.kind, each.message, launch.kernel, (each.file, each.line))
 
     def add_finding(self, kind: str, message: str, kernel: str = "", place: tuple[str, int] | None = None) -> None:
-        """Its `place` is by default the first line that the message quotes."""
+        """Records a finding, unless there is one already that differs only in numbers such as threads and addresses.
+
+        `place` is its file and line. The default is the first source line that `message` quotes.
+        """
         quoted = _QUOTED_LINE.findall(message)
         file, line = place or ((quoted[0][0], int(quoted[0][1])) if quoted else ("", 0))
         judged = any(f"{name}:{n}" in self._suppress or SUPPRESSING_COMMENT in text for name, n, text in quoted)
@@ -153,7 +163,7 @@ class ProgramRun:
         return "\n\n".join([*parts, "\n".join(f"note: {note}" for note in self.notes)]).strip()
 
     def to_json(self) -> str:
-        """All of the run but the profiles' traces, as JSON with a `version`."""
+        """The run as JSON text with a `version` field. Profiles keep their counts, but not their traces of accesses."""
         document = {"format": "cutlass-nb run", "version": FORMAT_VERSION, **vars(self)}
         document["costliest_lines"] = [line._asdict() for line in costliest_lines(self.launches)]
         return json.dumps(document, default=_as_json, indent=1) + "\n"
@@ -174,7 +184,10 @@ def label(finding: ProgramFinding) -> str:
 
 
 def tables(run: ProgramRun) -> dict[str, list[tuple[str, ...]]]:
-    """The report's tables by title, each with a row of headings first. Launches of the same shape share a row."""
+    """The report's tables by title, each a list of rows with the headings first.
+
+    Launches with the same kernel, grid, cluster and block share a row.
+    """
     shapes: dict[tuple[str, ...], list[KernelLaunch]] = {}
     for each in run.launches:
         grid = _sizes(each.grid) + (f" in clusters of {_sizes(each.cluster)}" if each.cluster else "")
@@ -193,7 +206,7 @@ def tables(run: ProgramRun) -> dict[str, list[tuple[str, ...]]]:
 
 
 def costliest_lines(launches: Sequence[KernelLaunch]) -> list[CostlyLine]:
-    """The lines that take most wavefronts and sectors beyond the ideal, and after them those that take most in all."""
+    """The ten source lines with the most wavefronts and sectors beyond the ideal. Ties go to the larger total."""
     totals: dict[tuple[str, str, int, str], Counter[str]] = {}
     for launch in launches:
         for line in _innermost(launch.profile.lines if launch.profile and not launch.repeated else ()):
@@ -204,7 +217,10 @@ def costliest_lines(launches: Sequence[KernelLaunch]) -> list[CostlyLine]:
 
 
 def _innermost(lines: Sequence[LineProfile]) -> Iterator[LineProfile]:
-    """The lines that make requests themselves, rather than through the lines of headers that they call."""
+    """The source lines, inlined ones included, that access memory themselves.
+
+    Each line's counts leave out those of the functions inlined into it, so no access is counted twice.
+    """
     for line in lines:
         yield from _innermost(line.inlined)
         if line.requests > sum(each.requests for each in line.inlined):

@@ -1,4 +1,4 @@
-"""`cn.run`: builds a program, starts it in its own process, and serves it until it ends."""
+"""`cn.run`: builds a CUDA program, starts it in its own process, and answers its CUDA calls with the emulator."""
 
 import contextlib
 import os
@@ -110,7 +110,7 @@ def run(
 
 
 class _Output:
-    """One of a program's output streams. Its start is kept, and all of it is passed on to `echo`, if there is one."""
+    """Collects a program's stdout or stderr. It keeps the first 16 MiB, and writes everything to `echo`, if given."""
 
     def __init__(self, echo: IO[str] | None) -> None:
         self.kept, self._echo = bytearray(), echo
@@ -129,7 +129,11 @@ class _Output:
 def _serve(
     executable: Path, argv: list[str], device: EmulatedDevice, streams: list[_Output], timeout: float, attached: bool
 ) -> int:
-    """Runs the program to its end, and returns its exit status, or minus the signal that killed it."""
+    """Runs the program, with `device` answering its CUDA calls. Returns its exit status, or minus the fatal signal.
+
+    `streams` collect its stdout and stderr. If `attached`, it reads our stdin. Raises `CannotGoOn` after `timeout`
+    seconds.
+    """
     with contextlib.ExitStack() as stack:
         ours, theirs = map(stack.enter_context, socket.socketpair())
         files = theirs.fileno(), device.heap.file

@@ -23,7 +23,7 @@ class Status(IntEnum):
 
 
 class FailedCall(Exception):
-    """A call returns an error to the program, as it would on a GPU. The message is the reason, for the report."""
+    """Raised to make a CUDA call return the error `status`, as it would on a GPU. `reason` goes into the report."""
 
     def __init__(self, reason: str, status: int = Status.INVALID_VALUE) -> None:
         super().__init__(reason)
@@ -31,7 +31,7 @@ class FailedCall(Exception):
 
 
 class CannotGoOn(Exception):
-    """The program must be ended, because on a GPU it would hang, or would do something that cannot be emulated."""
+    """Raised to stop the program: it would hang on a GPU, has run too long, or needs what cannot be emulated."""
 
 
 def cuda_text(function: str, status: int) -> bytes:

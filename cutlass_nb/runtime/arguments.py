@@ -1,4 +1,7 @@
-"""Converts Python arguments to a kernel's parameters: by value where the type is known, and otherwise not at all."""
+"""Converts Python arguments to the bytes of a kernel's parameters.
+
+A number is converted to the parameter's C++ type where that is known. Otherwise the argument's own bytes are passed.
+"""
 
 import math
 import numbers
@@ -21,9 +24,10 @@ _POINTER_BYTES = 8
 
 @dataclass(frozen=True, eq=False)
 class ArrayReference:
-    """A part of an argument that only a back end can fill in, because it holds the address of `array`.
+    """A placeholder in an argument for the address of `array`, which the GPU or emulator fills in at launch.
 
-    It is a plain pointer; or, with a `geometry`, a tensor map; or, if also `indirect`, a pointer to that tensor map.
+    It stands for a plain pointer; or, with a `geometry`, for a tensor map of the array; or, if also `indirect`, for a
+    pointer to that tensor map. `name` is the argument's, for messages.
     """
 
     name: str
@@ -67,7 +71,7 @@ def _pointer(parameter: Parameter, name: str, value: Any, pointee: dtypes.Elemen
 
 
 def _holds(dtype: np.dtype, element: dtypes.ElementType, any_sign: bool) -> bool:
-    """Whether the memory of an array of `dtype` can be read as `element`s."""
+    """Whether an array of `dtype` may be passed for a pointer to `element`. `any_sign` ignores integers' signedness."""
     if dtype.kind == "c":  # cuComplex is a float2
         return element.lanes == 2 and np.finfo(dtype).dtype == element.dtype
     if element.name.startswith("float8") and dtype == np.uint8:  # CUDA's own storage type for them
@@ -76,7 +80,7 @@ def _holds(dtype: np.dtype, element: dtypes.ElementType, any_sign: bool) -> bool
 
 
 def _vector(parameter: Parameter, element: dtypes.ElementType, value: Any) -> bytes:
-    """The bytes of a number, or of a short vector such as a `float2`, from as many numbers."""
+    """The bytes of `value` as an `element`: a scalar from a number, or a vector such as `float2` from a sequence."""
     if isinstance(value, np.ndarray | np.void) and value.dtype.names:
         return _raw(parameter, value)
     if element.lanes == 1:
@@ -118,7 +122,10 @@ def _number(parameter: Parameter, element: dtypes.ElementType, value: Any) -> by
 
 
 def _raw(parameter: Parameter, value: Any) -> bytes:
-    """The bytes of a value whose type is unknown here. A Python number has none, unless it is zero."""
+    """The bytes of `value`, unconverted, for a parameter whose type is unknown, such as a struct.
+
+    It must be bytes or a NumPy value of the parameter's size, or 0 for all zeros. Otherwise it raises `LaunchError`.
+    """
     if type(value) is int and value == 0:
         return bytes(parameter.size)
     if not isinstance(value, bytes | np.generic | np.ndarray):

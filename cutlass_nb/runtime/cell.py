@@ -1,4 +1,4 @@
-"""The kernels of a `%%cuda` cell, and what their names stand for after it has failed."""
+"""Compiles the kernels of a `%%cuda` cell, and defines the placeholder that replaces them if the cell fails."""
 
 import functools
 import numbers
@@ -44,7 +44,7 @@ class FailedCellError(CompileError):
 
 
 class FailedKernel(Kernel):
-    """Takes the place of a kernel whose cell has failed, so that old code cannot pass for new. Any use raises."""
+    """Replaces a kernel whose cell has failed, so that its old version cannot run by mistake. Any use raises."""
 
     def __init__(self, message: str) -> None:
         self._message = message

@@ -44,7 +44,10 @@ __global__ void cn_offsets(layout_probe::Problem problem, void* description, lon
 
 @dataclass(frozen=True, repr=False)
 class CppLayout(FormulaLayout):
-    """The offsets that a piece of C++ gave."""
+    """A layout made by `from_cpp`: a table of the offsets that the C++ `text` gave at every coordinate of `extent`.
+
+    `table` holds them as int64, in row-major order. `bits` is the element's width, if the C++ type tells it.
+    """
 
     text: str
     extent: tuple[int, ...]
@@ -149,6 +152,10 @@ def _compile(text: str, source: str, backend: str | None) -> Kernel:
 
 
 def _checked_sizes(text: str, found: np.void, extent: tuple[int, ...], stride: tuple[int, ...]) -> tuple[int, ...]:
+    """The extent of the compiled layout `text`. Raises `Error` if the user's `extent` or `stride` does not suit it.
+
+    `found` is the layout's description of itself, which the probe kernel wrote as a `_PROBLEM` record.
+    """
     sizes = tuple(map(int, found["sizes"][: found["rank"]]))
     if (wanted := found["extents_wanted"]) and len(extent) != wanted:
         raise Error(f"`{text}` needs an extent of length {wanted}, but was given {extent or 'none'}.")

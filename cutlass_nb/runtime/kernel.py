@@ -28,7 +28,7 @@ class Kernel:
     Parameters
     ----------
     source
-        CUDA C++. It may be a whole .cu file: host code is set aside, and `log` lists it.
+        CUDA C++. It may be a whole .cu file: host code is left out, and `log` lists it.
     name
         The `__global__` function, as C++ names it, with any namespace and template arguments.
     options
@@ -99,7 +99,10 @@ class Kernel:
         return kernel
 
     def _prepare(self, build: Callable[[chips.Architecture], Build], arch: str | None, backend: str | None) -> None:
-        """Builds for the current device. `build` is kept, in case a GPU of another architecture becomes current."""
+        """Chooses the back end, and compiles by calling `build` with `arch`, or else the current device's architecture.
+
+        `build` is kept, in case a GPU of another architecture becomes current.
+        """
         self.backend = device.choose_backend(backend)
         self._build = functools.cache(build)
         self._requested_arch = None if arch is None else chips.Architecture.parse(arch)

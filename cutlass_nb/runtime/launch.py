@@ -1,4 +1,4 @@
-"""A launch as both back ends take it, and the checks that its grid, block, cluster and shared memory must pass."""
+"""`Launch`, which a GPU or the emulator runs, and the checks on its grid, block, cluster and shared memory."""
 
 import math
 import operator
@@ -52,7 +52,7 @@ def checked_launch(build: Build, name: str, grid: Any, block: Any, args: Any, sh
 
 
 def block_number(index: Any, grid: Dim3) -> int:
-    """The linear number of a block that is given by that number or by its `blockIdx`."""
+    """The linear number, x fastest, of the block of `grid` that `index` names: that number itself, or a `blockIdx`."""
     sizes = grid if hasattr(index, "__len__") else (math.prod(grid),)
     position = _integers(index)
     if not 1 <= len(position) <= 3 or not all(0 <= each < size for each, size in zip(position, sizes, strict=False)):
@@ -78,7 +78,11 @@ def check_block(build: Build, name: str, block: Dim3) -> None:
 
 
 def check_cluster(build: Build, name: str, grid: Dim3, asked: Dim3 | None, most: int) -> None:
-    """Raises `LaunchError` unless the cluster, as asked for or declared, tiles the grid and has up to `most` blocks."""
+    """Raises `LaunchError` unless the cluster shape divides `grid` and has at most `most` blocks.
+
+    The shape is the `__cluster_dims__` of the kernel `name`, or else `asked`, the one given at launch. If there are
+    both, they must agree.
+    """
     declared = build.block_limits.get("reqnctapercluster")
     if asked and declared and asked != declared:
         raise LaunchError(f"cluster is {asked}, but the __cluster_dims__ of {name} are {declared}. Leave cluster out.")
@@ -102,7 +106,10 @@ def _integers(value: Any) -> list[int]:
 
 
 def dim3(name: str, value: Any, limits: Dim3) -> Dim3:
-    """One to three integers as an (x, y, z). Raises `LaunchError` if they are not within `limits`."""
+    """`value`, one to three integers, padded with 1s to an (x, y, z).
+
+    Raises `LaunchError` unless each is from 1 to its limit. `name`, such as "grid", is for the message.
+    """
     sizes = _integers(value)
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{name} is {value!r}. Give one to three integers, as in (16, 16); divide with //, not /.")

@@ -39,7 +39,10 @@ class CudaMagic:
         self._cell_id = getattr(info, "cell_id", None)
 
     def _after_cell(self, result: Any) -> None:
-        """A cell can fail without reaching the magic, as when a comment comes before its `%%cuda`."""
+        """IPython's hook after any cell: if a `%%cuda` cell has failed, replaces its kernels with `FailedKernel`s.
+
+        It is needed because a cell can fail without reaching the magic, as when a comment comes before its `%%cuda`.
+        """
         if result is None or result.info is None or result.success:
             return
         text, was_cuda = result.info.raw_cell, self._cell_id and self._cell_id in self._origins.values()
@@ -47,7 +50,10 @@ class CudaMagic:
             self._withdraw(text, result.error_before_exec or result.error_in_exec)
 
     def _withdraw(self, text: str, error: BaseException) -> None:
-        """Replaces the kernels that a failed cell would define, and those that it defined when it last ran."""
+        """Binds the names of a failed cell's kernels to `FailedKernel`s that report `error`.
+
+        Those are the kernels in the cell's `text`, and those that it defined when it last ran.
+        """
         namespace = self._shell.user_ns
         code = only_code(text if text.rfind("/*") <= text.rfind("*/") else text.replace("/*", ""))  # if left open
         live = {name for name in self._origins if isinstance(namespace.get(name), Kernel | Template)}

@@ -16,7 +16,10 @@ from cutlass_nb.runtime.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class TensorMap:
-    """Made by `tensor_map`. It refers to the array's memory, which a launch reads or writes as it is then."""
+    """A TMA descriptor (`CUtensorMap`) to pass to a kernel, made by `tensor_map`.
+
+    It holds no copy of the array: each launch reads or writes the array's own memory.
+    """
 
     geometry: TensorMapGeometry
     memory: Array = field(repr=False)
@@ -72,7 +75,7 @@ def driver_fields(geometry: TensorMapGeometry, dtype: Any) -> tuple[int, Sequenc
 
 
 def encode(geometry: TensorMapGeometry, dtype: Any, address: int) -> bytes:
-    """The map as a GPU's driver encodes it."""
+    """The 128 bytes of the `CUtensorMap` for an array of `dtype` at the device `address`. It needs a GPU's driver."""
     from cuda.bindings import driver
 
     data_type, shape, strides, box = driver_fields(geometry, dtype)

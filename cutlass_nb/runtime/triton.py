@@ -49,7 +49,10 @@ def from_triton(function: Any) -> "TritonKernel":
 
 
 class TritonKernel:
-    """Made by `from_triton`. Like Triton, it compiles again for each new combination of types and constants."""
+    """A `@triton.jit` function that runs in the emulator, made by `from_triton`. Launch it with `kernel[grid](...)`.
+
+    Like Triton, it compiles again for each new combination of argument types and constants.
+    """
 
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -84,7 +87,7 @@ class TritonKernel:
 
 @dataclass
 class _AsTensor:
-    """An array, with the two members by which Triton knows a tensor."""
+    """Wraps an array so that Triton takes it for a tensor, which needs only `dtype` and `data_ptr()`."""
 
     array: Any
     dtype: np.dtype
@@ -125,7 +128,11 @@ def _for_triton(value: Any) -> Any:
 
 
 def _arguments(type: Any, value: Any, descriptors: Iterator[dict[str, Any]]) -> Iterator[Any]:
-    """The PTX's arguments for one of Triton's. A constant has none, and a tuple or a tensor descriptor has several."""
+    """Yields the PTX kernel's arguments for one Triton argument `value`, whose Triton type is `type`, such as "i32".
+
+    A constant has none, and a tuple or a tensor descriptor has several. `descriptors` yields the compiler's metadata
+    (block size and swizzle) for each tensor descriptor in turn.
+    """
     if isinstance(type, tuple):
         for pair in zip(type, value, strict=True):
             yield from _arguments(*pair, descriptors)

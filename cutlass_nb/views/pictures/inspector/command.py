@@ -13,7 +13,10 @@ from cutlass_nb.views.scene import printable
 
 
 def report_of(text: str, options: Namespace) -> Report:
-    """Inspects `text` as the command's flags say, and prints the result. Raises `cn.Error` if there is none."""
+    """Inspects the layout in `text` as the flags in `options` say, prints the report, and returns it.
+
+    Raises `cn.Error` if the text cannot be read or a flag is wrong.
+    """
     flags = {name: getattr(options, name) or "" for name in ("pick", "values", "extent", "stride", "modes")}
     form = Inputs(text, element=options.dtype or "", accesses=", ".join(options.access), stage=options.stage, **flags)
     report, listed = inspect(form, command_line=True), list(entries(Inputs(text)))
@@ -32,7 +35,7 @@ def report_of(text: str, options: Namespace) -> Report:
 
 
 def picture_of(report: Report, options: Namespace) -> Explorer:
-    """The picture that the flags ask for, under the verdict if there is one."""
+    """The picture of `report` that the flags in `options` ask for, under its bank-conflict verdict if it has one."""
     offered = pictures(report)
     name = options.picture or (next(iter(offered)) if options.access else "layout")
     if name not in offered:

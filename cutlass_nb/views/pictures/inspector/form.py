@@ -1,4 +1,4 @@
-"""The inspector's form, and what its text spells: the objects in it, the chosen one, and what that still lacks."""
+"""Reads the layout inspector's form: the objects in the pasted text, the chosen one, and the inputs that it needs."""
 
 import functools
 import re
@@ -22,7 +22,7 @@ _LONGEST_LABEL = 72
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the user has typed, field by field. All but `layout` may be blank, and apply only where it leaves a gap.
+    """What the user has typed, field by field. All but `layout` may be blank, and none overrides the text.
 
     Attributes
     ----------
@@ -62,16 +62,17 @@ class FieldError(Error):
 
 
 def entries(form: Inputs) -> dict[str, Found]:
-    """The objects in the pasted text by their labels, from the likeliest shared-memory tile to the unreadable ones.
+    """The layouts, tiled copies and other objects in the pasted text, by their labels in the inspector's menu.
 
-    The labels and their order depend on the text alone. The form's other fields only fill the objects' gaps.
+    The likeliest shared-memory tile comes first, and unreadable objects last. The labels and their order depend on the
+    text alone. The form's other fields only supply what the text omits, such as an extent.
     """
     filled = {(each.line, each.text): each for each in _parsed(form.layout, *_gap_fillers(form))}
     return {label: filled.get((each.line, each.text), each) for label, each in _labelled(form.layout).items()}
 
 
 def chosen(form: Inputs) -> Found:
-    """The entry that the form's `pick` names."""
+    """The object of the pasted text that `form.pick` names, or the first of `entries` if that is blank."""
     listed = entries(form)
     if form.pick and form.pick not in listed:
         raise FieldError("pick", f"The text has no {form.pick!r:.80}. It has: {', '.join(listed)}.")
@@ -79,7 +80,10 @@ def chosen(form: Inputs) -> Found:
 
 
 def accesses(form: Inputs) -> list[Any]:
-    """The form's accesses, for `cn.analysis.diagnose`. Those that refer to the pasted text are replaced by objects."""
+    """The accesses in the form's accesses field, as a list for `cn.analysis.diagnose`.
+
+    One that names something in the pasted text, such as a tiled copy, becomes that object. The others stay text.
+    """
     made = []
     for part in split_accesses(form.accesses):
         found, operand = _referred_to(form, part)
@@ -95,12 +99,12 @@ def accesses(form: Inputs) -> list[Any]:
 
 
 def lack_of(found: Found | None) -> str:
-    """The field that must be filled in before an entry can be read: "values", "extent", "element", or else ""."""
+    """The field that must be filled in before `found` can be read: "values", "extent", "element", or "" for none."""
     return found.error.field.removesuffix("_bits") if found and isinstance(found.error, MissingInput) else ""
 
 
 def needed_values(form: Inputs) -> list[str]:
-    """The names of the `?`s and undefined constants that the chosen entry and the accesses depend on."""
+    """The names of the `?`s and undefined constants that the chosen object and the accesses depend on."""
     bare = Inputs(form.layout, form.pick)
     used: list[Any] = [chosen(bare)]
     with suppress(FieldError):
@@ -109,7 +113,10 @@ def needed_values(form: Inputs) -> list[str]:
 
 
 def gaps(form: Inputs) -> set[str]:
-    """The fields, of "values", "extent", "stride" and "element", that the form has a use for."""
+    """The fields, of "values", "extent", "stride" and "element", that supply something which the pasted text omits.
+
+    A field is listed whether or not it has been filled in. The inspector hides the others.
+    """
     try:
         untyped, unsized = chosen(replace(form, element="")), chosen(replace(form, extent="", stride=""))
     except FieldError:  # a field holds nonsense, so keep them all on show
@@ -129,9 +136,10 @@ def assignments(values: str) -> list[str]:
 
 
 def _referred_to(form: Inputs, access: str) -> tuple[Found | None, str]:
-    """The object that an access stands for if it uses names from the pasted text, and the MMA operand that it asks for.
+    """The object of the pasted text that `access` refers to, or None; and the MMA operand that it names, or "".
 
-    The access may be a label, as in "copyA" or "mma.B", or an expression, as in "make_tiled_copy_A(atom, mma)".
+    The access may be a label, as in "copyA" or "mma.B" (operand "B"), or an expression over the text's names, as in
+    "make_tiled_copy_A(atom, mma)".
     """
     label, operand = re.fullmatch(r"\s*(.*?)(?:\.([ABCabc]))?\s*", access, re.DOTALL).groups("")  # type: ignore[union-attr]
     if label in (listed := entries(form)):
@@ -148,7 +156,10 @@ def _referred_to(form: Inputs, access: str) -> tuple[Found | None, str]:
 
 @functools.lru_cache(maxsize=2)
 def _labelled(text: str) -> dict[str, Found]:
-    """The entries of a text that is read alone, in the order of `entries`. A name that is used twice gains its line."""
+    """The objects in the pasted `text` by menu label, the likeliest shared-memory tile first. No other field is used.
+
+    A label is the object's name, or the start of its text. One that occurs twice gains its line number.
+    """
     found, lines = _parsed(text), ["", *text.rstrip().split("\n")]
     comments = {number for number, line in enumerate(lines) if line.lstrip().startswith(("//", "# "))}
     live = {each.name for each in found if each.name and each.line not in comments}
@@ -163,8 +174,10 @@ def _labelled(text: str) -> dict[str, Found]:
 
 
 def _rank(found: Found, last_line: int) -> tuple[bool, ...]:
-    """Sorts first what the user most likely wants: a layout that ends the paste with no name, or else a tile in shared
-    memory, going by its pointer or by its name. Among tiles, those that need nothing more come first.
+    """A sort key for the objects of a pasted text, lowest for the one that the user most likely wants to inspect.
+
+    First comes an unnamed layout that ends on `last_line`, the text's last. Then come tiles in shared memory, going by
+    their pointers or names, with those that need no more input first. Unreadable objects come last.
     """
     layout = found.value if isinstance(found.value, Layout) else None
     is_asked = layout is not None and not found.name and found.line + found.text.count("\n") == last_line
@@ -194,7 +207,7 @@ def _gap_fillers(form: Inputs) -> tuple[Any, ...]:
 def _parsed(
     text: str, extent: Any = None, stride: Any = None, bits: int | None = None, values: str = ""
 ) -> list[Found]:
-    """`parse_all`, remembered, because every control of the form asks about the same text."""
+    """`parse_all`, cached because every control of the form asks about the same text. Errors become `FieldError`s."""
     try:
         return parse_all(text, extent, stride, bits, values=values)
     except Error as error:  # the other arguments have been checked

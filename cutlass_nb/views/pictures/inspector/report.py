@@ -30,7 +30,7 @@ _FLAGS = {"element": "dtype", "accesses": "access"}  # where the command's flag 
 
 @dataclass(frozen=True)
 class Report:
-    """What the inspector has to say about a form.
+    """The result of inspecting a layout: its bank conflicts and a fix, or else why they could not be found.
 
     Attributes
     ----------
@@ -55,7 +55,10 @@ class Report:
 
 @functools.lru_cache(maxsize=4)
 def inspect(form: Inputs, command_line: bool = False) -> Report:
-    """Reads the form, and judges its layout. Messages name the form's boxes, or on the `command_line` the flags."""
+    """Finds the bank conflicts of the form's layout, and a fix. Mistakes in the form are reported, not raised.
+
+    Messages name the form's boxes, or with `command_line` the flags of `cutlass-nb show`.
+    """
 
     def field(name: str) -> str:
         return f"--{_FLAGS.get(name, name)}" if command_line else f"the {name} box"
@@ -86,11 +89,14 @@ def inspect(form: Inputs, command_line: bool = False) -> Report:
 
 
 class _NoVerdict(FieldError):
-    """Raised when the layout can be drawn, but a verdict would rest on a guess at one field."""
+    """Raised when the layout can be drawn, but counting its bank conflicts would need a guess at the form's `field`."""
 
 
 def _judged(form: Inputs, report: Report, found: Found, field: Callable[[str], str]) -> Report:
-    """Adds the verdict on a layout to its report. `field` gives the words that name a field of the form."""
+    """`report` with the bank-conflict verdict and the fix for the object `found`, or with why it gets no verdict.
+
+    `field` turns a field's name into words for a message, such as "the extent box" or "--extent".
+    """
     layout = found.value
     if not isinstance(layout, Layout):
         advice = f"To count its bank conflicts, inspect a shared-memory layout with this in {field('accesses')}."
@@ -117,7 +123,10 @@ def _judged(form: Inputs, report: Report, found: Found, field: Callable[[str], s
 
 
 def _assumptions(form: Inputs, diagnosis: Diagnosis, field: Callable[[str], str]) -> Iterator[Remark]:
-    """What the verdict rests on: the tile's size, element and modes, and the accesses. It says how to change each."""
+    """Remarks that state what the verdict assumes (the tile's size, element, modes and accesses) and how to change it.
+
+    `field` turns a field's name into words for a message, such as "the extent box" or "--extent".
+    """
     tile, used = diagnosis.tile, gaps(form)
     origin = {name: f" (from {field(name)})" * bool(name in used and getattr(form, name)) for name in _SIZE_FIELDS}
     words = f"The tile is {times(tile.layout.extent)}{origin['extent']}, of {tile.bits}-bit elements{origin['element']}"
@@ -138,7 +147,10 @@ def _assumptions(form: Inputs, diagnosis: Diagnosis, field: Callable[[str], str]
 
 
 def _has_thread_mode(layout: Any) -> bool:
-    """Whether the strides of mode 0 fall, as those of an MMA's threads do, and those of a tile's rows do not."""
+    """Whether `layout` looks like a thread-value layout rather than a tile in memory.
+
+    The sign is that the strides of mode 0 are not in rising order, as with an MMA's threads and unlike a tile's rows.
+    """
     if not may_map_threads(layout):
         return False
     strides = [stride for stride in leaves(layout.stride[0]) if stride]
@@ -151,7 +163,11 @@ def _is_access(thing: Any) -> bool:
 
 
 def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
-    """A sentence on the fix, and code that can replace the entry in the pasted `text`. A print is answered in C++."""
+    """Two remarks, if the diagnosis has a fix: a sentence on it, and code to replace `found` in the pasted `text`.
+
+    The code is in the notation of `found`. It is C++ if `found` is CuTe's printed output, or its notation cannot
+    express the fix.
+    """
     if not (fix := diagnosis.fix):
         return
     words, code = f"Fix: {fix.change}.", fix.cpp
@@ -177,7 +193,7 @@ def _fix(diagnosis: Diagnosis, found: Found, text: str) -> Iterator[Remark]:
 
 
 def _index_function(name: str, layout: Any) -> str:
-    """A CUDA function that gives an element's offset in the fixed layout of a plain C array."""
+    """The CUDA source of `<name>_index`, which gives an element's offset under `layout`, for the C array `name`."""
     strides, result = leaves(getattr(layout, "inner", layout).stride), "i"
     if isinstance(layout, ComposedLayout):
         swizzle: Any = layout.on_elements().outer
@@ -188,7 +204,7 @@ def _index_function(name: str, layout: Any) -> str:
 
 
 def _spellings(thing: Any) -> Iterator[str]:
-    """The object in each notation that can express it, as lines of a note."""
+    """Yields `thing`, a layout, tiled copy or the like, in each notation that can express it, under a heading."""
     texts: dict[str, str] = {}
     is_tiled = hasattr(thing, "partition_S") or hasattr(thing, "partition_C")  # Triton would write only one side of it
     for dialect, title in _NOTATIONS.items():

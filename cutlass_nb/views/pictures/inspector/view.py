@@ -105,20 +105,27 @@ def inspector(text: str = "sA: (_16,_64):(_64,_1)", dtype: Any = "half", extent:
 
 
 def _is_unreadable(form: Inputs) -> bool:
-    """Whether the text is one thing that cannot be read, whatever the other boxes hold. It may be half typed."""
+    """Whether the pasted text is a single object with an error that no other box can cure, as when it is half typed."""
     found, *others = entries(Inputs(form.layout)).values()
     return bool(found.error) and not lack_of(found) and not others
 
 
 def _with_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Adds "name=" to the values box for each name that is needed and has no value."""
+    """The change to the values box that adds "name=" for each constant that is needed and has no value yet.
+
+    `values` holds the setting of every control, by name, and so does the result for the one that changes.
+    """
     form = _form(values)
     given = {part.partition("=")[0].strip(): part for part in assignments(form.values)}
     return {"values": ", ".join(({name: f"{name}=" for name in needed_values(form)} | given).values())}
 
 
 def _after_paste(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Empties the boxes that were filled in for another layout, and lists the values that this one needs."""
+    """The controls to change, with their new settings, after another layout is pasted or picked.
+
+    Boxes that were filled in for the previous layout are emptied, and the values box lists the constants that this one
+    needs. `values` holds the current setting of every control.
+    """
     if _is_unreadable(form := _form(values)):
         return {}
     wanted = {name for each in entries(Inputs(form.layout)).values() for name in getattr(each.error, "names", ())}
@@ -144,7 +151,7 @@ def _form(values: Mapping[str, Any]) -> Inputs:
 
 
 def _options(view: Explorer, name: str) -> Any:
-    """The options of a picture's own control, with a menu's default first. Empty if it has no such control."""
+    """The choices that the control `name` of `view` offers, with a menu's default first. Empty if it is absent."""
     if not (control := view.controls.get(name)) or not control.options:
         return ()
     return list(dict.fromkeys([control.value, *control.options])) if isinstance(control.value, str) else control.options
@@ -155,13 +162,19 @@ def _all_stages(values: Mapping[str, Any]) -> Report:
 
 
 def _if_layout(values: Mapping[str, Any]) -> tuple[()] | None:
-    """Hides a box unless a layout of memory is being inspected."""
+    """Whether to show the accesses box, as `Control.narrow` answers: None shows it, and () hides it.
+
+    It is hidden when the inspected object is not a memory layout, but a tiled copy, say.
+    """
     found = _all_stages(values).found
     return () if found and not isinstance(found.value, Layout) else None
 
 
 def _if_modes(values: Mapping[str, Any]) -> tuple[()] | None:
-    """Hides the modes box if the layout is a plain matrix, and there is nothing to choose."""
+    """Whether to show the modes box, as `Control.narrow` answers: None shows it, and () hides it.
+
+    It is hidden when it is blank and the layout is a plain matrix, so that there are no modes to choose from.
+    """
     report = _all_stages(values)
     tile, layout = report.diagnosis and report.diagnosis.tile, report.found and report.found.value
     has_choice = (tile.description or len(tile.choices) > 1) if tile else isinstance(layout, Cute) and layout.rank > 2
@@ -169,13 +182,16 @@ def _if_modes(values: Mapping[str, Any]) -> tuple[()] | None:
 
 
 def _stages(values: Mapping[str, Any]) -> list[Any]:
-    """The entries of the stage menu."""
+    """The entries of the stage menu: "worst", and each pipeline stage's number if the tile has several."""
     stages = diagnosis.tile.stages if (diagnosis := _all_stages(values).diagnosis) else 1
     return [_WORST, *(range(stages) if stages > 1 else ())]
 
 
 def pictures(report: Report) -> dict[str, Callable[[], Explorer]]:
-    """Functions that make each picture that a report can have, by its name in `PICTURES`, the most telling first."""
+    """The pictures available for `report`, by their names in `PICTURES`, the most useful first.
+
+    Each is given as a function that makes the view when it is first called.
+    """
     if not (found := report.found):
         return {"layout": lambda: Explorer(lambda: Scene("", [], Palette("", 0)))}
     thing, diagnosis = found.value, report.diagnosis
@@ -210,7 +226,10 @@ def under_verdict(report: Report, scene: Scene) -> Scene:
 
 
 def _requests_view(cost: Conflicts, heading: str) -> Explorer:
-    """An access on the tile and over the banks, with a frame for each warp request, starting at the worst."""
+    """A view of one access's lanes on the tile and on the banks, with a frame for each warp request.
+
+    It starts at the request with the worst conflict. `heading` begins each frame's title.
+    """
     requests = len(cost.addresses)
 
     def build(step: int) -> Scene:
@@ -224,7 +243,10 @@ def _requests_view(cost: Conflicts, heading: str) -> Explorer:
 
 
 def _layout_view(layout: Layout, bits: int | None) -> Explorer:
-    """A layout beside its memory, with a frame for each slice if it has more than two axes."""
+    """A view of `layout` beside its order in memory, for elements of `bits` bits.
+
+    If the layout has more than two axes, there is a frame for each two-dimensional slice.
+    """
     part = LayoutSlice.of(layout, bits)
     sizes = {name: len(control.options or ()) for name, control in part.sliders.items()}
     steps = min(math.prod(sizes.values()), 2**31 - 1)
