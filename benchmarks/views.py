@@ -76,7 +76,7 @@ def time_inspector(notebook: lab.Lab) -> None:
         text = f"using Tile{number} = Layout<Shape<_128, _64, _4>, Stride<_64, _1, _8192>>;"
         pastes.append(box.evaluate(PASTE, [text, f"using Tile{number} = ComposedLayout<Swizzle<3, 3, 3>"]))
     print(f"The inspector, from pasting a 128×64×4 tile to its verdict on screen: {statistics.median(pastes):.0f} ms")
-    print(f"  (slowest of {len(pastes)}: {max(pastes):.0f} ms)")
+    print(f"  (median of {len(pastes)}; fastest {min(pastes):.0f} ms, slowest {max(pastes):.0f} ms)")
 
 
 def measure_reruns(notebook: lab.Lab, side: int) -> None:
