@@ -122,7 +122,7 @@ class Declaration:
 
 
 def declarations(source: str) -> list[Declaration]:
-    """Everything that `source` declares at namespace scope, in order."""
+    """The declarations of `source`, in order, including those inside namespaces but not the members of classes."""
     return list(_split(Declaration(0, only_code(source))))
 
 
@@ -151,7 +151,11 @@ def bare_name(name: str) -> str:
 
 
 def _split(body: Declaration) -> Iterator[Declaration]:
-    """The declarations in the body of a file or a namespace."""
+    """Yields the declarations in `body`, the text of a file or the inside of a namespace or class, in order.
+
+    A nested namespace or `extern "C"` block is replaced by the declarations inside it. A class or a function is one
+    declaration, and so is a macro call that has no semicolon.
+    """
     hollow, start = _hollow(body.code), 0
     for end in re.finditer(r";|\}(?!\s*[,{])|\Z", hollow):  # a constructor's `: x{1}, y{2} {` goes on
         if macro := _MACRO_CALLS.match(hollow, start, end.end()):  # with no semicolon, it seems to run on

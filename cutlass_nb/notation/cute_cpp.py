@@ -391,7 +391,9 @@ defines("ArrayEngine", types=True)(
 def _tensor(*values: Any, template: tuple, name: str, context: Context, offset: Any = 0, **named: Any) -> Any:
     """Evaluates `make_tensor(pointer, layout)` or `(pointer, shape, stride)`, and returns the tensor's layout.
 
-    `make_tensor<T>(layout)`, which has no pointer, is a tensor in registers.
+    A tensor is represented by a layout that also carries its pointer's element width, memory space and swizzle.
+    `make_tensor<T>(layout)`, which has no pointer, is a tensor in registers. `offset` is the starting offset in the
+    tensor-layouts library's `Tensor(layout, offset=...)`.
     """
     arguments = (*template, *values, *named.values())
     if name == "Tensor" and len(arguments) == 1:  # as tensor-layouts writes it
