@@ -18,6 +18,13 @@ struct Job {
   int rows, columns, padded_columns, blocks;
 };
 
+// The empty asm keeps this an addition. Left alone, the compiler works out each address with a 64-bit multiplication,
+// and those would take longer than the copying.
+template <class T> __device__ void advance(T*& pointer, i64 step) {
+  pointer += step;
+  asm("" : "+l"(pointer));
+}
+
 __device__ void copy_tile(const Element* from, Element* to, const Job& job, u32 block) {
   __shared__ Element tile[kTile][kTile + 4 / sizeof(Element)];
   const u32 across = ceil_div(job.padded_columns, kTile), down = ceil_div(job.rows, kTile);
@@ -34,11 +41,11 @@ __device__ void copy_tile(const Element* from, Element* to, const Job& job, u32 
   const i64 slow_step = transposes ? job.from.column : job.from.row;
   const int slow_end = fast >= (transposes ? rows : columns) ? 0 : transposes ? columns : rows;
   from += fast * fast_step + slow * slow_step;
-  Element held[kPasses];
+  Element held[kPasses] = {};
   follow_previous_kernel();
   #pragma unroll
-  for (int pass = 0; pass < kPasses; ++pass)
-    held[pass] = slow + pass * kPassRows < slow_end ? __ldcs(from + pass * kPassRows * slow_step) : 0;
+  for (int pass = 0; pass < kPasses; ++pass, advance(from, kPassRows * slow_step))
+    if (pass * kPassRows < slow_end - slow) held[pass] = __ldcs(from);
 
   if (transposes) {
     #pragma unroll
@@ -51,8 +58,8 @@ __device__ void copy_tile(const Element* from, Element* to, const Job& job, u32 
   if (column + fast >= job.padded_columns) return;
   to += slow * job.to.row + fast * job.to.column;
   #pragma unroll
-  for (int pass = 0; pass < kPasses; ++pass)
-    if (slow + pass * kPassRows < rows) to[pass * kPassRows * job.to.row] = held[pass];
+  for (int pass = 0; pass < kPasses; ++pass, advance(to, kPassRows * job.to.row))
+    if (pass * kPassRows < rows - slow) __stwb(to, held[pass]);
 }
 
 extern "C" __global__ __launch_bounds__(kThreads) void repack(
