@@ -48,7 +48,11 @@ class Framework:
         return contextlib.nullcontext()
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[], Any]:
-        """A function that makes an uninitialised array of this framework on the device that is current now."""
+        """Returns a function of no arguments that allocates a new, uninitialised GPU array of this framework.
+
+        Call it with the same device current as now: CuPy's allocates on the device that is current at each call, and
+        PyTorch's on the one that is current now.
+        """
         cupy, size = device.cupy(), math.prod(shape) * dtype.itemsize
         return lambda: cupy.ndarray(shape, dtype, cupy.cuda.alloc(size))  # cupy.empty refuses fp8
 

@@ -108,13 +108,17 @@ class _BitMatrix:
         return _Stack(stack.allocate(kind, zeroed).buffer, stack, kind)
 
     def rows(self, matrix: Packed) -> Array:
-        """The buffer as [matrix of the batch, row or column, 32-bit word]."""
+        """Views the bits of `matrix` as uint32 words, shaped [matrix of the batch, row or column, word along K]."""
         count = matrix.shape[self.column_major] // max(self.size, 1)
         return matrix.buffer.view(np.uint32).reshape(count, self.size, _stride(matrix) // _WORD_BITS)
 
 
 class _Stack(Packed):
-    """A `Packed` matrix of bits into which a whole batch can be copied. Each copy also clears the padding."""
+    """A batch of bool matrices, packed eight elements to a byte and stored one after another as a single matrix.
+
+    Writing a [..., rows, columns] array to it packs the whole batch. That also zeroes the bits that pad each row (or
+    column, if it is column-major) to whole 16-byte vectors, so that they add nothing to the kernel's counts.
+    """
 
     def _write(self, matrix: Array) -> None:
         module, rows = self._kind.module, matrix.swapaxes(-1, -2) if isinstance(self.layout, ColumnMajor) else matrix

@@ -94,15 +94,21 @@ class LayoutSlice:
         return whole if math.prod(whole) <= MAX_CELLS and max(whole) <= 2**13 else tuple(min(n, _CORNER) for n in whole)
 
     def coordinate(self, **position: int) -> dict[str, np.ndarray]:
-        """The layout's coordinate at each cell of the grid, by axis name, with the sliders at `position`."""
+        """Maps each axis's name to an array of every cell's index on that axis. The arrays broadcast to `shape`.
+
+        `position` gives the index on each axis that has a slider, by name. It is 0 by default.
+        """
         down, across = np.indices(self.shape, sparse=True)
         parts = (down, across) if self.layout.rank > 1 else (down * self.whole_shape[1] + across,)
         drawn = dict(zip(self.drawn, parts, strict=True))
         return {name: drawn.get(axis, np.full((1, 1), position.get(name, 0))) for axis, name in enumerate(self.names)}
 
     def grid(self, title: str, colour: str, coordinate: dict[str, np.ndarray]) -> Grid:
-        """A grid with a cell for each `coordinate`, labelled with its offset. The tooltip works out the offset's
-        formula, and `colour` is one of `COLOURS`.
+        """Returns a grid of the layout's elements, each with a tooltip that shows how its offset is computed.
+
+        `coordinate` maps each axis's name to an array of every cell's index on that axis, as `self.coordinate()` does.
+        `colour` is what the cells are coloured by: "offset", "bank", "vector", "thread", "row" or "column". A cell's
+        label is its offset, or its bank or thread if it is coloured by that.
         """
         layout = self.layout
         empty = coordinate[self.names[0]] >= layout.extent[0] if layout.rank == 1 else False
