@@ -34,7 +34,7 @@ def build_from_ptx(ptx: str, name: str | None, device: Architecture) -> Build:
         parameters = tuple(_parameter(ptx, number, each) for number, each in enumerate(kernel.parameters, start=1))
         return Build(kernel.name, arch, ptx, None, parameters, _sources(module, kernel), "")
     except (LaunchError, ValueError) as cause:  # no assembler has checked this text
-        raise CompileError(f"The PTX of {kernel.name} cannot be read: {cause}") from None
+        raise CompileError(f"The PTX of {kernel.name[:80]} cannot be read: {cause}") from None
 
 
 def with_own_lines(ptx: str) -> tuple[str, dict[str, str]]:
