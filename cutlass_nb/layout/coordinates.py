@@ -26,7 +26,11 @@ Axis = tuple[int, ...]  # indices into a nested coordinate c: (1,) means c[1], a
 
 @dataclass(frozen=True)
 class Basis:
-    """A stride that moves `scale` steps along one axis of a coordinate. CuTe prints `8 * E<1>{}` as `8@1`."""
+    """A stride that moves `scale` steps along one axis of a coordinate. CuTe prints `8 * E<1>{}` as `8@1`.
+
+    `axis` is a tuple of indices into the coordinate, outermost first: (1,) here, and longer if the coordinate is
+    nested.
+    """
 
     scale: int
     axis: Axis
@@ -110,9 +114,9 @@ class CoordinateLayout:
 
     @property
     def coordinates(self) -> np.ndarray:
-        """The coordinate that each position maps to, as an int64 array of shape `(*extent, number of axes)`.
+        """All the coordinates that the layout returns, as an int64 array of shape `(*extent, number of axes)`.
 
-        A nested coordinate, such as ((a, b), c), is flattened to (a, b, c).
+        Entry `[i, j]` is `L(i, j)`. A nested coordinate, such as ((a, b), c), is flattened to (a, b, c).
         """
         return np.stack([part.offsets() for part in self._components], axis=-1) + leaves(self.origin)
 
@@ -125,7 +129,11 @@ class CoordinateLayout:
         return nested_like(self.origin, parts)
 
     def in_memory(self, strides: Any) -> CuteLayout:
-        """Returns the layout of offsets, counted from the origin, in a tensor whose axes have these strides."""
+        """Returns the layout of offsets, counted from the origin, in a tensor whose axes have these strides.
+
+        Each basis stride `n@axis` becomes n times that axis's stride: `(4,8):(1@0,1@1)` with strides (64, 1) gives
+        `(4,8):(64,1)`.
+        """
         by_axis = dict(zip(self._axes, integers("The strides", strides, len(self._axes)), strict=True))
         steps = (step and step.scale * by_axis[step.axis] for step in leaves(self.stride))
         return CuteLayout(self.shape, nested_like(self.shape, steps))
@@ -161,7 +169,7 @@ class CoordinateLayout:
 
     @cached_property
     def _components(self) -> list[CuteLayout]:
-        """One `CuteLayout` for each axis of the output coordinate, which gives that part of it, less the origin."""
+        """One `CuteLayout` for each axis of the output: `_components[a](i)` is `self(i)[a] - origin[a]`."""
         return [self.in_memory([other == axis for other in self._axes]) for axis in self._axes]
 
     def __str__(self) -> str:

@@ -74,7 +74,7 @@ class CuteLayout(Cute):
     stride : int or tuple, optional
         A stride for each size, in the same brackets. By default the layout is compact and column-major.
     element_bits : int, optional
-        The width of an element. Like `memory` and `overhangs`, it is ignored when layouts are compared.
+        The width of an element, in bits. It is ignored when layouts are compared.
 
     Examples
     --------
@@ -215,7 +215,10 @@ def flat_layout(pairs: list[tuple[int, int]]) -> CuteLayout:
 
 
 def digits(index: Index, sizes: tuple[int, ...]) -> list[Index]:
-    """Splits a flat index into one coordinate for each of `sizes`, the first running fastest. The last is unbounded."""
+    """Splits a flat index into one coordinate for each of `sizes`, the first running fastest.
+
+    7 with sizes (2, 4) gives [1, 3]. The last coordinate does not wrap, so 9 gives [1, 4].
+    """
     found = []
     for size in sizes[:-1]:
         index, digit = divmod(index, size)

@@ -29,7 +29,7 @@ class FormulaLayout(Layout):
 
 
 def _edges(table: np.ndarray) -> list[np.ndarray]:
-    """Returns the offsets along each axis, with all other coordinates at zero."""
+    """Returns a 1-D slice of `table` through its origin for each axis: `[table[:, 0], table[0, :]]` in 2-D."""
     return [np.moveaxis(table, axis, -1)[(0,) * (table.ndim - 1)] for axis in range(table.ndim)]
 
 

@@ -95,9 +95,10 @@ def _coalesce(a: CuteLayout, profile: Any = 1) -> Steps:
 
 
 def _mode_by_mode(steps: Callable[..., Steps], a: CuteLayout, tiler: tuple, others: str) -> Steps:
-    """Yields `steps(mode, part)` for each mode of `a` and the matching part of `tiler`.
+    """Yields the steps that explain an operation whose `tiler` is a tuple, with a part for each mode of `a`.
 
-    `others` completes the sentence on the modes beyond the tiler, such as "dropped".
+    `steps(mode, part)` yields those of one mode. If `a` has more modes than the tiler, a last step says what becomes of
+    them, in the words `others`, such as "dropped".
     """
     for index, (mode, part) in enumerate(zip(a.modes, tiler, strict=False)):
         if part is not None:
@@ -210,7 +211,10 @@ def _product(a: CuteLayout, b: Any) -> Steps:
 
 
 def _regrouped(steps: Callable[..., Steps], regrouping: str) -> Callable[..., Steps]:
-    """Returns a generator of steps that yields those of `steps`, and then one whose text is `regrouping`."""
+    """Wraps the generator function `steps`, so that it ends with one more step, the sentence `regrouping`.
+
+    So `zipped_divide` and the like are explained as the logical operation, and then a regrouping of its modes.
+    """
 
     def regrouped(a: CuteLayout, b: Any) -> Steps:
         yield from steps(a, b)

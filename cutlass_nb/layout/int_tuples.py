@@ -75,7 +75,10 @@ def sliced(value: IntTuple, coordinate: Any) -> IntTuple:
 
 
 def inverted(projection: Any) -> Any:
-    """Returns `projection` with 0 for each None and None for each integer. Slicing by the result is CuTe's `dice`."""
+    """Swaps the parts that a slicing coordinate keeps and drops: (1, None, 1) gives (None, 0, None).
+
+    Slicing by the result keeps the parts at which `projection` has an integer, as CuTe's `dice` does.
+    """
     return nested_like(projection, (0 if part is None else None for part in leaves(projection)))
 
 

@@ -168,7 +168,8 @@ class RowMajorBlockLinear(_BlockLinear):
     extent : tuple of int, optional
         The size along (row, column).
     stride : int, optional
-        The distance between rows of blocks. The default is CUTLASS's, which leaves gaps.
+        The distance between rows of blocks, in elements. The default is CUTLASS's: the number of columns times the
+        elements in a block, which is `block_columns` times more than is needed.
 
     Examples
     --------
@@ -201,7 +202,8 @@ class ColumnMajorBlockLinear(_BlockLinear):
     extent : tuple of int, optional
         The size along (row, column).
     stride : int, optional
-        The distance between columns of blocks. The default is CUTLASS's, which leaves gaps.
+        The distance between columns of blocks, in elements. The default is CUTLASS's: the number of rows times the
+        elements in a block, which is `block_rows` times more than is needed.
 
     Examples
     --------

@@ -154,7 +154,10 @@ def filter_zeros(layout: CuteLayout) -> CuteLayout:
 
 
 def filtered(layout: Any, profile: Any = 1) -> Any:
-    """Returns the layout without its broadcast modes, coalesced. This is CuTe's `filter`."""
+    """Returns the layout without its broadcast (stride 0) modes, coalesced. This is CuTe's `filter`.
+
+    An integer `profile` coalesces the whole layout. A tuple, such as (1, 1), coalesces each mode by itself.
+    """
     return coalesce(filter_zeros(layout), profile)
 
 
@@ -252,7 +255,10 @@ def local_partition(layout: Any, threads: Any, index: int, projection: Any = Non
 
 
 def outer_partition(layout: Any, tiler: Any, coordinate: Any) -> Any:
-    """Cuts a layout into tiles, and returns the layout of the elements at `coordinate` within each tile."""
+    """Cuts a layout into tiles of the shape `tiler`, and picks the element at `coordinate` from every tile.
+
+    The result maps a tile's index to that element's offset in the whole layout.
+    """
     tiles = zipped_divide(layout, tiler)
     return slice_(tiles, (_extended(_as_tuples(coordinate), tiles.shape[0]), _keep_all(tiles.shape[1])))
 

@@ -212,9 +212,10 @@ class ComposedLayout(Cute):
         return replace(self, outer=self._function, on_bytes=False)
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Returns a warning if `Sw<B,4,3>` acts on `bits`-bit elements here, and would give other offsets on bytes.
+        """Returns a warning, as a tuple of one string or none, if a swizzle of elements may have been meant for bytes.
 
-        Those are the swizzles of TMA and `wgmma`, which act on byte addresses, so the user may have meant that.
+        That is so for `Sw<B,4,3>`, which TMA and `wgmma` apply to byte addresses, if that would give other offsets.
+        `bits` is the width of an element; `element_bits` by default.
         """
         swizzle, bits = self.outer, bits or self.element_bits
         if self.on_bytes or bits not in (4, 16, 32, 64, 128) or not isinstance(swizzle, Swizzle):
@@ -255,7 +256,7 @@ class ComposedLayout(Cute):
 
 
 def shifted(layout: Layout, offset: int) -> Any:
-    """Returns `layout` with `offset` added beneath any swizzles, as moving a tensor's pointer would add it.
+    """Returns `layout` with `offset` added to its offsets before any swizzle acts, as moving a pointer would.
 
     A `CuteLayout` has no place for an offset, so it becomes a `ComposedLayout` whose swizzle changes nothing.
     """

@@ -33,10 +33,11 @@ def swizzled_shared(
 
 
 def nvmma_shared(width: int, bits: int, transposed: bool, padded: bool, shape: Shape) -> CuteLayout | ComposedLayout:
-    """Returns `#ttg.nvmma_shared`, which TMA writes and `wgmma` reads, for a tile of this shape.
+    """Returns `#ttg.nvmma_shared`, which TMA writes and `wgmma` reads, for a tile of `bits`-bit elements.
 
-    The tile is stored as one TMA box after another. A box's rows are `width` bytes long, and lie along the last axis
-    or, if `transposed`, the first. `padded` leaves 8 bytes empty after every 8, as Blackwell's 4-bit types need.
+    The tile is stored as one TMA box after another. `width` is the swizzle's width and the length of a box's rows, in
+    bytes, or 0 for no swizzle. Rows lie along the last axis or, if `transposed`, the first. `padded` leaves 8 bytes
+    empty after every 8, as Blackwell's 4-bit types need.
     """
     if width not in SWIZZLE_WIDTHS or bits not in (8, 16, 32, 64):
         raise Error(f"nvmma_shared has a swizzle width in {SWIZZLE_WIDTHS} and 8 to 64 bits, not {width} and {bits}.")

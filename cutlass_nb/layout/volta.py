@@ -86,7 +86,7 @@ class VoltaTensorOpMultiplicandCrosswise(Multiplicand):
     extent : tuple of int, optional
         The size along (contiguous, strided).
     stride : int, optional
-        The number of vectors from one vector of a row to its next. By default it is the number of rows.
+        The distance in memory between a row's consecutive vectors, in vectors. By default, the number of rows.
 
     Examples
     --------

@@ -106,7 +106,10 @@ def _sized_integer(size: Any, is_signed: Any = 0, *, name: str) -> Unknown:
 
 @defines("Array", "AlignedArray", "array", "complex", types=True)
 def _array(element: Any, count: Any = 2, *alignment: Any, name: str, context: Context) -> Any:
-    """Evaluates `Array<T, count>` or `complex<T>` as an element type that is as wide as all its parts together."""
+    """Evaluates `Array<T, count>` or `complex<T>` as an element type that is as wide as all its parts together.
+
+    `count` is 2 by default, for `complex`. An alignment argument is ignored.
+    """
     return failure(count) or Unknown(name, bits=context.bits(element) * integer(count))
 
 

@@ -323,9 +323,10 @@ def _member(layout: Any, first: Any, *others: Any, name: str) -> Any:
 
 @defines(".layout_a", ".layout_b", ".inner", ".outer", "get_swizzle_portion", "get_nonswizzle_portion", ".offset")
 def _portion(layout: Any, *, name: str) -> Any:
-    """Returns the swizzle, the offset or the unswizzled layout of a composed layout, whichever `name` asks for.
+    """Returns one part of a composed layout, as the accessor called `name` does.
 
-    The DSL calls the swizzle `inner` and the unswizzled layout `outer`, the reverse of this package.
+    `layout_a`, `get_swizzle_portion` and the DSL's `inner` give the swizzle, `offset` the offset, and the others the
+    unswizzled layout. A plain layout counts as having the identity swizzle and offset 0.
     """
     is_composed = isinstance(layout, ComposedLayout)
     if name == "offset":

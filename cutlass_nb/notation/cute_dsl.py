@@ -58,7 +58,11 @@ defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_
 
 
 def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> TensorIterator:
-    """Returns a pointer to `element`. Its memory space and swizzle are looked for in `notes`, the other arguments."""
+    """Returns a pointer to elements of the type `element`, at the byte `address`.
+
+    `notes` holds the pointer's other arguments in the text, such as `smem` and `S<3,4,3>`, which give its memory space
+    and swizzle.
+    """
     swizzle = next((part for part in notes if isinstance(part, Swizzle)), None)
     spaces = (part.name for part in notes if isinstance(part, Unknown) and part.name in MEMORY_SPACES)
     return TensorIterator(context.bits(element), swizzle, address, next(spaces, "generic"))
@@ -66,7 +70,7 @@ def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> 
 
 @defines("ptr", "memref", types=True)
 def _pointer_type(element: Any, *rest: Any, context: Context) -> Any:
-    """Evaluates MLIR's `ptr<f32, smem, S<3,4,3>>` to a pointer, or a `memref`, which adds a layout, to that layout."""
+    """Evaluates an MLIR type: `ptr<f32, smem, S<3,4,3>>` gives a pointer, and a `memref` its tensor's layout."""
     target = _pointer(element, rest, context)
     return chain(target, rest[-1]) if rest and isinstance(rest[-1], CuteLayout | ComposedLayout) else target
 

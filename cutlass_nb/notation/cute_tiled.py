@@ -109,7 +109,11 @@ def _tiled_copy(
 
 @defines("make_tiled_copy_([ABCSD]|C_atom)")
 def _matching_copy(atom: Any, tiled: Any = None, *, name: str, **named: Any) -> TiledCopy:
-    """Evaluates `make_tiled_copy_A(atom, mma)` and the like: a copy whose threads hold what those of `tiled` hold."""
+    """Evaluates `make_tiled_copy_A(atom, mma)` and the like, to a tiled copy that uses the copy atom `atom`.
+
+    Each thread copies the elements that it holds in `tiled`, a tiled MMA or copy. The end of `name` says which: those
+    of the operand A, B or C, or of the source (S) or destination (D).
+    """
     other: Any = tiled or next(iter(named.values()), None)
     return TiledCopy.matching(atom, getattr(other, "tiled", other), name.removeprefix("make_tiled_copy_"))
 

@@ -171,7 +171,8 @@ class Context:
 class Definition:
     """The Python function that evaluates a name in the text, such as `make_layout`.
 
-    It is only called with unknown names as arguments if `types` is set, and with failed ones if `lazy` is.
+    If an argument is `Unknown` or `Failed`, the call gives `Failed` and the function is not run. `types` lets through
+    an `Unknown` that may be an element type, and `lazy` lets through any argument.
     """
 
     function: Callable[..., Any]
@@ -180,7 +181,10 @@ class Definition:
 
     @property
     def needs_arguments(self) -> bool:
-        """Whether the function has required arguments. If so, a bare `size` or `C` is one of the user's constants."""
+        """Whether the function has required arguments.
+
+        If so, its name with none after it, such as a bare `size`, is read as a constant of the user's and not a call.
+        """
         parameters = _signature(self.function).parameters.values()
         return any(each.kind == each.POSITIONAL_OR_KEYWORD and each.default is each.empty for each in parameters)
 
@@ -229,7 +233,7 @@ class Dialect:
         """Decorates the function that gives the value of `name<...>(...)`.
 
         The function gets the evaluated arguments from `<>` or `()`, whichever the text has. If it has a parameter
-        called `template`, those in `<>` go there; `name` gets the name as spelled, and `context` the `Context`.
+        called `template`, those in `<>` go there; `name` gets the unqualified name, and `context` the `Context`.
 
         Parameters
         ----------
@@ -269,7 +273,8 @@ class Vocabulary:
     def error(self, failed: Failed, text: str) -> ParseError:
         """Returns the error to show the user for an expression in `text` that failed.
 
-        It is the first cause that is a real mistake or, if the text only lacks values, one error that lists them all.
+        It reports the first cause that no value from the user would mend, such as a syntax error or an unknown
+        function. If constants only lack values, it is a `MissingInput` that lists them all.
         """
         for cause in failed.causes:
             if isinstance(cause, ParseError) and not isinstance(cause, MissingInput):
@@ -294,7 +299,10 @@ class Vocabulary:
         return error
 
     def _nearest(self, name: str, cutoff: float) -> str:
-        """Returns a question that suggests the known name that is spelled most like `name`, or ""."""
+        """Returns " Did you mean X?" for the known name X that is spelled most like `name`, or "" if none is close.
+
+        `cutoff` is the least similarity that counts as close, from 0 to 1, as in `difflib`.
+        """
         spellings = {known.lower(): known for known in self.definitions if known.isidentifier()}
         nearest = difflib.get_close_matches(unqualified(name).lower(), spellings, 1, cutoff)
         is_other = nearest and spellings[nearest[0]] != unqualified(name)

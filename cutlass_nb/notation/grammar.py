@@ -115,7 +115,11 @@ class Parser:
             return Failed((located,))
 
     def operate(self, token: Token, name: str, *operands: Any) -> Any:
-        """Applies the operator `name`, such as " o " or " : ", and returns its result or a `Failed` at `token`."""
+        """Applies an operator that a dialect defines, and returns its result or a `Failed` that points at `token`.
+
+        `name` is its key in the vocabulary, spaces included: " o " composes, " : " joins a shape and a stride, " of "
+        calls and " at " subscripts.
+        """
         return self.attempt(token, self.vocabulary.definitions[name].call, name, (), operands, {}, self.context)
 
     def chain(self) -> Any:
@@ -198,7 +202,7 @@ class Parser:
         return value
 
     def joined(self, left: Any, right: Any, is_repeat: bool) -> Any:
-        """Returns Python's `tuple + tuple` or `tuple * count`."""
+        """Returns Python's `left + right` for two tuples or, if `is_repeat`, `left * right` for a tuple and a count."""
         if not self.context.is_python:
             raise Error("+ and * join tuples in Python, and work on their parts in C++. Write the tuple out.")
         if not is_repeat:
@@ -245,7 +249,10 @@ class Parser:
         return self.next.span > 1 and (before.kind == "number" or before.text == ")") and (is_stride or not touches)
 
     def called(self, bracket: Token, value: Any, values: tuple, named: dict[str, Any]) -> Any:
-        """Returns `value(values)` or `value[values]`. With no arguments, as in `SmemLayout{}`, that is `value`."""
+        """Returns `value(*values, **named)`, or `value[values]` if the opening `bracket` is `[`.
+
+        With no arguments, as in `SmemLayout{}`, it returns `value` itself.
+        """
         if not (values or named):
             return value
         if isinstance(value, Unknown):
@@ -357,7 +364,10 @@ class Parser:
         return self.attempt(token, definition.call, name, template, (*owner, *values), named, self.context)
 
     def members(self, value: Any, names: list[str], token: Token) -> Any:
-        """Returns `value.a.b(...)` or `value::a::b`, for `names` a and b. Arguments go to the last of them."""
+        """Evaluates a chain of member accesses: `value.a.b` or `value::a::b`, if `names` is ["a", "b"].
+
+        Any arguments that come next in the text are read and passed to the last member. Errors point at `token`.
+        """
         for index, name in enumerate(names, 1):
             definition, is_last = self.vocabulary.find(name, member=True), index == len(names)
             is_applied = definition and (getattr(value, "bits", None) or (is_last and self.next.text == "("))

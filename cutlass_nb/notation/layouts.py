@@ -76,7 +76,10 @@ def _parsed(value: Any, depth: int = 0) -> Any:
 
 
 def _accepting_text(operation: Callable[..., Any], parsed: int | None = None) -> Callable[..., Any]:
-    """Wraps an operation so that arguments given as text are parsed first: all, or only the first `parsed`."""
+    """Wraps a layout operation so that its arguments may be text, such as "(4,8):(8,1)".
+
+    `parsed` is how many leading arguments are parsed; all by default. Later strings, such as a dtype, stay strings.
+    """
 
     @functools.wraps(operation)
     def wrapper(*values: Any, **named: Any) -> Any:

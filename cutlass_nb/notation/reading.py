@@ -347,7 +347,11 @@ def _found(script: Script) -> list[Found]:
 
 
 def _is_ambiguous(script: Script) -> bool:
-    """Whether the result is ambiguous: one of several printed layouts, or defined differently in another branch."""
+    """Whether it is unclear which of a script's objects `parse` should return.
+
+    That is so if the last is one of several different printed layouts, or if it is defined inside an `if`, a loop or an
+    `#if`, and its name has another value elsewhere.
+    """
     result = script.result
     return any(
         (other.stands_alone and result.stands_alone) or (result.in_branch and other.name == result.name)

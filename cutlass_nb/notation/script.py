@@ -286,7 +286,11 @@ class Script:
         )
 
     def add(self, entry: Entry) -> None:
-        """Lists an entry and makes it the result. If it repeats an earlier one, as `print(a)` does, that is used."""
+        """Appends an entry to `entries` and makes it `result`.
+
+        An unnamed repeat of an earlier entry, such as `print(a)`, is not appended, and the earlier one becomes
+        `result`.
+        """
         spelling = entry.spelling = self.source(entry.tokens)
         same = [
             other

@@ -155,9 +155,10 @@ def shared_array(statement: PastedStatement, parser: Parser) -> Labelled | None:
 
 
 def _names_a_part(label: list[Token], result: Labelled) -> bool:
-    """Whether to accept `name:` as a label, although the value after it, `result`, is no layout.
+    """Whether `name:` (the tokens `label`) labels what follows it, `result`, although that is no layout.
 
-    It is accepted before a shape, a stride, a call, or a layout that failed. In `N:1`, by contrast, N is a size.
+    It does if the name is `shape` or `stride`, or if what follows is a call or a layout that could not be evaluated.
+    Otherwise the colon may be that of `shape:stride`, as in `N:1`.
     """
     is_spelled_out = any(token.text in (":", "(", "<") for token in result.tokens[1:])
     is_part = re.fullmatch("(?i)shape|strides?", label[-2].text) if len(label) > 1 else None
@@ -264,6 +265,9 @@ def quoted(parser: Parser, covered: set[int]) -> Iterator[Labelled]:
 
 
 def _joins(token: Token) -> bool:
-    """Whether a token would join the layout beside it to something else, as an operator does."""
+    """Whether a token is an operator, such as `o`, `*` or `+`, or the `>` that closes a template.
+
+    A layout next to one is only a part of a larger expression.
+    """
     is_symbol = len(token.text) == 1 and unicodedata.category(token.text) == "Sm" and token.text not in "=|>"
     return is_symbol or token.text in ("o", "O", "x", "*", "/", "^", "@", "·") or (token.text == ">" and token.span < 0)

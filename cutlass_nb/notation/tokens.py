@@ -47,7 +47,10 @@ class ParseError(Error):
 
     @property
     def advice(self) -> str:
-        """The message without its location. Subclasses add to `reason` which argument of `cn.parse` would mend it."""
+        """The error message without the quoted line of text.
+
+        Here it is just `reason`. Subclasses add which argument to pass to `cn.parse` to mend the error.
+        """
         return self.reason
 
     def __str__(self) -> str:
@@ -113,7 +116,8 @@ def scan(text: str, literals: Iterable[str] = ()) -> list[Token]:
 def _divides(text: str, before: Token, rest: re.Match[str], is_cpp: bool) -> bool:
     """Whether a `//` is Python's division and not a C++ comment: it stands between operands, on a line of Python.
 
-    `before` is the token before it, `rest` matches from it to the line's end, and `is_cpp` describes the whole text.
+    `before` is the token before it, and `rest` matches from it to the line's end. `is_cpp` says that the text as a
+    whole looks like C++; then only a line such as `x = a // b` counts as Python.
     """
     follows_operand = before.kind in ("name", "number") or before.text in ")]"
     is_prose = re.match(r"//\s*(?:$|[^\w\s(-]|\w+ (?!(?:if|else|for|and|or)\b)[A-Za-z]{2})", rest[0])

@@ -28,7 +28,8 @@ from cutlass_nb.tiling.triton import Encoding, Shape, per_cta, span
 class SharedEncoding:
     """A Triton layout of shared memory, before it has a tensor's shape.
 
-    `build(shape)` returns the layout of one CTA's part. `cluster` holds the bases that split the tensor over CTAs.
+    `build(shape)` returns the layout of one CTA's part. `cluster` is Triton's `CGALayout`: for each bit of a
+    CTA's index in its cluster, how many parts along each axis of the tensor that bit moves the CTA.
     """
 
     build: Callable[[Shape], Any]
@@ -102,7 +103,10 @@ def _candidate_attributes(thing: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def describe(thing: Any) -> tuple[str, dict[str, Any]]:
-    """Returns the name and the parameters of an attribute that gives exactly this layout, or raises `Error`."""
+    """Returns the Triton attribute that gives exactly the layout `thing`, as its name and a dict of its parameters.
+
+    It raises `Error` if Triton has none.
+    """
     if isinstance(thing, LinearLayout) and "offset" in thing.bases:
         thing = thing.to_cute()
     for name, fields in _candidate_attributes(thing):
@@ -308,10 +312,10 @@ def _cluster(
     CTAOrder: Any = None,
     **unknown: Any,
 ) -> list[list[int]]:
-    """Returns, for each bit of a CTA's index in its cluster, which part of the tensor that bit moves the CTA to.
+    """Returns how a tensor of `rank` axes is split among the CTAs of a cluster, in the form of Triton's `CGALayout`.
 
-    Each is a list of one step for each of the `rank` axes. Triton gives them directly as `CGALayout`; older releases
-    give `CTAsPerCGA`, `CTASplitNum` and `CTAOrder`.
+    That is a list for each bit of a CTA's index: how many parts along each axis the bit moves the CTA. `[[1, 0]]` gives
+    CTA 1 the second half of the rows. Older releases give `CTAsPerCGA`, `CTASplitNum` and `CTAOrder` instead.
     """
     if unknown:
         raise Error(f"{next(iter(unknown))[:80]} is not a parameter of this layout.")

@@ -47,7 +47,11 @@ class EmulatedDevice:
         self.printed = ""  # by kernels, since the program last synchronised
 
     def answer(self, request: bytes) -> bytes:
-        """The reply to one request. Both are lines, as stand_in/requests.h describes."""
+        """Carries out one request, and returns the reply. Each is a line of words, with bytes written as `x` and hex.
+
+        A request is a name, the caller's stack, and the arguments of `on_<name>`. A reply is a `cudaError_t`, the
+        result's bytes, and its integers.
+        """
         name, *words = request.decode().split()
         self._stack, *arguments = (bytes.fromhex(word[1:]) if word[0] == "x" else int(word) for word in words)  # type: ignore[assignment]
         try:
@@ -147,7 +151,7 @@ class EmulatedDevice:
     # Modules and their variables.
 
     def on_load(self, binary: bytes) -> list[int]:
-        """Loads the PTX of the object file that contains the bytes `binary`, and returns the module's number, from 1.
+        """Loads the PTX of the object file whose device code includes `binary`. Returns the module's number, from 1.
 
         With relocatable device code, the module holds the PTX of all the object files.
         """
