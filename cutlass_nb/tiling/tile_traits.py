@@ -12,7 +12,8 @@ from cutlass_nb.tiling.thread_maps import Pair, ThreadArrangement, ThreadMap
 class TileTraits(ThreadMap):
     """Base class of CUTLASS 1.x's thread maps, in which every thread must make the same number of accesses.
 
-    The shape may be a `Shape(1, h, w, c)`, which stands for `(w * c, h)` with `elements_per_access=c`.
+    `shape` is the tile's (contiguous, strided) size in elements. It may also be a `Shape(1, h, w, c)`, for `h` rows of
+    `w` accesses of `c` elements each, which stands for `(w * c, h)` with `elements_per_access=c`.
     """
 
     shape: Pair

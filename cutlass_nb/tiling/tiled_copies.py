@@ -38,9 +38,10 @@ class TiledCopy:
     ----------
     atom : CopyAtom
     layout : CuteLayout
-        CuTe's `TiledLayout_TV`: from (thread, value) on the atom's reference side to a column-major tile index.
+        CuTe's `TiledLayout_TV`: from (thread, value) to a column-major index into the tile. For `ldmatrix` and
+        `stmatrix`, the values are those in the thread's registers, and not the row whose address it supplies.
     tiler : tuple of CuteLayout
-        CuTe's `Tiler_MN`: the rows and the columns of a tensor that make up one tile.
+        CuTe's `Tiler_MN`: for each axis, a layout from a position in the tile to the tensor's row or column.
 
     Examples
     --------
@@ -92,8 +93,9 @@ class TiledCopy:
         other : TiledMMA, TiledCopy or str
             What it must match.
         side : str
-            The suffix of CuTe's `make_tiled_copy_A` and its like: "A", "B" or "C" of an MMA, "C_atom" for as little of
-            C as one instruction moves, or "S" or "D" for the source or the destination of a copy.
+            The part of `other` to match, as in CuTe's `make_tiled_copy_A`: operand "A", "B" or "C" of an MMA, or "S"
+            or "D" for the source or the destination of a copy. "C_atom" is "C" cut down to each thread's first
+            accumulators, as many as one `atom` moves.
 
         Examples
         --------
@@ -136,7 +138,9 @@ class TiledCopy:
 
     @property
     def op(self) -> str:
-        """What the atom does to shared memory: "load", "store", or a matrix instruction such as "ldmatrix.x4"."""
+        """The kind of shared-memory access whose bank conflicts are counted: "store" for `cp.async`, the name of a
+        matrix instruction such as "ldmatrix.x4", and "load" for any other copy.
+        """
         return self.atom.op
 
     @cached_property
@@ -151,7 +155,11 @@ class TiledCopy:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The map that `cn.analysis` uses: `destination` for `cp.async` and `stmatrix`, and otherwise `source`."""
+        """The elements that each thread accesses in shared memory, from which `cn.analysis` counts bank conflicts.
+
+        It is `destination` for `cp.async` and `stmatrix`, and otherwise `source`. Raises `cn.Error` for an atom that is
+        not a load or store by threads, such as TMA.
+        """
         if self.atom.instruction == "other":
             raise Error(
                 f"The atom of {self} is not a load or store by threads. TMA and tensor-memory copies move whole "
@@ -181,11 +189,14 @@ class TiledCopy:
         return self._partition("S", tile, thread)
 
     def partition_D(self, tile: Any, thread: int) -> Any:
-        """What one thread writes of a tile, in the same form as `partition_S`."""
+        """The offsets that `thread` writes in the destination layout `tile`, as a layout with modes (values, repeats
+        down, repeats across). They count from the start of the whole tile, and include its swizzle.
+        """
         return self._partition("D", tile, thread)
 
     def retile(self, fragment: Any) -> Any:
-        """Regroups a thread's registers into the modes of this copy's partitions, without moving any of them.
+        """Returns the layout of a thread's registers, regrouped so that its first mode is what one pass of this copy
+        moves. It then has the shape of `partition_S` or `partition_D`. No value changes register.
 
         `retile_S` and `retile_D` are the same function, as they are in CuTe.
 
@@ -212,7 +223,8 @@ class TiledCopy:
     def _map(self, side: str) -> ThreadValueMap:
         """The thread-value map of the source (`side` "S") or the destination ("D").
 
-        It covers one pass of the copy or, if the tiler leaves gaps, as many passes as fill them.
+        It covers one pass of the copy. If a pass skips rows or columns, such as every other one, it also covers the
+        passes that copy those.
         """
         extent = tuple(part.size * complement(part).size for part in self.tiler)
         threads, *values = _by_thread(CuteLayout(extent), self, side).modes
@@ -275,9 +287,9 @@ def _copy_atom(given: Any) -> CopyAtom:
 def _by_thread(tile: CuteLayout, copy: TiledCopy, side: str) -> CuteLayout:
     """Rearranges a tile's layout into the modes (thread, (values of one instruction, instructions), repeats...).
 
-    `side` is "S" for what the copy's threads read, or "D" for what they write. The copy's own layout describes the
-    atom's reference side; within each instruction, the wanted side's threads and values are found by asking which
-    reference thread and value has the same element.
+    `side` is "S" for what the copy's threads read, or "D" for what they write. The two differ for `ldmatrix` and
+    `stmatrix`, where `copy.layout` describes only the registers. The other side is found by matching elements within
+    each instruction.
     """
     if tile.rank < len(copy.tiler):
         raise Error(f"{copy} partitions tiles of at least {len(copy.tiler)} modes, but {tile} has {tile.rank}.")

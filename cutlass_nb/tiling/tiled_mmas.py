@@ -96,7 +96,9 @@ class MmaAtom:
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The map that `cn.analysis` uses for this atom: that of A or, if `wgmma` reads A from shared memory, of C."""
+        """The elements of A that each thread holds, or those of C if `wgmma` reads A from shared memory. `cn.analysis`
+        counts the bank conflicts of accessing them when it is given this atom as an access.
+        """
         return make_tiled_mma(self).thread_values
 
     def __str__(self) -> str:
@@ -118,7 +120,8 @@ class TiledMMA:
     thread_layout : CuteLayout
         CuTe's `ThrLayoutVMNK`: the thread at each (position in the atom, atom along M, along N, along K).
     permutation : tuple of three CuteLayout
-        The order in which the atoms take the rows or columns of the tile, along M, N and K.
+        For each of M, N and K, a layout whose size is the tile's along that axis. It maps a position in the row of
+        atoms, laid end to end, to an index in the tile. The identity gives each atom consecutive rows or columns.
 
     Examples
     --------
@@ -171,12 +174,17 @@ class TiledMMA:
 
     @property
     def op(self) -> str:
-        """The access that `cn.analysis` assumes: a "load" of A or, if `wgmma` reads A from memory, a "store" of C."""
+        """The shared-memory access, "load" or "store", whose bank conflicts `cn.analysis` counts for this MMA.
+
+        The threads load A, unless `wgmma` reads A from shared memory itself. They are then taken to store C.
+        """
         return "store" if self.reads_from_memory("A") else "load"
 
     @property
     def thread_values(self) -> ThreadValueMap:
-        """The map that `cn.analysis` uses for this MMA: `a` or, if `wgmma` reads A from shared memory, `c`."""
+        """The elements of A that each thread holds, or those of C if `wgmma` reads A from shared memory. `cn.analysis`
+        counts the bank conflicts of accessing them when it is given this MMA as an access.
+        """
         return self.c if self.reads_from_memory("A") else self.a
 
     def reads_from_memory(self, operand: str) -> bool:
@@ -256,7 +264,8 @@ class TiledMMA:
 
     @cached_property
     def _positions(self) -> CuteLayout:
-        """The inverse of `thread_layout`: from a thread's index in the block to its index among (V, M, N, K).
+        """The inverse of `thread_layout`: from a thread's index in the block to its column-major index in (position in
+        the atom, atom along M, along N, along K).
 
         Threads that `thread_layout` leaves out repeat the work of others, as they do in CuTe.
         """
@@ -275,7 +284,9 @@ class TiledMMA:
         return make_layout(threads, make_layout(values, make_layout(*repeats)))
 
     def _map(self, operand: str) -> ThreadValueMap:
-        """The thread-value map of "A", "B" or "C". It spans all the atoms, even if `permutation` is a smaller tile."""
+        """The coordinates of the elements of "A", "B" or "C" that each thread holds. If `shape` does not hold a whole
+        number of copies of the grid of atoms, the map covers the least common multiple of the two.
+        """
         shape = tuple(map(math.lcm, self.shape, map(int.__mul__, self.atom.shape, self.thread_layout.extent[1:])))
         axes = OPERAND_AXES[operand]
         found = ThreadValueMap.from_layout(self._layout(operand, shape), tuple(shape[axis] for axis in axes))

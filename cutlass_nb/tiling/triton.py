@@ -34,8 +34,9 @@ class TritonLayout(ThreadValueMap):
 class Encoding(ABC):
     """A Triton layout attribute, such as `#ttg.blocked`, before it is applied to a tensor of a particular shape.
 
-    `rank` is the tensor's number of axes. `cluster` says how the tensor is split among a cluster's CTAs: for each bit
-    of the CTA's index, how many CTA-sized parts it moves along each axis.
+    `rank` is the tensor's number of axes. `cluster` says how the tensor is split into equal parts among a cluster's
+    CTAs. Entry i is the position, counted in parts along each axis, of the part that CTA `1 << i` holds. So `[[1, 0],
+    [0, 1]]` is a 2×2 split, and `[[0, 0]]` gives two CTAs a copy each.
     """
 
     rank: int
@@ -43,7 +44,11 @@ class Encoding(ABC):
 
     @abstractmethod
     def tile(self, shape: Shape) -> Bases:
-        """Returns the linear-layout bases of the encoding's one tile. `shape` is that of a CTA's part of the tensor."""
+        """Returns the linear-layout bases of one tile, which is what a CTA's threads cover before the pattern repeats.
+
+        For "register", "lane" and "warp", they list the coordinate that each bit of that index selects. `shape` is that
+        of a CTA's part of the tensor.
+        """
 
     @property
     def order(self) -> Sequence[int]:
@@ -52,7 +57,9 @@ class Encoding(ABC):
 
     @property
     def smallest_shape(self) -> Shape:
-        """The shape of the largest tensor that needs no repeats of the tile."""
+        """The shape that one tile in each of the cluster's CTAs covers exactly. A smaller tensor is held in several
+        copies, and a larger one repeats the tile in further registers.
+        """
         return tuple(map(operator.mul, self._span(self.tile((1,) * self.rank)), span(self.cluster, self.rank)))
 
     def _span(self, bases: Bases) -> Shape:
@@ -87,7 +94,10 @@ class Blocked(Encoding):
         return _bases(self.steps(self.size_per_thread), (1,) * self.rank)
 
     def steps(self, registers: Shape) -> list[Step]:
-        """How registers, lanes and warps are spread over the axes, if each thread's block has the shape `registers`."""
+        """How registers, lanes and warps are spread over the axes, if each thread's block has the shape `registers`.
+
+        Each step, fastest first, is an (index, axis, count): ("lane", 1, 8) puts 8 lanes side by side along axis 1.
+        """
         levels = {"register": registers, "lane": self.threads_per_warp, "warp": self.warps}
         return [(name, axis, counts[axis]) for name, counts in levels.items() for axis in self.order]
 
@@ -106,7 +116,9 @@ class NvidiaMma(Encoding):
 
     @property
     def warp_steps(self) -> list[Step]:
-        """How the warps are spread over the axes: along M first in version 3, as in a warpgroup, and along N in 2."""
+        """A ("warp", axis, number of warps along it) for each axis, starting with the one on which consecutive warps
+        lie. That is M for `wgmma` (version 3), and N for `mma.sync` (version 2).
+        """
         rows, columns, *batch = self.rank - 2, self.rank - 1, *range(self.rank - 2)
         order = [rows, columns, *batch] if self.version == 3 else [columns, rows, *batch]
         return [("warp", axis, self.warps[axis]) for axis in order]
@@ -116,7 +128,8 @@ class NvidiaMma(Encoding):
 class DotOperand(Encoding):
     """`#ttg.dot_op`: A (operand 0) or B (operand 1) of a `tt.dot` whose result has the layout `parent`.
 
-    Threads and CTAs that differ only in the axis of the result that this operand lacks hold copies of it.
+    Threads and CTAs that compute the same rows of the result hold the same elements of A, and likewise for columns and
+    B. `k_width` is how many adjacent elements along K a thread holds for a tensor-core instruction.
     """
 
     operand: int
@@ -190,12 +203,15 @@ def span(bases: Sequence[Sequence[int]], rank: int) -> Shape:
 
 
 def per_cta(shape: Shape, cluster: Sequence[Sequence[int]]) -> Shape:
-    """Returns the shape of one CTA's part of a tensor, given the `cluster` bases of its `Encoding`."""
+    """Returns the shape of one CTA's part of a tensor of this `shape`. `cluster` has a coordinate, counted in parts,
+    for each bit of the CTA's index: `[[1, 0], [2, 0]]` splits axis 0 in four.
+    """
     return tuple(max(size // parts, 1) for size, parts in zip(shape, span(cluster, len(shape)), strict=True))
 
 
 def _fragment(outer: int, inner: int, rows: int, columns: int, width: int) -> list[Step]:
-    """The steps that spread a warp's MMA fragment of `rows` × `columns` over its lanes and registers.
+    """How a warp's MMA fragment of `rows` × `columns` is spread over its lanes and registers, as a list of ("register"
+    or "lane", axis, how many lie along it), fastest first.
 
     `outer` and `inner` are the tensor's axes for the rows and the columns. Four lanes share each of eight rows, and
     each lane holds `width` adjacent elements.
@@ -205,9 +221,10 @@ def _fragment(outer: int, inner: int, rows: int, columns: int, width: int) -> li
 
 
 def _bases(steps: Iterable[Step], covered: Shape) -> Bases:
-    """Converts (index, axis, count) steps, fastest first, to linear-layout bases: log2(count) for each step.
+    """Returns the linear-layout bases, a coordinate for each bit of "register", "lane" and "warp", of `steps`.
 
-    `covered` is the shape that is already spanned. Each new basis doubles it along the step's axis.
+    A step such as ("lane", 1, 8) puts 8 lanes side by side along axis 1, and adds log2(8) bases. With an axis of None
+    they hold copies. Steps come fastest first, and the first one repeats a block of the shape `covered`.
     """
     lengths = list(covered)
     bases: Bases = {"register": [], "lane": [], "warp": []}

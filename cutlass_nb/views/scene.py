@@ -76,7 +76,9 @@ class Grid:
         return max(AXIS_MARGIN[0], 20 + int(6.5 * longest)), AXIS_MARGIN[1]
 
     def mask(self, name: str) -> np.ndarray:
-        """The flag "empty", "faded" or "marked" of every cell, as an array of the grid's shape."""
+        """A boolean array of the grid's shape that says which cells are "empty" (hold nothing), "faded" (drawn pale) or
+        "marked" (outlined), as `name` chooses.
+        """
         return np.broadcast_to(getattr(self, name), self.shape)
 
     def text(self, template: str, row: int, column: int) -> str:
@@ -88,7 +90,9 @@ class Grid:
 
 
 class Remark(NamedTuple):
-    """A line of text above a picture. "good" and "bad" are verdicts, and "code" is shown with a button to copy it."""
+    """A line of text above a picture. `kind` sets its style: "good" and "bad" for verdicts, "warning", plain "info", or
+    "code", which has a button to copy it.
+    """
 
     text: str
     kind: Literal["good", "bad", "warning", "info", "code"] = "info"
@@ -120,7 +124,9 @@ class Scene:
 
 
 def cell_sizes(row: Sequence[Grid]) -> list[tuple[float, float]]:
-    """The (width, height) in pixels of the cells of each grid in a row: as large as lets the row fit `WIDTH`."""
+    """The (width, height) in pixels of a cell of each grid in `row`, which lie side by side. Cells are as large as fits
+    a scene 900 pixels across, and at most 40 wide.
+    """
     room = max(WIDTH // 4, WIDTH - sum(grid.margin[0] for grid in row) - (len(row) - 1) * GAP)
     unit = room / sum(grid.shape[1] * grid.cell_scale for grid in row)
     sizes = []

@@ -42,7 +42,8 @@ def _values_grid(name: str, layout: Any) -> Grid:
 def explanation_view(worked: Explanation) -> Explorer:
     """The view of what `cn.layout.explain` returns: the inputs beside the result, and a frame for each step.
 
-    Hovering over a cell of the result highlights the element of A that it stands for, and the cell of B that chose it.
+    Hovering over a cell of the result highlights the same offset in the first input, A. In a composition or a division,
+    it also highlights the cell of the second input, B, that indexes that element of A.
     """
     grids = {name: _values_grid(name, each) for name, each in (worked.inputs | {"Result": worked.result}).items()}
     picks = worked.operation == "composition" or worked.operation.endswith("divide")

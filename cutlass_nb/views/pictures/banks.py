@@ -177,7 +177,11 @@ def _address_note(addresses: np.ndarray) -> list[str]:
 
 
 def bank_scene(addresses: ArrayLike, width: int, op: str = "load", step: int = 0) -> Scene:
-    """Draws one request's 32 byte addresses over the banks. Steps from 1 on each highlight one wavefront."""
+    """Draws one warp request over the banks of shared memory.
+
+    `addresses` are the 32 lanes' byte addresses, `width` the bytes that each moves, and `op` the instruction, such as
+    "load". `step` 0 shows the whole request, and `step` n highlights its nth wavefront.
+    """
     request = SharedRequest(lane_addresses(addresses, width), width, op, step)
     title = f"{op}, {count(width, 'byte')} a lane: {request.verdict()}"
     rows = [[request.lanes()], [request.banks()]]
@@ -185,8 +189,8 @@ def bank_scene(addresses: ArrayLike, width: int, op: str = "load", step: int = 0
 
 
 def sector_scene(addresses: ArrayLike, width: int) -> Scene:
-    """Draws one request's 32 byte addresses over global memory's 32-byte sectors, with the bytes that are fetched but
-    not used.
+    """Draws one warp request over global memory's 32-byte sectors, with the bytes that are fetched but not used. Each
+    of the 32 lanes moves `width` bytes at its byte address in `addresses`.
     """
     lanes = lane_addresses(addresses, width)
     cell = min(width, BANK_BYTES)

@@ -96,7 +96,9 @@ def conflicts_view(*results: Conflicts, notes: Sequence[str] = ()) -> Explorer:
 
 
 def solution_view(solution: Solution) -> Explorer:
-    """The view of what `cn.analysis.solve` returns: each access on the fixed layout, above its C++ declaration."""
+    """The view of what `cn.analysis.solve` returns: the banks that each access hits in the swizzled or padded layout
+    that it found, with that layout's C++ declaration underneath.
+    """
     return conflicts_view(*solution.conflicts, notes=[f"  {solution.cpp}"])
 
 
@@ -108,7 +110,7 @@ def by_name(results: Sequence[Conflicts]) -> dict[str, Conflicts]:
 
 def access_controls(results: Mapping[str, Conflicts], access: str, request: int) -> dict[str, Control]:
     """The controls "access", a menu of the names in `results`, and "request", a slider over the chosen access's warp
-    requests. The arguments of the same names are their first values. The slider is left out if it has one stop.
+    requests. They start at `access` and `request`. The slider is left out if no access has more than one request.
     """
     requests = {name: range(len(each.addresses)) for name, each in results.items()}
     slider = Control(max(requests.values(), key=len), request, narrow=lambda values: requests[values["access"]])

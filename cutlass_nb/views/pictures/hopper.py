@@ -32,8 +32,8 @@ def descriptor(descriptor: Descriptor | int | None = None, rows: int = 16, dtype
     Parameters
     ----------
     descriptor : Descriptor or int, optional
-        A `cn.hardware.Descriptor`, or its 64 bits. Without one, the controls step through a tile with 128 bytes of K,
-        laid out as in wgmma.cu.
+        A `cn.hardware.Descriptor`, or its 64 bits. Without one, the view uses an example tile with 128 bytes of K,
+        and has controls for its swizzle and for which 32 bytes of K (one `wgmma`'s worth) the descriptor reads.
     rows : int
         The rows of the operand to draw, a multiple of 8.
     dtype : optional

@@ -120,8 +120,10 @@ def compare(first: Layout | str, second: Layout | str, dtype: Any = None, extent
 
 
 def _moved_elements(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
-    """A title that counts the positions at which two arrays of offsets differ. `drawn` is inserted after the noun: "
-    drawn" if the arrays are only part of the layouts, and otherwise "".
+    """A title that counts the positions at which two arrays of offsets differ, such as "8 of the 64 elements have
+    different offsets".
+
+    `drawn` goes after "elements". It is " drawn" if the arrays are only part of the layouts, and otherwise empty.
     """
     if moved := np.count_nonzero(first != second):
         return f"{moved:,} of the {first.size:,} elements{drawn} have different offsets"
@@ -129,8 +131,9 @@ def _moved_elements(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
 
 
 def _shared_offsets(first: np.ndarray, second: np.ndarray, drawn: str) -> str:
-    """A title that counts the offsets which occur in both arrays. `drawn` is inserted after the noun: " drawn" if the
-    arrays are only part of the layouts, and otherwise "".
+    """A title that counts the offsets which occur in both arrays, such as "Of the 96 offsets, both reach 32".
+
+    `drawn` goes after "offsets". It is " drawn" if the arrays are only part of the layouts, and otherwise empty.
     """
     shared, either = np.intersect1d(first, second).size, np.union1d(first, second).size
     if shared == either:

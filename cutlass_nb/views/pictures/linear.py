@@ -55,7 +55,9 @@ def linear(layout: Any = "Sw<2,2,2> o (8,16):(16,1)") -> Explorer:
 
 
 def _offsets_grid(bits: LinearLayout) -> Grid:
-    """The tensor, with the offset in shared memory of each element that the first block holds."""
+    """A grid of the tensor that the shared-memory layout `bits` lays out, with each element labelled by its offset.
+    Elements that only other CTAs of the cluster hold are left empty.
+    """
     tile = tile_grid("The offset of each element", bits.extent, [f"dim{i}" for i in range(len(bits.extent))])
     offset = np.full(tile.shape, -1)
     offset.flat[np.ravel_multi_index(tuple(bits.coordinates.T), bits.extent)] = np.arange(len(bits.coordinates))

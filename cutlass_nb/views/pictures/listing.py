@@ -51,8 +51,9 @@ class ListingRow:
 
     @property
     def heat(self) -> float:
-        """How strongly to tint the row, from 0 to 1: its wavefronts or sectors above the ideal, as a fraction of the
-        costliest line's total. Of the two fractions it is the larger.
+        """How strongly to tint the row, from 0 to 1. It is the line's cost above the ideal, divided by the costliest
+        line's whole cost. This is worked out for shared-memory wavefronts and for global-memory sectors, and the larger
+        is used.
         """
         return max(bar.excess for bar in self.bars)
 

@@ -129,8 +129,10 @@ def _stage_names(events: Sequence[Event]) -> tuple[list[str], dict[int, str]]:
 
 
 def _stage_timeline(events: Sequence[Event], stage: int) -> np.ndarray:
-    """The timeline of one pipeline stage, shaped [2, events]. Row 0 is the colour of its state at each event, such as
-    `_READING`. Row 1 numbers, from 0, the load into it that began last. Both are -1 where there is none.
+    """The timeline of one pipeline stage, shaped [2, events].
+
+    Row 0 is the stage's state at each event (filling, full, being read and so on) as an index into the palette, or -1
+    while it is idle. Row 1 says which filling of the stage began last, counting from 0, and is -1 before the first.
     """
     colours, numbers = history = np.full((2, len(events)), _NOTHING)
     own = [(index, _COLOURS[each.kind]) for index, each in enumerate(events) if each.stage == stage]
@@ -148,7 +150,7 @@ def _stage_timeline(events: Sequence[Event], stage: int) -> np.ndarray:
 
 def _barrier_timeline(events: Sequence[Event], barrier: int) -> np.ndarray:
     """The timeline of the mbarrier at address `barrier`, shaped [2, events]. At an event that ends one of its phases,
-    row 0 is the colour `_FULL` and row 1 the phase's number. Elsewhere both are -1.
+    row 0 is the palette's index for "phase over" and row 1 the phase's number. Elsewhere both are -1.
     """
     ends = [
         (_FULL, each.phase) if (each.kind, each.barrier) == ("phase", barrier) else (_NOTHING, -1) for each in events
@@ -157,9 +159,10 @@ def _barrier_timeline(events: Sequence[Event], barrier: int) -> np.ndarray:
 
 
 def _warp_timelines(events: Sequence[Event]) -> dict[str, np.ndarray]:
-    """A timeline for each warpgroup, or each warp if only one warpgroup acts, under a name such as "warp 2".
+    """A timeline for each warpgroup, or for each warp if only warps 0 to 3 act, under a name such as "warp 2".
 
-    Each is shaped [2, events]. Row 0 has the colours of the events that it causes, and all else is -1 (blank).
+    Each is shaped [2, events]. At each event that the warps cause, row 0 has the palette's index for that kind of
+    event. All else is -1 (blank). Events that no warp of this block causes go under "another block".
     """
     size = 4 if any(warp >= 4 for each in events for warp in each.warps) else 1
     rows: defaultdict[int, np.ndarray] = defaultdict(lambda: np.full((2, len(events)), _NOTHING))

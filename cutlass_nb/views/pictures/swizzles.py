@@ -32,10 +32,11 @@ def swizzle(
     dtype: Any = "float16",
     accesses: Any = ("ldmatrix.x4", "row.store.16B", "column.16B"),
 ) -> Explorer:
-    """Shows a row-major tile under `Swizzle<B,M,S>`, with a slider for each parameter and a button for the solver.
+    """Shows a row-major tile under CuTe's `Swizzle<B,M,S>`, with a slider for each parameter and a button that sets
+    them to what `cn.analysis.solve` finds.
 
-    The swizzle acts on element offsets. The view opens with B = 0 and the solver's M and S, so that each increase of B
-    halves the conflict.
+    The swizzle XORs the B bits of an element's offset that start at bit M + S onto those that start at bit M. The view
+    opens with B = 0, which is no swizzle, and the solver's M and S. Raising B then typically halves the conflict.
 
     Parameters
     ----------
@@ -44,7 +45,7 @@ def swizzle(
     dtype : optional
         The element type, or its width in bits.
     accesses : list
-        The accesses in the menu, as `cn.analysis.solve` takes them. The solver clears all of them at once.
+        The accesses in the menu, such as "ldmatrix.x4". The solver seeks one swizzle that rids them all of conflicts.
 
     Examples
     --------

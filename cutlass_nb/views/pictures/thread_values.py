@@ -25,9 +25,10 @@ _TWO_LINE_ROWS = 24  # in a taller matrix, a label has room for only one line
 
 
 def holders_grid(title: str, held: ThreadValueMap, chosen: int) -> Grid:
-    """The tile, with each element labelled by its thread and value, and those of thread `chosen` outlined.
+    """A grid of the tile, with each element labelled by its thread and value, and those of thread `chosen` outlined.
 
-    An element that several threads hold is shown as `chosen`'s, or else as its warp's, or else as the lowest thread's.
+    If several threads hold an element, its label names `chosen` if that is one of them, or else the lowest of them in
+    the same warp as `chosen`, or else the lowest of all.
     """
     tile = tile_grid(title, held.extent, held.axes)
     thread, value = np.nonzero(held.inside)

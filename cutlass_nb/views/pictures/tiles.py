@@ -153,7 +153,9 @@ def _matrix(drawn: dict[int, TileIterator], number: int, step: int, colour: str)
 
 
 def _accesses(tile: TileIterator, step: int, colour: str) -> Grid:
-    """A table by step and thread of how many elements each access moves. An access that is predicated off has 0."""
+    """A grid, with a row for each step and a column for each thread, of how many elements that access to `tile` moves:
+    0 if it is predicated off. Row `step` is outlined. `colour` is "thread", "warp" or "step".
+    """
     moved = tile.element_predicates.sum(axis=-1)
     steps, thread = np.indices(moved.shape, sparse=True)
     fields = {"step": steps, "thread": thread, "warp": thread // WARP_SIZE, "moved": moved}

@@ -31,7 +31,9 @@ _WEIGHTS = {"good": "bold", "bad": "bold"}
 
 
 class SceneFigure(Figure):
-    """A figure that displays itself in a notebook as a small PNG. It is not registered with pyplot, so it is freed."""
+    """A Matplotlib figure that displays itself in a notebook as a PNG of 256 colours, to keep the file small. Pyplot
+    holds no reference to it, so it needs no `plt.close`.
+    """
 
     def _repr_png_(self) -> bytes:
         pixels = io.BytesIO()
@@ -254,8 +256,8 @@ def _shrunk(fill: np.ndarray, cell: tuple[float, float]) -> np.ndarray:
 
 
 def _lines(grid: Grid, cell: tuple[float, float], theme: Theme) -> Iterator[LineCollection]:
-    """The lines to draw over a grid, in units of cells: thin ones between cells, heavy ones at each axis's `rule`, and
-    an outline around the marked cells. `cell` is a cell's (width, height) in pixels.
+    """The lines to draw over a grid, in units of cells: thin ones between cells, heavy ones after every `rule` cells of
+    an axis, and an outline around the marked cells. `cell` is a cell's (width, height) in pixels.
     """
     rows, columns = grid.shape
 

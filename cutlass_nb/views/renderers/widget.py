@@ -53,7 +53,9 @@ class View(anywidget.AnyWidget):
 
     @property
     def message(self) -> str:
-        """Why the scene does not match the controls, or "" if it does."""
+        """The error that kept the last change of the controls from being drawn, or "" if it was drawn. After an error
+        the previous scene stays on screen.
+        """
         return self._controller.message
 
     @property
@@ -76,7 +78,11 @@ class View(anywidget.AnyWidget):
             self._frame = self._next_frame(self._frame["number"] + 1)
 
     def _next_frame(self, number: int = 0) -> dict[str, Any]:
-        """Updates `controls`, and returns the frame. Its number makes it differ, since the browser waits for one."""
+        """Copies the controller's values and options into `controls`, and returns the data that the browser draws.
+
+        `number` counts the updates. It is included so that the data is sent even if nothing else has changed, since the
+        browser waits for a reply to each event.
+        """
         for name, control in self.controls.items():
             control.options, control.value = self._controller.options[name], self._controller.values[name]
         return {"number": number, **self._controller.frame()}
@@ -109,7 +115,9 @@ class View(anywidget.AnyWidget):
         return self.comm.comm_id if self.comm else self._model_id
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The widget, and a PNG for wherever it cannot run. With CUTLASS_NB_STATIC set, HTML that needs no kernel."""
+        """Jupyter's (data, metadata) for display: the widget, and a PNG for wherever it cannot run. If the environment
+        variable CUTLASS_NB_STATIC is set, it is HTML that needs no kernel instead.
+        """
         drawn = listing_figure.draw(self.listing, "neutral") if self.listing else figure.draw(self.scene, "neutral")
         picture, text = drawn._repr_png_(), {"text/plain": self._controller.title}
         if os.environ.get("CUTLASS_NB_STATIC"):

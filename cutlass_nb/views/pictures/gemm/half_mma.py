@@ -35,7 +35,8 @@ def half_mma(mma: HalfMma | None = None) -> Explorer:
     Parameters
     ----------
     mma : cn.kernels.HalfMma, optional
-        The product to start from, of up to 16×16×16. The controls change its shape, layouts and form.
+        The product to start from, of up to 16×16×16. The controls change its shape, its layouts and its form,
+        which says which two multiplications one instruction pairs up.
 
     Examples
     --------

@@ -51,7 +51,9 @@ def _operand(layout: Layout, coordinate: dict[str, np.ndarray], tile: Sequence[i
 
 
 def _spread(operand: Grid) -> str:
-    """How much memory the outlined tile touches, such as "16 sectors of 4 cache lines"."""
+    """How much memory the outlined cells of `operand`, a grid of an int8 matrix's offsets, touch. The result is a
+    phrase such as "16 sectors of 4 cache lines".
+    """
     touched = operand.fields["offset"][operand.mask("marked")]
     sectors, lines = (np.unique(touched // size).size for size in (SECTOR_BYTES, LINE_BYTES))
     return f"{count(sectors, 'sector')} of {count(lines, 'cache line')}"

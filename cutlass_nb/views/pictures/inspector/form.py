@@ -36,10 +36,12 @@ class Inputs:
         For a layout with no size of its own, as in "16x64".
     element : str
         The element's type or bits.
-    accesses, modes : str
-        As `cn.analysis.diagnose` takes them. An access may also use the names that the text declares.
+    accesses : str
+        What the kernel does to the tile, as in "row.store.16B, ldmatrix.x4", or the name of a tiled copy in the text.
+    modes : str
+        Which of the layout's modes are the tile's rows and columns.
     stage : int, optional
-        The stage to report on. The default is the worst.
+        The pipeline stage to report on, if the tile has several. The default is the worst.
     """
 
     layout: str
@@ -99,7 +101,9 @@ def accesses(form: Inputs) -> list[Any]:
 
 
 def lack_of(found: Found | None) -> str:
-    """The field that must be filled in before `found` can be read: "values", "extent", "element", or "" for none."""
+    """The form's field that must be filled in before the pasted object `found` can be parsed: "values" (for its
+    undefined constants), "extent" or "element" (its type). It is "" if none is lacking.
+    """
     return found.error.field.removesuffix("_bits") if found and isinstance(found.error, MissingInput) else ""
 
 
@@ -190,7 +194,9 @@ def _rank(found: Found, last_line: int) -> tuple[bool, ...]:
 
 
 def _gap_fillers(form: Inputs) -> tuple[Any, ...]:
-    """The form's extent, stride, element bits and values, as `parse_all` takes them."""
+    """Parses the fields that supply what the pasted text omits. Returns (extent, stride, bits in an element, values):
+    two tuples and an integer, each None if its field is blank, and a text such as "m=128, k=64".
+    """
     sizes = []
     for field, text in {"extent": form.extent, "stride": form.stride}.items():
         if not re.fullmatch(r"\s*|[(\[\s]*\d{1,19}([\s,xX×]+\d{1,19})*[,)\]\s]*", text[:200]):

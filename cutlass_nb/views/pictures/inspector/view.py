@@ -111,9 +111,10 @@ def _is_unreadable(form: Inputs) -> bool:
 
 
 def _with_blanks(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The change to the values box that adds "name=" for each constant that is needed and has no value yet.
+    """Adds a "name=" for the user to complete for each constant that the pasted text needs and that has no value yet.
 
-    `values` holds the setting of every control, by name, and so does the result for the one that changes.
+    `values` holds every control's setting by name. Returns the new text of the box that is itself called "values", as
+    in `{"values": "m=128, k="}`.
     """
     form = _form(values)
     given = {part.partition("=")[0].strip(): part for part in assignments(form.values)}
@@ -144,7 +145,9 @@ def _type_name(dtype: Any) -> str:
 
 
 def _form(values: Mapping[str, Any]) -> Inputs:
-    """The form that the controls' values fill in. A `pick` that the text does not have is left blank."""
+    """The `Inputs` that the controls' `values`, by name, fill in. If the object that is picked in the menu is no longer
+    in the pasted text, `pick` is left blank.
+    """
     form = Inputs(**{each.name: values[each.name] for each in fields(Inputs)})
     pick = form.pick if form.pick in entries(Inputs(form.layout)) else ""
     return replace(form, pick=pick, stage=None if values["stage"] == _WORST else form.stage)
@@ -188,9 +191,10 @@ def _stages(values: Mapping[str, Any]) -> list[Any]:
 
 
 def pictures(report: Report) -> dict[str, Callable[[], Explorer]]:
-    """The pictures available for `report`, by their names in `PICTURES`, the most useful first.
+    """The pictures available for `report`, the most useful first. Each is a function that makes the view.
 
-    Each is given as a function that makes the view when it is first called.
+    The keys are among "conflicts", "fix" (the same access after the fix), "layout", "threads" (as a thread-value
+    layout), "steps" (of a layout-algebra call) and "matrix" (over F₂).
     """
     if not (found := report.found):
         return {"layout": lambda: Explorer(lambda: Scene("", [], Palette("", 0)))}
