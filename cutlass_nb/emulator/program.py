@@ -45,8 +45,8 @@ class Program:
     ) -> Profile:
         """Like `run`, but returns a `Profile` of the memory traffic, which lists bugs such as races instead of raising.
 
-        Every access of the block whose linear index is `traced_block` is recorded. What the kernel prints goes to
-        `write`, or else to standard output.
+        The profile's `accesses` has the loads and stores, up to 50,000, of the block whose linear index is
+        `traced_block`. What the kernel prints goes to `write`, or else to standard output.
         """
         launch = LaunchState(self._kernel, grid, block, cluster or self._cluster, args, shared_mem, CHECKS + COUNTS)
         launch.state(Tracer).block, launch.write = traced_block, write or launch.write

@@ -169,7 +169,10 @@ def _family(d: str, a: str, b: str, c: str) -> _TypeFamily:
 
 
 def _accumulators(family: _TypeFamily, capability: int) -> list[tuple[str, str]]:
-    """The (D, C) pairs of element types that a family allows. Only Volta's `capability` adds an f16 C into an f32 D."""
+    """The (D, C) pairs of element types that a family allows in an instruction of this compute `capability`.
+
+    D and C have the same type, except that Volta's instruction (70) can also add an f16 C into an f32 D.
+    """
     return [(each, each) for each in family.accumulators] + [("f32", "f16")] * (capability == VOLTA)
 
 

@@ -44,9 +44,9 @@ def lane_addresses(addresses: ArrayLike, width: int) -> np.ndarray:
 
 
 def by_warp(steps: np.ndarray, lanes: int = WARP_SIZE) -> np.ndarray:
-    """Splits the threads of a [step, thread, ...] array into warps, giving [step, warp, 32, ...].
+    """Splits axis 1 (the threads) of an array shaped [n, thread, ...] into warps, giving [n, warp, 32, ...].
 
-    Each warp takes the next `lanes` threads as its first lanes. Lanes that are left over hold `IDLE` (-1).
+    Each warp gets `lanes` consecutive threads, by default 32. Lanes that get no thread hold `IDLE` (-1).
     """
     rest = [(0, 0)] * (steps.ndim - 2)
     whole = np.pad(steps, [(0, 0), (0, -steps.shape[1] % lanes), *rest], constant_values=IDLE)

@@ -18,7 +18,7 @@ SWIZZLES = (0, 32, 64, 128)
 def swizzled(addresses: np.ndarray, swizzle: int) -> np.ndarray:
     """Applies the 32-, 64- or 128-byte swizzle of TMA and `wgmma` (or 0, none) to shared-memory byte addresses.
 
-    It XORs the address's bits from 7 up into those from 4 up, so 16-byte vectors move as wholes.
+    It XORs 1, 2 or 3 bits respectively, from bit 7 up, into those from bit 4 up, so 16-byte vectors move as wholes.
     """
     return addresses ^ addresses // 128 % max(1, swizzle // VECTOR_BYTES) * VECTOR_BYTES
 

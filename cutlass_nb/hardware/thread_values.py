@@ -88,7 +88,10 @@ class ThreadValueMap:
 
     @property
     def by_step(self) -> np.ndarray:
-        """The coordinates regrouped as [step, thread, element, axis]. In a step, each thread moves one vector."""
+        """The coordinates regrouped by instruction, as [step, thread, element, axis].
+
+        In a step, each thread moves its next `vector` values, or one value if `vector` is None.
+        """
         return self.coordinates.reshape(self.threads, -1, self.vector or 1, len(self.extent)).swapaxes(0, 1)
 
     @property

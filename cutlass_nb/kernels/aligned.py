@@ -19,8 +19,8 @@ class AlignedMatrix:
     """A storage requirement: a matrix, or a batch, with rows (or columns) made of whole, aligned 16-byte vectors.
 
     It describes the storage and holds no data. A row that falls short of a whole vector is padded with zeros, so
-    kernels check bounds once for each vector. Scales and the bias are read one element at a time; for those,
-    `vector_bytes` is the size of an element.
+    kernels check bounds once for each vector. The bias, and scales other than block scales, are read one element at a
+    time; for those, `vector_bytes` is the size of an element.
     """
 
     shape: tuple[int, ...]
@@ -51,7 +51,7 @@ class AlignedMatrix:
         return -self.shape[-1 - self.column_major] % (self.vector_bytes // self.dtype.itemsize)
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Array:
-        """A new array stored this way, on the host or the GPU as `kind` says.
+        """A new array stored this way, on the host or the GPU as `kind` says. Unless `zeroed`, it is uninitialised.
 
         Rows of more than 512 bytes are padded to start on cache lines, which TMA reads fastest.
         """
@@ -62,7 +62,7 @@ class AlignedMatrix:
         return self.rows(memory.view(self.dtype)[..., :length])
 
     def rows(self, matrix: Array) -> Array:
-        """`matrix`, transposed if it is column-major, so that its last axis is the contiguous one."""
+        """A view of `matrix` whose last axis is the contiguous one: its transpose if this storage is `column_major`."""
         return matrix.swapaxes(-1, -2) if self.column_major else matrix
 
 

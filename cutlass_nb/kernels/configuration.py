@@ -55,7 +55,7 @@ class Storage(Protocol):
         """`matrix` over the same memory if it is already stored this way, else None."""
 
     def allocate(self, kind: Kind, zeroed: bool = True) -> Any:
-        """A new matrix that is stored this way, on the host or the GPU as `kind` says."""
+        """A new matrix stored this way, on the host or the GPU as `kind` says. Unless `zeroed`, it is uninitialised."""
 
     def rows(self, matrix: Any) -> Array:
         """A view of a matrix that is stored this way, with the contiguous axis last, as the kernel addresses it."""
@@ -63,7 +63,12 @@ class Storage(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class TileParameters:
-    """The keyword parameters that most families take. `Configuration` describes them."""
+    """The keyword parameters that most kernel families take: tile shapes, the order of the tiles, and split-K.
+
+    `threadblock` and `warp` are the (m, n, k) of a block's tile and of a warp's part of it. `swizzle` is the order in
+    which blocks take the tiles. `split_k_slices` blocks share each tile's K; they add their results to a running total
+    in turn if `split_k_serial`, and otherwise the last to finish adds them all.
+    """
 
     threadblock: Any
     warp: Any = None
@@ -163,7 +168,10 @@ class Configuration(ABC):
 
     @abstractmethod
     def _check_rules(self) -> None:
-        """Raises unless the parameters meet every assumption of the family's CUDA source. Each is one `_require`."""
+        """Raises an `Error` that names the broken rule unless the parameters meet every assumption of the CUDA source.
+
+        Each family implements it, mostly as calls of `self._require(condition, rule in words)`.
+        """
 
     def _require(self, holds: bool, rule: str) -> None:
         if not holds:
@@ -174,7 +182,10 @@ class Configuration(ABC):
             raise Error(f"{name} is {value!r}. Use {' or '.join(map(repr, choices))}.")
 
     def _require_registers(self, per_register: int = 1) -> None:
-        """Raises unless a thread's accumulators, `per_register` in each register, are fewer than its registers."""
+        """Raises unless a thread's accumulators take fewer registers than a thread can have at this block size.
+
+        `per_register` is how many accumulators share one register, such as 2 for packed fp16.
+        """
         needed, room = self.warp.m * self.warp.n // 32 // per_register, chips.registers_per_thread(self.threads)
         self._require(needed < room, f"a thread's {needed} accumulators must fit in its {room} registers")
 
@@ -248,7 +259,10 @@ class Configuration(ABC):
 
     @abstractmethod
     def shared_bytes(self, problem: Problem) -> int:
-        """The bytes of dynamic shared memory in a block. If the kernel swaps A and B, pass the transposed problem."""
+        """The bytes of dynamic shared memory in a block.
+
+        Where the kernel computes Dᵀ = Bᵀ @ Aᵀ, as for a column-major D, `problem` must already be transposed.
+        """
 
     def storage(self, operand: str, shape: tuple[int, ...], problem: Problem) -> Storage:
         """How the kernel needs operand "A", "B", "C", "D", "scale_a", "scale_b" or "bias" stored."""
@@ -319,7 +333,10 @@ class Configuration(ABC):
         }
 
     def _macros(self, problem: Problem) -> dict[str, object]:
-        """The preprocessor definitions that this family adds or overrides. `problem` has been through `_oriented`."""
+        """The preprocessor definitions that this family adds to the common ones, or overrides.
+
+        Where the kernel computes Dᵀ = Bᵀ @ Aᵀ, `problem` is already transposed.
+        """
         return {}
 
     def compile(self, problem: Problem, backend: str, arch: chips.Architecture) -> Kernel:
@@ -360,8 +377,8 @@ class Configuration(ABC):
     ) -> tuple[Any, ...]:
         """The kernel's arguments: a pointer to each of `matrices`, gemm.cuh's struct Problem, and the `workspace`.
 
-        `matrices` are A, B, C, D, scale_a, scale_b and bias, with None for any that is absent. `log_tile` comes from
-        `_grid`, and `workspace` is split-K's (partial accumulators, counters).
+        `matrices` are A, B, C, D, scale_a, scale_b and bias, with None for any that is absent. Blocks take tiles in
+        groups `2**log_tile` columns wide. `workspace` is split-K's (partial accumulators, counters).
         """
         pointers, strides = [], []
         for place, rows in enumerate(matrices):
@@ -373,7 +390,10 @@ class Configuration(ABC):
         return (*pointers, packed, *workspace)
 
     def _workspace(self, problem: Problem, blocks: int) -> tuple[int, int]:
-        """The size of split-K's workspace in a grid of `blocks`, as (tiles of partial accumulators, int32 counters)."""
+        """The size of split-K's workspace, as (tiles of partial accumulators, int32 counters).
+
+        If the first is 0, no workspace is allocated. `blocks`, the size of the grid, is for overrides that do stream-K.
+        """
         tiles = problem.count * math.prod(map(ceil_div, (problem.m, problem.n), self.threadblock))
         return tiles * (1 if self.split_k_serial else (self.split_k_slices > 1) * self.split_k_slices), tiles
 

@@ -109,7 +109,10 @@ class Sizes(NamedTuple):
 
 
 def cycles(x: Candidates, sizes: Sizes, multiprocessors: int, c: Constants = Constants()) -> np.ndarray:  # noqa: B008
-    """The predicted run time, in clock cycles, of each configuration in `x` on a problem of these `sizes`."""
+    """The predicted run time, in clock cycles, of each configuration in `x` on a problem of these `sizes`.
+
+    `multiprocessors` is the GPU's number of SMs, and `c` holds the model's coefficients, by default an H100's.
+    """
 
     def in_parallel(*times: Any, norm: float = c.norm) -> np.ndarray:
         return sum(time**norm for time in times) ** (1 / norm)

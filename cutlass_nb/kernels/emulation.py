@@ -15,8 +15,8 @@ MAX_EMULATED = 2**33  # multiply-adds, counting whole tiles: 2048³
 def require_small(kernel: Configuration, problem: Problem, call: Call | None = None) -> None:
     """Raises if a GEMM is too large to emulate.
 
-    Its multiply-adds, counting whole tiles, may not exceed `MAX_EMULATED`. If `call` gives the launch's grid and block
-    size, the result of `estimate_work` must also be within the emulator's limits.
+    The limit is 2048³ multiply-adds (`MAX_EMULATED`), with M, N and K rounded up to whole tiles. If `call` gives the
+    launch's grid and block size, the estimated work of its threads must also be within the emulator's own limits.
     """
     share = math.prod(_in_whole_tiles(kernel, problem)) / MAX_EMULATED
     if call:

@@ -74,7 +74,9 @@ class HalfMma:
     layout_a, layout_b, layout_c : {"RowMajor", "ColumnMajor"}
         The order of each fragment's elements in the registers.
     form : {"outer", "inner", "scalar", "diagonal"}, optional
-        Which two products an instruction pairs up. By default, CUTLASS's rule takes the first that is possible.
+        What one instruction computes: two adjacent elements of D ("outer"), two consecutive k of one element
+        ("inner"), one product ("scalar"), or two elements on a diagonal of a 2×2 block of D ("diagonal"). By default,
+        as in CUTLASS, the first of these that the shape and layouts allow.
     fused : bool
         CUTLASS writes the scalar form as a multiply and an add, which the assembler fuses. False rounds after each.
 

@@ -10,7 +10,8 @@ from cutlass_nb.runtime.device import Device
 def resident_blocks(cluster: int, device: Device) -> int:
     """How many blocks run at once, at one for each multiprocessor, when they are launched in clusters of `cluster`.
 
-    A cluster must fit within one GPC (a group of multiprocessors), so clusters of 4 leave some multiprocessors unused.
+    A cluster must fit within one GPC (a group of multiprocessors), so clusters of more than 2 leave some unused. For
+    those the result is an estimate: 10 multiprocessors in 11, rounded down to whole clusters.
     """
     usable = device.multiprocessors if cluster <= 2 else device.multiprocessors * 10 // 11
     return max(usable // cluster, 1) * cluster
@@ -33,11 +34,15 @@ class Rasterisation(NamedTuple):
 
 
 def rasterisation(tile: Sequence[int], cluster: Sequence[int], columns: int) -> Rasterisation:
-    """Chooses the order of the tiles, given the (m, n) of a `tile` in elements and of a `cluster` in blocks.
+    """Chooses the order of the tiles: whether D is cut into bands of rows or of columns, and how wide a band is.
 
-    A band is about `min(columns, 64) * tile[1]` elements of D wide. Consecutive clusters lie across a band and run on
-    neighbouring multiprocessors, whose requests for the same cache line are merged on the way to the L2 cache. So bands
-    run in the direction in which those clusters share the operand that is not multicast, or else the larger operand.
+    `tile` is a block's (m, n) in elements, and `cluster` a cluster's (m, n) in blocks. `columns` is the width wanted,
+    counted in tiles along N, up to 64. A band of either direction is about that many elements wide, rounded down to a
+    power of two of clusters.
+
+    Consecutive clusters lie across a band and run on neighbouring multiprocessors, whose requests for the same cache
+    line are merged on the way to the L2 cache. So bands run in the direction in which those clusters share the operand
+    that is not multicast, or else the larger operand.
     """
     of_rows = (cluster[1], tile[1]) > (cluster[0], tile[0])
     axis = 0 if of_rows else 1

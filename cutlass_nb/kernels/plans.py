@@ -200,5 +200,9 @@ def _is_same(first: Matrix, second: Matrix) -> bool:
 
 
 def _is_capturable(matrix: Matrix) -> bool:
-    """Whether copying `matrix` can be captured in a CUDA graph: it is on the GPU, and needs no table from the host."""
+    """Whether copying `matrix` can be captured in a CUDA graph.
+
+    It must be on the GPU and, if packed, row-major, column-major or interleaved. Any other layout is copied through a
+    table of offsets that comes from the host.
+    """
     return arrays.on_gpu(memory_of(matrix)) and (not isinstance(matrix, Packed) or matrix._format.is_grouped)

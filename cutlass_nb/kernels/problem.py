@@ -120,14 +120,17 @@ class Problem:
 
     @property
     def is_transposed(self) -> bool:
-        """Whether kernels compute Dᵀ = Bᵀ @ Aᵀ, as they do to write a column-major D by rows.
+        """Whether D is column-major and the problem has no block scales, so that kernels compute Dᵀ = Bᵀ @ Aᵀ.
 
-        Block scales rule that out, because A's blocks and B's have different shapes.
+        That lets them write by rows. Block scales rule it out, because A's blocks and B's have different shapes.
         """
         return "D" in self.column_major and not self.is_block_scaled
 
     def with_row_major_d(self) -> "Problem":
-        """The equivalent problem that kernels compute: Dᵀ = Bᵀ @ Aᵀ if `is_transposed`, and otherwise this one."""
+        """The problem Dᵀ = Bᵀ @ Aᵀ if D is column-major, since kernels write by rows, and otherwise this problem.
+
+        One with block scales cannot be transposed, so it is returned unchanged, even with a column-major D.
+        """
         return self.transposed() if self.is_transposed else self
 
     def transposed(self) -> "Problem":
@@ -161,7 +164,11 @@ class Problem:
 
     @property
     def is_exact(self) -> bool:
-        """Whether the epilogue involves only integers, so that it need not round."""
+        """Whether the epilogue can work in integers, with no rounding.
+
+        It can if A, B, C, D and the bias are integers, alpha and beta are whole and fit in int32, there are no scales,
+        and the activation is ReLU or none.
+        """
         integers = all(_is_integral(self.element_of(operand)) for operand in ("A", "C", "D", "bias"))
         whole = all(x.is_integer() and abs(x) < 2**31 for x in (self.alpha, self.beta))
         return integers and whole and not (self.scale_a or self.scale_b) and self.activation in (None, "relu")

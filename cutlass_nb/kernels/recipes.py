@@ -61,7 +61,7 @@ class Request:
 
 
 class Recipe:
-    """The cached launches of an earlier call of `gemm`, which can be run again on other arrays of the same description.
+    """The cached launches of an earlier call of `gemm`, to be run again for a call that differs only in its addresses.
 
     It keeps none of that call's arrays alive. Each run writes the new addresses into the launches' arguments.
     """
@@ -145,7 +145,8 @@ def recall(request: Request) -> Recipe | None:
 def remember(request: Request, plan: Plan, result: Any) -> None:
     """Caches the launches of `plan`, which has just returned `result` for `request`, so that `recall` can find them.
 
-    It does nothing if the request has no key, or if the plan has a step that is not a kernel launch.
+    It caches nothing if the request has no cache key (as for host arrays), a step of the plan is not a kernel launch,
+    K is 0, or `out` overlaps an input other than a C that is `out` itself.
     """
     if request.key is None or not plan._launches_only or not plan._problem.k:
         return
@@ -156,10 +157,10 @@ def remember(request: Request, plan: Plan, result: Any) -> None:
 
 
 def _zeroed_counters(count: int, framework: Framework, ordinal: int, stream: int) -> Any:
-    """An int32 array of at least `count` zeros, for split-K or stream-K.
+    """An int32 array of at least `count` zeros on GPU number `ordinal`: the counters of split-K or stream-K.
 
-    Kernels leave their counters at zero, so all launches on one stream can share them, and need no memset. A graph
-    gets its own, because it may be replayed on any stream.
+    Kernels leave their counters at zero, so launches on one `stream` (a handle) share an array, and need no memset. A
+    CUDA graph that `framework` is capturing gets its own, because it may be replayed on any stream.
     """
     key = (framework, ordinal, stream, stream == _PER_THREAD_STREAM and threading.get_ident())
     is_shared = count <= _SHARED_COUNTERS and not framework.is_capturing()

@@ -24,7 +24,7 @@ class StridedCopy(NamedTuple):
 
 
 def is_repackable(array: Array) -> bool:
-    """Whether the kernel can address an array: its elements are aligned, and no stride is negative."""
+    """Whether the kernel can copy an array: it is not empty, its elements are aligned, and no stride is negative."""
     steps = (arrays.address(array), *array.strides)
     return array.size > 0 and all(step >= 0 and step % array.itemsize == 0 for step in steps)
 

@@ -29,7 +29,8 @@ MAX_VERIFIED = 2**22  # the most indices at which a result is checked by brute f
 def as_operand(value: Any, stride: int | None = None, depth: int = 0) -> Any:
     """Converts an argument of the algebra to a CuTe layout, None, or a nested tuple of those.
 
-    An integer n becomes `n:stride`, or the compact layout of size n if `stride` is None. `depth` counts the recursion.
+    An integer n becomes `n:stride`, or the compact layout of size n if `stride` is None. `depth` is how many tuples
+    enclose `value`, which limits the recursion; callers leave it at 0.
     """
     if isinstance(value, tuple | list | np.ndarray) and np.iterable(value) and len(value) and depth < MAX_DEPTH:
         return tuple(as_operand(part, stride, depth + 1) for part in value)
@@ -48,9 +49,10 @@ def as_plain(value: Any, role: str) -> CuteLayout:
 
 
 def under_swizzles(operation: Callable[..., CuteLayout]) -> Callable[..., Any]:
-    """Decorates an operation on a `CuteLayout`, so that its first argument may also be swizzled or have basis strides.
+    """Decorates an operation on a `CuteLayout`, so that its first argument may be any kind of layout.
 
-    The operation is applied to the layout beneath the swizzles, and the result keeps element width and memory space.
+    For a swizzled layout, the operation is applied to the plain layout inside, and the swizzles are put back. A layout
+    with basis strides such as `1@0`, which gives coordinates, also works. Element width and memory space are kept.
     """
 
     @functools.wraps(operation)
@@ -235,7 +237,7 @@ def _compose_leaf(radix: Leaves, size: int, stride: int, greatest_digits: Counte
 
 
 def complement(layout: Any, size: IntTuple = None) -> CuteLayout:
-    """Returns the offsets at which copies of a layout fill its gaps, and then repeat until they cover `size`.
+    """Returns the layout of the offsets at which copies of `layout` fill its gaps, and then repeat to cover `size`.
 
     Parameters
     ----------

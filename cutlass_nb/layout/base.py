@@ -112,7 +112,10 @@ class Layout(ABC):
         """Raises `Error` if an offset might overflow int64. It is called before offsets are computed in arrays."""
 
     def inverse(self, offset: Index) -> tuple[Index, ...]:
-        """Returns the coordinate stored at an offset, or arrays of coordinates for an array of offsets."""
+        """Returns the coordinate stored at an offset, or arrays of coordinates for an array of offsets.
+
+        Raises `Error` if no coordinate has that offset, or if several do.
+        """
         wanted = _array(offset)
         if wanted.size and wanted.dtype.kind not in "iu":
             raise Error(f"An offset must be an integer of at most 64 bits, or an array of them, not {offset!r}.")
@@ -164,7 +167,10 @@ class Layout(ABC):
         return self.overhangs + self._hazards() + self._other_reading()
 
     def _other_reading(self, bits: int | None = None) -> tuple[str, ...]:
-        """Returns a warning if the layout's swizzle may have been meant for bytes, not for `bits`-bit elements."""
+        """Returns a warning if the layout's swizzle acts on element offsets but may have been meant for byte offsets.
+
+        `bits` is the width of an element. The result is a tuple of messages, which is empty in this base class.
+        """
         return ()
 
     def _hazards(self) -> tuple[str, ...]:

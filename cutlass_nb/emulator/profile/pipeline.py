@@ -50,7 +50,9 @@ class _Stage:
     def holds(self, array: str, vectors: np.ndarray, barrier: int | None) -> bool:
         """Whether a write from the global `array` refills this stage, rather than reusing its memory for other data.
 
-        `vectors` are the indices of the 16-byte vectors written, and `barrier` is the mbarrier that signals the write.
+        It does if it overlaps the stage's data from the same array or, when one of the stage's mbarriers signals it,
+        from any global array. `vectors` are the indices of the 16-byte vectors written, `barrier` is the address of
+        that mbarrier or None, and `array` is "" for ordinary stores.
         """
         same_barrier = bool(array) and barrier is not None and barrier in self.barriers
         return any(mask[vectors].any() for own, mask in self.memory.items() if own == array or (own and same_barrier))
@@ -75,7 +77,10 @@ class PipelineLog:
         self.entries: list[tuple[Event, _StageLoad]] = []
 
     def events(self) -> tuple[Event, ...]:
-        """The final list of events, with their stages numbered, and without the stores that fed no pipeline."""
+        """The final list of events, with their stages numbered in the order in which they were first filled.
+
+        Stores to a buffer that never proved to be a pipeline stage, such as an epilogue's scratch space, are left out.
+        """
         stages, events = list(dict.fromkeys(each.stage for _, each in self.entries if each.stage.confirmed)), []
         for event, load in self.entries:
             if load.stage.confirmed:
@@ -88,7 +93,10 @@ class PipelineLog:
 
 
 class PipelineRecorder(BatchObserver):
-    """Records the events of the traced block, if it is in this batch, up to `MOST_EVENTS`."""
+    """Logs the pipeline events of the one block that the profile traces, and stops after 4,096 (`MOST_EVENTS`).
+
+    Each batch (the blocks that the emulator runs at once) has a recorder, which logs nothing unless it has that block.
+    """
 
     opcodes = ("mbarrier", "cp.async", "wgmma")
 
@@ -244,7 +252,11 @@ class PipelineRecorder(BatchObserver):
         return offsets[lanes] // VECTOR_BYTES, lanes // WARP_SIZE
 
     def _add(self, kind: str, warps: np.ndarray, load: _StageLoad, phase: int | None = None) -> None:
-        """Logs an event by `warps` at the current line, or adds them to the previous event if it is the same step."""
+        """Logs an event of this `kind`, such as "copy in" or "wgmma", that `warps` cause at the current source line.
+
+        `load` is the stage load that it concerns, and `phase` the number of the mbarrier phase that ends, if one does.
+        If the previous event has the same kind, stage, barrier and phase, the warps are added to that one instead.
+        """
         entries, actors, at = self._entries, set(warps.tolist()), self.batch.instruction.location
         last, earlier = entries[-1] if entries else (None, load)
         alike = earlier.stage is load.stage or not (earlier.stage.memory or load.stage.memory)

@@ -32,12 +32,12 @@ class Profile:
     ----------
     executed : A `LineProfile` for every line that ran. `lines` has those that touch memory.
     findings : The races, missing waits and uses of undefined values, at which a plain launch would have stopped.
-    accesses : The requests of the traced block, with each lane's address.
+    accesses : The loads and stores of one chosen block (the traced block), warp by warp, with each lane's address.
     sources : The text of the files that `executed` refers to, by name.
     shared_bytes : A block's shared memory, static and dynamic.
     registers, spill_bytes : A thread's registers and bytes of spill stores, as ptxas reports them.
-    events : The steps of the traced block's mbarrier pipeline.
-    calls : The same counts as a tree: the kernel's own lines, each with the lines that it called in `inlined`.
+    events : The fills and reads of the traced block's pipeline stages, and the ends of its mbarriers' phases.
+    calls : The counts of `executed` as a call tree: the kernel's own lines, each listing its callees in `inlined`.
     threads, arch : The size of a block, and the architecture that the kernel was compiled for.
 
     Examples
@@ -109,7 +109,8 @@ class Profile:
         Parameters
         ----------
         share : float
-            A line is listed only if it has at least this share of one of the counts. 0 lists every line that has any.
+            A line is listed only if it accounts for at least this fraction of the launch's total in some column, such
+            as FLOPs or sectors. 0 lists every line that has a count.
 
         Examples
         --------
@@ -141,7 +142,10 @@ class Profile:
 
 
 def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
-    """Assembles the `Profile` of a finished launch, which must have run with the observers in `COUNTS`."""
+    """Assembles the `Profile` of a finished launch from its counts and `findings`, the bugs that the checks found.
+
+    The launch must have run with `COUNTS`, the observers that record executions, traffic, FLOPs and pipeline events.
+    """
     counts = launch.state(Tally).by_location()
     lines, calls = nest(((at, *at.inlined), n) for at, n in counts), nest((at.chain, n) for at, n in counts)
     texts = {file: _text_of(line, launch.kernel.sources) for file, line in {line.file: line for line in lines}.items()}
@@ -152,9 +156,9 @@ def collect(launch: LaunchState, findings: Sequence[Finding]) -> Profile:
 
 
 def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:
-    """The text of the file in `sources` that a line is from.
+    """The whole text of the file that `line` is from, or "" if `sources` (texts by path) lacks it.
 
-    Of files with the same name, one that holds the line wins.
+    A line knows only its file's base name, so if several files have that name, one that contains the line is chosen.
     """
     namesakes = (text for path, text in sources.items() if PurePath(path).name == line.file)
     return max(namesakes, key=lambda text: line.text in text, default="")

@@ -21,7 +21,8 @@ IN_ALL = 50_000
 class WarpAccess:
     """One request: a warp's execution of one load or store, with the address of each lane.
 
-    Its `cost` and `ideal` are wavefronts in shared memory, and sectors in global memory.
+    `cost` is the wavefronts that it takes in shared memory, or the 32-byte sectors that it touches in global memory.
+    `ideal` is the same count with no bank conflicts, or with perfect coalescing.
     """
 
     file: str
@@ -41,10 +42,11 @@ class WarpAccess:
 
 
 class Trace(Sequence[WarpAccess]):
-    """A sequence of `WarpAccess`: one block's loads and stores in program order, warp by warp.
+    """A sequence of `WarpAccess`: the loads and stores of one block (the traced block) in program order, warp by warp.
 
-    After them comes each source line's costliest request from any other block, if it is worse than that block's.
-    `complete` is false if the block made more requests than are kept.
+    After them comes each source line's worst request in the whole launch, unless one as bad is already listed. The
+    worst is the one whose cost is furthest over its ideal. `complete` is false if some of the block's requests were
+    dropped: at most 1,024 are kept for each instruction, and 50,000 in all.
     """
 
     def __init__(self, accesses: Iterable[WarpAccess] = (), complete: bool = True) -> None:
@@ -61,7 +63,10 @@ class Trace(Sequence[WarpAccess]):
 
     @property
     def addresses(self) -> np.ndarray:
-        """The byte offsets of all the requests, as an array [request, lane], with -1 for an idle lane."""
+        """The addresses of all the requests, as an array [request, lane], with -1 for an idle lane.
+
+        Each is a byte offset from the start of the array that the request accesses, or of the block's shared memory.
+        """
         return np.array([each.addresses for each in self], np.int64).reshape(len(self), 32)
 
     @property
@@ -90,9 +95,11 @@ class Trace(Sequence[WarpAccess]):
 
 @dataclass(frozen=True)
 class BatchRequests:
-    """One load or store as made by every warp of a batch, with its cost.
+    """One load or store as made by every warp of a batch (the blocks that the emulator runs at once).
 
-    Arrays are indexed [block, warp], except `addresses`, [block, warp, lane], and `stored`, [block, thread, element].
+    `cost` and `ideal` are each warp's actual and least wavefronts or sectors, and `active` says whether it takes part.
+    Arrays are indexed [block, warp], except `addresses`, [block, warp, lane], and the values that a store writes,
+    `stored`, [block, thread, element].
     """
 
     access: MemoryAccess
@@ -137,7 +144,10 @@ class Tracer:
             self._worst[at, kind] = kept.get((row, warp)) or _accesses(batch, requests, row, [warp])[0]
 
     def result(self) -> Trace:
-        """The finished trace. A line's worst request is added only if none of the traced block's is as bad."""
+        """The finished trace: the traced block's requests, then each source line's worst request in the whole launch.
+
+        The worst is the furthest over its ideal cost. It is left out if one of the former, at that line, is as bad.
+        """
 
         def likeness(each: WarpAccess) -> object:
             return each.file, each.line, each.inlined, each.space, each.op, each.cost - each.ideal

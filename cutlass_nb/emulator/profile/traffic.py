@@ -12,9 +12,10 @@ from cutlass_nb.emulator.profile.trace import BatchRequests, Tracer
 
 
 class TrafficCount(BatchObserver):
-    """Counts the cost of each load and store, merged as ptxas would, and traces it.
+    """Adds the wavefronts or sectors of each load and store to the profile, and passes its addresses to the trace.
 
-    Atomics and mbarriers are left out.
+    Accesses are first merged or split as ptxas would, so that the counts are those of the machine code. Atomics and
+    mbarriers are left out.
     """
 
     def __init__(self, batch: Batch) -> None:

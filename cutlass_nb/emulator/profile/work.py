@@ -46,7 +46,11 @@ def _flops_by_site(kernel: Executable) -> list[int]:
 
 
 def _flops(instruction: Instruction) -> int:
-    """The operations that one lane does in an instruction, with a multiply-add as two."""
+    """The FLOPs that one lane does in an instruction, with a multiply-add as two.
+
+    A matrix instruction's total is divided among its lanes. Integer matrix and dot products count; other integer
+    arithmetic does not.
+    """
     name, shape = instruction.name, re.search(r"\.m(\d+)n(\d+)k(\d+)", instruction.opcode)
     if shape and not instruction.has("load", "store"):
         products = 4 if instruction.has("m8n8k4") and instruction.has("f16") else 1  # on Volta, one for each quad pair

@@ -22,9 +22,11 @@ class Hgemm(TileParameters, Configuration):
     threadblock, warp : (m, n, k), optional
         The tile of a block, and a warp's part of it. By default, the largest that fit in registers.
     swizzle, split_k_slices, split_k_serial : optional
-        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+        The order in which blocks take the tiles of D; how many blocks share each tile's K; and whether those add
+        their results to a running total in turn, rather than the last to finish adding them all.
     form : {"diagonal", "outer", "inner", "scalar"}
-        Which two products each instruction pairs up; see `HalfMma`. "diagonal" gives the bits of "outer", faster.
+        What one instruction computes: two adjacent elements of D ("outer"), two on a diagonal of a 2×2 block (the same
+        results, faster), two consecutive k of one element ("inner"), or one product ("scalar"). See `HalfMma`.
 
     Examples
     --------
@@ -50,7 +52,10 @@ class Hgemm(TileParameters, Configuration):
         return 1 if self.form in ("inner", "scalar") else 2
 
     def _default_warp(self, tile: GemmShape) -> tuple[int, int, int]:
-        """The default warp shape: half the tile's M and N, kept between 8×16 and what a warp's registers can hold."""
+        """The default warp shape: half the tile's M and N and all its K, but at least 8×16 if the tile is that large.
+
+        So that the accumulators fit in registers, it is at most 64×128, or 64×64 in the "inner" and "scalar" forms.
+        """
         m, n = min(max(tile.m // 2, 8), 64), min(max(tile.n // 2, 16), 64 * self._per_register)
         return min(m, tile.m), min(n, tile.n), tile.k
 

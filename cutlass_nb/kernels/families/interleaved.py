@@ -47,7 +47,10 @@ class Epilogue:
 
 @dataclass(frozen=True)
 class GemmKernel:
-    """The whole kernel: the main loop, then the epilogue, which reuses its shared memory."""
+    """A description of the whole kernel: its main loop (`mma`), its epilogue, and a block's threads and shared memory.
+
+    The epilogue reuses the main loop's shared memory, so `shared_storage_bytes` is the larger of their two needs.
+    """
 
     mma: ThreadblockMma
     epilogue: Epilogue
@@ -124,7 +127,7 @@ class DefaultGemm(Configuration):
 
     @property
     def layout_a(self) -> Layout:
-        """The layout of A, over one threadblock tile; likewise `layout_b` and `layout_c`."""
+        """The interleaved layout of A in global memory, with the extent of one threadblock tile, M×K."""
         return ColumnMajorInterleaved(self.interleave, extent=(self.threadblock.m, self.threadblock.k))
 
     @property
@@ -200,7 +203,7 @@ class DefaultGemm(Configuration):
     def _macros(self, problem: Problem) -> dict[str, object]:
         """This family's preprocessor definitions.
 
-        RAGGED and SLICES are fixed, because the kernel always checks bounds and reads the number of split-K slices from
-        its grid. So one build serves every size.
+        RAGGED (check bounds) is always on, and SLICES (the number of split-K slices) always 1, because the kernel reads
+        the real number from its grid. So one build serves every size.
         """
         return {"SATURATE": self.saturate, "BETA_IS_ZERO": self.is_beta_zero, "RAGGED": True, "SLICES": 1}

@@ -19,7 +19,8 @@ class MmaGemm(TileParameters, Configuration):
     threadblock, warp : (m, n, k), optional
         The tile of a block, and a warp's part of it. Powers of two.
     swizzle, split_k_slices, split_k_serial : optional
-        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+        The order in which blocks take the tiles of D; how many blocks share each tile's K; and whether those add
+        their results to a running total in turn, rather than the last to finish adding them all.
     stages : int
         How many tiles of A and B shared memory holds, 2 to 16.
     shared_layout : {"swizzled", "padded", "plain"}

@@ -56,9 +56,11 @@ class Sgemm(TileParameters, Configuration):
     threadblock, warp : (m, n, k), optional
         The tile of a block, and a warp's part of it. Each rung has its own defaults.
     swizzle, split_k_slices, split_k_serial : optional
-        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+        The order in which blocks take the tiles of D; how many blocks share each tile's K; and whether those add
+        their results to a running total in turn, rather than the last to finish adding them all.
     rung : str
-        One of `Sgemm.rungs`, each of which adds one optimisation to the one before.
+        The version: "naive", "coalesced", "shared", "registers", "vectorised" or "double_buffered" (the default).
+        Each adds one optimisation to the one before, and `Sgemm.rungs` lists them.
 
     Examples
     --------

@@ -20,7 +20,8 @@ class VoltaGemm(TileParameters, Configuration):
     threadblock, warp : (m, n, k), optional
         The tile of a block, and a warp's part of it. Powers of two, with K = 32.
     swizzle, split_k_slices, split_k_serial : optional
-        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+        The order in which blocks take the tiles of D; how many blocks share each tile's K; and whether those add
+        their results to a running total in turn, rather than the last to finish adding them all.
 
     Examples
     --------

@@ -51,7 +51,8 @@ class WgmmaGemm(TileParameters, Configuration):
         The tile of a block, and the part of it that one consumer warpgroup takes. M is 64, 128, 192 or 256, and N a
         multiple of 16.
     swizzle, split_k_slices, split_k_serial : optional
-        The order of the tiles, how many blocks share each tile's K, and whether they add their results in turn.
+        The order in which blocks take the tiles of D; how many blocks share each tile's K; and whether those add
+        their results to a running total in turn, rather than the last to finish adding them all.
     tma : bool
         Whether TMA loads the tiles. If not, the threads copy them with `cp.async`.
     swizzle_bytes : {128, 64, 32, 0}
@@ -132,7 +133,8 @@ class WgmmaGemm(TileParameters, Configuration):
     def _usual(cls, problem: Problem, device: Device) -> tuple[list[Self], cost_model.Candidates]:
         """Returns (the configurations in the search space that can run the problem, the cost model's table of them).
 
-        The answer depends on no size of the problem but an M below 64, so it is cached with the other sizes removed.
+        The answer is cached, and problems of different sizes share it: N, K and the batch size do not affect it, and M
+        does only when it is below 64.
         """
         sizeless = {"m": min(round_up(problem.m, 16), 64), "n": 0, "k": 0, "batch": None, "alignments": (0, 0, 0)}
         return _usual(cls, replace(problem, alpha=1.0, beta=float(bool(problem.beta)), **sizeless), device)  # type: ignore[arg-type]
@@ -258,9 +260,10 @@ class WgmmaGemm(TileParameters, Configuration):
         return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
 
     def _rows_of_a(self, problem: Problem) -> int:
-        """How many rows of A a stage holds: the tile's M or, for an A of few rows, its M rounded up to 16.
+        """How many rows of A a stage holds: the tile's M, or the problem's M rounded up to 16 if that is less.
 
-        Fetching the whole tile would make TMA fill the rest with zeros, which is slow.
+        Fetching the whole tile would make TMA fill the rest with zeros, which is slow. The shorter stage is used only
+        in some configurations: among other conditions, the tile has 64 rows, and A is K-major and is not multicast.
         """
         m, n, k = self.threadblock
         has_room = m == 64 <= n and k * problem.element.itemsize >= 64  # wgmma reads on into B; stages stay aligned
@@ -270,7 +273,9 @@ class WgmmaGemm(TileParameters, Configuration):
     def _shared_memory(self, problem: Problem) -> _SharedMemory:
         """Divides a block's shared memory between the pipeline's stages and the buffers (boxes) for TMA stores of D.
 
-        Two boxes for each consumer warp come first, then as many stages as fit, then further boxes.
+        Returns (stages, boxes for each consumer warp, total bytes). Unless `stages` is set, two boxes for each warp
+        come first, or one if that allows up to four stages; then as many stages as fit, up to 16; then further boxes.
+        If eight stages fit in half an SM's memory, it uses only that half, so that the next launch can start beside it.
         """
         m, n, k = self.threadblock
         width = self._widths(problem)[2]
@@ -342,7 +347,10 @@ class WgmmaGemm(TileParameters, Configuration):
         return (2 * blocks, blocks * 4 * self._consumers) if self.stream_k else super()._workspace(problem, blocks)
 
     def _evictions(self, problem: Problem) -> tuple[bool, bool]:
-        """Whether to mark (B, D) as evict-first in the L2 cache, because the matrix is large and is not read again."""
+        """Whether to mark (B, D) as evict-first in the L2 cache, so that they do not push out data that is reused.
+
+        Each is marked if it has at least 32 MiB, and B only if it is also read just once.
+        """
         (m, n), axis = (problem.n, problem.m) if self.transposed else (problem.m, problem.n), self.transposed
         b_is_large = problem.k * n * problem.element.itemsize >= _STAYS_IN_L2
         b_is_read_once = problem.count == 1 and m <= self.tile[axis] * self.cluster[axis]
