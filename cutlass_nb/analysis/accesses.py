@@ -230,7 +230,10 @@ class Threads(Access):
         return one_pass.repeated(tile.layout.extent)
 
     def _single_pass(self, tile: Tile) -> ThreadValueMap:
-        """The thread-value map of one pass of `source`, on the tile's two axes, before it is repeated over the tile."""
+        """Which elements each thread of `source` moves, as a 2-D map whose axes are in the same order as the tile's.
+
+        The map may cover only a part of the tile, and the caller repeats it over the rest. Raises if it is too large.
+        """
         extent = tile.layout.extent
         if isinstance(self.source, CuteLayout):
             if self.source.rank != 2 or self.source.capacity != tile.layout.size:
@@ -270,7 +273,7 @@ def has_threads(source: Any) -> bool:
 
 
 def _require_transposable(op: str, bits: int) -> None:
-    """Raises if `op` is `ldmatrix` or `stmatrix` with `.trans`, and the elements are not 16 `bits` wide."""
+    """Raises if `op` is `ldmatrix` or `stmatrix` with `.trans`, and `bits`, the width of an element, is not 16."""
     if op.endswith(".trans") and bits != 16:
         element = f"{bits}-bit element"
         effect = f"cut each {element} apart" if bits > 16 else f"keep {16 // bits} {element}s together"

@@ -125,8 +125,8 @@ def _tiled_layout(text: str) -> Any:
 def _access(given: Any, bits: int | None) -> tuple[Access, Any]:
     """Converts an access's name, a copy atom, anything that `Threads` takes, or the text of those, to an `Access`.
 
-    `bits` is the tile's element width, if known, for text that names a type without defining it. The object that
-    the access was made from is returned with it, since that may know the width.
+    Returns (the access, the object that it was made from or None), since that object may know the element width. `bits`
+    is the tile's element width, if known; it stands in for a type that the text names but does not define.
     """
     if isinstance(given, Access):
         return given, getattr(given, "source", None)

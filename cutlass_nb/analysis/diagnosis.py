@@ -67,9 +67,10 @@ class Diagnosis:
 
     @property
     def fixed(self) -> Conflicts | None:
-        """What the `worst` access costs on the layout of `fix`, or None if there is no fix.
+        """The cost, on the replacement layout `fix`, of the access that had the worst conflict; None with no fix.
 
-        If there are `faults`, it is the cost of the last access instead.
+        If the original layout split or misaligned any access's vectors, it is the cost of the last access given
+        instead.
         """
         access = self.worst.access if self.worst and not self.faults else None
         return max(reversed(self.fix.conflicts), key=lambda each: each.access is access) if self.fix else None
@@ -190,9 +191,10 @@ def _worst_stage(tile: Tile, requests: list[WarpRequests], stages: list[int]) ->
 def _usual_accesses(tile: Tile) -> list[Access]:
     """The accesses to assume if the caller gives none.
 
-    A tile that looks like a tensor-core operand gets 16-byte stores, and then `ldmatrix` or loads of fragments. It
-    looks so if its elements have at most 16 bits, or its swizzle moves units of 16 or 32 bytes. The stores fill the
-    width of one layout atom at a time, as tiled copies and TMA do. Any other tile is read along rows and down columns.
+    A tile that looks like a tensor-core operand gets two: 16-byte stores, in strips as wide as the layout's repeated
+    block, as tiled copies and TMA make them; and `ldmatrix`, or 16-byte loads for a swizzle of 32-byte units. It looks
+    like one if its elements have at most 16 bits or its swizzle moves units of 16 or 32 bytes, and it has a multiple of
+    8 rows of whole units. Any other tile is read along rows and down columns, an element to a lane.
     """
     vector, layout = tile.elements_in(_VECTOR_BYTES), tile.layout
     length, rows = layout.extent[tile.contiguous], layout.extent[1 - tile.contiguous]

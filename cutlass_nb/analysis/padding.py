@@ -51,9 +51,9 @@ class RowPitch:
         return [pitch - self.pitch for pitch in (*longer, *shorter)]
 
     def changed(self, padding: int) -> Layout | None:
-        """The layout with `padding` added to its pitch, and its larger strides scaled to match.
+        """The layout with `padding` elements added to its pitch, or removed if that is negative.
 
-        Returns None if that would make elements overlap.
+        Larger strides, such as that between stages, are scaled to match. Returns None if elements would then overlap.
         """
         pitch = self.pitch + padding
         if type(self.layout) in (RowMajor, ColumnMajor, PitchLinear):

@@ -24,7 +24,7 @@ class WarpRequests:
 
     It holds coordinates only, so the same requests can be evaluated on many layouts of the tile. `elements` is shaped
     [request, lane, element of the lane's vector, 2], with -1 where a lane is idle; `width` is the bytes in a vector. If
-    the access is auto-vectorised, its vectors are as long as its coordinates allow, up to `longest` elements.
+    the access fixes no width, its vectors are as long as its coordinates allow, up to `longest` elements.
     """
 
     def __init__(self, access: Any, tile: Tile, longest: int | None = None) -> None:
@@ -60,10 +60,11 @@ class WarpRequests:
         return moved
 
     def addressed(self, offsets: np.ndarray) -> tuple["WarpRequests", np.ndarray]:
-        """Returns (requests, byte addresses shaped [request, lane]) for a tile whose [row, column] offsets are given.
+        """Returns (requests, each lane's byte address shaped [request, lane]), with -1 for an idle lane.
 
-        The requests are `self`, unless the offsets split or misalign a vector. An auto-vectorised access then returns
-        requests with shorter vectors; any other raises `BrokenVector`.
+        `offsets[row, column]` is the offset of each of the tile's elements, counted in elements. The requests are
+        `self`, unless the offsets split or misalign a vector. An access that fixes no width then returns requests with
+        shorter vectors; any other raises `BrokenVector`.
         """
         vectors = offsets.take(self._indices)
         split = (vectors[1:] - vectors[:-1] != 1).any(axis=0)
@@ -102,10 +103,10 @@ class WarpRequests:
 
 
 def _longest_vector(coordinates: np.ndarray, tile: Tile, longest: int) -> int:
-    """The longest vector in which threads can move their [thread, value, 2] `coordinates`, in elements.
+    """The most elements that every thread can move with one instruction: a power of two, up to `longest`.
 
-    It is the largest power of two, up to `longest`, for which each such group of a thread's values is either all idle
-    or consecutive along the tile's contiguous axis.
+    `coordinates`, shaped [thread, value, 2], lists each thread's elements in order. Each run of that many must be
+    consecutive along the tile's contiguous axis, or else all idle (-1).
     """
     along = np.arange(2) == tile.contiguous
     for vector in (longest >> halvings for halvings in range(longest.bit_length() - 1)):

@@ -165,11 +165,11 @@ def search(tile: Tile, requests: Sequence[WarpRequests], remedies: Sequence[str]
 
 
 def sliceable(layout: Any, given: Layout, bits: int) -> ComposedLayout:
-    """Rewrites a layout that swizzles element offsets so that it swizzles bytes, where CuTe needs that.
+    """Returns a swizzled `layout` of `bits`-bit elements in a form that CuTe can slice, with the same offsets.
 
-    CuTe can slice a swizzle on elements only if the strides are powers of two; otherwise it fails to compile, or gives
-    wrong addresses. A swizzle on bytes lives in the tensor's pointer, and slices safely. That form is also kept if
-    `given`, the layout that is being replaced, had it.
+    CuTe can slice a swizzle on element offsets only if the strides are powers of two; otherwise it fails to compile, or
+    gives wrong addresses. Such a swizzle is rewritten to act on byte addresses, which slices safely. That is also done
+    if `given`, the layout that is being replaced, swizzled bytes.
     """
     try:
         inner = layout.inner.to_cute()

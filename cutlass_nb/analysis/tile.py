@@ -111,11 +111,17 @@ class Tile:
 
     @property
     def row_axis(self) -> int:
-        """The axis that a row runs along: the second, except in a pitch-linear layout, whose rows are contiguous."""
+        """The index of the coordinate that changes along a row: 1, as in (row, column), or 0 in a pitch-linear layout.
+
+        CUTLASS orders a pitch-linear layout's coordinates as (contiguous, strided).
+        """
         return 0 if getattr(self.layout, "axes", None) == ("contiguous", "strided") else 1
 
     def require_memory(self, *others: str) -> None:
-        """Raises if the layout is marked as outside shared memory, unless in one of the `others`, such as "gmem"."""
+        """Raises if the layout is tagged as in global memory ("gmem"), tensor memory ("tmem") or registers ("rmem").
+
+        Those have no shared-memory banks. `others` are the tags to allow all the same.
+        """
         if (memory := self.whole.memory) in _NO_BANKS and memory not in others:
             raise Error(f"Bank conflicts do not apply: this tensor is in {_NO_BANKS[memory]}.")
 
@@ -159,8 +165,8 @@ def beneath_swizzles(layout: Layout) -> CuteLayout:
 def _refuse_partition(layout: Layout, plain: CuteLayout, bits: int) -> None:
     """Raises if `layout` looks like the result of a CuTe partition, whose modes are not a tile's rows and columns.
 
-    `plain` is the layout without its swizzles. A thread's partition has a small first mode and is spread thinly over
-    memory. A partition for TMA has a whole box as one contiguous mode.
+    `plain` is the layout without its swizzles, and `bits` the width of an element. One thread's partition is known by a
+    small first mode and widely scattered offsets, and a partition for TMA by a whole box in one contiguous mode.
     """
     if plain.rank > 2 and plain.extent[0] <= 64 and np.ptp(plain.offsets()) > 8 * plain.size:
         what = "one thread's partition of a tile, and conflicts are between threads"

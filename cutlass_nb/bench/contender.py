@@ -50,9 +50,10 @@ class Contender(ABC):
     def variants(self, operands: Operands) -> Iterator[Variant]: ...
 
     def builds(self, problem: Workload, device: Device) -> Builds:
-        """Returns a function for each kernel that must be compiled, by a key that is equal for equal kernels.
+        """Returns {key: a function that compiles one kernel}, for the kernels that `problem` needs on `device`.
 
-        The benchmark calls them all in parallel before it times anything.
+        Equal keys mean the same kernel, so it is compiled once. The benchmark calls the functions in parallel before it
+        times anything. By default there are none.
         """
         return {}
 

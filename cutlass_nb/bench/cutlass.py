@@ -27,7 +27,10 @@ _LAUNCH = np.dtype(
 
 @dataclass(frozen=True, kw_only=True)
 class Cutlass(Contender):
-    """A CUTLASS 2.x `kernel::DefaultGemm`. Each of `tiles`, a pair of threadblock and warp shapes, is one variant."""
+    """A CUTLASS 2.x `kernel::DefaultGemm`. Each of `tiles`, a pair of threadblock and warp shapes, is one variant.
+
+    `arch_tag` names a `cutlass::arch` tag, such as "Sm80", and `instruction` is the (m, n, k) of one MMA instruction.
+    """
 
     arch_tag: str
     instruction: Shape

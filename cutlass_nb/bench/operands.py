@@ -61,7 +61,7 @@ class Operands:
 
     Float kernels are checked on two inputs. The first holds only 0 and ±1, mostly 0, so its product is exact in any
     type and order of addition, and a single lost term shows. The second is uniform in (-1, 1): it tests precision, and
-    is the one that is timed.
+    is the one that is timed. Integer kernels have one input, which spans the type's range.
     """
 
     def __init__(self, problem: Workload, xp: Any) -> None:
@@ -93,7 +93,10 @@ class Operands:
 
     @property
     def tensor_scale(self) -> float:
-        """scale_a × scale_b, or 1 if the problem has no scales. It needs each scale to be a single value."""
+        """The product of the per-tensor scales of fp8 operands A and B, or 1 if the problem has no scales.
+
+        It raises if the problem has a scale for each row or block.
+        """
         return math.prod(self.fused[name].item() for name in ("scale_a", "scale_b") if name in self.fused)
 
     def _uniform(self, noise: Array) -> Array:
@@ -135,7 +138,10 @@ class Operands:
         return DenseMatrix(storage, dtype, order)
 
     def interleaved(self) -> tuple[Packed, Packed, Packed]:
-        """Returns A, B and a new D in the layouts that the interleaved kernels take, ours and CUTLASS's."""
+        """Returns A, B and a zeroed D, packed in CUTLASS's interleaved layouts for int8 and int4 kernels.
+
+        A and D are `ColumnMajorInterleaved`. B is `RowMajorInterleaved`, and reordered as those kernels require.
+        """
         dtype, interleave = self.problem.dtype, self.problem.interleave
         zeros = self.xp.zeros((self.problem.m, self.problem.n), np.int8)
         return (
@@ -160,9 +166,9 @@ class Operands:
             self._loaded = trial
 
     def expected(self, trial: CheckInput, out_dtype: str, xor: bool = False) -> Array:
-        """Returns the right D for a test input. An int8 or int4 D is scaled, rounded to even and saturated.
+        """Returns the right D for the test input `trial`. An int8 or int4 D is scaled by alpha, rounded and saturated.
 
-        With `xor`, the 1-bit operands are combined by XOR and not by AND.
+        `xor` is for 1-bit operands: D then counts the bits that differ, and not those that are set in both A and B.
         """
         if xor:  # x ^ y is x + y - 2xy
             return trial.a.sum(1, np.int32)[:, None] + trial.b.sum(0, np.int32) - 2 * trial.product
@@ -172,7 +178,10 @@ class Operands:
         return self.xp.rint(scaled).clip(-self.problem.limit, self.problem.limit - 1).astype(np.int8)
 
     def require_close(self, actual: Array, expected: Array, is_exact: bool, accumulator: str) -> None:
-        """Raises `Error` unless every element is right: exactly, or else within rounding error. NaN never is."""
+        """Raises `Error` unless `actual` equals `expected`: exactly if `is_exact`, and else within rounding error.
+
+        `accumulator` names the type in which the kernel sums, such as "float32", which sets the tolerance. A NaN fails.
+        """
         actual = self.xp.asarray(actual.astype(expected.dtype))
         right = actual == expected if is_exact else abs(actual - expected) <= self._tolerance(expected, accumulator)
         if wrong := right.size - int(self.xp.count_nonzero(right)):
@@ -180,10 +189,10 @@ class Operands:
             raise Error(f"{wrong:,} of {right.size:,} elements {fault}.")
 
     def _tolerance(self, expected: Array, accumulator: str) -> Array:
-        """Returns the rounding error allowed in each element of D.
+        """Returns the absolute error allowed in each element of D, given its `expected` values.
 
-        It covers rounding D and split-K's partial results to D's type, and K roundings in the accumulator, added as a
-        random walk.
+        It covers rounding D and split-K's partial results to D's type, and K roundings to the type that `accumulator`
+        names, such as "float32". Those are taken to be independent, so that they partly cancel.
         """
         output, partial = (
             float(ml_dtypes.finfo(dtypes.resolve(name)).eps) for name in (self.problem.result_dtype, accumulator)

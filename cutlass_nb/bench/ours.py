@@ -20,8 +20,9 @@ from cutlass_nb.runtime.device import Device
 class Ours(Contender):
     """One of our kernels, as a row of the benchmark.
 
-    `kernel` is a configuration, a family's name, or a function that returns a configuration, so that invalid
-    options fail only this row. If it is None, the row's `name` is taken as the family's.
+    `kernel` is a configuration, the name of a kernel family such as "wgmma", or a function that returns a
+    configuration. A function is called late, so that invalid options fail only this row. If `kernel` is None, the row's
+    `name` is used as the family's name.
     """
 
     is_ours = True

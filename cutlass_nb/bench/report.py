@@ -90,7 +90,10 @@ def _failures(table: Comparison, prefix: str) -> list[str]:
 
 
 def updated_page(page: Path, recordings: dict[str, Recording]) -> str:
-    """Returns the text of a Markdown page, with fresh tables between its two "generated" comments."""
+    """Returns the text of the Markdown file `page`, with new tables of the `recordings`. The file is not written.
+
+    They replace all between the lines `<!-- generated: start -->` and `<!-- generated: end -->`.
+    """
     plot = f"![Our speed over the fastest peer's, as in the tables below]({page.with_suffix('.png').name})"
     section = "\n\n".join([_START, plot, markdown(recordings), _END])
     old = page.read_text(encoding="utf-8") if page.exists() else ""

@@ -61,7 +61,10 @@ def called(name: str) -> Suite:
 
 
 def select(suites: Iterable[Suite], capability: int, names: Collection[str] | None = None) -> list[Suite]:
-    """Returns the suites with only the contenders that run at this compute capability and are among `names`."""
+    """Returns the suites with only the contenders that run at `capability` (90 for 9.0) and are among `names`.
+
+    If `names` is None, any name will do. Problems and suites left empty are dropped, and it raises if all are.
+    """
 
     def enters(contender: Contender) -> bool:
         return capability in contender.capabilities and (names is None or contender.name in names)
@@ -136,9 +139,10 @@ _FP8 = (replace(_CUBLASLT, capabilities=_HOPPER), _WGMMA, _SM90_PROMOTING)
 
 
 def _fp8(contenders: tuple[Contender, ...], epilogues: Iterable[str]) -> list[Matchup]:
-    """Returns fp8 matchups at 4096³ and 8192³ for each kind of scaling in `epilogues`, which are keys of `SCALES`.
+    """Returns fp8 problems at 4096³ and 8192³, each with its contenders, for each kind of scaling in `epilogues`.
 
-    The last contender must be CUTLASS's. It is left out except for per-tensor scales, which it takes as alpha.
+    The kinds are "tensor scales", "row scales" and "block scales". The last contender must be CUTLASS's, which is
+    entered only for tensor scales, since it can apply those as alpha.
     """
     entrants = {each: contenders if SCALES[each][0] == "tensor" else contenders[:-1] for each in epilogues}
     return [one for each, some in entrants.items() for one in _square(E4M3, *some, sizes=(4096, 8192), epilogue=each)]

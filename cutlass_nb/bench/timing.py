@@ -52,9 +52,10 @@ def paces(microseconds: Sequence[float]) -> list[Pace]:
 def alternate(
     launches: Sequence[Launch], clock: Clock, paces: Sequence[Pace], rounds: int = ROUNDS
 ) -> list[list[float]]:
-    """Times the launches in turn, round after round, and returns each one's samples.
+    """Times the `launches` in turn, for `rounds` rounds, and returns each one's samples in microseconds per launch.
 
-    Each round starts with the next launch, so that none always runs first or on a hotter chip.
+    `clock(launch, n)` times a burst of n calls. `paces` gives each launch its n, its rest before a burst, and the most
+    rounds that it joins. Each round starts with the next launch, so that none always runs first or on a hotter chip.
     """
     samples: list[list[float]] = [[] for _ in launches]
     for first in range(rounds):
@@ -67,7 +68,10 @@ def alternate(
 
 
 def host_microseconds(launch: Launch, burst: int) -> float:
-    """Returns the CPU time that it takes to queue one launch, averaged over HOST_BURST launches. `burst` is ignored."""
+    """Returns the host's time to queue one `launch`, in microseconds, averaged over `HOST_BURST` (200) calls.
+
+    `burst` is ignored: it is there so that this has the signature of a `Clock`.
+    """
     from cupy import cuda
 
     launch()

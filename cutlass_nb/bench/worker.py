@@ -14,7 +14,7 @@ TIMEOUT_SECONDS = 30  # between two announcements
 
 
 class Crash(Exception):
-    """A job raised, hung or killed its process. The arguments are the last name announced (or "") and the cause."""
+    """A job raised, hung or killed its process. `args` is (the contender that was running or "", the cause)."""
 
 
 class Worker:

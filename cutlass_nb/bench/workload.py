@@ -16,7 +16,8 @@ SCALES = {"tensor scales": ("tensor", "tensor"), "row scales": ("row", "column")
 class Workload:
     """A GEMM to time: D = alpha × A @ B, where A is m×k, B is k×n and both hold `dtype`.
 
-    If the shape is that of a neural network's layer, `name` says which.
+    If the shape is that of a neural network's layer, `name` says which. `epilogue` is what else the kernel applies:
+    "bias and GELU", fp8's "tensor scales", "row scales" or "block scales", or "" for nothing.
     """
 
     dtype: str
@@ -48,12 +49,12 @@ class Workload:
 
     @property
     def limit(self) -> int:
-        """Half the range of the integer element type: its values lie in range(-limit, limit)."""
+        """128 for int8 and 8 for int4, whose values lie in range(-limit, limit). Other types have none."""
         return 1 << _BITS[self.dtype] - 1
 
     @property
     def interleave(self) -> int:
-        """The interleave factor of the layouts for this element type: the number of elements in 32 bytes."""
+        """The n of CUTLASS's `ColumnMajorInterleaved<n>` for these operands: 32 for int8, and 64 for int4."""
         return 256 // _BITS[self.dtype]
 
     def alpha(self, out_dtype: str) -> float:

@@ -39,9 +39,10 @@ class Declaration:
 
     @functools.cached_property
     def outline(self) -> str:
-        """`code` with spaces for attributes and for all that is inside brackets, and with ⟨ ⟩ for a template's < >.
+        """`code` with attributes and all that is inside brackets replaced by spaces, to leave only its top level.
 
-        It has the length of `code`, so an offset in one is an offset in the other.
+        The < > around template parameters or arguments become ⟨ ⟩, to tell them from operators. It has the length of
+        `code`, so an offset in one is an offset in the other.
         """
         text = re.sub(r"(?<=operator)\s*(?:\(\)|[^\w\s(]+)|<<|<=", _blank, _hollow(self.code))
         text, count = _ATTRIBUTE.sub(_blank, text), 1
@@ -74,14 +75,20 @@ class Declaration:
 
     @property
     def is_redeclaration(self) -> bool:
-        """Whether this function is defined under a qualified name, as `A::f` is, or is an explicit instantiation."""
+        """Whether this function must have been declared earlier, so that the name survives if this one is removed.
+
+        That is so for one with a qualified name, such as `void A::f() {}`, and for an explicit instantiation.
+        """
         assert self.function
         is_qualified = re.search(r"::\s*~?\w*\s*$|::\s*operator", self.outline[: self.function.end("name")])
         return bool(re.match(r"template\s+\w", self.outline) or (is_qualified and not self.specialised))
 
     @property
     def specialised(self) -> int:
-        """If it is a specialisation of a template, the offset in `code` at which its name and arguments end; else 0."""
+        """For a template's specialisation, the offset in `code` just past its `name<arguments>`; for anything else, 0.
+
+        If the arguments are deduced, as in `template <> void f(int)`, it is the offset just past the `template <>`.
+        """
         match = re.match(rf"(?:template\s*⟨\s*⟩)[^{{=(]*?\b{re.escape(self.name)}\s*⟨\s*⟩", self.outline)
         return match.end() if match else self.specifiers * bool(re.match(r"template\s*<\s*>", self.code))
 

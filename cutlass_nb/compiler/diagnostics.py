@@ -119,7 +119,10 @@ def _shortened(text: str) -> str:
 
 
 def _briefly(step: re.Match[str]) -> str:
-    """One "instantiation of ..." line of a message, without the template arguments, which in CUTLASS fill screens."""
+    """One "instantiation of ..." line of a message, with `<...>` for template arguments, which can fill screens.
+
+    `step` is a regex match of the line: group 1 is the words before "of", and group 2 is what was instantiated.
+    """
     name = re.sub(r' \[with .*|"', "", step[2])
     while (shorter := re.sub(r"<[^<>]*>", "\0", name)) != name:
         name = shorter

@@ -14,7 +14,7 @@ def search_path(options: Sequence[str]) -> list[str]:
 
 
 def users_own(paths: Iterable[str]) -> list[str]:
-    """Those of `paths` that are files, and not CUDA's."""
+    """The user's own headers among `paths`, sorted: the files that exist outside CUDA's include folders."""
     cuda = tuple(map(str, toolkit.cuda_include_directories()))
     return sorted({path for path in paths if os.path.isfile(path) and not path.startswith(cuda)})
 

@@ -39,15 +39,18 @@ class HostEdit(NamedTuple):
 
     @property
     def is_sure(self) -> bool:
-        """Whether the declaration is a function or a host variable. Errors in others may only be follow-on errors."""
+        """Whether the edit can be trusted while host functions remain: it is to a function, or to a host variable.
+
+        An error in a host function can confuse the compiler into blaming types and constants that are sound.
+        """
         return bool(self.declaration.function) or any(error.is_host_variable for error in self.errors)
 
 
 class HostCode:
     """Finds the edits that remove host code from `files`, the text of a source and its headers by path.
 
-    `incomplete` says that a header or a declaration has been left out already. Then the compiler may object to host
-    code for using it, and never get as far as calling it host code.
+    `incomplete` is true if a missing header or a host declaration has already been removed. Host code that used it may
+    then fail with some other error, such as an undefined name, before NVRTC reports it as host code.
     """
 
     def __init__(self, files: Mapping[str, str], incomplete: bool) -> None:

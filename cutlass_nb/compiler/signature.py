@@ -58,14 +58,19 @@ template <class cn_t> __global__ void cn_signature() {}
 
 
 def expressions(name: str) -> list[str]:
-    """NVRTC's name expressions for the kernel `name`, and for the empty kernel whose symbol encodes its parameters."""
+    """The two C++ expressions whose mangled names NVRTC must report, to identify the kernel `name` and its types.
+
+    The first is the kernel's address. The second names an empty kernel whose template arguments encode the types of the
+    first one's parameters, for `parameters` to decode.
+    """
     return [f"&{name}", f"cn_signature<decltype(cn_parameters(&{name}))>"]
 
 
 def parameters(probe_symbol: str, source: str, name: str) -> tuple[Parameter, ...]:
-    """The parameters of the kernel `name`, decoded from `probe_symbol`, the mangled name of `PROBE`'s empty kernel.
+    """The parameters of the kernel `name`, with their types decoded from `probe_symbol`.
 
-    Their names are taken from `source`, if it defines just one kernel of that name, with that many parameters.
+    That is the mangled name of an empty helper kernel, whose template arguments are one integer for each parameter. The
+    names are taken from `source`, if it defines just one kernel called `name`, with that many parameters.
     """
     descriptions = [int(number) for number in re.findall(r"Li(\d+)E", probe_symbol)]
     lists = [kernel.parameter_names for kernel in kernels(source) if bare_name(kernel.name) == bare_name(name)]
@@ -75,7 +80,11 @@ def parameters(probe_symbol: str, source: str, name: str) -> tuple[Parameter, ..
 
 
 def _parameter(name: str, description: int) -> Parameter:
-    """Decodes `description`: 100 times the parameter's size (0 for a pointer), plus the number of its type."""
+    """The `Parameter` called `name` whose type is encoded in `description`.
+
+    That is 100 times its size in bytes (0 for a pointer), plus the index in `_TYPES` of its type or of what it points
+    to (0 if not listed). An enum has the index of its underlying type, plus 50.
+    """
     size, number = divmod(description, 100)
     is_enum, type_name = number > _ENUM, _TYPES[number % _ENUM]
     spelling = f"enum : {type_name}" if is_enum else type_name

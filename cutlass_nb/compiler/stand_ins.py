@@ -115,7 +115,10 @@ _HOST_HEADERS = re.compile(
 
 
 def is_host_header(name: str) -> bool:
-    """Whether a header is known to define no macro that a kernel's `#if` would test, so that it can be left out."""
+    """Whether `name` is a header that kernels can do without, such as "iostream", "unistd.h" or "torch/extension.h".
+
+    These are known to define no macro that a kernel's `#if` would test, so one that is missing can be left out.
+    """
     return bool(_HOST_HEADERS.fullmatch(name))
 
 

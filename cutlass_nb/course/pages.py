@@ -51,7 +51,7 @@ def copy_to(folder: Path) -> Copied:
     """Copies the course to `folder`, or brings an earlier copy up to date, and reports what it did.
 
     A file is replaced only if it is unchanged since an earlier call wrote it, so that the reader's edits are never
-    lost. The folder's `RECORD` file holds the digests by which that is known.
+    lost. To tell, the hash of each file as it was copied is kept in `folder/.cutlass-nb.json`.
     """
     copied = Copied()
     if folder.resolve() == ROOT:

@@ -11,7 +11,10 @@ from cutlass_nb.ptx.locations import Location
 
 
 class AccumulatorCheck(Check):
-    """Follows the registers that each `wgmma` in flight writes. Compilers copy them with `mov`, which is harmless."""
+    """Reports a read of an accumulator that a `wgmma` may still be writing, and a `wgmma` with no fence before it.
+
+    A read by `mov` is not reported, since compilers emit such copies and they are harmless.
+    """
 
     opcodes = ("wgmma",)
 
@@ -49,8 +52,8 @@ class AccumulatorCheck(Check):
                     self.report("missing wait", message, there)
 
     def _pending(self, times: np.ndarray) -> np.ndarray:
-        """A mask of the lanes that have not yet waited for a `wgmma`.
+        """A [block, thread] mask of the lanes that have issued a given `wgmma` and not yet waited for it.
 
-        `times` is when each issued it, or 0 if it did not.
+        `times` holds the logical time at which each lane issued it, or 0 if the lane did not.
         """
         return (times > 0) & (times >= self._ordering.groups["wgmma"].waited)

@@ -22,10 +22,11 @@ _MBARRIER_AGENTS = 512  # any more mbarriers share them, which can only hide a r
 
 
 class Clocks:
-    """The vector clock of every thread in a batch. Asynchronous copies and `wgmma` count as extra threads, or "agents".
+    """The vector clock of every thread in a batch of blocks, each of which has `threads` threads.
 
-    `copies` makes room for the agents of `cp.async`, and `bulk` for those of TMA and `wgmma` too. Threads that
-    synchronised together have equal clocks, so they share one row of a table.
+    A clock has an entry for each thread of the block, and for each "agent": an imaginary thread that does asynchronous
+    work. `copies` adds the agents for `cp.async`, and `bulk` adds those and the agents for TMA and `wgmma`. Threads
+    that synchronised together have equal clocks, so they share one row of a table.
     """
 
     def __init__(self, threads: int, copies: bool, bulk: bool) -> None:
@@ -51,12 +52,15 @@ class Clocks:
         return 3 * self.threads + leader // WARP_SIZE
 
     def mbarrier_agent(self, offset: int) -> int:
-        """The index, in a clock, of the agent that makes the bulk copies which signal the mbarrier at `offset`."""
+        """The index of the clock entry for the TMA copies that signal the mbarrier at shared-memory `offset`."""
         number = self._mbarrier_agents.setdefault(offset, len(self._mbarrier_agents) % _MBARRIER_AGENTS)
         return self.wgmma_agent(self.threads) + number
 
     def owner(self, agent: int) -> int | None:
-        """The thread that an agent works for, or the thread itself if given one. None for an mbarrier's agent."""
+        """The thread whose work the clock entry with index `agent` tracks: its own accesses, or its asynchronous ones.
+
+        For a `wgmma` it is the warpgroup's first thread. For the TMA copies that signal an mbarrier it is None.
+        """
         if agent < self.wgmma_agent(0):
             return agent % self.threads
         return (agent - self.wgmma_agent(0)) * WARP_SIZE if agent < self.wgmma_agent(self.threads) else None
@@ -64,8 +68,9 @@ class Clocks:
     def knows(self, block: np.ndarray, thread: np.ndarray, other: np.ndarray, time: np.ndarray) -> np.ndarray:
         """Whether what `other`, a thread or an agent, did at `time` happens before what `thread` does now.
 
-        The arguments are parallel arrays, with an element for each question. Both threads are in `block`. The result
-        may miss a `__syncthreads`, for which callers compare `time` with `floor`.
+        The arguments are parallel arrays, with an element for each question. Both threads are in `block`. Order that is
+        due only to a `__syncthreads` may be missed: callers also test `time` against `self.floor`, that of the last
+        one.
         """
         known = (thread == other) | (time < self._entries(block, thread, other))
         if self.waited.any():
@@ -74,7 +79,11 @@ class Clocks:
         return known
 
     def last_acquire(self, block: np.ndarray, thread: np.ndarray) -> np.ndarray:
-        """For each (block, thread) pair, the time of the latest read of a global flag that happens before it, or 0."""
+        """For each (block, thread) pair, the time of the latest flag read that happens before it, or else 0.
+
+        A flag read is an atomic or volatile load from global memory, by which another block may have signalled this
+        one.
+        """
         return self._entries(block, thread, -1)
 
     def tick(self) -> int:
@@ -88,7 +97,10 @@ class Clocks:
         return max(len(self.floor), len(self._rows), len(self.waited), len(self._settled), len(self.reads_proxied))
 
     def sync_blocks(self, blocks: np.ndarray) -> None:
-        """Applies a `__syncthreads` to `blocks`, a [block, 1] mask: all so far in each happens before all to come."""
+        """Applies a `__syncthreads` to the blocks in `blocks`, a [block, 1] mask.
+
+        In each, all that its threads have done so far then happens before all that they do later.
+        """
         self.now += 1
         self.floor = compact(np.where(blocks, self.now, self.floor))
         if self._unsettled:
@@ -109,8 +121,8 @@ class Clocks:
     def finish(self, mask: np.ndarray, agents: np.ndarray, times: np.ndarray) -> None:
         """Records that the lanes in `mask` have waited for their asynchronous work, as with `wait_group`.
 
-        `agents[t]` is the agent that works for thread t. What it began before the lane's entry in `times` now happens
-        before that lane.
+        `agents[t]` is the index of the clock entry that tracks that work for thread t. The work that a lane issued
+        before `times[block, thread]` is complete, and so happens before whatever the lane does next.
         """
         self._carries_agents = True
         block, thread = self._lanes(mask, len(times))
@@ -120,33 +132,49 @@ class Clocks:
         self._learn(block, thread, team, clocks)
 
     def release_bulk(self, mask: np.ndarray, offset: int) -> np.ndarray:
-        """A clock in which the bulk copies to the mbarrier at `offset` are done, for each block in `mask`."""
+        """Returns a clock for each block, which says that all TMA copies so far to the mbarrier at `offset` are done.
+
+        Threads acquire it by waiting at that mbarrier. It is all zeros for a block that has no lane in `mask`.
+        """
         self._carries_agents = True
         clock = np.zeros((len(mask), self.width), np.int32)
         clock[:, self.mbarrier_agent(offset)] = self.tick() * mask.any(axis=1)
         return clock
 
     def fence_proxy(self, mask: np.ndarray) -> None:
-        """Applies a `fence.proxy.async`: what happens before the lanes in `mask` now precedes TMA and `wgmma`."""
+        """Applies a `fence.proxy.async` by the lanes in `mask`.
+
+        Their accesses so far, and those that happen before them, are then ordered before later TMA and `wgmma`
+        accesses.
+        """
         known = np.maximum(self.release(mask)[:, : self.threads], self.floor) * mask.any(axis=1, keepdims=True)
         known = compact(np.maximum(self.proxied, known))
         self.proxied = spread(known, (len(known), self.threads))
         self.reads_proxied = np.maximum(self.reads_proxied, self.proxied)
 
     def finish_reads(self, mask: np.ndarray) -> None:
-        """The lanes in `mask` have finished their loads, so TMA may overwrite what they read with no proxy fence."""
+        """Records that the lanes in `mask` have finished their loads, as they have after a `wgmma.wait_group`.
+
+        TMA may then overwrite what they read with no `fence.proxy.async`. Their stores still need one.
+        """
         known = compact(np.where(mask, self.tick(), self.reads_proxied))
         self.reads_proxied = spread(known, (len(known), self.threads))
 
     def acquire_from_outside(self, mask: np.ndarray) -> None:
-        """Notes that the lanes in `mask` have read a flag, and so may have synchronised with another block."""
+        """Records that the lanes in `mask` have just made an atomic, volatile or uncached read of global memory.
+
+        Another block may have signalled them through it. `last_acquire` returns the time of the latest such read.
+        """
         clock = np.zeros((1, self.width), np.int32)
         clock[0, -1] = self.tick()
         self._carries_agents = True
         self.acquire(mask, clock)
 
     def sync_warps(self, mask: np.ndarray, members: np.ndarray) -> None:
-        """Orders each lane in `mask` after the lanes of its warp that its `members` name."""
+        """Applies a `__syncwarp(members)` to the lanes in `mask`, ordering each after the others that it names.
+
+        `members` holds each thread's 32-bit mask of the lanes of its warp.
+        """
         leaders = np.bitwise_count((members & -members) - np.uint32(1))
         teams = np.arange(self.threads) // WARP_SIZE * WARP_SIZE + leaders
         block, thread = self._lanes(mask, len(teams))
@@ -159,7 +187,10 @@ class Clocks:
         return compact(self._gather(block, thread, block, len(self._rows)))
 
     def acquire(self, mask: np.ndarray, clocks: np.ndarray) -> None:
-        """Everything in each block's row of `clocks` comes to happen before that block's lanes in `mask`."""
+        """Merges `clocks[block]`, as `release` returned it, into the clock of each of that block's lanes in `mask`.
+
+        All that happened before the release then happens before whatever those lanes do next.
+        """
         block, thread = self._lanes(mask, len(clocks))
         self._learn(block, thread, block, spread(clocks, (len(self._rows), self.width)))
 
@@ -175,7 +206,10 @@ class Clocks:
         return np.maximum(self._table[rows, column], self._settled[block % len(self._settled), column])
 
     def _copies_clock(self, times: np.ndarray) -> np.ndarray:
-        """A clock that has `times` for the threads' `cp.async` agents, and nothing else."""
+        """Returns a clock for each block, with `times[block, t]` in the entry for thread t's `cp.async` copies.
+
+        It says that the copies issued before those times are complete. All its other entries are 0.
+        """
         clock = np.zeros((len(times), self.width), np.int32)
         clock[:, self.threads : 2 * self.threads] = times
         return clock
@@ -183,8 +217,8 @@ class Clocks:
     def _lanes(self, mask: np.ndarray, blocks: int) -> tuple[np.ndarray, ...]:
         """The block indices and the thread indices of the lanes in `mask`, as two flat arrays.
 
-        Blocks that have so far shared their clocks are first given their own, if `mask` or `blocks`, a number of
-        blocks, tells them apart.
+        While all blocks behave alike, one block's state stands for all. If `mask` has a row for each block, or `blocks`
+        (the rows of the caller's other array) is above 1, that state is first copied for each block.
         """
         shape = (max(blocks, len(mask), len(self._rows), len(self.waited)), self.threads)
         self._rows = spread(self._rows, shape).copy()
@@ -207,10 +241,7 @@ class Clocks:
         return clocks
 
     def _learn(self, block: np.ndarray, thread: np.ndarray, team: np.ndarray, clocks: np.ndarray) -> None:
-        """Raises the clock of each (block, thread) pair to at least `clocks[team]`.
-
-        The first three are parallel arrays.
-        """
+        """Merges `clocks[team[i]]` into the clock of thread `thread[i]` of block `block[i]`, by elementwise maximum."""
         self._unsettled = self._carries_agents
         owners, rows, pair = self._pairs(block, thread, team)
         self._rows[block, thread] = len(self._table) + pair

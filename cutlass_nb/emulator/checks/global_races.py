@@ -99,10 +99,11 @@ class GlobalRaceCheck(Check):
                 self._clocks.acquire_from_outside(access.mask)
 
     def _check(self, footprint: Footprint, values: np.ndarray | None, earlier: np.ndarray | None, verb: str) -> None:
-        """Reports the first race between an access, whose cells of memory are in `footprint`, and earlier accesses.
+        """Reports the first race between the current access, whose memory cells are in `footprint`, and earlier ones.
 
-        `values` is what it stores, or None for a load or an atomic. `earlier` has the packed time and thread of an
-        earlier access to each cell, or is None if there are none, and `verb` is what those did: "reads" or "writes".
+        `values` is what it stores, or None for a load or an atomic. `earlier` has an integer for each cell, which packs
+        the time and thread of an earlier access to it (0 if none), or is None if no cell has one. `verb` is what those
+        accesses did: "reads" or "writes".
         """
         if earlier is None:
             return
@@ -144,11 +145,12 @@ class GlobalRaceCheck(Check):
     def _judge(
         self, footprint: Footprint, values: np.ndarray | None, suspects: np.ndarray, earlier: np.ndarray, verb: str
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns two masks over an access's unordered conflicts: those that do harm, and those that are lost updates.
+        """Decides which unordered pairs of accesses to report. Returns two masks over them: (harmful, a lost update).
 
-        `suspects` are the conflicts' indices in `footprint`, and the other arguments are as in `_check`. A store that
-        changes nothing may be harmless. An update is lost if the earlier reader of a cell stores to it now too, as in
-        `++bins[b]`.
+        `suspects` are the pairs' indices in `footprint`, the current access, which stores `values` (None for a load or
+        an atomic). `earlier` packs the time and thread of each pair's other access, which "reads" or "writes" as `verb`
+        says. A store that changes nothing may be harmless. An update is lost if a cell's earlier reader stores to it
+        now too, as in `++bins[b]`.
         """
         if values is None:  # a load or an atomic
             return np.ones(len(suspects), bool), np.zeros(len(suspects), bool)
@@ -169,7 +171,11 @@ class GlobalRaceCheck(Check):
         return np.where(together, lost, changes | same_block), lost
 
     def _report(self, footprint: Footprint, i: int, earlier: int, verb: str, lost: bool) -> None:
-        """Reports the race between element `i` of `footprint` and an `earlier` access, as a lost update if `lost`."""
+        """Reports the race between element `i` of `footprint`, the current access, and an earlier one to those bytes.
+
+        `earlier` packs that one's time and thread, and `verb` is "reads" or "writes", as it did. `lost` words the
+        message for two threads that both read, modify and write the value, so that one update is lost.
+        """
         batch, launch, instruction = self.batch, self.batch.launch, self.batch.instruction
         region, lane = footprint.access.region, divmod(int(footprint.lanes[i]), batch.threads)
         cluster, thread = divmod(earlier & THREAD, batch.threads)
