@@ -49,10 +49,10 @@ class Footprint(NamedTuple):
     records: np.ndarray
 
     def cell_bytes(self, values: np.ndarray, lanes: np.ndarray, elements: np.ndarray) -> np.ndarray:
-        """The bytes that some lanes access in one cell each, as [element, byte].
+        """Picks one cell's worth of bytes from `values` for each of `elements`, and returns them as [element, byte].
 
-        `values` has the data of the whole access. `elements` are indices into this footprint's arrays, and `lanes` are
-        the lanes whose data to take for them.
+        `values` is the access's data, [block, thread, ...]. Row i comes from the lane of flat index `lanes[i]`. If a
+        lane's data spans several cells, `elements[i]`, an index into this footprint's arrays, says which of them.
         """
         span = self.access.width // self.cell_width
         by_lane = spread(np.ascontiguousarray(values).view(np.uint8), (*self.shape, self.access.width))
@@ -86,9 +86,9 @@ class GlobalShadow:
         return True
 
     def flatten(self, timed: TimedAccess) -> Footprint:
-        """Lists the cells that an access touches, lane by lane, without recording it.
+        """Lists the cells that an access touches, lane by lane, without recording it for them.
 
-        Queued reads are recorded first.
+        It first records any queued reads, and splits the array's cells if the access is narrower than they are.
         """
         deferred, self._deferred = self._deferred, deque()
         for read in deferred:
@@ -106,7 +106,11 @@ class GlobalShadow:
         return Footprint(access, shape, self._cell_width, lanes, cells, lanes + stamp)
 
     def lookup(self, table: str, cells: np.ndarray) -> np.ndarray | None:
-        """What `table` ("writes", "reads" or "other reads") holds for some cells, or None if it has nothing for any."""
+        """The packed time and thread that `table` holds for each of `cells`: 0 where it has none, or None if all are 0.
+
+        The table "writes" has each cell's last write, "reads" its last read, and "other reads" a read by a second
+        reader.
+        """
         records = self._tables[table].take(cells) if table in self._tables else None
         return records if records is not None and np.count_nonzero(records) else None
 

@@ -65,7 +65,10 @@ class Idioms:
         return operand
 
     def _address(self, operand: Operand) -> tuple[Operand, int]:
-        """An address's base and offset. A base `array + size * index` is the same however it was computed."""
+        """An address operand as (base, byte offset), a key by which to match accesses to the same place.
+
+        Bases that were computed separately, as the same `array + size * index`, compare equal.
+        """
         assert isinstance(operand, Address)
         base = self._origin(operand.base)
         if (total := self._makers.get(base)) and total.name == "add":

@@ -15,9 +15,9 @@ from cutlass_nb.hardware import WARP_SIZE
 class CommitGroups:
     """Each lane's groups from `commit_group`, for one kind of asynchronous work: `cp.async`, bulk copies or `wgmma`.
 
-    Groups complete in order, so each is kept as the time of its commit. `agents` has, for each thread, the entry of the
-    vector clocks that stands for its asynchronous work. It is None for `cp.async`, which the clocks follow in a quicker
-    way.
+    Groups complete in order, so each is kept as the time of its commit. The vector `clocks` treat asynchronous work as
+    done by extra threads, and `agents[t]` is the index of the one that works for thread t. It is None for `cp.async`,
+    for which the clocks keep only the time up to which each lane has waited.
     """
 
     def __init__(self, clocks: Clocks, agents: np.ndarray | None = None) -> None:
@@ -52,7 +52,11 @@ class CommitGroups:
 
 
 class Ordering(BatchObserver):
-    """Turns each synchronisation into a release or an acquire of `clocks`, and follows the commit `groups`."""
+    """An observer that tracks which accesses happen before which, for the race checks.
+
+    It applies each barrier, fence and wait to the vector clocks, `clocks`. `groups` has the `CommitGroups` of each kind
+    of asynchronous work: "cp.async", "bulk" and "wgmma", by name.
+    """
 
     def __init__(self, batch: Batch) -> None:
         super().__init__(batch)
@@ -69,7 +73,10 @@ class Ordering(BatchObserver):
         self._published = self._arrived.copy()  # the clock of the arrivals in phases that have ended
 
     def agent(self, access: AsyncAccess) -> int:
-        """The index of the vector clocks' entry that stands for the TMA or `wgmma` unit which makes an access."""
+        """The index in the vector clocks under which a TMA or `wgmma` access is timed, as if an extra thread made it.
+
+        There is one for each mbarrier that copies signal, each warpgroup's `wgmma`, and each thread's bulk stores.
+        """
         if access.barrier is not None:
             return self.clocks.mbarrier_agent(access.barrier)
         thread = access.thread

@@ -14,7 +14,10 @@ _MBARRIER_BYTES = 8
 
 
 class OverwrittenMbarrierCheck(Check):
-    """Reports the later use, not the store: many kernels reuse an mbarrier's memory without `mbarrier.inval`."""
+    """Reports an operation on an mbarrier whose bytes were overwritten since its last `mbarrier.init`.
+
+    The store alone is not reported, since many kernels reuse an mbarrier's memory without `mbarrier.inval`.
+    """
 
     opcodes = ("mbarrier",)
 

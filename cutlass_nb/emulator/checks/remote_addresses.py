@@ -8,7 +8,10 @@ from cutlass_nb.emulator.machine.memory import MemoryAccess
 
 
 class RemoteAddressCheck(Check):
-    """A remote address needs `.shared::cluster` or generic addressing, and nothing may wait for a remote mbarrier."""
+    """Reports an address in another block's shared memory that is given to an instruction which cannot reach it.
+
+    Those are the instructions with `.shared` or `.shared::cta`, and an mbarrier's waits, `init` and `inval`.
+    """
 
     opcodes = ("mapa",)
 

@@ -96,7 +96,7 @@ class SharedShadow:
                 self._enter_deferred()
 
     def unwritten(self, access: MemoryAccess) -> np.ndarray:
-        """The lanes of a load whose first byte nothing has written."""
+        """A mask, indexed [block, thread], of the lanes of a load whose first byte nothing has written."""
         writes = self._shadow[0]
         return access.mask & (writes[np.arange(len(writes))[:, None], access.offsets // self._cell_bytes] == 0)
 
@@ -132,8 +132,8 @@ class SharedShadow:
     def transfer(self, access: AsyncAccess, agent: int, site: int) -> None:
         """Checks and records an access by TMA or `wgmma`, issued by the instruction of index `site`.
 
-        `agent` is the vector clocks' entry for the unit that makes it. It is in flight for a thread until that has
-        waited for it.
+        The vector clocks treat the hardware unit as an extra thread, whose index is `agent`. So even the issuing thread
+        can race with the access, until it has waited for it.
         """
         self._enter_deferred()
         if access.kind == "copy in":
@@ -244,7 +244,11 @@ class SharedShadow:
         self._check(pairs, records[hits], "reads")
 
     def _reshape(self, repeats: int, axis: int) -> None:
-        """Splits each cell of the history into `repeats` (axis 2), or copies it for that many blocks (axis 1)."""
+        """Makes the history `repeats` times as fine, and clears the log of recent reads, whose indices then change.
+
+        With `axis` 2, each cell is split into that many. With `axis` 1, the history that all blocks shared is copied
+        for each of that many blocks.
+        """
         self._shadow = self._shadow.repeat(repeats, axis)
         self._log.clear()
         self._logged = 0
@@ -286,10 +290,10 @@ class SharedShadow:
         return Hazard(lane, offset * self._cell_bytes, touch.verb, other, rest >> _SITE_SHIFT, verb, time)
 
     def _refine(self, width: int, blocks: int) -> int:
-        """Prepares the history for an access of `width` bytes, which is alike in every block if `blocks` is 1.
+        """Makes the history fine enough for an access, and returns the number of per-block copies that it then has.
 
-        Cells are split to be no wider than that. Returns how many blocks have a history of their own: 1 while all share
-        one.
+        Cells are split to be at most `width` bytes wide. `blocks` is 1 if the access is the same in every block, and
+        otherwise the number of blocks. One copy serves all blocks until they first access or synchronise differently.
         """
         if width < self._cell_bytes:
             self._reshape(self._cell_bytes // width, axis=2)
@@ -302,8 +306,9 @@ class SharedShadow:
     def _flatten_async(self, access: AsyncAccess, width: int, site: int, who: int, verb: str) -> _Cells:
         """Lists the cells that a TMA or `wgmma` access covers, with `width` bytes at each of its offsets.
 
-        `site` is the instruction's index, `who` is the thread or agent to record, with its flag bits, and `verb` is
-        "reads" or "writes".
+        `site` is the instruction's index, and `verb` is "reads" or "writes". `who` is the vector clocks' index of the
+        thread or hardware unit to record, ORed with `_STRONG` if the access is atomic and `_COPY` if it is
+        asynchronous.
         """
         rows = np.flatnonzero(spread(access.blocks, (self._refine(width, len(access.blocks)), 1)))
         span = width // self._cell_bytes
@@ -314,7 +319,10 @@ class SharedShadow:
         return _Cells(block, thread, cell, record, self._floor(block), verb)
 
     def _floor(self, block: np.ndarray) -> np.ndarray:
-        """The time of the last `__syncthreads` of each block in `block`, shifted to compare with packed records."""
+        """The time of the last `__syncthreads` of each block index in `block`, shifted into a record's time field.
+
+        A packed record that is less than this is of an access from before that barrier.
+        """
         floor = self._clocks.floor
         return (floor[block, 0] if len(floor) > 1 else floor[0]) << _TIME_SHIFT
 
@@ -339,7 +347,11 @@ class SharedShadow:
         return _Cells(block, thread, cell, record, self._floor(block), verb)
 
     def _cell_values(self, access: MemoryAccess, touch: _Cells, values: np.ndarray, which: np.ndarray) -> np.ndarray:
-        """The bytes of `values` that fall in the cells at indices `which` of `touch`, as [block, element, byte]."""
+        """The bytes that a store's `values` put in some of the cells that it covers, as [block, len(which), byte].
+
+        `touch` lists all those cells, and `which` has indices into it. The first axis has a row for each block while
+        all blocks share one history, and otherwise length 1.
+        """
         assert access.region.owners is not None
         shape = (len(access.region.owners), self._clocks.threads, access.width)
         span = access.width // self._cell_bytes

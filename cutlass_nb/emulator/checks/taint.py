@@ -20,7 +20,7 @@ _OUTPUTS = ("st.global", "atom.global", "red.global")
 class Taint(BatchObserver):
     """Faults when an uninitialised value decides a branch or reaches global memory.
 
-    Only `trials.py`'s reruns use it.
+    It observes only the reruns by which `trials.py` decides whether a read of unwritten memory affects the results.
     """
 
     def __init__(self, batch: Batch) -> None:
@@ -69,7 +69,10 @@ class Taint(BatchObserver):
         return self._tainted(instruction.reads) if instruction.name in _ARITHMETIC else fresh
 
     def _tainted(self, registers: int) -> np.ndarray:
-        """A mask of the lanes in which any register of a bit set holds a value that depends on an uninitialised one."""
+        """A mask of the lanes in which any of `registers` holds a value that depends on an uninitialised one.
+
+        `registers` is a bit set: bit n stands for register n.
+        """
         lanes = NONE
         for number in members(registers):
             lanes = lanes | self._lanes.get(number, NONE)

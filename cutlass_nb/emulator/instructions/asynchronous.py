@@ -26,7 +26,10 @@ _GROUPS = [f"{queue}.{step}_group" for queue in ("cp.async", "cp.async.bulk", "w
 
 @decodes(*_GROUPS, "cp.async.wait_all", "wgmma.fence")
 def _group(form: Form) -> Action:
-    """Decodes `commit_group`, `wait_group` and `wait_all` of every kind, and `wgmma.fence`, which does neither."""
+    """Decodes `commit_group`, `wait_group` and `wait_all`, for `cp.async`, bulk copies and `wgmma`.
+
+    It also decodes `wgmma.fence`, which here only makes the whole warp meet.
+    """
     has = form.instruction.has
     queue: Queue = "wgmma" if form.name == "wgmma" else "bulk" if has("bulk") else "cp.async"
     commits, waits = has("commit_group", "wait_all"), has("wait_group", "wait_all")

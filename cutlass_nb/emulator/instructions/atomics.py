@@ -96,7 +96,8 @@ def update_in_turn(
 def _float_update(name: str, flushes: bool, *terms: np.ndarray) -> Function:
     """Returns the function (old, operand) -> new for the floating-point atomic `name`: "add", "min" or "max".
 
-    `flushes` is `.ftz`. `terms` are all the values that it will be given; if none is unusual, it is plain `np.add`.
+    With `flushes`, "add" treats subnormal numbers as zero. `terms` are all the values that it will be given. If they
+    are finite, and none is tiny enough to need flushing, "add" is plain `np.add`, which is quicker.
     """
     if name != "add":
         return lambda old, new: canonical(lesser_or_greater(old, new, least=name == "min"))

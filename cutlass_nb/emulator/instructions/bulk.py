@@ -93,8 +93,9 @@ def _bulk_copy(form: Form) -> Action:
 def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) -> Action:
     """Decodes a copy from global to shared memory, and returns the function that executes it.
 
-    `rest` has its operands from the mbarrier on. `common` and `plan` come from `_box` or `_contiguous`: `common` reads
-    the value that blocks must share to be handled together, and `plan` computes the addresses to copy.
+    `rest` has its operands from the mbarrier on. `common(batch)` reads a key, such as the tensor map's address, and
+    blocks with equal keys are copied together. `plan(request, key, shared_address)` returns the global elements to copy
+    and the shared addresses of their 16-byte vectors.
     """
     multicast = form.flag("multicast::cluster")
     reads = [form.address(each, "shared") for each in (form.operands[0], rest[0])]
@@ -122,7 +123,9 @@ def _load(form: Form, rest: tuple[Operand, ...], common: Reader, plan: _Plan) ->
 def _store(form: Form, reduction: str | None, common: Reader, plan: _Plan) -> Action:
     """Decodes a copy from shared to global memory, and returns the function that executes it.
 
-    `reduction` is the operation of a `cp.reduce`, such as "add". `common` and `plan` are as in `_load`.
+    `reduction` is the operation of a `cp.reduce`, such as "add", or None for a plain copy. `common(batch)` reads a key,
+    such as the tensor map's address, and blocks with equal keys are copied together. `plan(request, key,
+    shared_address)` returns the global elements to write and the shared addresses of the 16-byte vectors to read.
     """
     sources = form.address(form.operands[1], "shared")
 
@@ -160,7 +163,7 @@ def _between_blocks(form: Form, reduction: str | None, dtype: np.dtype) -> Actio
 
 
 def _in_block(address: int, rank: int) -> int:
-    """The address of the same place in the shared memory of the block of that rank, as `mapa` gives."""
+    """Maps a shared `address` to the same place in the block of cluster rank `rank`, as `mapa` does."""
     return address & ~RANK_MASK | rank + 1 << RANK_SHIFT
 
 

@@ -52,9 +52,9 @@ def elementwise(
 ) -> None:
     """Registers an instruction that has no modifier but its type, and computes `function` of NumPy arrays.
 
-    `signature` gives the type of the result and then of each source, with T for the instruction's own: "u32 T". If PTX
-    leaves the result `undefined` for some operands, that argument has a function which is true for those, and then the
-    title of the finding and the words that say what the thread did.
+    `signature` gives the PTX type of the result and then of each source, with T for the instruction's own type, one of
+    `types`: "u32 T" for `popc`. If PTX leaves some results undefined, `undefined` is (test, title, problem): a function
+    of the operands that is true for those, a message's title such as "Division by zero", and what the thread did.
     """
 
     @decodes(name, types=types)
@@ -83,14 +83,15 @@ def no_effect(prefix: str, *modifiers: str) -> None:
 
 
 def nothing(batch: Batch) -> None:
-    """Does nothing: it executes the instructions that have no effect in the emulator, or only steer the scheduler."""
+    """The action of an instruction with no work to emulate, such as a prefetch, or a branch (the scheduler jumps)."""
 
 
 class Form:
     """One instruction being decoded. Its methods consume `modifiers`, and make functions that read and write operands.
 
-    A decoder may set `cost`, `gate` and `meet`, which `Step` describes. `addresses` has those of the kernel's
-    variables.
+    `addresses` has the addresses of the kernel's variables. A decoder may set `cost`, the time to emulate the
+    instruction in integer additions; `gate`, a function that says which lanes may run it now while the rest wait; and
+    `meet`, a function that completes a shuffle or vote whose lanes are in different branches.
     """
 
     def __init__(self, instruction: Instruction, addresses: Mapping[Variable, int]) -> None:

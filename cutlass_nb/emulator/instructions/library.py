@@ -46,7 +46,10 @@ def _load(batch: Batch, addresses: np.ndarray, mask: np.ndarray, type: str) -> n
 
 
 def _argument(batch: Batch, slot: Reader, type: str = "s64") -> np.ndarray:
-    """The value of a call's argument, given the address of its slot on the stack."""
+    """Each lane's value of a call's argument, of the PTX `type`.
+
+    `slot` is a function of the batch that gives the argument's address in local memory.
+    """
     return _load(batch, slot(batch) + WINDOWS["local"], batch.active, type)
 
 
@@ -149,7 +152,10 @@ def _render(batch: Batch, text: str, packed: np.ndarray, lanes: np.ndarray, room
 
 
 def _format(conversion: str, width: int, precision: int, value: float | str) -> str:
-    """Formats one `printf` field with the host's C library, as CUDA does. `conversion` is like "%-*.*f"."""
+    """Formats one `printf` field with the host's C library, as CUDA does.
+
+    `conversion` is like `%-*.*f`: it always has the two asterisks, for which `width` and `precision` are passed.
+    """
     snprintf, buffer = ctypes.CDLL(None).snprintf, ctypes.create_string_buffer(2 * _LONGEST_STRING)
     snprintf.argtypes = ctypes.c_char_p, ctypes.c_size_t, ctypes.c_char_p  # the rest are variadic
     passed = value.encode("latin-1") if isinstance(value, str) else np.ctypeslib.as_ctypes(np.array(value))

@@ -38,7 +38,10 @@ def lane_ids(batch: Batch) -> np.ndarray:
 
 
 def _along(axis: int, name: str) -> _Table:
-    """The registers for one axis of the launch, such as `%tid.x` and `%nctaid.x`."""
+    """A table from the name of each special register of one axis, such as `%tid.x`, to a function that reads it.
+
+    `axis` is 0, 1 or 2, and `name` is its letter: "x", "y" or "z". Each function takes a batch.
+    """
 
     def coordinate(index: np.ndarray, extent: Dim3) -> np.ndarray:
         return compact(coordinates(index, extent)[axis])

@@ -37,9 +37,9 @@ def require_every_lane(batch: Batch) -> None:
 
 
 def require_uniform(batch: Batch, values: np.ndarray, what: str, team: int = WARP_SIZE) -> np.ndarray:
-    """Returns an operand's `values`, but faults unless they are equal within each group of `team` threads.
+    """Returns an operand's `values`, but faults unless they are equal within each group of `team` consecutive threads.
 
-    `what` names the operand in the message, as "pointer".
+    `what` names the operand in the message, such as "pointer". Only active lanes can fault.
     """
     if (values := compact(values)).shape[1] > 1:
         strays = batch.active & (values != values[:, np.arange(batch.threads) - batch.thread_ids[0] % team])
@@ -94,7 +94,7 @@ def _result_and_predicate(form: Form, type: str) -> tuple[Writer, Writer]:
 
 
 def _present(batch: Batch, members: Reader) -> np.ndarray:
-    """For each lane, the 32-bit mask of the lanes in its member mask that have not exited."""
+    """For each lane, the 32-bit mask of the active lanes of its warp that are in the mask which `members` reads."""
     return ballot(batch.active, batch.threads) & members(batch)
 
 

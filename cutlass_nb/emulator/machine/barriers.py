@@ -104,7 +104,7 @@ class Barriers:
         return leaving
 
     def users(self, number: int) -> np.ndarray:
-        """A mask of the lanes of the block, within a cluster, that barrier `number` belongs to."""
+        """A mask of the lanes that use barrier `number`: those of the block whose cluster rank is `number // 16`."""
         return self._cluster.ranks == number // BARRIERS
 
     def waiting_for_all(self, number: int) -> np.ndarray:

@@ -34,7 +34,11 @@ _OBSERVED = ("shared", "global")  # no thread can affect another through the oth
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """A decoded instruction: the function that runs it on a batch of blocks, and those that say which lanes may."""
+    """A decoded instruction: `run` executes it on a batch of blocks.
+
+    `guard` reads its `@p` predicate, and `gate` says which lanes may run it now while the rest wait, as at a barrier.
+    `meet` completes a shuffle or vote whose lanes are in different branches. Each of these three may be None.
+    """
 
     run: Action
     guard: Reader | None  # reads its predicate, `@p`
@@ -221,10 +225,10 @@ class Batch:
         self.launch.memory.changes += 1
 
     def undefined(self, values: np.ndarray, lanes: np.ndarray, title: str, problem: str) -> np.ndarray:
-        """Returns `values` with poison in the `lanes` where PTX leaves the result undefined, and tells the checks.
+        """Tells the checks that the result is undefined in the mask `lanes`, and returns `values` with junk there.
 
-        If the kernel uses that result, the message starts with `title`, such as "Division by zero", and `problem` says
-        what the thread did.
+        The junk is the launch's `fill_pattern`, as in unwritten memory. If the kernel uses that result, the message
+        starts with `title`, such as "Division by zero", and `problem` says what the thread did.
         """
         self.notify.undefined(lanes, title, problem)
         return np.where(lanes, np.frombuffer(self.launch.fill_pattern * 8, values.dtype)[0], values)
@@ -235,9 +239,9 @@ class Batch:
 
 
 class BatchObserver(Observer):
-    """The base of checks and counts, of which each batch gets its own instances.
+    """The base class of the bug checks and profile counters that watch a kernel run. Each batch has its own instances.
 
-    A subclass is used only for kernels with an opcode that starts with one of its `opcodes`.
+    A subclass is used only for kernels with an opcode that starts with one of its `opcodes`: by default, for all.
     """
 
     opcodes: tuple[str, ...] = ("",)

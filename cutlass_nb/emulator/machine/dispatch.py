@@ -75,7 +75,10 @@ def dispatch(launch: LaunchState) -> None:
 
 
 def _check_size(launch: LaunchState, work: int) -> None:
-    """Raises `LaunchError` if `work`, the whole launch's estimated cost in one-thread additions, is over the limit."""
+    """Raises `LaunchError` if a launch is too large to emulate: if `work` exceeds `LAUNCH_WORK`.
+
+    `work` is the whole launch's estimated cost. Its unit is the time to emulate one addition in one thread.
+    """
     if work > LAUNCH_WORK:
         raise LaunchError(
             f"A launch of {math.prod(launch.grid):,} blocks of {math.prod(launch.block):,} threads is too large to "

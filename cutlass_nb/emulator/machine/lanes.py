@@ -28,12 +28,12 @@ def compact(values: np.ndarray) -> np.ndarray:
 
 
 def spread(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """`np.broadcast_to`, skipped where it has nothing to do."""
+    """Broadcasts `values` to `shape`, like `np.broadcast_to`, but quicker if it already has that shape."""
     return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def by_warp(values: np.ndarray, threads: int) -> np.ndarray:
-    """Reshapes [block, thread] to [block, warp, lane]."""
+    """Reshapes [block, thread] to [block, warp, lane], first broadcasting to `threads` threads in each block."""
     return spread(values, (len(values), threads)).reshape(len(values), -1, WARP_SIZE)
 
 

@@ -25,7 +25,11 @@ POISON = 0xCD  # fills memory that nothing has written
 
 
 def slot_base(slot: int) -> int:
-    """The generic address at which the memory in the `slot`th 1 TiB of the address space starts, near its middle."""
+    """The generic address of the first byte of the array or other region in a slot.
+
+    Slot n is the nth 1 TiB of the address space. Its region starts near the middle, so that a stray address on either
+    side stays in the slot.
+    """
     return (slot << SLOT_BITS) + (1 << SLOT_BITS - 1) + min(slot, 4) * _SKEW
 
 
@@ -108,9 +112,9 @@ class Region:
         self.variables: Sequence[Allocation] = ()  # if there are any, an access must lie within one
 
     def begin_write(self, lanes: np.ndarray) -> None:
-        """Must precede a store by `lanes`.
+        """Prepares for a store, and must precede each. If the region is read-only, it faults in the mask `lanes`.
 
-        Faults if the region is read-only, and makes a private copy on the first store.
+        The first store to a caller's array makes a private copy, so that the array is unchanged until `commit`.
         """
         if not self.writable:
             raise Fault(lanes, f"writes to {self.name}, which is read-only", "address")
@@ -208,7 +212,7 @@ class MemoryAccess:
 
     @functools.cached_property
     def index(self) -> np.ndarray:
-        """For each lane, the number of the row of `elements` that it accesses."""
+        """For each lane, where its access is in the region (all copies, end to end), in units of the access's width."""
         if self.region.owners is None:
             return self._within_copy
         return self._within_copy + self.region.owners * (self.region.stride // self.width)
@@ -233,7 +237,10 @@ class MemoryAccess:
         self.region.mark_stored(index, self.width)
 
     def select(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Flattens a store to its active lanes: the row of `elements` that each touches, and its row of `values`."""
+        """Flattens a store of `values`, [block, thread, element], to two arrays with a row for each active lane.
+
+        They are its position in the region, in units of the access's width, and the elements that it stores.
+        """
         shape = np.broadcast_shapes(self.index.shape, values.shape[:2])
         index = spread(self.index, shape).ravel()
         values = spread(values, (*shape, values.shape[2])).reshape(len(index), -1)

@@ -51,7 +51,7 @@ class Observer:
         """Lanes are about to execute a basic block."""
 
     def executed(self) -> None:
-        """An instruction other than a branch has run. The registers that it read still exist."""
+        """An instruction other than a branch has run. Its source registers can still be read: none is freed yet."""
 
     def branched(self, block: BasicBlock, successor: BasicBlock, lanes: np.ndarray) -> None:
         """Lanes go from the end of one basic block to another."""
@@ -84,7 +84,10 @@ class Observer:
         """Lanes arrive at a barrier of any kind. `releases` is false for a relaxed arrival, which orders no access."""
 
     def arriving_later(self, channel: Channel, lanes: np.ndarray, queue: Queue) -> None:
-        """An mbarrier's current phase will also wait for the copies of kind `queue` that `lanes` have issued."""
+        """An mbarrier's current phase will also wait for the copies that `lanes` have issued.
+
+        `channel` identifies the mbarrier, and `queue` is the kind of copy: "cp.async", or "bulk" for TMA.
+        """
 
     def phase_ended(self, channel: Channel, blocks: np.ndarray) -> None:
         """A barrier of any kind has had all its arrivals in `blocks`, a mask of shape [block, 1]."""
@@ -95,7 +98,8 @@ class Observer:
     def blocks_synchronised(self, blocks: np.ndarray) -> None:
         """A `__syncthreads` is complete in `blocks`, a mask of shape [block, 1].
 
-        It takes the place of `arriving`, `phase_ended` and `passed`, which a launch with clusters gets instead.
+        It is the only event for that barrier's completion. A launch whose clusters have several blocks never gets it:
+        there, `__syncthreads` is reported like any other barrier, by `arriving`, `phase_ended` and `passed`.
         """
 
     def warps_synchronised(self, lanes: np.ndarray, members: np.ndarray) -> None:
@@ -114,10 +118,13 @@ class Observer:
         """A `fence.proxy.async` has run that covers shared memory."""
 
     def committed(self, queue: Queue) -> None:
-        """A `commit_group` has run."""
+        """A `commit_group` has run, for the kind of work that `queue` names: "cp.async", "bulk" (TMA) or "wgmma"."""
 
     def waited(self, queue: Queue, in_flight: int) -> None:
-        """A `wait_group` has run, which leaves only the newest `in_flight` groups incomplete."""
+        """A `wait_group` has run, which leaves only the newest `in_flight` groups incomplete.
+
+        `queue` names their kind of work: "cp.async", "bulk" (TMA) or "wgmma". `wait_all` has an `in_flight` of 0.
+        """
 
 
 def broadcaster(observers: Sequence[Observer]) -> Observer:

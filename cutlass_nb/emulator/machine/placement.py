@@ -193,7 +193,10 @@ class DeviceMemory:
             region.commit()
 
     def _bytes(self, argument: Argument) -> bytes:
-        """An argument as the kernel sees it. The memory behind each pointer is given an address on first sight."""
+        """The bytes of an argument in the kernel's parameters. A `Pointer` becomes an 8-byte address.
+
+        A buffer is added to `regions`, and so gets its address, the first time that a pointer to it is seen.
+        """
         if not isinstance(argument, Pointer):
             return b"".join(map(self._bytes, argument)) if isinstance(argument, tuple) else argument
         if id(buffer := argument.buffer) not in self._slots:

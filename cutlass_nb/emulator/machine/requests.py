@@ -43,14 +43,19 @@ class AsyncRequest(NamedTuple):
         return int(self.values(offsets)[0])
 
     def read(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
-        """Reads the 16-byte vectors at `offsets` in shared memory, as [block, vector], after calling `announce`."""
+        """Reads the 16-byte vectors at the byte `offsets` in shared memory, and returns them as [block, vector].
+
+        It first checks their bounds and reports the access to the observers. `kind` is "copy out" (TMA) or "wgmma", and
+        `details` are further fields of `AsyncAccess`.
+        """
         return self.batch.shared.data.view(VECTOR).take(self.announce(kind, offsets, **details))
 
     def announce(self, kind: TransferKind, offsets: np.ndarray, **details: Any) -> np.ndarray:
-        """Checks the bounds of an access to the 16-byte vectors at `offsets`, and tells the checks and counts of it.
+        """Checks the bounds of an access to the 16-byte vectors at the byte `offsets`, and reports it to the observers.
 
         Returns their indices, as [block, vector], in the batch's shared memory viewed as a flat array of vectors.
-        `details` are further fields of `AsyncAccess`.
+        `kind` is "copy in" (TMA writes them), "copy out" (TMA reads them) or "wgmma". `details` are further fields of
+        `AsyncAccess`.
         """
         low, high = int(offsets.min()), int(offsets.max()) + VECTOR_BYTES
         name, start, size, *_ = self.batch.shared.variable_at(low)

@@ -39,7 +39,8 @@ class Scheduler:
     def take_turn(self) -> None:
         """Runs the batch until all its lanes have exited or must wait, but for at most 64 loop iterations.
 
-        Other batches can then run. Afterwards, `stuck` and `endless` say whether going on would be futile.
+        Other batches can then run. It sets `stuck` if the turn changed nothing, so that only another batch can help,
+        and `endless` if a lane is in a loop that it can never leave.
         """
         resting, trips = set(self._resting), 0
         while trips < _TRIPS_PER_TURN and (runnable := [block for block in self.groups if block not in resting]):
@@ -125,7 +126,8 @@ class Scheduler:
     def _execute(self, block: BasicBlock, mask: np.ndarray, met: bool = False) -> None:
         """Runs a basic block for the lanes in `mask`.
 
-        With `met`, its first instruction has been run by `_meet_others`.
+        With `met`, its first instruction is skipped: that is a shuffle or vote which these lanes have already completed
+        together with lanes in another branch.
         """
         batch, registers, steps, cost = self.batch, self.batch.registers, self._steps, _BLOCK_COST
         batch.notify.entered(block, mask)
@@ -166,7 +168,8 @@ class Scheduler:
     def _state_repeats(self) -> bool:
         """Whether registers, memory and every lane's position are as they were after the previous `take_turn`.
 
-        Threads that only watch `%clock` do not count as stuck until it has been advanced past any likely timeout.
+        If threads have read `%clock`, they may be waiting for a timeout. It then advances the clock, by twice as much
+        each time, and returns False until over an hour has passed.
         """
         batch = self.batch
         live = members(union(block.live for block in self.groups))

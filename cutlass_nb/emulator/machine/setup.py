@@ -14,7 +14,11 @@ class DeviceHeap(Protocol):
     """A program's device allocations, as from `cudaMalloc`, which outlive a launch. A slot is the ID of one of them."""
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
-        """The slot of the allocation nearest to each address or, if it is far from all, `address >> SLOT_BITS`."""
+        """The ID of the allocation that each address is in or near.
+
+        An address that is far from all, such as one in shared memory, gives `address >> 40`: the number of its 1 TiB
+        piece of the address space.
+        """
 
     def region(self, slot: int) -> Region | None:
         """A new `Region` over the allocation in a slot, or None if there is none or it has been freed."""

@@ -45,8 +45,10 @@ def encode_tensor_map(
 ) -> bytes:
     """Returns the last 120 bytes of a tensor map; the array's address goes before them. Raises `Error` if invalid.
 
-    The arguments are those of `cuTensorMapEncodeTiled`, with the contiguous axis first, but `swizzle` is in bytes.
-    `steps` are its element strides, and `fills_nan` makes loads beyond the array give NaN.
+    The arguments follow `cuTensorMapEncodeTiled`, with the contiguous axis first. `data_type` is a
+    `CUtensorMapDataType`, `shape` and `box` are in elements, and `strides` are in bytes and omit the first axis.
+    `swizzle` is 0, 32, 64 or 128 bytes. A copy takes every `steps[i]`th element along axis i. With `fills_nan`, loads
+    beyond the array give NaN, not zero.
     """
     if data_type not in _FROM_DRIVER or swizzle not in SWIZZLES or not 1 <= len(shape) <= 5:
         raise Error(f"Hopper's TMA has no map of {len(shape)} axes, data type {data_type} and swizzle {swizzle}.")

@@ -62,7 +62,7 @@ def _trailing_zeros(value: int) -> int:
 
 
 def _low(value: int, *limits: int) -> LowBits:
-    """A `LowBits` for `value`, in which the number of known bits is the least of `limits` and `TRACKED_BITS`."""
+    """A `LowBits` that knows the lowest n bits of `value`. n is the least of `limits`, and at most 8."""
     known = min((TRACKED_BITS, *limits))
     return LowBits(value % (1 << known), known)
 

@@ -19,7 +19,10 @@ _OBSTACLES = ("bar", "fence", "membar", "atom", "red.", "cp.", "mbarrier", "wgmm
 
 
 class Piece(NamedTuple):
-    """An access of `width` bytes, `shift` bytes from the address in the PTX."""
+    """One load or store that ptxas would emit for a PTX one, after merging or narrowing.
+
+    It accesses `width` bytes, starting at the PTX instruction's address plus `shift` bytes.
+    """
 
     shift: int
     width: int
@@ -63,9 +66,10 @@ def plan_accesses(kernel: Executable) -> dict[int, list[Piece]]:
 
 
 def _transfer(instruction: Instruction, alignments: Alignments, read: int) -> _Transfer | None:
-    """Describes a load or store that ptxas may merge or narrow, or returns None for any other instruction.
+    """Describes an `ld`, `ldu` or `st` of shared, global or generic memory. Returns None for any other instruction.
 
-    `read` is the bit set of the registers that the kernel reads, which shows the loaded words that go unused.
+    `read` has bit n set if the kernel ever reads register n. That shows which loaded words go unused, so that ptxas may
+    narrow the load.
     """
     if instruction.name not in ("ld", "ldu", "st") or instruction.has("local", "const", "param", "param::entry"):
         return None

@@ -28,9 +28,9 @@ def flush(x: np.ndarray) -> np.ndarray:
 
 
 def narrow_flushing(wide: np.ndarray, dtype: np.dtype, mode: str) -> np.ndarray:
-    """Rounds float64 values to a smaller `dtype` in a PTX `mode`, and flushes subnormal results to zero (`.ftz`).
+    """Rounds float64 values to a smaller `dtype` in a PTX `mode` such as "rn", and flushes subnormal results to zero.
 
-    A result is kept if it would be normal when rounded to the type's full precision.
+    This is `.ftz`. Whether a result is subnormal is judged after rounding it as if the exponent had no lower limit.
     """
     too_small = np.abs(narrow(2 * wide, dtype, mode)) < 2 * ml_dtypes.finfo(dtype).tiny
     return narrow(np.where(too_small, wide * 0, wide), dtype, mode)
@@ -130,7 +130,7 @@ def _function(form: Form) -> Action:
 
 
 def _quick_quotient(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """`div.approx` multiplies by the reciprocal, which is flushed to zero for the largest divisors."""
+    """`div.approx`: a / b, except that for |b| > 2^126 it is a × ±0, since a GPU flushes that reciprocal to zero."""
     return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
 
 

@@ -51,8 +51,9 @@ _PRODUCTS: dict[str, dict[str, Function]] = {
 def _with_carry(form: Form, type: str, first_term: Function, subtracts: bool = False) -> Action:
     """Decodes an instruction that reads or writes the carry flag, such as `add.cc`, `subc` or `madc`.
 
-    It adds its last source to, or `subtracts` it from, `first_term` of the others, which for `mad` is their product. As
-    on a GPU, a subtraction adds the complement, so its flag means "no borrow". NVRTC's 128-bit division needs that.
+    The result is x + last source, or x - last source if `subtracts`, with the carry. x is `first_term` applied to the
+    other sources: their product for `mad`. As on a GPU, a subtraction adds the complement, so its flag means "no
+    borrow". NVRTC's 128-bit division needs that.
     """
     write = form.destination(form.operands[0], type)
     *factors, last = (form.source(operand, type) for operand in form.operands[1:])

@@ -55,7 +55,10 @@ UNPACK: dict[str, Unpack] = {
 
 
 def reorder(values: np.ndarray, order: np.ndarray | None) -> np.ndarray:
-    """Permutes each warp's `values`, taken as one flat row, by the indices in `order`. None leaves them as they are."""
+    """Reshapes `values` to one row for each warp, and permutes each: `result[w, i]` is element `order[i]` of row w.
+
+    If `order` is None, `values` is returned as it is, with no reshaping.
+    """
     return values if order is None else values.reshape(-1, len(order)).take(order, axis=1)
 
 
@@ -69,15 +72,15 @@ def _positions(fragment: np.ndarray) -> np.ndarray | None:
 
 
 def register_type(type: str) -> str:
-    """The type of the registers that hold a fragment of elements of `type`."""
+    """The PTX type of the registers that hold matrix elements of `type`: "b64" for "f64", and otherwise "b32"."""
     return "b64" if type == "f64" else "b32"
 
 
 def _operand(form: Form, operand: Operand, type: str, fragment: np.ndarray, rows: int) -> MmaOperand:
     """Decodes the A, B or C operand of an `mma`, whose elements are of the PTX `type` and whose matrix has `rows` rows.
 
-    `fragment[lane, value]` is each value's (row, column). Registers beyond those, which only repeat values, are not
-    read.
+    `fragment[lane, value]` is each value's (row, column). If `operand` has more registers than those values need, the
+    extra ones hold duplicates and are not read.
     """
     count = -(-fragment.shape[1] * dtypes.width(type) // dtypes.width(register_type(type)))
     registers = elements(operand)[:count]
@@ -110,7 +113,7 @@ def _matrix(batch: Batch, operand: MmaOperand, role: str) -> np.ndarray:
 
 
 def accumulate(product: np.ndarray, c: np.ndarray, dtype: np.dtype, saturates: bool) -> np.ndarray:
-    """Adds a product to the accumulators `c`. Floats are rounded once; integers wrap around, unless they saturate."""
+    """Returns `product + c` in the accumulators' `dtype`. Integer overflow wraps around, or with `saturates` clamps."""
     if dtype.kind == "f":
         return (product + c).astype(dtype)
     return saturate(product.astype(np.int64) + c, dtype) if saturates else product.astype(dtype) + c
@@ -161,10 +164,10 @@ def multiply_accumulate(
 
 
 def _whole_warps(fragment: np.ndarray, threads: np.ndarray) -> np.ndarray:
-    """Extends a fragment, the (row, column) of each [thread, value], from the lanes in `threads` to all 32.
+    """Extends a fragment, the (row, column) of each [thread, value], from the lanes listed in `threads` to all 32.
 
-    Only Volta's m8n8k4 needs it: that describes one quad pair, and each of the four computes its own product, 8 rows
-    further down.
+    Only Volta's m8n8k4 needs it. Its layout covers 8 lanes (a quad pair), and a warp's four quad pairs each compute
+    their own product. Their matrices are stacked, so quad pair p gets rows 8p to 8p + 7.
     """
     whole = np.empty((WARP_SIZE, *fragment.shape[1:]), int)
     for pair in range(WARP_SIZE // len(threads)):
