@@ -29,7 +29,7 @@ Tokens = Sequence[tuple[str, str]]  # the text and kind of each: comment, litera
 
 
 def only_code(source: str) -> str:
-    """`source` with its comments and directives blanked, and each literal turned into a run of quotation marks.
+    """`source` with its comments and directives blanked, and each string or character literal made all quotes.
 
     Every character keeps its offset and its line.
 
@@ -53,8 +53,8 @@ def directives(source: str) -> list[str]:
 def highlighted(source: str) -> list[Tokens]:
     """Splits `source` for syntax highlighting: returns a list of (text, kind) pairs for each line.
 
-    A kind is "comment", "literal", "cuda", "keyword", or "ink" for plain text. Neighbours of one kind are joined, and
-    tabs become spaces.
+    A kind is "comment", "literal", "cuda" (such as `__global__` or `threadIdx`), "keyword", or "ink" for plain text.
+    Neighbours of one kind are joined, and tabs become spaces.
     """
     lines: list[list[tuple[str, str]]] = [[]]
     for token in _TOKEN.finditer(source.replace("\r", "").expandtabs(4)):

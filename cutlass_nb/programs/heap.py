@@ -1,7 +1,7 @@
 """A program's device memory: one sparse file, which the program and the emulator both map.
 
-Addresses are never reused, and allocations lie far apart. So an overrun or a use after free always misses every live
-allocation, and still shows which one was meant.
+Addresses are never reused, and allocations lie at least 4 MiB apart. So a use after free, or an overrun by less than
+that, misses every live allocation, and the nearest one is most likely the one that was meant.
 """
 
 import bisect
@@ -98,7 +98,10 @@ class Heap:
         return [block for block in self._blocks if not (block.freed or block.is_variable)]
 
     def nearest(self, address: int) -> HeapBlock | None:
-        """The allocation, live or freed, that `address` is in or near. None if it is not a device address."""
+        """The allocation, live or freed, that holds `address` or is next to it. None if it is not a device address.
+
+        An address in a gap belongs to the allocation above if it is within 2 MiB of it, and otherwise to the one below.
+        """
         index = bisect.bisect(self._bounds, address) - 1
         return self._blocks[index] if index >= 0 and address < START + SPAN else None
 
@@ -120,10 +123,10 @@ class Heap:
     # The emulator finds memory through these methods. It knows each allocation by a number, its slot.
 
     def slots(self, addresses: np.ndarray) -> np.ndarray:
-        """For each address, the number by which the emulator knows the allocation in or near which it lies.
+        """The slot of each address: the number of the allocation in or near which it lies, as `region` takes it.
 
-        If all lie in one allocation, the result may be a single number, to broadcast. Addresses outside the heap keep
-        the emulator's own slot numbers.
+        If all lie in one allocation, the result may be a 1×1 array, to broadcast. An address outside the heap gives its
+        top bits, `address >> SLOT_BITS`, by which the emulator numbers its other memory.
         """
         low, high = extremes(addresses)
         if (count := bisect.bisect(self._bounds, low)) and high < self._blocks[count - 1].end:
@@ -132,7 +135,11 @@ class Heap:
         return np.where((index >= 0) & (addresses < START + SPAN), _FIRST_SLOT + index, addresses >> SLOT_BITS)
 
     def region(self, slot: int) -> Region | None:
-        """The memory of the allocation numbered `slot`, or None if no live one has it. Adds it to `touched`."""
+        """The memory of the allocation that `slots` numbered `slot`, or None if no live one has that number.
+
+        It also records the allocation in `touched`, with a hash of its contents at first use, to tell later what a
+        launch has changed.
+        """
         if slot < _FIRST_SLOT or (block := self._blocks[slot - _FIRST_SLOT]).freed:
             return None
         if block not in self.touched:
@@ -145,7 +152,10 @@ class Heap:
         return self._blocks[slot - _FIRST_SLOT].start
 
     def stray(self, address: int) -> str:
-        """The end of an error message about a bad `address`: the allocation that it is near, if there is one."""
+        """A clause to end an error message about a bad `address`, such as "which is byte 4096 of" an allocation.
+
+        If the address is outside the heap, the clause says that it is not device memory.
+        """
         block = self.nearest(address)
         advice = "which is not device memory. If it is the host's, copy the data with cudaMemcpy"
         return f"which is {block.describe(address)}" if block else advice

@@ -24,7 +24,10 @@ class HostLines:
         self._frames: dict[int, list[tuple[str, Location | None]]] = {}  # by address: each function inlined there
 
     def call(self, stack: bytes) -> str:
-        """The name of the outermost CUDA function in a call stack, such as "cudaMemcpy"; or "A call" if it has none."""
+        """The name of the outermost CUDA function in a call stack, such as "cudaMemcpy", to begin a message with.
+
+        `stack` holds 64-bit addresses, innermost first. If it has no CUDA function, the result is the text "A call".
+        """
         names = [name for name, _ in self._read(stack) if re.fullmatch(r"(__)?cu(da|blas)?[A-Z]\w+", name)]
         return re.sub(r"^__|_v2$", "", ["A call", *names][-1])
 

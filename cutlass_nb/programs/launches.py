@@ -32,7 +32,11 @@ class LaunchShape(NamedTuple):
     cooperative: bool
 
     def check(self, multiprocessors: int) -> None:
-        """Raises `FailedCall`, with CUDA's status, if an H100 would refuse the launch."""
+        """Raises `FailedCall`, with CUDA's status, if an H100 would refuse the launch.
+
+        `multiprocessors` is how many the emulated GPU has. All the blocks of a cooperative launch must fit in them at
+        once.
+        """
         kernel, build, threads = self.kernel, self.kernel.build, math.prod(self.block)
         _require(Status.INVALID_VALUE, dim3, "grid", self.grid, chips.MAX_GRID)
         _require(Status.INVALID_VALUE, dim3, "block", self.block, chips.MAX_BLOCK)

@@ -21,7 +21,10 @@ _LONGEST_NAME = 80
 
 
 class LoadedModule:
-    """The PTX of one source file. Each of its variables gets a place in the heap when it is first needed."""
+    """The PTX of one source file, with the `log` of ptxas's report on its kernels.
+
+    Each of its variables is allocated in `heap`, the program's device memory, when it is first needed.
+    """
 
     def __init__(self, ptx: str, log: str, heap: Heap) -> None:
         self.ptx, self.log, self.heap = ptx, log, heap
@@ -49,7 +52,10 @@ class LoadedModule:
 
 
 class LoadedKernel:
-    """A kernel of a module, with the limits that the program has set on its launches."""
+    """The kernel with the mangled name `symbol` in a module, and its limits on dynamic shared memory and cluster size.
+
+    The program may change those limits. `setup` describes the emulated GPU on which the kernel runs.
+    """
 
     def __init__(self, module: LoadedModule, symbol: str, setup: emulator.DeviceSetup) -> None:
         self.name = _short_name(symbol)
@@ -65,7 +71,7 @@ class LoadedKernel:
         return emulator.Program(ptx, self.build.entry, sources, self.setup)
 
     def resident_blocks(self, threads: int, dynamic_shared_bytes: int) -> int:
-        """How many of its blocks fit in one multiprocessor."""
+        """How many blocks of `threads` threads fit in one H100 multiprocessor at once; 0 if they exceed a limit."""
         shared_bytes = self.build.static_shared_bytes + dynamic_shared_bytes
         fits = 0 <= dynamic_shared_bytes <= self.dynamic_shared_limit and 0 < threads <= chips.MAX_THREADS_PER_BLOCK
         return occupancy(chips.HOPPER, threads, self.build.registers, shared_bytes).blocks if fits else 0

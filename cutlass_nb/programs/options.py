@@ -25,7 +25,11 @@ _OLDEST = 75  # the oldest compute capability that nvcc compiles for
 
 @dataclass
 class NvccCommand:
-    """The parts of an nvcc command line: what to compile, how, and what else to link."""
+    """The parts of an nvcc command line: the source files, the options, and the architecture to compile for.
+
+    `compiling` has the options for compiling each source. `linking` has those for the link, with any object files and
+    libraries.
+    """
 
     sources: list[str]
     compiling: list[str] = field(default_factory=list)

@@ -49,13 +49,15 @@ class ProgramFinding:
 
     Attributes
     ----------
-    kind : One of a `Profile`'s kinds, or "fault", "crash", "stopped", "failed call" or "lost output".
+    kind : A kind of finding in a `Profile`, such as "uninitialised"; or "fault" (a kernel could not finish), "crash" (a
+        signal killed the program), "stopped" (it hung, timed out or could not be emulated), "failed call" (a CUDA call
+        returned an error) or "lost output" (kernels printed after the program last waited for them).
     severity : "error" or "warning".
     kernel : The kernel that it is in, or "" for host code.
     file, line : Where it is, or "" and 0.
     message : What happened and how to fix it, followed by the source lines concerned.
-    suppressed : Whether one of those lines is in `suppress`, or has the comment "cutlass-nb: ignore". The finding is
-        then only counted, and fails nothing.
+    suppressed : Whether one of those lines is in `cn.run`'s `suppress`, or has the comment "cutlass-nb: ignore". The
+        finding is then only counted, and fails nothing.
     """
 
     kind: str
@@ -184,9 +186,10 @@ def label(finding: ProgramFinding) -> str:
 
 
 def tables(run: ProgramRun) -> dict[str, list[tuple[str, ...]]]:
-    """The report's tables by title, each a list of rows with the headings first.
+    """The report's tables of launches and of costliest source lines, by title. An empty table is left out.
 
-    Launches with the same kernel, grid, cluster and block share a row.
+    Each is a list of rows of text, the headings first. Launches with the same kernel, grid, cluster and block share a
+    row, which shows the counts of the first of them.
     """
     shapes: dict[tuple[str, ...], list[KernelLaunch]] = {}
     for each in run.launches:

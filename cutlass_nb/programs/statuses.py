@@ -1,10 +1,10 @@
-"""CUDA's statuses, and the two ways in which a program's request can fail."""
+"""CUDA's error codes, and the exceptions that fail one CUDA call (`FailedCall`) or stop the program (`CannotGoOn`)."""
 
 from enum import IntEnum
 
 
 class Status(IntEnum):
-    """The values of `cudaError_t` that are returned from here."""
+    """The values of `cudaError_t` that an emulated CUDA call can return."""
 
     SUCCESS = 0
     INVALID_VALUE = 1
@@ -43,7 +43,7 @@ def cuda_text(function: str, status: int) -> bytes:
 
 
 def driver_name(status: int) -> bytes:
-    """What cuGetErrorName gives for a status."""
+    """The name that cuGetErrorName gives a `CUresult`, such as b"CUDA_SUCCESS". Raises `FailedCall` if unknown."""
     from cuda.bindings import driver
 
     if status not in list(driver.CUresult):

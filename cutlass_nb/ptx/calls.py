@@ -59,7 +59,10 @@ class CallGraph:
         return [target for call in calls for target in self.targets(function, call)]
 
     def _mentions(self, symbol: str, calls: bool = True) -> list[str]:
-        """The module-level names in a variable's initialiser or a function's body, optionally leaving out its calls."""
+        """The module-level variables and functions that the initialiser or body of `symbol` names.
+
+        If `calls` is false, `call` statements are skipped, so the functions listed are those whose address is taken.
+        """
         module = self.module
         if symbol in module.variable_names:
             names = [str(each.base) for each in module.variable(symbol).initial if isinstance(each, Address)]

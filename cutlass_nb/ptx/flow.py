@@ -64,7 +64,8 @@ def reachable(
 def _split(instructions: Sequence[Instruction], waits: Mapping[int, bool]) -> BasicBlock:
     """Cuts the instructions into basic blocks, connects these, and returns the entry block.
 
-    A block starts at each branch target, after each branch, and at the `waits` that `build_graph` describes.
+    A block starts at each branch target, after each branch, and at each index in `waits`, where lanes may have to wait.
+    Its value is true if they wait only for their own warp; a series of such waits shares one block.
     """
     end = len(instructions)
     starts = {0, end}
@@ -102,11 +103,14 @@ def _reverse_postorder(entry: BasicBlock) -> list[BasicBlock]:
 
 
 def _order(entry: BasicBlock, read_registers: int) -> list[BasicBlock]:
-    """Ranks the basic blocks, each after its predecessors and a loop's exits after its body, and returns them all.
+    """Sets the `rank` of each basic block that `entry` reaches, and returns the blocks in execution order.
 
-    A scheduler that always runs the lowest rank first then makes diverged lanes reconverge. Each loop gains a latch: an
-    empty block that all its back edges go through. `read_registers` is the bit set of the registers that the kernel
-    reads, which shows whether a loop uses what it polls.
+    A block ranks after its predecessors, and a loop's exits after its body, so running the lowest rank first makes
+    diverged lanes reconverge. A block that only exits gets -1. Each loop gains a latch: an empty block that all its
+    back edges go through.
+
+    `read_registers` has a bit for each register that the kernel reads. A loop is marked as polling, that is, as perhaps
+    waiting for another thread, if an atomic, a volatile load or the like in it writes one of those.
     """
     blocks = _reverse_postorder(entry)
     position = {block: i for i, block in enumerate(blocks)}

@@ -46,7 +46,10 @@ def separate_local_arrays(body: list[BodyItem]) -> list[BodyItem]:
 
 
 def _array_start(item: BodyItem) -> int:
-    """The offset in the stack frame of the local array whose address a statement takes, or 0 if it takes none."""
+    """The constant that an `add.u64` adds to %SP or %SPL, which is a local array's byte offset in the stack frame.
+
+    It is 0 for any other item of a function's body.
+    """
     if isinstance(item, Statement) and item.opcode == "add.u64" and item.operands[1] in _TAKES_ADDRESS:
         return item.operands[2] if isinstance(item.operands[2], int) else 0
     return 0

@@ -88,10 +88,11 @@ def choose_stacks(
 
 
 def _next_in_turn(stacks: Sequence[CallStack], earlier: Sequence[CallStack]) -> CallStack:
-    """Breaks a tie among chains of calls by round robin, as the copies in an unrolled loop take turns.
+    """Picks one of `stacks`, equally likely chains of inlined calls, in turn, as the copies of an unrolled loop do.
 
-    `earlier` has the choices made for earlier statements that look the same. Each of `stacks` gets as many statements
-    in a row as the first choice did.
+    `earlier` has the choices for earlier statements with the same opcode and source position. The latest choice is
+    repeated until its run is as long as the first run in `earlier`; then the next of `stacks` is taken. If `earlier` is
+    empty or ends in none of `stacks`, the last of them is taken.
     """
     runs = [len(list(run)) for _, run in itertools.groupby(earlier)]
     if not earlier or earlier[-1] not in stacks:

@@ -41,7 +41,11 @@ class LinkedKernel(NamedTuple):
 
 @dataclass
 class _Inlined:
-    """One inlined copy of a function, or of several that are mutually recursive, and the state of its stack frame."""
+    """One inlined copy of a function, or of several that are mutually recursive, and the state of its stack frame.
+
+    `starts` has the label at which each function begins, by name. `frame` is the operand that holds the frame's
+    address.
+    """
 
     starts: dict[str, Label]
     frame: Operand  # the address of the running function's part of the stack
@@ -127,7 +131,10 @@ class _Linker:
         self.scope = outer
 
     def link_statement(self, statement: Statement, function: PtxFunction, position: int, copy: _Inlined) -> None:
-        """Emits the statement at `position` in a function's body, with calls, returns and `brx` turned into `bra`."""
+        """Emits `statement`, which is `function.body[position]`, with calls, returns and `brx` turned into `bra`.
+
+        `copy` is the inlined copy of `function` that is being emitted, which gives the stack frame and where to return.
+        """
         guard, opcode, operands, _ = statement
         if statement.name in ("call", "brx"):
             after = Label()
@@ -153,8 +160,9 @@ class _Linker:
         return not function.is_kernel or base in self.stack_slots
 
     def link_call(self, call: CallSite, function: PtxFunction, position: int, copy: _Inlined, after: Label) -> None:
-        """Emits the call at `position` in a function's body. `after` labels the statement that follows it.
+        """Emits `call`, which is `function.body[position]`: a new copy of the callee, or a jump if it is recursive.
 
+        `copy` is the inlined copy of `function` that is being emitted, and `after` labels the statement after the call.
         An indirect call compares its pointer with each possible target in turn.
         """
         if call.callee in _LIBRARY and not self.module.functions[call.callee].defined:
@@ -179,7 +187,10 @@ class _Linker:
         self.fail("pointer")
 
     def inline(self, name: str, caller: _Inlined) -> None:
-        """Emits a new copy of a function, with all those that are mutually recursive with it."""
+        """Emits a new copy of the function `name`, with all those that are mutually recursive with it.
+
+        `caller` is the inlined copy that makes the call. The new stack frame lies just above its frame.
+        """
         here = self.location
         if not self.module.functions[name].defined:
             advice = "Pass in an array as a workspace" if name == "malloc" else "Run the kernel on a GPU"
@@ -265,7 +276,10 @@ class _Linker:
             self.place(variable)
 
     def place(self, variable: Variable) -> None:
-        """Brings a variable into scope that has an address of its own, the same in every copy of its function."""
+        """Brings a variable into scope, and lists it among those that the emulator allocates memory for at launch.
+
+        Unlike a variable on the stack, it has the same address in every inlined copy of its function.
+        """
         self.scope[variable.name], self.variables[variable] = variable, None
 
     def register(self, key: object, type: str) -> Register:
@@ -283,7 +297,11 @@ class _Linker:
         self.emit("bra", label, guard=self.register("test", "pred"))
 
     def fail(self, reason: str, *operands: Operand) -> None:
-        """Emits `call.<reason>`, a pseudo-instruction that stops the launch with the error message of that name."""
+        """Emits `call.<reason>`, a pseudo-instruction that stops the launch with an error if a thread reaches it.
+
+        `reason` picks the message: "pointer" for a bad function pointer, "table" for a `brx` index out of range, or
+        "depth" for recursion that is too deep. `operands` are values for the message, such as the limit on depth.
+        """
         self.emit(f"call.{reason}", *operands)
         self.emit("bra", self.exit)
 

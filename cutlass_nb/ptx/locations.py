@@ -14,9 +14,10 @@ _QUOTED_CALLS = 4  # of a long chain, the outermost are quoted, and then the inn
 
 @dataclass(frozen=True)
 class Location:
-    """The line of the user's source that an instruction is charged to.
+    """The line of the user's source that an instruction is attributed to in profiles and messages.
 
-    `inlined` has the lines of headers that it called, and `callers` the lines that called it, both outermost first.
+    `text` is the line's code. `inlined` has the lines in the user's headers that lead from it to the instruction, and
+    `callers` the lines that lead from the kernel to it, both outermost first.
     """
 
     file: str
@@ -34,7 +35,10 @@ class Location:
         return *self.callers, Location(self.file, self.line, self.text), *self.inlined
 
     def quoted(self) -> str:
-        """Lines of "file:line: text" to append to a message: this line's, then those of the lines that it called."""
+        """Text to append to a message: "file:line: text" on a new line, then likewise the inlined lines that it called.
+
+        Of more than five inlined lines, only the outermost four and the innermost are given.
+        """
         called = (*self.inlined[:_QUOTED_CALLS], *self.inlined[_QUOTED_CALLS:][-1:])
         return f"\n  {self}: {self.text}" + "".join(f"\n    {each}: {each.text}" for each in called)
 

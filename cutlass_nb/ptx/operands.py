@@ -15,7 +15,10 @@ SINK = "_"  # as a destination, it discards the result
 
 @dataclass(frozen=True, slots=True)
 class Register:
-    """A virtual register. Numbers are unique within a linked kernel; `dtype` is the unsigned type of its width."""
+    """A virtual register. Its `number` is unique within a linked kernel.
+
+    `dtype` is how its bits are stored: the unsigned integer of its width, or bool for a predicate.
+    """
 
     number: int
     dtype: np.dtype

@@ -15,7 +15,11 @@ from cutlass_nb.ptx.types import DTYPES, Number
 
 
 class Statement(NamedTuple):
-    """An instruction as it is written, with names in its operands, and the inlined calls that it came from."""
+    """An instruction as it is written, with its registers, labels and variables still given by name.
+
+    `guard` is the predicate in `@p`, if any. `stack` has the source positions of the inlined calls that it came from,
+    outermost first.
+    """
 
     guard: Operand | None
     opcode: str

@@ -23,7 +23,10 @@ DTYPES: dict[str, np.dtype] = {
 
 
 def raw(dtype: np.dtype) -> np.dtype:
-    """The type in which registers and memory hold a value's bits: the unsigned integer of the same width."""
+    """The dtype in which registers and memory hold a value's bits: the unsigned integer of the same width.
+
+    Bool, for predicates, and 128-bit types are returned unchanged.
+    """
     return dtype if dtype.kind == "b" or dtype.itemsize > 8 else np.dtype(f"u{dtype.itemsize}")
 
 
@@ -47,7 +50,11 @@ def bit_count(values: np.ndarray) -> int:
 
 
 def constant(value: Number, dtype: np.dtype) -> np.ndarray:
-    """A literal as a 1×1 array of `dtype`. Integers wrap around, and a float of the same width keeps its bits."""
+    """A literal as a 1×1 array of `dtype`, to broadcast over all threads.
+
+    An integer is converted by value, and wraps around if it does not fit. A float as wide as `dtype` is reinterpreted
+    bit for bit; any other float is converted by value.
+    """
     if isinstance(value, int):
         return np.full((1, 1), value % 2**64, np.uint64).view(np.int64).astype(dtype)
     values = np.full((1, 1), value)

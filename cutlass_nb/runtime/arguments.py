@@ -40,7 +40,11 @@ Argument = tuple[bytes | ArrayReference, ...]  # laid end to end, these are the 
 
 
 def convert(parameter: Parameter, value: Any) -> Argument:
-    """`value` as an argument for `parameter`. Raises `LaunchError` if the kernel would misread it."""
+    """Converts a Python `value` for a kernel's `parameter`. Raises `LaunchError` if the kernel would misread it.
+
+    The result is a tuple of pieces that make up the parameter end to end: bytes, or an `ArrayReference` where an
+    address or a tensor map is to be filled in at launch.
+    """
     pointee = parameter.element if parameter.is_pointer else None
     if isinstance(value, TensorMap):
         if parameter.size != TENSOR_MAP_BYTES and (pointee or parameter.is_pointer is False):
@@ -71,7 +75,10 @@ def _pointer(parameter: Parameter, name: str, value: Any, pointee: dtypes.Elemen
 
 
 def _holds(dtype: np.dtype, element: dtypes.ElementType, any_sign: bool) -> bool:
-    """Whether an array of `dtype` may be passed for a pointer to `element`. `any_sign` ignores integers' signedness."""
+    """Whether an array of `dtype` may be passed for a pointer to `element`.
+
+    With `any_sign`, so may an array of any integer type of the same size, signed or unsigned.
+    """
     if dtype.kind == "c":  # cuComplex is a float2
         return element.lanes == 2 and np.finfo(dtype).dtype == element.dtype
     if element.name.startswith("float8") and dtype == np.uint8:  # CUDA's own storage type for them
@@ -138,7 +145,10 @@ def _raw(parameter: Parameter, value: Any) -> bytes:
 
 
 def _struct(parameter: Parameter, fields: tuple[Any, ...]) -> Argument:
-    """A struct from its fields, each at the next multiple of its alignment, as C++ lays them out."""
+    """The argument for a struct `parameter`: its `fields` in order, with the padding that C++ would add.
+
+    A field is a NumPy scalar, bytes, a tensor map, or an array or None for a pointer.
+    """
     parts: list[bytes | ArrayReference] = []
     end, strictest = 0, 1
     for number, value in enumerate(fields, start=1):

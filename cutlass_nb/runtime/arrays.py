@@ -62,7 +62,7 @@ def new(module: ModuleType, shape: tuple[int, ...], dtype: np.dtype, zeroed: boo
 
 
 def move(array: Array, to_gpu: bool) -> Array:
-    """`array` on the current GPU or on the host: itself if it is there already, else a copy."""
+    """`array` on the GPU if `to_gpu`, else on the host: itself if it is on that side already, otherwise a copy."""
     if on_gpu(array) == to_gpu:
         return array
     bits = as_unsigned(array)
@@ -133,12 +133,16 @@ class Kind:
         return device.cupy() if self.on_gpu else np
 
     def holder(self, dtype: np.dtype) -> np.dtype:
-        """The dtype that this kind of array uses for values of `dtype`: the same, but outside NumPy int4 is int8."""
+        """The dtype in which this kind of array stores values of `dtype`.
+
+        It is `dtype` itself, except that int4 and uint4, which only NumPy arrays can hold, otherwise become int8 and
+        uint8.
+        """
         return dtypes.widened(dtype) if self.on_gpu or self.library else dtype
 
     @property
     def may_be_immutable(self) -> bool:
-        """Whether its library may assume, as JAX does, that the contents of an array never change."""
+        """Whether its library may assume, as JAX does, that arrays never change: any but NumPy, CuPy and PyTorch."""
         return self.library not in (None, sys.modules.get("torch"))
 
     @property
@@ -147,9 +151,10 @@ class Kind:
         return frameworks.PYTORCH if self.on_gpu and self.library and not self.may_be_immutable else frameworks.CUPY
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> tuple[Array, Callable[[], Any]]:
-        """Returns (a new, uninitialised NumPy or CuPy array, a function that gives it in the user's library).
+        """Allocates an uninitialised result, on the GPU or the host as this kind is. Returns `(array, finish)`.
 
-        Call the function only after the array has been filled.
+        `array` is a NumPy or CuPy array to fill. After that, `finish()` returns the same memory as an array of the
+        user's library, such as a PyTorch tensor.
         """
         if self.framework is frameworks.PYTORCH:
             tensor = self.framework.allocator(shape, self.holder(dtype))()

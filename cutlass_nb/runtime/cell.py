@@ -103,7 +103,11 @@ def kernels_of(line: str, source: str, warn: Callable[[str], None]) -> dict[str,
 
 
 def _read_line(line: str) -> tuple[list[str], list[str], dict[str, str]]:
-    """Splits the rest of the `%%cuda` line into names of kernels, options for NVRTC, and `arch` and `backend`."""
+    """Parses what follows `%%cuda` on its line. Returns (kernel names, options for NVRTC, settings).
+
+    The names may be instances of templates, such as "scale<float>". The settings are a dict with the keys "arch" and
+    "backend", each only if it was given.
+    """
     try:
         words = iter(shlex.split(line))
     except ValueError as error:

@@ -152,9 +152,10 @@ def _compile(text: str, source: str, backend: str | None) -> Kernel:
 
 
 def _checked_sizes(text: str, found: np.void, extent: tuple[int, ...], stride: tuple[int, ...]) -> tuple[int, ...]:
-    """The extent of the compiled layout `text`. Raises `Error` if the user's `extent` or `stride` does not suit it.
+    """The size of each axis of the C++ layout `text`. Raises `Error` if the given `extent` or `stride` is unsuitable.
 
-    `found` is the layout's description of itself, which the probe kernel wrote as a `_PROBLEM` record.
+    `found` is a record that the compiled layout filled in: its rank and sizes, and how many extents and strides it
+    takes.
     """
     sizes = tuple(map(int, found["sizes"][: found["rank"]]))
     if (wanted := found["extents_wanted"]) and len(extent) != wanted:

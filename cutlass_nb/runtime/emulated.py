@@ -28,7 +28,10 @@ class Emulated:
         return functools.partial(_execute, self._program.run, launch)
 
     def profile(self, launch: Launch, traced_block: int) -> emulator.Profile:
-        """Performs `launch` and returns its profile, with ptxas's counts of registers and spills added."""
+        """Performs `launch` and returns its profile, with ptxas's counts of registers and spills added.
+
+        `traced_block` is the linear index of the one block whose every memory access is recorded.
+        """
         profile = _execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
         build, spill_bytes = self._build, self._build.reported("bytes spill stores")
         return dataclasses.replace(profile, registers=build.registers, spill_bytes=spill_bytes, arch=str(build.arch))

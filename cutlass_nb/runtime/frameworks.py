@@ -30,7 +30,7 @@ class Framework:
         self._captured: list[object] = []
 
     def stream(self, ordinal: int) -> int:
-        """The handle of the current stream on a device."""
+        """The raw `cudaStream_t`, as an integer, of this framework's current stream on the GPU numbered `ordinal`."""
         return device.cupy().cuda.get_current_stream(ordinal).ptr
 
     def is_capturing(self) -> bool:
@@ -76,9 +76,10 @@ class Framework:
             self._captured.append(temporaries)
 
     def keep_for_stream(self, owner: object, buffers: list[Any]) -> None:
-        """Keeps `buffers`, which were allocated on another stream, from being reused too early once `owner` is gone.
+        """Keeps the GPU arrays `buffers` from being reused while the current stream may still be using them.
 
-        They stay allocated until the stream that is current now has finished the work queued on it by then.
+        Use it if they were allocated on another stream. `owner` is the object that holds them. When it is garbage
+        collected, their memory is reused only after the stream that is current now has finished its queued work.
         """
 
         def wait(stream: Any, _buffers: list[Any]) -> None:
@@ -144,7 +145,11 @@ def is_tensor(value: object) -> bool:
 
 
 def detached(tensor: Any) -> Any:
-    """Returns `tensor.detach()`. Raises if it needs a gradient, is sparse or nested, or is a neg or conj view."""
+    """Returns a PyTorch `tensor.detach()`, whose memory a kernel can use directly.
+
+    Raises if the tensor needs a gradient, is sparse or nested, or has a pending negation or conjugation, which its
+    memory does not show.
+    """
     if _needs_gradient(tensor):
         raise Error(
             "A tensor requires a gradient, which a kernel cannot give it. "

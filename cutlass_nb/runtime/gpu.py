@@ -121,10 +121,10 @@ class GpuLaunch:
             raise _failure(status.name)
 
     def setters(self, address: int) -> list[Callable[[int], object]]:
-        """Returns a setter for each pointer or tensor map in the arguments that was made for the array at `address`.
+        """Returns functions that point this launch at another array in place of the one at the device `address`.
 
-        Calling them all with a new address makes later launches use the array there, which must have the same shape,
-        strides and alignment.
+        There is one for each pointer or tensor map in the arguments that refers to that array. Call them all with the
+        new array's address. It must have the same shape, strides and alignment.
         """
         return [
             functools.partial(self._driver.cuTensorMapReplaceAddress, self._driver.CUtensorMap(place))

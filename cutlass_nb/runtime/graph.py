@@ -6,7 +6,11 @@ from cutlass_nb.runtime import device
 
 
 class Replay:
-    """A callable that does what `work` does. From the second call on, it launches a CUDA graph captured from `work`."""
+    """A callable that repeats the GPU operations of `work`, a function of no arguments, as a CUDA graph.
+
+    The first call runs `work`. The second captures it, and from then on only the graph is launched, so its Python code
+    no longer runs. While the caller is capturing a graph of its own, `work` is always run.
+    """
 
     def __init__(self, work: Callable[[], None]) -> None:
         self._work = work

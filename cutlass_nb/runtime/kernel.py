@@ -160,7 +160,10 @@ class Kernel:
         *,
         cluster: Dimensions | None = None,
     ) -> Callable[[], None]:
-        """Checks and converts the arguments of a call once, and returns a function that launches with them."""
+        """Returns a function of no arguments that launches the kernel as `kernel(grid, block, args, ...)` would.
+
+        The arguments are checked and converted once, here, so repeated launches cost less. Nothing is launched yet.
+        """
         launch = checked_launch(self._compiled(), self.name, grid, block, args, shared_mem, cluster)
         return (self._on_gpu() if self.backend == "gpu" else self._emulated).bind(launch)
 

@@ -26,13 +26,17 @@ class Launch:
 
     @property
     def arrays(self) -> dict[str, Array]:
-        """The arrays that the arguments refer to, by the names that messages give them."""
+        """The arrays that the arguments refer to, keyed by parameter name or, in a struct, as "field 1 of params"."""
         parts = (part for argument in self.arguments for part in argument)
         return {part.name: part.array for part in parts if isinstance(part, ArrayReference)}
 
 
 def checked_launch(build: Build, name: str, grid: Any, block: Any, args: Any, shared_mem: Any, cluster: Any) -> Launch:
-    """The launch that a user asked of the kernel called `name`. Raises `LaunchError` if a GPU would refuse it."""
+    """Checks a user's launch of the kernel `build`, converts its `args`, and returns it as a `Launch`.
+
+    Raises `LaunchError` if a GPU would refuse it or an argument does not suit its parameter. `name` is the kernel's,
+    for messages, and `shared_mem` is the bytes of dynamic shared memory.
+    """
     grid, block = dim3("grid", grid, chips.MAX_GRID), dim3("block", block, chips.MAX_BLOCK)
     cluster = None if cluster is None else dim3("cluster", cluster, chips.MAX_GRID)
     check_block(build, name, block)

@@ -13,9 +13,10 @@ _SPIN_CYCLES = 100_000  # for each launch to be queued: about 50 µs
 
 
 def device_microseconds(launch: Callable[[], object], burst: int) -> float:
-    """Returns the GPU time of one launch, measured with CUDA events around a burst of them.
+    """The mean GPU time of `launch()` in microseconds, over `burst` calls in a row between two CUDA events.
 
-    A spinning kernel holds the GPU until the whole burst is queued, so that the host's speed plays no part.
+    If `burst` is above 1, one more call comes first, untimed, to warm the caches. A spinning kernel holds the GPU while
+    the calls are queued, so that the host's speed plays no part.
     """
     from cupy import cuda
 

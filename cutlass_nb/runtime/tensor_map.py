@@ -66,9 +66,10 @@ def tensor_map(array: Any, box: Sequence[int], swizzle: int = 0) -> TensorMap:
 
 
 def driver_fields(geometry: TensorMapGeometry, dtype: Any) -> tuple[int, Sequence[int], Sequence[int], Sequence[int]]:
-    """The data type, shape, strides and box as `cuTensorMapEncodeTiled` takes them, with the contiguous axis first.
+    """The (data type code, shape, strides, box) that `cuTensorMapEncodeTiled` takes, with the contiguous axis first.
 
-    A type that TMA lacks is copied as the unsigned integer of its size.
+    The strides are in bytes, and leave out that axis. A `dtype` that TMA lacks gets the code of the unsigned integer of
+    its size.
     """
     codes = (each.tma for each in map(dtypes.from_numpy, (dtype, f"u{geometry.itemsize}")) if each and each.bits >= 8)
     return next(filter(None, codes))[0], geometry.shape[::-1], geometry.strides[-2::-1], geometry.box[::-1]

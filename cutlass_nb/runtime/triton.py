@@ -97,7 +97,10 @@ class _AsTensor:
 
 
 def _compile(function: Any, args: tuple[Any, ...], meta: dict[str, Any]) -> tuple[Any, dict[str, Any], list[Any]]:
-    """Triton's compiled kernel, the arguments by name, and their Triton types, as a launch on a GPU would have them."""
+    """Compiles a `@triton.jit` function for an H100, specialised as for a launch with `args` and the keywords `meta`.
+
+    Returns Triton's compiled kernel, the arguments by name, and a list of their Triton types, such as "i32".
+    """
     import triton
     from triton.backends.compiler import GPUTarget
     from triton.experimental.gluon._runtime import GluonASTSource

@@ -88,7 +88,10 @@ class CopyAtom:
 
     @property
     def op(self) -> str:
-        """What the instruction does to shared memory, as `cn.wavefronts` names it. A plain copy counts as a load."""
+        """The copy's kind of shared-memory access, as the `op` argument of `cn.wavefronts`.
+
+        It is the instruction's own name for `ldmatrix` and `stmatrix`, "store" for `cp.async`, and otherwise "load".
+        """
         if self.instruction in MATRIX_OPS:
             return self.instruction
         return "store" if self.instruction == "cp.async" else "load"

@@ -23,9 +23,9 @@ _WORD_BYTES = dtypes.INT32.itemsize
 class IgemmEpilogueTraits:
     """How the IGEMM epilogue moves a block's accumulators through shared memory to a row-major D.
 
-    The detour rearranges them so that the stores to global memory are coalesced. CUTLASS 1.x's D is column-major, so
-    its H counts rows here, and its W columns. A `stage` is one of the epilogue's four kinds of access: "shared_store",
-    "shared_load", "global_load" (of C) or "global_store" (of D).
+    The detour rearranges them so that the stores to global memory are coalesced. IGEMM is CUTLASS 1.x's int8 GEMM.
+    Its D is column-major, so what it calls H counts rows here, and W columns. A `stage` is one of the epilogue's four
+    kinds of access: "shared_store", "shared_load", "global_load" (of C) or "global_store" (of D).
 
     Parameters
     ----------
@@ -86,7 +86,7 @@ class IgemmEpilogueTraits:
 
     @property
     def int8_output(self) -> bool:
-        """CUTLASS's `kInt8Output`: whether D holds int8, which is stored four elements at a time."""
+        """CUTLASS's `kInt8Output`: whether D holds int8, which a lane stores up to four elements at a time."""
         return self.dtype == dtypes.INT8
 
     @property
@@ -96,17 +96,19 @@ class IgemmEpilogueTraits:
 
     @property
     def iterations(self) -> Shape:
-        """CUTLASS's `Iterations`: the epilogue's loop, which runs once for each row of a thread's accumulators.
+        """CUTLASS's `Iterations`, the bounds of the epilogue's loop: `Shape(1, rows // 4, 4)`.
 
-        Those rows come in `h` groups of `w` = 4 adjacent rows.
+        The loop runs once for each of the `rows` rows of a thread's accumulators, which come in groups of 4 adjacent
+        rows.
         """
         return Shape(1, self.accumulators.row // RUN, RUN)
 
     @property
     def delta(self) -> Shape:
-        """CUTLASS's `Delta`, whose `h` is the number of rows between one group of a thread's four rows and its next.
+        """CUTLASS's `Delta`: a `Shape` whose `h` is the number of tile rows skipped between a thread's groups of rows.
 
-        Other threads hold the rows in between.
+        A thread's accumulators lie in groups of 4 adjacent rows, which start `h + 4` rows apart. Other threads hold the
+        rows in between. The `d` and `w` are 0.
         """
         return Shape(0, RUN * (self._grid.row - 1), 0)
 
@@ -118,7 +120,8 @@ class IgemmEpilogueTraits:
     def coordinates(self, stage: str) -> np.ndarray:
         """The (row, column) in the tile at which each access starts, shaped [iteration, request, warp, lane, 2].
 
-        `stage` is one of `stages`, such as "shared_store". A request is one of a warp's instructions in an iteration.
+        `stage` is "shared_store", "shared_load", "global_load" (of C) or "global_store" (of D). An iteration handles
+        one row of each thread's accumulators, and a request is one of a warp's memory instructions in it.
         """
         grid_row, column = self._thread_row_and_column(stage)
         square, within = np.divmod(np.arange(self.iterations.count)[:, None, None, None], RUN)
@@ -128,9 +131,11 @@ class IgemmEpilogueTraits:
     def addresses(self, stage: str, stride: int | None = None) -> np.ndarray:
         """The byte address of each access, shaped [iteration, request, warp, lane].
 
-        `stage` is one of `stages`, such as "shared_store". A request is one of a warp's instructions in an iteration.
-        Global addresses count from the tile's first element. `stride` is the leading dimension of C and D, in elements;
-        by default it is the tile's width.
+        `stage` is "shared_store", "shared_load", "global_load" (of C) or "global_store" (of D). An iteration handles
+        one row of each thread's accumulators, and a request is one of a warp's memory instructions in it.
+
+        Shared addresses count from the buffer's start, and global ones from the tile's first element. `stride` is the
+        leading dimension of C and D, in elements; by default it is the tile's width.
         """
         (pitch,) = integers("stride", self.tile.column if stride is None else stride, 1, least=self.tile.column)
         if pitch > _MAX_STRIDE:
@@ -144,7 +149,10 @@ class IgemmEpilogueTraits:
         return (half * self._odd_rows_offset + pair * self.tile.column + column) * _WORD_BYTES
 
     def width(self, stage: str) -> int:
-        """The bytes that a lane moves in one access of `stage`, which is one of `stages`, such as "shared_store"."""
+        """The bytes that a lane moves in one access of `stage`.
+
+        `stage` is "shared_store", "shared_load", "global_load" (of C) or "global_store" (of D).
+        """
         if self._checked_stage(stage) == "shared_store":
             return RUN * _WORD_BYTES
         return self.elements_per_access * (_WORD_BYTES if stage == "shared_load" else self.dtype.itemsize)
@@ -156,7 +164,11 @@ class IgemmEpilogueTraits:
 
     @property
     def _odd_rows_offset(self) -> int:
-        """Where the odd rows start in shared memory, in 32-bit words. All the even rows come before them."""
+        """Where the second half of the shared buffer starts, in 32-bit words, counting the `skew` padding before it.
+
+        The block's threads form a grid over the tile. Its even rows store to the first half, and its odd rows to the
+        second.
+        """
         return self._grid.row // 2 * self.tile.column + self.skew
 
     def _thread_row_and_column(self, stage: str) -> tuple[np.ndarray, np.ndarray]:

@@ -121,7 +121,10 @@ class TileIterator:
 
     @property
     def addresses(self) -> np.ndarray:
-        """The byte address of each access, or -1, shaped [step, warp, 32] as `cn.wavefronts` takes it."""
+        """The byte offset of each access in the view's `data`, shaped [step, warp, 32] as `cn.wavefronts` takes it.
+
+        A lane that makes no access, as when it is predicated off, has -1.
+        """
         return by_warp(np.where(self.offsets == IDLE, IDLE, self.offsets * self.view.element_bits // 8))
 
     def advanced(self, tiles: int = 1) -> Self:

@@ -10,7 +10,10 @@ from cutlass_nb.layout.modes import slice_
 
 
 def parts_of(given: Any) -> tuple:
-    """Returns the parts of a tiler, given as a tuple, as a single part, or as text such as "Tile<_32,_32,_16>"."""
+    """Returns a CuTe tiler as a tuple, with one size or layout for each mode of the tile.
+
+    `given` is a tuple or list, text such as "Tile<_32,_32,_16>", or a single size or layout, which gives a 1-tuple.
+    """
     tiler = read_text(given, parser="reading:read") if isinstance(given, str) else given
     return tuple(tiler) if isinstance(tiler, tuple | list) else (tiler,)
 
@@ -39,5 +42,8 @@ def thread_index(thread: Any, threads: int) -> int:
 
 
 def share_of(shares: Any, index: int) -> Any:
-    """Returns thread `index`'s partition: a slice of the layout `shares`, whose first mode is the thread."""
+    """Returns thread `index`'s partition of a tile, `shares(index, _, _, ...)` in CuTe's notation.
+
+    `shares` is the layout of all threads' partitions, whose first mode is the thread.
+    """
     return slice_(shares, (index, *[None] * (shares.rank - 1)))

@@ -17,7 +17,11 @@ def _part(index: int) -> Any:
 
 
 def _elementwise(function: Callable[..., Any], on_arrays: np.ufunc | None = None) -> Callable[..., Any]:
-    """Makes a method of `Coord` that applies `function` elementwise; `on_arrays` replaces it for array operands."""
+    """Makes a binary method of `Coord` that applies `function` elementwise to the coordinate and another operand.
+
+    If that operand is an array of coordinates, the result is an array, and `on_arrays`, if given, is used instead:
+    `np.minimum` for `min`, say.
+    """
 
     def method(self: "Coord", other: Any) -> Any:
         try:
@@ -120,7 +124,10 @@ class Shape(Coord):
         return super().__new__(cls, d if whole else (d, h, w, c))
 
     def strides(self, elements_per_access: int = 1) -> "Shape":
-        """The (d, h, w) strides of a packed tile of this shape, with `elements_per_access` as `c`, as in CUTLASS."""
+        """The strides of a packed tile of this shape, in scalars: `Shape(h·w·c, w·c, c, elements_per_access)`.
+
+        As in CUTLASS, `elements_per_access` only becomes the last part, and changes none of the others.
+        """
         return Shape(self.h * self.w * self.c, self.w * self.c, self.c, elements_per_access)
 
     def offset(self, d: Index = 0, h: Index = 0, w: Index = 0, c: Index = 0) -> Index:

@@ -12,7 +12,11 @@ from cutlass_nb.tiling.iterators import TileIterator, TileLoadIterator, TileStor
 
 
 class TileStream:
-    """Base class of the load and store streams. `iterator` is always at the tile that the next `copy` will move."""
+    """Base class of the load and store streams. `iterator` is always at the tile that the next `copy` will move.
+
+    `transformer` is a function that is applied to each fragment, such as `Convert("float16")`. By default the values
+    are left unchanged.
+    """
 
     _iterator_type: ClassVar[type[TileIterator]]
     _predicated: ClassVar[bool] = False

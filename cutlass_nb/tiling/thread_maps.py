@@ -19,10 +19,11 @@ Pair = tuple[int, ...]
 
 
 class ThreadArrangement(NamedTuple):
-    """How a thread map places its threads on the tile and moves them.
+    """How a thread map places its threads on the tile and moves them. Every pair is (contiguous, strided).
 
-    Threads form groups, often warps, each a rectangle of `group_shape` adjacent accesses. The groups start
-    `group_pitch` apart, `groups_across` to a row, and all make `iterations` accesses that are `delta` apart.
+    Threads form groups, often warps, each a rectangle of `group_shape` threads that access adjacent vectors. The groups
+    lie on a grid that is `groups_across` wide, and start `group_pitch` elements apart. Each thread makes `iterations`
+    accesses along the two dimensions, `delta` elements apart.
     """
 
     iterations: Pair
@@ -109,17 +110,24 @@ class ThreadMap(ABC):
 
     @cached_property
     def thread_values(self) -> ThreadValueMap:
-        """The same assignment as a thread-value map, in which a thread's values are its accesses one after another."""
+        """This map as a `ThreadValueMap`, which gives the tile coordinate of each (thread, value).
+
+        A thread's values are the elements of its first access, then those of its second, and so on.
+        """
         return vectors_from(self.coordinates, self.shape, self.elements_per_access, axis=0)
 
     @property
     def element_coordinates(self) -> np.ndarray:
-        """The coordinate of every element of each access: [step, thread, element, 2]."""
+        """The (contiguous, strided) coordinate of every element of each access, shaped [step, thread, element, 2]."""
         return self.thread_values.by_step.copy()
 
     @property
     def covers_tile(self) -> bool:
-        """Whether every element is accessed. CUTLASS compiles warp-raked maps that leave part of the tile out."""
+        """Whether every element of the tile is accessed by some thread.
+
+        It can be false for a `PitchLinearWarpRakedThreadMap` whose warps do not divide the tile, which CUTLASS also
+        accepts.
+        """
         return int(self.thread_values.inside.sum()) == math.prod(self.shape)  # no map repeats an access
 
     def _require_multiple(self, what: str, value: int, of: str, divisor: int) -> None:

@@ -64,7 +64,7 @@ class Schedule:
     def tile_offsets(self) -> np.ndarray:
         """The (m, n, k) index of each block's tile, shaped [block, 3] in launch order. `k` is the K slice or batch.
 
-        The grid is rounded up to whole bands, so some tiles may lie outside the problem.
+        The columns of tiles are rounded up to a multiple of `2**log_tile`, so some tiles may lie outside the problem.
         """
         if (blocks := math.prod(self.grid)) > MAX_ENUMERATED:
             raise Error(f"A grid of {blocks:,} blocks is too many to list; the limit is {MAX_ENUMERATED:,}.")
@@ -85,7 +85,10 @@ class ThreadblockSwizzle:
     _horizontal: ClassVar[bool] = False
 
     def schedule(self, problem: Sequence[int], tile: Sequence[int], split_k: int = 1) -> Schedule:
-        """Assigns the tiles of a problem to blocks. Both sizes are (m, n, k); `split_k` counts K slices or batches."""
+        """Assigns the output tiles of a GEMM to blocks. `problem` and `tile` are (m, n, k) sizes in elements.
+
+        Their k is not used. `split_k`, the number of K slices or of batches, becomes the grid's z.
+        """
         m, n, _ = integers("problem (m, n, k)", problem, 3)
         tile_m, tile_n, _ = integers("tile (m, n, k)", tile, 3, least=1)
         tiles = GemmShape(ceil_div(m, tile_m), ceil_div(n, tile_n), *integers("split_k", split_k, 1, least=1))
