@@ -86,7 +86,11 @@ def of_failure(output: NvrtcOutput, source: str) -> list[Diagnostic]:
 
 
 def report(diagnostics: Sequence[Diagnostic]) -> str:
-    """The text of a `CompileError`: the first errors, and after them the first warnings."""
+    """Returns the text of a `CompileError`: up to 10 errors, likeliest cause first, and then up to 3 warnings.
+
+    Only one error is kept for each source line. Unclosed comments and braces come first, and the other errors follow
+    in the log's order. Warnings that a name is never referenced are left out.
+    """
     by_line: dict[object, list[Diagnostic]] = {}
     for each in (each for each in diagnostics if each.is_error):
         by_line.setdefault((each.file, each.line) if each.line else each, []).append(each)

@@ -1,4 +1,7 @@
-"""The `%%cuda` cell magic: it keeps a notebook's kernel names in step with the cells that define them."""
+"""The `%%cuda` cell magic, which compiles a cell of CUDA C++ and makes each kernel in it a notebook variable.
+
+If the cell fails, those variables become `FailedKernel`s that report the error, so that no stale kernel is launched.
+"""
 
 import re
 import sys
