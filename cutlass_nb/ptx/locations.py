@@ -16,8 +16,8 @@ _QUOTED_CALLS = 4  # of a long chain, the outermost are quoted, and then the inn
 class Location:
     """The line of the user's source that an instruction is attributed to in profiles and messages.
 
-    `text` is the line's code. `inlined` has the lines in the user's headers that lead from it to the instruction, and
-    `callers` the lines that lead from the kernel to it, both outermost first.
+    `text` is the line's code. `callers` and `inlined` are the rest of the instruction's call stack, both outermost
+    first: the call sites from the kernel down to this line, and the lines of the user's headers inlined below it.
     """
 
     file: str
@@ -31,7 +31,7 @@ class Location:
 
     @property
     def chain(self) -> tuple["Location", ...]:
-        """All the lines on the way from the kernel to the instruction."""
+        """The instruction's call stack as source lines, outermost first: `callers`, this line, and then `inlined`."""
         return *self.callers, Location(self.file, self.line, self.text), *self.inlined
 
     def quoted(self) -> str:
@@ -61,8 +61,8 @@ class Locator:
     def locate(self, stack: CallStack, callers: tuple[Location, ...]) -> Location | None:
         """The source line to attribute an instruction to, or None if no part of it is in the user's source.
 
-        `stack` has its `.loc` positions through inlined calls, outermost first. `callers` are the lines that led to the
-        call of the PTX function that it is in.
+        `stack` has its `.loc` positions through inlined calls, outermost first. `callers` is the call stack, as source
+        lines, at the call of the PTX function that contains the instruction.
         """
         chain = []
         for file, line, *_ in stack:
