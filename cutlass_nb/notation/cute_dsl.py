@@ -58,7 +58,7 @@ defines(r"SW_\d\d?_\d\d?_\d\d?")(lambda *, name: Swizzle(*map(int, name.split("_
 
 
 def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> TensorIterator:
-    """Returns a pointer to elements of the type `element`, at the byte `address`.
+    """Returns the `TensorIterator` that describes a pointer to the type `element`, at the byte `address`.
 
     `notes` holds the pointer's other arguments in the text, such as `smem` and `S<3,4,3>`, which give its memory space
     and swizzle.
@@ -70,14 +70,18 @@ def _pointer(element: Any, notes: tuple, context: Context, address: int = 0) -> 
 
 @defines("ptr", "memref", types=True)
 def _pointer_type(element: Any, *rest: Any, context: Context) -> Any:
-    """Evaluates an MLIR type: `ptr<f32, smem, S<3,4,3>>` gives a pointer, and a `memref` its tensor's layout."""
+    """Returns a `TensorIterator` for an MLIR type such as `ptr<f32, smem, S<3,4,3>>`, or the layout of a `memref`.
+
+    `element` is the element type, and `rest` holds the type's other arguments, which for a `memref` end in a layout.
+    The result carries the element width, memory space and swizzle that they give.
+    """
     target = _pointer(element, rest, context)
     return chain(target, rest[-1]) if rest and isinstance(rest[-1], CuteLayout | ComposedLayout) else target
 
 
 @defines("raw_ptr", types=True)
 def _raw_pointer(address: Any, element: Any, *rest: Any, context: Context) -> Any:
-    """Evaluates `raw_ptr(0x400: f16, smem, align<16>)`, which is how the DSL prints a pointer at run time."""
+    """Returns a `TensorIterator` for `raw_ptr(0x400: f16, smem, align<16>)`, as the DSL prints a run-time pointer."""
     return _pointer(element, rest, context, *integers("An address", address, 1))
 
 
@@ -95,7 +99,7 @@ def _smem_layout_atom(kind: Any, element_type: Any, *, context: Context) -> Any:
 def _allocate(
     allocator: Any, element_type: Any, layout: Any, byte_alignment: Any = 1, swizzle: Any = None, *, context: Context
 ) -> Any:
-    """`SmemAllocator.allocate_tensor`: a tensor in shared memory. Its `swizzle` belongs to the pointer."""
+    """Returns the layout of the tensor that `SmemAllocator.allocate_tensor` makes. `swizzle` acts on byte addresses."""
     pointer = TensorIterator(context.bits(element_type), swizzle, memory="smem")
     return failure((layout, swizzle)) or chain(pointer, layout)
 
