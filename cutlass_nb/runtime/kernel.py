@@ -149,7 +149,8 @@ class Kernel:
         cluster
             The blocks in a cluster, for a kernel that does not declare `__cluster_dims__`.
         """
-        self.bind(grid, block, args, shared_mem, cluster=cluster)()
+        given = {} if cluster is None else {"cluster": cluster}  # a subclass's `bind` need not take a cluster
+        self.bind(grid, block, args, shared_mem, **given)()
 
     def bind(
         self,
