@@ -12,12 +12,13 @@ EMULATED := CUTLASS_NB_BACKEND=emulator
 # The tests of `make check`: the package's shape and promises, and the parts that need no compiler and no browser.
 QUICK := test_package.py release hardware layout tiling views/test_layouts.py emulator/checks/test_shared_races.py
 
-.PHONY: help lab lint check test notebooks old-lessons site bench bench-cpu record sweep sweep-cute browser
+.PHONY: help lab lint check test test-all notebooks old-lessons site bench bench-cpu record sweep sweep-cute browser
 
 help:
 	@echo 'make lab        Open the course in JupyterLab       ARGS="--no-browser --port 9000"'
 	@echo 'make check      Run linters and the quick tests, in under a minute'
 	@echo 'make test       Run linters, tests and notebooks    ARGS="-x -k layout"'
+	@echo 'make test-all   The same, with every case of the sampled tests'
 	@echo 'make notebooks  Run notebooks and store outputs     NOTEBOOKS=notebooks/00_tour.ipynb'
 	@echo 'make old-lessons  Run an earlier course on this package  RELEASE=a90d6e7'
 	@echo 'make site       Build the course as HTML in build/site'
@@ -42,6 +43,9 @@ check: lint
 test: lint browser
 	$(BIN)/pytest -n auto --dist loadgroup $(ARGS)
 	$(EMULATED) $(BIN)/pytest -n auto --dist loadscope --nbval --nbval-current-env $(NOTEBOOKS)
+
+test-all:
+	$(MAKE) test ARGS="--all-cases $(ARGS)"
 
 notebooks: .venv/has-lab$(GPU)
 	$(EMULATED) $(BIN)/python .ci/store_outputs.py $(NOTEBOOKS)

@@ -1,6 +1,8 @@
+import collections
 import functools
 import gzip
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -47,11 +49,26 @@ def gpu_capability():
         return None
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all-cases", action="store_true", help="run every case of the tests marked 'sampled'")
+
+
+def beyond_the_sample(items):
+    """Two thirds of the cases of each test that is marked `sampled`, and the same ones in every run."""
+    cases = collections.defaultdict(list)
+    for item in items:
+        if item.get_closest_marker("sampled") and not item.get_closest_marker("gpu"):
+            cases[item.function].append(item)
+    return {item for each in cases.values() for item in random.Random(0).sample(each, 2 * len(each) // 3)}
+
+
 def pytest_collection_modifyitems(config, items):
-    """Tests for a GPU that this machine lacks are left out."""
+    """Tests for a GPU that this machine lacks are left out, and so are most cases of the sampled ones."""
     capability = gpu_capability()
     lacking = {"gpu": capability is None, "hopper": capability != 90}
     left_out = {item for item in items if any(lacking.get(mark.name) for mark in item.iter_markers())}
+    if not config.getoption("--all-cases"):
+        left_out |= beyond_the_sample(items)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 

@@ -44,6 +44,7 @@ def visible_pointers(monkeypatch):
 
 @pytest.mark.usefixtures("visible_pointers")
 @pytest.mark.parametrize(("peer", "dtype"), PEERS)
+@pytest.mark.sampled
 def test_cutlass_peers_give_the_right_answer_with_their_instruction(peer, dtype):
     peer, operands = replace(peer, tiles=peer.tiles[:1]), Operands(Workload(dtype, 128, 256, 128), np)
     (variant,) = peer.variants(operands)

@@ -27,6 +27,7 @@ def default(element, arch):
         *((default("int4", arch), arch) for arch in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120")),
     ],
 )
+@pytest.mark.sampled
 def test_compiles_without_spills_or_warnings(kernel, arch, epilogue):
     problem = Problem(1, 1, 1, kernel.element, *EPILOGUES[epilogue])
     log = kernel.compile(problem, "emulator", Architecture.parse(arch)).log

@@ -35,6 +35,7 @@ def test_members_equal_cutlass(case):
 
 
 @pytest.mark.reference("interleaved_gemm", kind="default_gemm")
+@pytest.mark.sampled
 def test_cutlass_shapes_give_the_right_bits(case, backend):
     check(from_case(case), (135, 141, 3 * case["threadblock"][2] + 5), backend)
 

@@ -74,6 +74,7 @@ def test_any_strides(gemm, view, size):
         (1, 1, "float32", "int32"),
     ],
 )
+@pytest.mark.sampled
 def test_scaling(gemm, alpha, beta, c_dtype, out_dtype):
     a, b = operands(41, 70, 50)
     c = random_matrix((41, 70)) / np.float32(3) if c_dtype == "float32" else random_matrix((41, 70), c_dtype)

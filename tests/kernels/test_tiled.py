@@ -56,6 +56,7 @@ def test_any_shape(name, dtype, backend):
 
 @each_family
 @pytest.mark.parametrize("orders", ["".join(orders) for orders in itertools.product("rc", repeat=3)])
+@pytest.mark.sampled
 def test_any_order_alpha_and_beta(name, dtype, orders, backend):
     check_exact(default(name, dtype)[0], dtype, 136, 144, 80, orders, backend, alpha=2, beta=-3)
 
@@ -98,6 +99,7 @@ def test_views_run_in_place_and_leave_their_surroundings_alone(name, dtype):
 @each_type
 @pytest.mark.parametrize("arch", ARCHITECTURES)
 @pytest.mark.parametrize("size", [4096, 4099])
+@pytest.mark.sampled
 def test_the_default_compiles_without_spills_wherever_its_instructions_exist(name, dtype, arch, size):
     device = Device(Architecture.parse(arch), 132)
     if not choice.families()[name].runs_on(device.arch):

@@ -49,6 +49,7 @@ def test_each_step_of_the_lesson(step, backend):
     ],
     ids=str,
 )
+@pytest.mark.sampled
 def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
     check_exact(WgmmaGemm(**options), dtype, 270, 200, 300, orders, backend, beta=1)
 

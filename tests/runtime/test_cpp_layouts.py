@@ -24,6 +24,7 @@ PADDED = "template <int Pad> struct Padded { int operator()(int r, int c) const 
         ("tile_to_shape(GMMA::Layout_K_SW128_Atom<half_t>{}, Shape<_16,_64>{})", None, None),
     ],
 )
+@pytest.mark.sampled
 def test_ported_layouts_equal_their_ports(backend, text, extent, stride):
     found, ported = cn.from_cpp(text, extent, stride, backend=backend), cn.layout.parse(text, extent, stride)
     assert found.equals(ported)
