@@ -130,6 +130,8 @@ class Tile:
 
         Stages that put every element in the same bank are represented by one of them. This tile's own stage is first.
         """
+        if len(by_stage) == 1:
+            return [self.stage]
         patterns = by_stage % (8 * BANKS * BANK_BYTES // self.bits)
         order = [*reversed(range(len(by_stage))), self.stage]
         return sorted({patterns[stage].tobytes(): stage for stage in order}.values(), key=self.stage.__ne__)
