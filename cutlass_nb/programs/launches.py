@@ -1,6 +1,5 @@
 """Checks a program's launches as CUDA does, and emulates each, unless it provably repeats an earlier one."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from cutlass_nb.hardware import chips
 from cutlass_nb.programs.heap import Heap, HeapBlock
 from cutlass_nb.programs.modules import LoadedKernel
 from cutlass_nb.programs.statuses import FailedCall, Status
+from cutlass_nb.runtime.emulated import with_resources
 from cutlass_nb.runtime.launch import Dim3, check_block, check_cluster, dim3
 
 _REMEMBERED_LAUNCHES = 64
@@ -125,7 +125,7 @@ class Launcher:
         profile = shape.kernel.program.profile(
             shape.grid, shape.block, args, shape.shared_mem, shape.cluster, traced_block, write
         )
-        return dataclasses.replace(profile, registers=build.registers, spill_bytes=build.reported("bytes spill stores"))
+        return with_resources(profile, build)
 
 
 def _require(status: Status, check: Callable[..., object], *arguments: Any) -> None:

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 
 from cutlass_nb import emulator
-from cutlass_nb.compiler.from_ptx import build_from_ptx, with_own_lines
+from cutlass_nb.compiler.from_ptx import build_from_ptx
 from cutlass_nb.emulator.machine.declarations import source_name
 from cutlass_nb.emulator.machine.placement import initial_contents
 from cutlass_nb.hardware import chips
@@ -15,6 +15,7 @@ from cutlass_nb.hardware.occupancy import occupancy
 from cutlass_nb.programs.heap import Heap, HeapBlock, MemoryType
 from cutlass_nb.ptx.operands import Variable
 from cutlass_nb.ptx.parser import PtxModule
+from cutlass_nb.runtime.emulated import program_of
 
 DEFAULT_SHARED_BYTES = 48 << 10  # that a block may have unless the program asks for more
 _LONGEST_NAME = 80
@@ -67,8 +68,7 @@ class LoadedKernel:
 
     @functools.cached_property
     def program(self) -> emulator.Program:
-        ptx, sources = (self.build.ptx, self.build.sources) if self.build.sources else with_own_lines(self.build.ptx)
-        return emulator.Program(ptx, self.build.entry, sources, self.setup)
+        return program_of(self.build, self.setup)
 
     def resident_blocks(self, threads: int, dynamic_shared_bytes: int) -> int:
         """How many blocks of `threads` threads fit in one H100 multiprocessor at once; 0 if they exceed a limit."""

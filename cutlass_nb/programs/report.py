@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from cutlass_nb.emulator import LineProfile, Profile
+from cutlass_nb.emulator.profile.results import beside_ideal
 from cutlass_nb.errors import Error
 from cutlass_nb.runtime.launch import Dim3
 
@@ -202,7 +203,7 @@ def tables(run: ProgramRun) -> dict[str, list[tuple[str, ...]]]:
         launches.append((f"{len(group):,}", *_costs(group[0].profile), *shape))
     lines: list[tuple[str, ...]] = [("wavefronts (ideal)", "sectors (ideal)", "line", "source")]
     for line in costliest_lines(run.launches):
-        lines.append((_beside(*line[4:6]), _beside(*line[6:]), f"{line.file}:{line.line}", line.text[:70]))
+        lines.append((beside_ideal(*line[4:6]), beside_ideal(*line[6:]), f"{line.file}:{line.line}", line.text[:70]))
     more = f"; the first {_MOST_ROWS} of {len(shapes):,} shapes" * (len(shapes) > _MOST_ROWS)
     found = {f"Launches (counts are for one{more})": launches, "Costliest lines": lines}
     return {title: rows for title, rows in found.items() if rows[1:]}
@@ -251,10 +252,6 @@ def _costs(profile: Profile | None) -> list[str]:
 
 def _sizes(sizes: Dim3) -> str:
     return re.sub(r"(×1)+$", "", "×".join(map(str, sizes)))
-
-
-def _beside(count: int, ideal: int) -> str:
-    return f"{count:,} ({ideal:,})" if count else ""
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -19,9 +19,7 @@ class Emulated:
     """A kernel whose PTX is decoded and ready to run in the emulator."""
 
     def __init__(self, build: Build) -> None:
-        self._build = build
-        ptx, sources = (build.ptx, build.sources) if build.sources else with_own_lines(build.ptx)
-        self._program = emulator.Program(ptx, build.entry, sources)
+        self._build, self._program = build, program_of(build)
 
     def bind(self, launch: Launch) -> Callable[[], Any]:
         """A function that performs `launch` each time that it is called."""
@@ -33,8 +31,22 @@ class Emulated:
         `traced_block` is the linear index of the one block whose every memory access is recorded.
         """
         profile = _execute(functools.partial(self._program.profile, traced_block=traced_block), launch)
-        build, spill_bytes = self._build, self._build.reported("bytes spill stores")
-        return dataclasses.replace(profile, registers=build.registers, spill_bytes=spill_bytes, arch=str(build.arch))
+        return with_resources(profile, self._build)
+
+
+def program_of(build: Build, device: emulator.DeviceSetup | None = None) -> emulator.Program:
+    """Decodes a build's PTX. If the build has no source text, messages quote the lines of the PTX itself.
+
+    `device` is for a kernel of a whole program, whose memory lasts between launches.
+    """
+    ptx, sources = (build.ptx, build.sources) if build.sources else with_own_lines(build.ptx)
+    return emulator.Program(ptx, build.entry, sources, device)
+
+
+def with_resources(profile: emulator.Profile, build: Build) -> emulator.Profile:
+    """Returns `profile` with the build's architecture, and ptxas's counts of registers and spills."""
+    spill_bytes = build.reported("bytes spill stores")
+    return dataclasses.replace(profile, registers=build.registers, spill_bytes=spill_bytes, arch=str(build.arch))
 
 
 def _execute(method: Callable[..., Any], launch: Launch) -> Any:

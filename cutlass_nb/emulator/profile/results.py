@@ -132,8 +132,8 @@ class Profile:
     def __repr__(self) -> str:
         rows = [("line", "wavefronts (ideal)", "sectors (ideal)", "source")]
         for line in self.lines:
-            wavefronts = _beside_ideal(line.shared_wavefronts, line.ideal_wavefronts)
-            sectors = _beside_ideal(line.global_sectors, line.ideal_sectors)
+            wavefronts = beside_ideal(line.shared_wavefronts, line.ideal_wavefronts)
+            sectors = beside_ideal(line.global_sectors, line.ideal_sectors)
             rows.append((f"{line.file}:{line.line}", wavefronts, sectors, line.text))
         width = max(len(row[0]) for row in rows)
         title = f"Profile: {self.shared_wavefronts:,} shared wavefronts, {self.global_sectors:,} global sectors"
@@ -164,5 +164,6 @@ def _text_of(line: LineProfile, sources: Mapping[str, str]) -> str:
     return max(namesakes, key=lambda text: line.text in text, default="")
 
 
-def _beside_ideal(count: int, ideal: int) -> str:
+def beside_ideal(count: int, ideal: int) -> str:
+    """A table's cell for a cost and its ideal, such as "1,024 (32)". It is empty if the cost is 0."""
     return f"{count:,} ({ideal:,})" if count else ""

@@ -284,8 +284,9 @@ class WgmmaGemm(TileParameters, Configuration):
         stage += problem.is_block_scaled * (4 * m + 128)
         vectors = self._vector_cache_bytes(problem)
         room = HOPPER.shared_bytes - vectors
-        if not self.stages and 8 * stage + min(wanted, 2) * box <= room // 2 - 1024 - vectors:
-            room = room // 2 - 1024 - vectors  # so that a block of the next launch can start beside this one
+        half = room // 2 - 1024 - vectors  # which lets a block of the next launch start beside this one
+        if not self.stages and 8 * stage + min(wanted, 2) * box <= half:
+            room = half
         with_two, with_one = ((room - min(wanted, boxes) * box) // stage for boxes in (2, 1))
         stages = self.stages or max(2, min(_MOST_STAGES, with_two), min(4, with_one))  # a fourth stage is worth a box
         boxes = min(wanted, max(1, (room - stages * stage) // box))
