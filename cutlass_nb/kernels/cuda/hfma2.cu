@@ -148,7 +148,7 @@ extern "C" __global__ __launch_bounds__(kThreads) void hfma2_gemm(
 
   // Fragments are loaded a step ahead, so the last step already needs the next tile.
   #pragma unroll 1
-  for (int k = 0; k < work.k; k += TILE_K) {
+  for (int k_left = work.k; k_left > 0; k_left -= TILE_K) {
     #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       if (step == kSteps - 1) next_tile();
