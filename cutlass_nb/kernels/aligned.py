@@ -110,12 +110,14 @@ def strides(rows: Array) -> tuple[int, int]:
     return leading, rows.strides[0] if rows.ndim == 3 and len(rows) > 1 else 0
 
 
-def box_map(matrix: Array | None, height: int, width: int) -> TensorMap | bytes:
-    """The TMA tensor map for boxes of `height` rows of `width` bytes, or a blank one if `matrix` is None or empty.
+def box_map(matrix: Array | None, height: int, width: int, pitch: int = 0) -> TensorMap | bytes:
+    """The TMA tensor map for boxes of `height` rows of `width` bytes, or a blank one if there is nothing to copy.
 
-    Rows of 32, 64 or 128 bytes are swizzled. A matrix that the whole batch shares is described as a batch of one.
+    In shared memory the rows are `pitch` bytes apart, by default their width, and swizzled if that is 32, 64 or 128. A
+    matrix that the whole batch shares is described as a batch of one.
     """
-    if matrix is None or not matrix.size:
+    if matrix is None or not matrix.size * height * width:
         return bytes(TENSOR_MAP_BYTES)
     batch = matrix[None] if matrix.ndim == 2 else matrix if strides(matrix)[1] else matrix[:1]
-    return tensor_map(batch, (1, height, width // matrix.itemsize), width if width in (32, 64, 128) else 0)
+    pitch = pitch or width
+    return tensor_map(batch, (1, height, width // matrix.itemsize), pitch if pitch in (32, 64, 128) else 0)

@@ -42,6 +42,7 @@ def test_each_step_of_the_lesson(step, backend):
         ({"threadblock": (128, 96, 64), "cluster": (2, 2), "stages": 2}, "float16", "crr"),
         ({"threadblock": (64, 48, 128), "cluster": (1, 4)}, "int8", "rcr"),
         ({"threadblock": (128, 80, 64)}, "float16", "rrr"),
+        ({"threadblock": (128, 80, 64), "stages": 3}, "float16", "rrr"),
         ({"threadblock": (128, 160, 128), "split_k_slices": 4}, "int8", "rcc"),
         ({"threadblock": (64, 64, 32), "swizzle_bytes": 32}, "float16", "crr"),
         ({"threadblock": (64, 64, 128), "swizzle_bytes": 0}, "float16", "crr"),
@@ -52,6 +53,28 @@ def test_each_step_of_the_lesson(step, backend):
 @pytest.mark.sampled
 def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
     check_exact(WgmmaGemm(**options), dtype, 270, 200, 300, orders, backend, beta=1)
+
+
+@pytest.mark.parametrize(
+    ("tile", "cluster", "orders"),
+    [((64, 48, 64), (4, 2), "rcr"), ((64, 80, 64), (2, 4), "crr"), ((64, 16, 64), (8, 1), "rcr")],
+    ids=str,
+)
+@pytest.mark.sampled
+def test_clusters_of_eight(tile, cluster, orders, backend):
+    check_exact(WgmmaGemm(threadblock=tile, cluster=cluster), "float16", 136, 104, 200, orders, backend)
+
+
+@pytest.mark.parametrize(("m", "n"), [(1, 8), (31, 24), (32, 16), (33, 40), (65, 56), (97, 72), (127, 88)])
+def test_the_matrix_may_end_anywhere_in_a_share(m, n, backend):
+    kernel = WgmmaGemm(threadblock=(64, 48, 64), cluster=(2, 2))  # shares of 32 rows of A, and 24 of B
+    check_exact(kernel, "float16", m, n, 64, "rcr", backend)
+
+
+def test_a_share_too_small_for_tma_is_refused():
+    a, kernel = np.ones((64, 64), np.float16), WgmmaGemm(threadblock=(64, 16, 64), cluster=(8, 1), swizzle_bytes=32)
+    with pytest.raises(cn.Error, match="multiple of 128 bytes of a panel"):
+        cn.gemm(a, a.T, kernel=kernel, backend="emulator")
 
 
 @pytest.mark.usefixtures("four_multiprocessors")
@@ -167,6 +190,16 @@ def test_a_slice_is_used_in_place_and_its_neighbours_are_ignored(tma, backend):
     assert (plan.notes, canvas.tolist()) == ([], wanted.tolist())
 
 
+@pytest.mark.parametrize("out_dtype", ["float16", "float32"])
+def test_an_unaligned_row_of_d_writes_each_of_its_sectors_once(out_dtype):
+    a, b = np.ones((64, 64), np.float16), np.ones((101, 64), np.float16).T
+    kernel, row_bytes = WgmmaGemm(threadblock=(64, 128, 64), cluster=(1, 1)), 101 * np.dtype(out_dtype).itemsize
+    profile = cn.plan(a, b, out_dtype=out_dtype, kernel=kernel, backend="emulator").profile()
+    assert profile.global_sectors == sum(
+        len({(row * row_bytes + i) // 32 for i in range(row_bytes)}) for row in range(64)
+    )
+
+
 def test_slices_may_be_empty_when_k_is_not_whole_vectors(backend):
     kernel = WgmmaGemm(threadblock=(64, 64, 64), cluster=(1, 2), split_k_slices=4)
     check_exact(kernel, "float16", 162, 2, 2, backend=backend)
@@ -207,12 +240,12 @@ def test_the_default_builds_cleanly(shape):
     [
         ({"threadblock": (320, 128, 64)}, "64 rows each"),
         ({"threadblock": (128, 100, 64)}, "multiple of 16"),
-        ({"threadblock": (128, 80, 64), "cluster": (4, 1)}, "groups of 8"),
+        ({"threadblock": (192, 208, 64)}, "at most 192"),
         ({"transposed": True, "stream_k": True}, "no stream_k"),
         ({"threadblock": (256, 256, 64)}, "192 accumulators"),
         ({"stages": 1}, "2 to 32 stages"),
         ({"tma": False}, "multicasts"),
-        ({"cluster": (3, 1)}, "1, 2 or 4"),
+        ({"cluster": (3, 1)}, "1, 2, 4 or 8"),
         ({"swizzle_bytes": 16}, "swizzle_bytes"),
         ({"stream_k": True, "split_k_slices": 2}, "split_k_slices=1"),
         ({"stream_k": True, "persistent": False}, "persistent=True"),

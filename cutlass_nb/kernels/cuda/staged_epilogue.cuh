@@ -7,7 +7,7 @@
 // If TRANSPOSED, a row of the tile is a column of D. A warp's 16 would make rows of only 32 bytes there, so the four
 // warps of a warpgroup fill each box together.
 //
-// TMA cannot write rows that are not whole, aligned vectors. With UNALIGNED_D the threads copy each box out themselves.
+// TMA cannot write rows that are not whole, aligned vectors. With UNALIGNED_D the threads copy the boxes out instead.
 #pragma once
 #include "epilogue.cuh"
 #include "tma.cuh"
@@ -77,7 +77,7 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   }
 
   __device__ void send(const Share& share, int part) {
-    u8* const box = boxes[next];
+    u8* const box = boxes[UNALIGNED_D ? part % kBoxes : next];
     next = (next + 1) % kBoxes;
     if (!UNALIGNED_D && is_leader()) wait_for_stores<kBoxes - 1>();
     sync();
@@ -85,30 +85,42 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
     else fill(box, share);
     if constexpr (!UNALIGNED_D) publish_to_async();
     sync();
-    const int row = corner.y, column = corner.x + part * kColumns;
-    const int x = TRANSPOSED ? row : column, y = TRANSPOSED ? column : row;
-    if constexpr (UNALIGNED_D) copy_out(box, x, y);
-    else if (is_leader()) map.store(box, x, y, corner.z, eviction);
+    const int row = corner.y, column = corner.x + part * kColumns, earlier = part % kBoxes;
+    if constexpr (UNALIGNED_D) {
+      if (earlier == kBoxes - 1 || part == kParts - 1) copy_out(earlier + 1, column - earlier * kColumns);
+    } else if (is_leader()) {
+      map.store(box, TRANSPOSED ? row : column, TRANSPOSED ? column : row, corner.z, eviction);
+    }
   }
 
-  // Copies a box to column x and row y of D. A store takes one element from each lane, along a row.
-  __device__ void copy_out(const u8* box, int x, int y) const {
+  // Copies out the first `count` boxes, which start at that column. The L2 cache is slow to take part of a sector, so
+  // each row of D goes out in one run of stores that start on sector boundaries. A lane holds every 32nd element, and
+  // the last lanes keep theirs back for the next store if they lie past such a boundary.
+  __device__ void copy_out(int count, int column) const {
     using Bits = conditional<sizeof(ElementD) == 4, u32, conditional<sizeof(ElementD) == 2, unsigned short, u8>>;
-    constexpr int kBoxWidth = TRANSPOSED ? 128 : kWidth, kHeight = TRANSPOSED ? kColumns : kRows;
-    constexpr int kLength = kBoxWidth / sizeof(ElementD), kAcross = kLength < kWarpSize ? kLength : kWarpSize;
-    constexpr int kDown = kWarps * kWarpSize / kAcross;
-    const int rows = (TRANSPOSED ? problem.n : problem.m) - y, columns = (TRANSPOSED ? problem.m : problem.n) - x;
-    const int first_row = threadIdx.x / kAcross % kDown, first_column = threadIdx.x % kAcross;
-    const u32 first = swizzled<kBoxWidth>(first_row * kBoxWidth + first_column * sizeof(ElementD));
-    ElementD* to = d + corner.z * problem.d.batch + (y + first_row) * problem.d.ld + x + first_column;
+    constexpr int kPitch = TRANSPOSED ? 128 : kWidth, kSector = 32 / sizeof(Bits);
+    const int rows = min(int(kRows), problem.m - corner.y), columns = min(count * kColumns, problem.n - column);
+    if (columns <= 0) return;
+    const int most = TRANSPOSED ? kRows : count * kColumns, first_row = threadIdx.x / kWarpSize % kWarps;
+    const int x = TRANSPOSED ? corner.y : column, y = (TRANSPOSED ? column : corner.y) + first_row;
+    ElementD* to = d + corner.z * problem.d.batch + y * problem.d.ld + x + lane_id();
     #pragma unroll
-    for (int i = 0; i < kHeight; i += kDown, advance(to, kDown * problem.d.ld))
+    for (int i = 0; i < (TRANSPOSED ? count * kColumns : kRows); i += kWarps, advance(to, kWarps * problem.d.ld)) {
+      const int row = first_row + i;
+      const u32 length = row >= (TRANSPOSED ? columns : rows) ? 0 : TRANSPOSED ? rows : columns;
+      const int lag = (lane_id() + (u32(u64(to)) / sizeof(Bits) - lane_id()) % kSector) & kWarpSize;
+      Bits* start = reinterpret_cast<Bits*>(to);
+      advance(start, -lag);
+      Bits value = 0;
       #pragma unroll
-      for (int j = 0; j < kLength; j += kAcross) {
-        const u32 step = swizzled<kBoxWidth>(i * kBoxWidth + j * sizeof(ElementD));
-        const Bits value = *reinterpret_cast<const Bits*>(box + (first ^ step % 128) + step / 128 * 128);
-        if (i < rows - first_row && j < columns - first_column) __stwb(reinterpret_cast<Bits*>(to + j), value);
+      for (int j = 0; j < most + kSector - 1; j += kWarpSize) {
+        const Bits before = value;
+        const u32 byte = min(j + lane_id(), u32(most - 1)) * sizeof(Bits);
+        const u32 place = byte / kPitch * sizeof boxes[0] + swizzled<kPitch>(row * kPitch + byte % kPitch);
+        if (j < most) value = *reinterpret_cast<const Bits*>(boxes[0] + place);
+        if (j + lane_id() - lag < length) __stwb(start + j, lag ? before : value);
       }
+    }
   }
 
   // The swizzle is an XOR, so a thread works it out for its first place only.
@@ -135,7 +147,7 @@ template <int kBoxes, int kMostHeld> struct StagedEpilogue {
   }
 
   // Of the threads that share a box, one talks to TMA. Barriers 0 to 2 have other uses.
-  __device__ static bool is_leader() { return threadIdx.x % (kWarps * kWarpSize) == 0; }
+  __device__ static bool is_leader() { return (!TRANSPOSED || warp_id() % kWarps == 0) && elect_one(); }
   __device__ static void sync() {
     if constexpr (TRANSPOSED) asm volatile("bar.sync %0, 128;" :: "r"(3 + threadIdx.x / kWarpgroupSize) : "memory");
     else __syncwarp();

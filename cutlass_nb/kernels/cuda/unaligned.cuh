@@ -7,7 +7,7 @@
 #include "copies.cuh"
 #include "wgmma.cuh"
 
-// The extra vector of each row of a `Tile`: see wgmma.cu. Its panels' rows are numbered one after another.
+// The extra vector of each row of a `Tile`: see wgmma_tile.cuh. Its panels' rows are numbered one after another.
 template <class Tile> struct Overhang {
   static constexpr int kRows = Tile::kRows, kAllRows = Tile::kPanels * kRows;
   static constexpr int kWidth = Tile::kPanelLength * sizeof(Element), kVectors = kWidth / kVectorBytes;

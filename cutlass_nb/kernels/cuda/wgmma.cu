@@ -20,63 +20,21 @@
 #include "split_k.cuh"
 #include "staged_epilogue.cuh"
 #include "stream_k.cuh"
-#include "tile_reader.cuh"
 #include "unaligned.cuh"
 #include "vector_cache.cuh"
+#include "wgmma_tile.cuh"
 
 using Accumulator = ACCUMULATOR;
 constexpr int kConsumerThreads = TILE_M / WARP_M * kWarpgroupSize, kConsumerWarps = kConsumerThreads / kWarpSize;
 constexpr int kThreads = kConsumerThreads + SPECIALISED * kWarpgroupSize;
-constexpr int kCopiers = TMA ? 1 : SPECIALISED ? kWarpgroupSize : kThreads;  // the first so many threads
+constexpr int kCopiers = TMA ? 1 : SPECIALISED ? kWarpgroupSize : kThreads;
 constexpr int kBlocks = CLUSTER_M * CLUSTER_N;
-constexpr int kMmas = WARP_M / 64, kStepBytes = 32, kSteps = TILE_K * sizeof(Element) / kStepBytes;
+constexpr int kMmas = WARP_M / 64, kSteps = TILE_K * sizeof(Element) / kStepBytes;
+// wgmma reads a stage for a whole warpgroup, so one of its warps can hand the stage back, unless each reads scales too.
+// In a large cluster that saves much, since every block must hear of it.
+constexpr int kWarpsPerRelease = kBlocks == 1 || BLOCK_SCALED ? 1 : 4;
 constexpr bool kScalesA = SCALE_A == kPerBlock, kScalesB = SCALE_B == kPerBlock;  // in the main loop
 static_assert(!BLOCK_SCALED || (PROMOTES && TMA && TILE_K == 128), "a stage must be one block of K");
-
-// A tile of A or B in shared memory: its rows, cut into panels as wide as the swizzle. `kSharers` blocks need it.
-template <int kSize, bool kKMajor, int kWidth, int kSharers> struct Tile {
-  static constexpr int kRows = kKMajor ? kSize : TILE_K, kPanelLength = kWidth / sizeof(Element);
-  static constexpr int kPanels = (kKMajor ? TILE_K : kSize) / kPanelLength;
-  static constexpr bool kIsKMajor = kKMajor;
-  using Where = Descriptor<kWidth, kKMajor, kRows * kWidth>;
-
-  u8 panels[kPanels][kRows][kWidth];
-
-  // The bytes to where one instruction's operand starts: at row or column `first`, and `step` times 32 bytes along K.
-  __device__ static u32 offset(u32 first, u32 step) {
-    const u32 k = step * kStepBytes / sizeof(Element), row = kKMajor ? first : k, element = kKMajor ? k : first;
-    return (element / kPanelLength * kRows + row) * kWidth + element % kPanelLength * sizeof(Element);
-  }
-
-  // Each of the sharers fetches its share of the rows, for all of them. TMA is slow to make up zeros, so a box that
-  // lies wholly beyond `size`, which is M or N, is fetched from the matrix's start. Its products are never stored.
-  __device__ void load(const TensorMap& map, Mbarrier& full, int first, int size, int k, int batch, u32 sharer,
-                       short sharers, Eviction eviction) {
-    const int share = sharer * (kRows / kSharers), row = (kKMajor ? first : k) + share, element = kKMajor ? k : first;
-    #pragma unroll
-    for (int p = 0; p < kPanels; ++p) {
-      const int x = element + p * kPanelLength;
-      map.load<(kSharers > 1)>(panels[p][share], full, kKMajor || x < size ? x : 0, !kKMajor || row < size ? row : 0,
-                               batch, sharers, eviction);
-    }
-  }
-
-  // Brings the same share into the L2 cache only.
-  __device__ static void prefetch(const TensorMap& map, int first, int k, int batch, u32 sharer) {
-    const int row = (kKMajor ? first : k) + sharer * (kRows / kSharers), element = kKMajor ? k : first;
-    for (int p = 0; p < kPanels; ++p) map.prefetch(element + p * kPanelLength, row, batch);
-  }
-
-  // Without TMA, the threads work out each vector's place themselves.
-  __device__ void copy(const Element* matrix, Strides strides, const Work& work, int first, int size) {
-    const TileReader<kSize, kKMajor, kCopiers> reader(matrix, strides, work, first, size);
-    #pragma unroll
-    for (int pass = 0; pass < reader.kPasses; ++pass) {
-      const u32 place = reader.row(pass) * kWidth + reader.start() % kPanelLength * sizeof(Element);
-      reader.copy_async(pass, shared_address(panels[reader.start() / kPanelLength]) + swizzled<kWidth>(place));
-    }
-  }
-};
 
 // If A has fewer rows than an instruction, only ROWS_A are fetched. wgmma then reads on into B, for rows that D lacks.
 using TileA = Tile<ROWS_A, A_IS_K_MAJOR, WIDTH_A, CLUSTER_N>;
@@ -86,6 +44,8 @@ using TileB = Tile<TILE_N, B_IS_K_MAJOR, WIDTH_B, CLUSTER_M>;
 struct alignas(128) BlockScales {
   float a[TILE_M], b[4];
 };
+
+constexpr int kScaleBytes = kScalesA * sizeof(BlockScales::a) + kScalesB * sizeof(BlockScales::b);
 
 using Staged = StagedEpilogue<BOXES, HELD_BOXES>;
 
@@ -114,12 +74,12 @@ struct Shared {
 #if UNALIGNED_A
     overhangs_a[stage].copy<kCopiers>(stages[stage].a, a, problem.a, work, work.row, problem.m);
 #elif !TMA
-    stages[stage].a.copy(a, problem.a, work, work.row, problem.m);
+    stages[stage].a.copy<kCopiers>(a, problem.a, work, work.row, problem.m);
 #endif
 #if UNALIGNED_B
     overhangs_b[stage].copy<kCopiers>(stages[stage].b, b, problem.b, work, work.column, problem.n);
 #elif !TMA
-    stages[stage].b.copy(b, problem.b, work, work.column, problem.n);
+    stages[stage].b.copy<kCopiers>(b, problem.b, work, work.column, problem.n);
 #endif
   }
 
@@ -142,9 +102,17 @@ struct Producer {
   Shared& shared;
   const Problem& problem;
   const Element *a, *b;
-  const TensorMap &map_a, &map_b, &map_scale_a, &map_scale_b;
+  const OperandMaps &maps_a, &maps_b;
+  const TensorMap &map_scale_a, &map_scale_b;
   const Eviction eviction_a, eviction_b;
+  const int warp = warp_id();
   Cursor at;
+
+  // Calls `fills` in the threads that do the filling. TMA needs only one.
+  template <class Fills> __device__ void run(Fills fills) const {
+    if constexpr (!TMA) fills();
+    else if (warp == 0 && elect_one()) fills();
+  }
 
   // Fills the next stage with the tiles that are `k` into this slice of K.
   __device__ void fill(Work work, int k) {
@@ -157,9 +125,9 @@ struct Producer {
     constexpr u32 kColumn = (1 << CLUSTER_M) - 1, kRow = ((1 << kBlocks) - 1) / kColumn;
     const int batch_a = problem.a.batch ? work.batch : 0, batch_b = problem.b.batch ? work.batch : 0;
     Shared::Stage& stage = shared.stages[at.stage];
-    full.arrive_expecting(sizeof stage + kScalesA * sizeof(BlockScales::a) + kScalesB * sizeof(BlockScales::b));
-    stage.a.load(map_a, full, work.row, problem.m, work.first_k, batch_a, n, kRow << m, eviction_a);
-    stage.b.load(map_b, full, work.column, problem.n, work.first_k, batch_b, m, kColumn << n * CLUSTER_M, eviction_b);
+    full.arrive_expecting(TileA::kBytes + TileB::kBytes + kScaleBytes);
+    stage.a.load(maps_a, full, work.row, problem.m, work.first_k, batch_a, n, kRow << m, eviction_a);
+    stage.b.load(maps_b, full, work.column, problem.n, work.first_k, batch_b, m, kColumn << n * CLUSTER_M, eviction_b);
 #if BLOCK_SCALED
     BlockScales& scales = shared.scales[at.stage];
     const u32 block = work.first_k / u32(TILE_K), column = work.column / 128u;
@@ -176,7 +144,7 @@ struct Producer {
 
 struct Consumer {
   Shared& shared;
-  const u32 first_row;  // of this warpgroup, in the tile
+  const u32 warp, first_row = warp / 4 * WARP_M;  // of this warpgroup, in the tile
   Cursor at;
   Accumulator accum[kMmas][TILE_N / 2] = {};
   // This thread's first row. The shuffle makes the compiler keep it, and not work it out again for every stage.
@@ -192,6 +160,10 @@ struct Consumer {
     const int bytes = (at.stage == STAGES - 1 ? 1 - STAGES : 1) * int(sizeof(Shared::Stage));
     a.move(bytes), b.move(bytes);
     at.advance();
+  }
+
+  __device__ void release(u32 stage) const {
+    if (warp % kWarpsPerRelease == 0) shared.ring.release(stage);
   }
 
   // Starts one wgmma, for this warpgroup's i-th 64 rows and the current stage's `step`-th 32 bytes of K.
@@ -235,7 +207,7 @@ struct Consumer {
       if (i == kMmas - 1) advance();
       if (i == kMmas - 1 && looks_ahead) shared.ring.wait_until_full(at);
       wgmma_wait<0>();
-      if (i == kMmas - 1) shared.ring.release(stage);
+      if (i == kMmas - 1) release(stage);
       pin(products);
       #pragma unroll
       for (int j = 0; j < TILE_N / 2; ++j) accum[i][j] += scales[j / 2 % 2] * products[j];
@@ -255,8 +227,10 @@ struct Consumer {
     for (int k = 0, fetched = 0; k < work.k; k += TILE_K) {
       if constexpr (!SPECIALISED) {
         // With nobody else to do it, a consumer stops to fill the stages that are free.
-        for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K)
-          if (threadIdx.x < kCopiers) producer.fill(work, fetched);
+        producer.run([&] {
+          #pragma unroll 1
+          for (; fetched < work.k && fetched - k < STAGES * TILE_K; fetched += TILE_K) producer.fill(work, fetched);
+        });
         __syncwarp();
       }
       if (!kLooksAhead) shared.ring.wait_until_full(at);
@@ -272,19 +246,19 @@ struct Consumer {
         constexpr int kLead = kConsumerThreads > kWarpgroupSize ? 1 : kSteps;
         multiply<0, kLead>(k > 0);
         wgmma_wait<1>();
-        if (k > 0) shared.ring.release(at.previous_stage());
+        if (k > 0) release(at.previous_stage());
         if constexpr (kLead < kSteps) multiply<kLead, kSteps>(true);
       } else {
         multiply<0, kSteps>(k > 0);
         wgmma_wait<0>();
-        shared.ring.release(at.stage);
+        release(at.stage);
       }
       if constexpr (!PROMOTES) advance();
       if (SPECIALISED && k == 8 * TILE_K) meanwhile();
     }
     if constexpr (PROMOTES) return;
     wgmma_wait<0>();
-    if (SPECIALISED && work.k > 0) shared.ring.release(at.previous_stage());
+    if (SPECIALISED && work.k > 0) release(at.previous_stage());
     #pragma unroll
     for (int i = 0; i < kMmas; ++i) pin(accum[i]);
   }
@@ -296,12 +270,13 @@ __device__ TileOrder<CLUSTER_M, CLUSTER_N, BANDS_OF_ROWS> tile_order(const Probl
 
 // Asks the L2 cache for this block's first stage. That is safe while the kernel before is still running, even if it
 // writes to A or B, because its writes go to the same cache. Asking for more stages only delays the real loads.
-__device__ void prefetch(const Problem& problem, int batches, const TensorMap& a, const TensorMap& b) {
+__device__ void prefetch(Shared::Stage& stage, const Problem& problem, int batches, const OperandMaps& a,
+                         const OperandMaps& b) {
   const auto [m, n, layer] = tile_order(problem, batches)[blockIdx.x / kBlocks];
   const Work work(problem, m, n, layer / SLICES, layer % SLICES);
   if (work.k == 0) return;  // an empty slice starts at the end of K, and TMA refuses a box that starts unaligned
-  TileA::prefetch(a, work.row, work.first_k, problem.a.batch ? work.batch : 0, n % CLUSTER_N);
-  TileB::prefetch(b, work.column, work.first_k, problem.b.batch ? work.batch : 0, m % CLUSTER_M);
+  stage.a.prefetch(a, work.row, problem.m, work.first_k, problem.a.batch ? work.batch : 0, n % CLUSTER_N);
+  stage.b.prefetch(b, work.column, problem.n, work.first_k, problem.b.batch ? work.batch : 0, m % CLUSTER_M);
 }
 
 // Calls `visit(work, piece)` for each of this block's tiles, or slices or pieces of one.
@@ -330,34 +305,36 @@ __cluster_dims__(kBlocks, 1, 1)
 void wgmma_gemm(const Element* a, const ElementB* b, const ElementC* c, ElementD* d, const float* scale_a,
                 const float* scale_b, const ElementBias* bias, const __grid_constant__ Problem problem,
                 void* partial_sums, int* counters, int batches, bool evicts_a, bool evicts_b, bool evicts_d,
-                const __grid_constant__ TensorMap map_a, const __grid_constant__ TensorMap map_b,
+                const __grid_constant__ OperandMaps maps_a, const __grid_constant__ OperandMaps maps_b,
                 const __grid_constant__ TensorMap map_d, const __grid_constant__ TensorMap map_scale_a,
                 const __grid_constant__ TensorMap map_scale_b) {
   extern __shared__ __align__(1024) Shared storage[];
   Shared& shared = storage[0];
-  if (TMA && threadIdx.x == kWarpSize && problem.k > 0) map_a.prefetch(), map_b.prefetch();
-  shared.ring.init(kCopiers, kConsumerWarps);
-  if (TMA && threadIdx.x == kWarpSize) prefetch(problem, batches, map_a, map_b);
+  if (TMA && threadIdx.x == kWarpSize && problem.k > 0) maps_a.whole.prefetch(), maps_b.whole.prefetch();
+  shared.ring.init(kCopiers, kConsumerWarps / kWarpsPerRelease);
+  if (TMA && PERSISTENT && threadIdx.x == kWarpSize) prefetch(shared.stages[0], problem, batches, maps_a, maps_b);
   __syncwarp();
   follow_previous_kernel();
 
-  Producer producer{shared, problem, a, reinterpret_cast<const Element*>(b), map_a, map_b, map_scale_a, map_scale_b,
+  Producer producer{shared, problem, a, reinterpret_cast<const Element*>(b), maps_a, maps_b, map_scale_a, map_scale_b,
                     evicts_a ? kEvictFirst : kEvictNormal, evicts_b ? kEvictFirst : kEvictNormal};
   constexpr bool kTradesRegisters = SPECIALISED && TMA && kThreads > 256;
 
   // Consumer warps are counted from 0.
   if (const int warp = warp_id() - SPECIALISED * 4; warp < 0) {
     if constexpr (kTradesRegisters) shrink_registers<40>();
-    if (threadIdx.x < kCopiers) for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
-      #pragma unroll 1
-      for (u32 i = 0, k_tiles = ceil_div(work.k, TILE_K); i < k_tiles; ++i)
-        producer.fill(work, piece.step(i, k_tiles) * TILE_K);
+    producer.run([&] {
+      for_each_work(problem, batches, [&](const Work& work, const Piece& piece) {
+        #pragma unroll 1
+        for (u32 i = 0, k_tiles = ceil_div(work.k, TILE_K); i < k_tiles; ++i)
+          producer.fill(work, piece.step(i, k_tiles) * TILE_K);
+      });
     });
   } else {
     if constexpr (kTradesRegisters) grow_registers<CONSUMER_REGISTERS>();
     const u32 thread = threadIdx.x - SPECIALISED * kWarpgroupSize, k_tiles = ceil_div(problem.k, TILE_K);
     const Workspace workspace{partial_sums, counters};
-    Consumer consumer{shared, u32(warp) / 4 * WARP_M};
+    Consumer consumer{shared, u32(warp)};
 #if BOXES
     Staged staged{shared.boxes[warp / Staged::kWarps], map_d, evicts_d ? kEvictFirst : kEvictNormal, problem, d};
     const auto meanwhile = [&] { staged.flush(); };

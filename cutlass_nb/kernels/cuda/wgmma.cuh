@@ -107,6 +107,14 @@ template <int kPending> __device__ void wgmma_wait() {
 // loop that branches on it, can live in uniform registers, where wgmma wants its descriptors.
 __device__ inline int warp_id() { return __shfl_sync(~0u, threadIdx.x / kWarpSize, 0); }
 
+// True in one lane of the warp, always the same. Unlike a test of the lane's number, it tells the compiler that there
+// is only one. TMA takes its operands from uniform registers, so otherwise each copy becomes a loop over the lanes.
+__device__ inline bool elect_one() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
 // Warpgroups trade registers: a producer needs few, a consumer many.
 template <int kCount> __device__ void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kCount));

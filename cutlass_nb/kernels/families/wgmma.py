@@ -16,6 +16,7 @@ from cutlass_nb.kernels.aligned import box_map
 from cutlass_nb.kernels.configuration import Configuration, TileParameters
 from cutlass_nb.kernels.persistent import Rasterisation, persistent_blocks, rasterisation, resident_blocks
 from cutlass_nb.kernels.problem import FP8, SCALE_BLOCK, Problem
+from cutlass_nb.kernels.search_space import search_space
 from cutlass_nb.layout.base import ceil_div, integers, round_up
 from cutlass_nb.runtime.arrays import Array
 from cutlass_nb.runtime.device import Device
@@ -25,15 +26,6 @@ _WARPGROUP, _WARP_ROWS, _MOST_STAGES = 128, 16, 16
 _STAYS_IN_L2 = 2**25  # bytes; a larger matrix would only push the others out
 _FEW_TILES = 32  # a quarter of a wave
 _SPARE_REGISTERS = 40  # what a consumer thread needs besides its accumulators
-
-# What `candidates` chooses among: tiles with clusters, then with K split into slices, and with stream-K.
-_WIDTHS = {64: range(32, 257, 16), 128: range(48, 257, 16), 192: range(48, 193, 16), 256: range(48, 193, 16)}
-_CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4))
-_SPLIT_TILES = ((64, 64), (64, 128), *((128, n) for n in range(64, 257, 32)), (192, 128), (256, 128))
-_STREAMED_TILES = ((128, 128), (128, 192), (128, 256), (192, 192), (256, 128), (256, 192))
-# And without TMA, if it could not read A or B in place: whole tiles, then with K split.
-_UNALIGNED_SPLIT_TILES = ((64, 64), (64, 128), (128, 32), (128, 64), (128, 128))
-_UNALIGNED_TILES = (*_UNALIGNED_SPLIT_TILES, (64, 32), (64, 256), (256, 32), (256, 64))
 
 
 class _SharedMemory(NamedTuple):
@@ -147,20 +139,18 @@ class WgmmaGemm(TileParameters, Configuration):
     def _is_candidate(self, problem: Problem) -> bool:
         """Whether this configuration is worth ranking: it can run the problem, and TMA's boxes are not too narrow.
 
-        TMA is slow on rows of less than 64 bytes of B, or 32 bytes of D. Doing without it must save a copy.
+        TMA is slow on rows of less than 32 bytes of D. Doing without it must save a copy.
         """
-        _, width_b, width_d = self._widths(self._oriented(problem))
         may_pay = self.tma or self._unaligned(problem) != replace(self, tma=True)._unaligned(problem)
-        return may_pay and not self._obstacle(problem) and width_b >= 64 and width_d >= 32
+        return may_pay and not self._obstacle(problem) and self._widths(problem)[2] >= 32
 
     def _properties(self, problem: Problem, device: Device) -> cost_model.Candidates:
         """This configuration's row in the cost model's table. `problem` is transposed if the kernel swaps A and B."""
-        _, width_b, width_d = self._widths(problem)
         in_place = self._unaligned(problem)
         return cost_model.Candidates._make([
             *self.threadblock[:2], *self.cluster, self.split_k_slices, self.stream_k, self.transposed,
             resident_blocks(math.prod(self.cluster), device), self._consumers, self._promotes(problem),
-            self._rows_of_a(problem), *self._k_major(problem), width_b < 128, width_d,
+            self._rows_of_a(problem), *self._k_major(problem), self._widths(problem)[2],
             self._shared_memory(problem).stages, *self._order, self.tma, self._realigned_rows(problem),
             *(each in problem.unaligned - in_place for each in "AB"), "D" in in_place,
         ])  # fmt: skip
@@ -175,6 +165,7 @@ class WgmmaGemm(TileParameters, Configuration):
         fits = (warp.m, m) in ((64, 64), (64, 128), (64, 192), (128, 128), (128, 256))
         self._require(fits, "up to three warpgroups take 64 rows each, or up to two take 128")
         self._require(n == warp.n and n in range(16, 257, 16), "they take the whole width, a multiple of 16 up to 256")
+        self._require(m != 192 or n <= 192, "three warpgroups have registers for a width of at most 192")
         self._require(k == warp.k and k in (32, 64, 128, 256), "they take the whole K, which is 32, 64, 128 or 256")
 
     def _check_rules(self) -> None:
@@ -189,10 +180,7 @@ class WgmmaGemm(TileParameters, Configuration):
         require(
             self.stages in (None, *range(1 + self.specialised, 33)), "a producer needs 2 to 32 stages, else 1 will do"
         )
-        require(math.prod(self.cluster) in (1, 2, 4), "a cluster has 1, 2 or 4 blocks")
-        require(
-            n % (8 * self.cluster[0]) == 0, "each block of a cluster's column fetches whole groups of 8 columns of B"
-        )
+        require(math.prod(self.cluster) in (1, 2, 4, 8), "a cluster has 1, 2, 4 or 8 blocks")
         require(
             not self.transposed or (self.tma_store and not self.stream_k), "transposed needs tma_store, no stream_k"
         )
@@ -213,6 +201,9 @@ class WgmmaGemm(TileParameters, Configuration):
         _, n, k = self.threadblock
         if k * problem.element.itemsize > 256:
             return "its K may be at most 256 bytes"
+        oriented = self._oriented(problem)
+        if any(rows * width % 128 for rows, width in zip(self._shares(oriented), self._widths(oriented), strict=False)):
+            return "each block of a cluster must fetch a multiple of 128 bytes of a panel. Choose a smaller cluster"
         if self.transposed and (problem.element_d.itemsize != 2 or problem.beta or problem.is_block_scaled):
             return "transposed=True needs a 16-bit D, and neither C nor block scales"
         if problem.is_block_scaled and (self.fast_accumulation or not self.tma or k != SCALE_BLOCK):
@@ -270,12 +261,26 @@ class WgmmaGemm(TileParameters, Configuration):
     def _widths(self, problem: Problem) -> list[int]:
         """The width in bytes of a TMA box, and so of a row in shared memory, for [A, B, D].
 
-        A tile whose contiguous side is longer than that is stored as several panels of this width.
+        A tile whose contiguous side is longer than that is stored as several panels of this width. Wide panels are
+        fetched faster, so B's last may be partly unused, unless `stages` is set and might then not fit.
         """
         m, n, k = self.threadblock
         lengths = [k if k_major else size for size, k_major in zip((m, n), self._k_major(problem), strict=True)]
         operands = [math.gcd(length * problem.element.itemsize, self.swizzle_bytes or 16) for length in lengths]
+        if self.tma and not self.stages and not self._k_major(problem)[1] and n > 32 and self.swizzle_bytes == 128:
+            operands[1] = 128
         return [*operands, math.gcd(n * problem.element_d.itemsize, 128)]
+
+    def _panels(self, problem: Problem) -> list[tuple[int, int]]:
+        """The tiles of [A, B] in shared memory, each as (its rows, the bytes in a row of all its panels)."""
+        _, n, k = self.threadblock
+        tiles = zip((self._rows_of_a(problem), n), self._k_major(problem), strict=True)
+        size = problem.element.itemsize
+        return [(side, k * size) if k_major else (k, side * size) for side, k_major in tiles]
+
+    def _shares(self, problem: Problem) -> list[int]:
+        """How many rows of the panels of [A, B] each block of a cluster fetches."""
+        return [rows // blocks for (rows, _), blocks in zip(self._panels(problem), self.cluster[::-1], strict=True)]
 
     def _rows_of_a(self, problem: Problem) -> int:
         """How many rows of A a stage holds: the tile's M, or the problem's M rounded up to 16 if that is less.
@@ -301,12 +306,11 @@ class WgmmaGemm(TileParameters, Configuration):
         come first, or one if that allows up to four stages; then as many stages as fit, up to 16; then further boxes.
         If eight stages fit in half an SM's memory, it uses only that half, so that the next launch can start beside it.
         """
-        m, n, k = self.threadblock
-        width = self._widths(problem)[2]
-        stage = (self._rows_of_a(problem) + n) * k * problem.element.itemsize + 16  # with its two mbarriers
+        m, n, _ = self.threadblock
+        *widths, width = self._widths(problem)
+        panels = zip(self._panels(problem), widths, strict=True)
+        stage = sum(rows * round_up(length, each) for (rows, length), each in panels) + 16  # with its two mbarriers
         box, wanted = 4 * self._consumers * _WARP_ROWS * width, self.tma_store * n * problem.element_d.itemsize // width
-        if "D" in self._unaligned(problem):
-            wanted = 1  # the threads empty a box before they go on
         stage += problem.is_block_scaled * (4 * m + 128) + self._realigned_rows(problem) * aligned.VECTOR_BYTES
         vectors = self._vector_cache_bytes(problem)
         room = HOPPER.shared_bytes - vectors
@@ -333,6 +337,7 @@ class WgmmaGemm(TileParameters, Configuration):
             "RAGGED": True,  # TMA checks bounds anyway, so a build without checks would gain nothing
             "TMA": self.tma,
             "SPECIALISED": self.specialised,
+            "PERSISTENT": self.persistent,
             "STREAM_K": self.stream_k,
             "TRANSPOSED": self.transposed,
             "PROMOTES": promotes,
@@ -393,6 +398,16 @@ class WgmmaGemm(TileParameters, Configuration):
 
         return evicts(a, across), evicts(b, down), math.prod(problem.shape) * problem.element_d.itemsize >= _STAYS_IN_L2
 
+    def _operand_maps(self, problem: Problem, i: int, matrix: Array) -> tuple[Any, ...]:
+        """cuda/wgmma_tile.cuh's `OperandMaps` for A if `i` is 0, or B if it is 1. Those not needed are blank."""
+        size, share, width = (problem.m, problem.n)[i], self._shares(problem)[i], self._widths(problem)[i]
+        part = rest = (0, 0)
+        if not self._k_major(problem)[i]:
+            part = (share, self._panels(problem)[i][1] % width)
+        elif self.specialised and width == 128 and size > share and size % share:
+            part, rest = (size % share, width), (share - size % share, width)
+        return tuple(box_map(matrix if self.tma else None, *box, pitch=width) for box in ((share, width), part, rest))
+
     def _arguments(self, problem: Problem, matrices: tuple[Array, ...], *others: Any) -> tuple[Any, ...]:
         """The base class's kernel arguments, followed by those that only this kernel takes.
 
@@ -400,12 +415,11 @@ class WgmmaGemm(TileParameters, Configuration):
         scale_a and scale_b.
         """
         a, b, _, d, scale_a, scale_b, _ = matrices
-        (m, n, k), (a_k_major, b_k_major), widths = self.threadblock, self._k_major(problem), self._widths(problem)
-        evictions, rows_of_a = self._evictions(problem, a, b), self._rows_of_a(problem)
+        m, widths, evictions = self.threadblock.m, self._widths(problem), self._evictions(problem, a, b)
         stores = self.tma_store and "D" not in self._unaligned(problem)
         maps = [
-            box_map(a if self.tma else None, (rows_of_a if a_k_major else k) // self.cluster[1], widths[0]),
-            box_map(b if self.tma else None, (n if b_k_major else k) // self.cluster[0], widths[1]),
+            self._operand_maps(problem, 0, a),
+            self._operand_maps(problem, 1, b),
             box_map(d if stores else None, *((widths[2] // 2, 128) if self.transposed else (_WARP_ROWS, widths[2]))),
             box_map(scale_a if problem.scale_a == "block" else None, 1, 4 * m),
             box_map(scale_b if problem.scale_b == "block" else None, 1, 16),
@@ -413,31 +427,8 @@ class WgmmaGemm(TileParameters, Configuration):
         return (*super()._arguments(problem, matrices, *others), problem.count, *evictions, *maps)
 
 
-@functools.cache
-def _search_space(family: type[WgmmaGemm], k: int) -> list[WgmmaGemm]:
-    """The search space: every configuration that the cost model may rank, for tiles whose K is `k` elements.
-
-    Those whose N is no multiple of 64, and so could not be a tile's M, are also listed with `transposed=True`.
-    """
-    tiles = [(m, n) for m, widths in _WIDTHS.items() for n in widths]
-    choices: list[tuple[Any, ...]] = [
-        *itertools.product(tiles, _CLUSTERS, [1], [{}]),
-        *itertools.product(_SPLIT_TILES, _CLUSTERS[:4], (2, 3, 4), [{}]),
-        *itertools.product(_SPLIT_TILES[:3], _CLUSTERS[:1], (8, 16), [{}]),
-        *itertools.product(_STREAMED_TILES, _CLUSTERS[1:3], [1], [{"stream_k": True}]),
-        *itertools.product(_UNALIGNED_TILES, _CLUSTERS[:1], [1], [{"tma": False}]),
-        *itertools.product(_UNALIGNED_SPLIT_TILES, _CLUSTERS[:1], (2, 3, 4, 6, 8, 12, 16), [{"tma": False}]),
-    ]
-    return [
-        family(threadblock=(m, n, k), cluster=cluster, split_k_slices=slices, transposed=transposed, **options)
-        for (m, n), cluster, slices, options in choices
-        for transposed in ([False, True] if n % 64 else [False])
-        if n % (8 * cluster[0]) == 0
-    ]
-
-
 @functools.lru_cache(maxsize=256)
 def _usual(family: Any, problem: Problem, device: Device) -> tuple[list[Any], cost_model.Candidates]:
-    kernels = [each for each in _search_space(family, 128 // problem.element.itemsize) if each._is_candidate(problem)]
+    kernels = [each for each in search_space(family, 128 // problem.element.itemsize) if each._is_candidate(problem)]
     properties = [each._properties(each._oriented(problem), device) for each in kernels]
     return kernels, cost_model.Candidates(*np.array(properties).T)

@@ -27,7 +27,7 @@ KERNELS = {
 }
 SYNCHRONISATION = re.compile(
     r"__syncwarp\(\);|(wgmma_wait|wait_for_copies|wait_for_stores)<.*>\(\);|(wgmma_commit|publish_to_async)\(\);"
-    r"|shared\.ring\.(wait_until_\w+|release|leave)\(.*\);|[\w.\[\]]*full[\w.\[\]]*\.arrive\w*\(.*\);"
+    r"|(shared\.ring\.(wait_until_\w+|leave)|(shared\.ring\.)?release)\(.*\);|[\w.\[\]]*full[\w.\[\]]*\.arrive\w*\(.*\);"
 )
 # What docs/emulator.md says is not checked, and a __syncwarp() that only brings a warp together.
 UNCHECKED = {("wgmma.cu", "publish_to_async();"), ("wgmma.cu", "__syncwarp();")}
@@ -77,8 +77,8 @@ def test_a_deleted_wait_or_fence_is_caught(multiply, file, text):
         ("pipeline.cuh", "wait(at.parity ^ 1)", "wait(at.parity)", r"^Deadlock.*:\d+: shared.ring.wait_until_empty"),
         ("pipeline.cuh", "wait(at.parity);", "wait(at.parity ^ 1);", r"^Missing wait at \S+:\d+.*wait's parity"),
         ("pipeline.cuh", ", parity ^= 1;", ";", r"^Deadlock.*:\d+: [^\n]*shared.ring.wait_until_full"),
-        ("wgmma.cu", "(sizeof stage ", "(sizeof stage + 16 ", r"^Deadlock.*wait_until_full.* 16 bytes to come"),
-        ("wgmma.cu", "(sizeof stage ", "(sizeof stage - 16 ", r"^Deadlock.*wait_until_full.* 16 bytes too many"),
+        ("wgmma.cu", "+ kScaleBytes", "+ kScaleBytes + 16", r"^Deadlock.*wait_until_full.* 16 bytes to come"),
+        ("wgmma.cu", "+ kScaleBytes", "+ kScaleBytes - 16", r"^Deadlock.*wait_until_full.* 16 bytes too many"),
         # Each block refills a stage as soon as its own consumers are done with it.
         ("pipeline.cuh", "arrive_in(lane_id())", "arrive()", r"^Missing wait.*the wgmma of .* may still be reading"),
         ("pipeline.cuh", '"fence.mbarrier_init.release.cluster;"', '""', r"^Shared-memory race"),
