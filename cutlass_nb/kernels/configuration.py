@@ -98,6 +98,7 @@ class Configuration(ABC):
     # The cost of emulating (one multiply-add, the epilogue of one element of D), where one thread's addition costs 1.
     # It is measured on the default tiles, and rounded up.
     _emulated_work: tuple[float, float] = (1, 60)
+    _tiles_together: tuple[int, ...] = (1, 1)  # the (m, n) tiles that are all computed if any of them lies within D
 
     element: Any
     threadblock: Any

@@ -36,7 +36,7 @@ def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[
     `BATCH_WORK` and `LAUNCH_WORK`. `call` gives the launch's grid, block size and shared memory.
     """
     for_product, for_element = kernel._emulated_work
-    elements, k = _in_whole_tiles(kernel, problem)
+    elements, k = _in_whole_tiles(kernel, problem, kernel._tiles_together)
     blocks = math.prod(call.grid)
     of_thread = elements * (k * for_product + kernel.split_k_slices * for_element) / (blocks * call.threads)
     together = max(1, min(blocks, BATCH_LANES // call.threads, BATCH_BYTES // max(1, call.shared_bytes)))
@@ -44,8 +44,9 @@ def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[
     return of_batch, of_batch * ceil_div(blocks, together)
 
 
-def _in_whole_tiles(kernel: Configuration, problem: Problem) -> tuple[int, int]:
-    """Returns (the number of elements in the whole batch's D, K) after rounding M, N and K up to whole tiles."""
+def _in_whole_tiles(kernel: Configuration, problem: Problem, cluster: tuple[int, ...] = (1, 1)) -> tuple[int, int]:
+    """Returns (the number of elements in the whole batch's D, K), rounded up to whole (m, n) clusters of tiles."""
     problem = kernel._oriented(problem)
-    m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), kernel.tile)
+    spans = (side * blocks for side, blocks in zip(kernel.tile, (*cluster, 1), strict=True))
+    m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), spans)
     return problem.count * m * n, k

@@ -56,7 +56,7 @@ def test_what_the_emulator_would_give_up_on_is_refused_too(kernel, side, k):
         cn.plan(ones(kernel, side, k), ones(kernel, k, side), kernel=kernel, backend="emulator")
 
 
-@pytest.mark.parametrize("name", cn.kernels.names())
+@pytest.mark.parametrize("name", [*cn.kernels.names(), cn.kernels.WgmmaGemm(threadblock=(64, 32, 64), cluster=(4, 2))])
 def test_the_estimate_of_work_covers_what_the_emulator_counts(name, monkeypatch):
     schedulers, take_turn = set(), Scheduler.take_turn
     monkeypatch.setattr(Scheduler, "take_turn", lambda self: (schedulers.add(self), take_turn(self)))

@@ -172,6 +172,7 @@ class WgmmaGemm(TileParameters, Configuration):
         require, (m, n, _) = self._require, self.threadblock
         self._set(_emulated_work=(1 + 3000 / (m * n), 60))  # a small tile has the same waits for fewer products
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
+        self._set(_tiles_together=self.cluster)
         require(
             self._free_registers(promotes=False) >= 0,
             f"a thread holds at most {self._accumulator_registers} accumulators",
