@@ -212,7 +212,7 @@ def judge(observations: Observations) -> None:
     times = observations.as_table(observations.times, np.inf)
     for name, predicted in {"estimate": observations.estimate(cost_model.Constants())[0], "model": corrected}.items():
         shares = times.min(1) / times[range(len(times)), observations.as_table(predicted, np.inf).argmin(1)]
-        mean = np.exp(np.log(shares).mean())
+        mean = statistics.geometric_mean(shares)
         print(f"The {name}'s choice over the best, on {len(times)} problems: mean {mean:.3f}, worst {min(shares):.3f}")
 
 

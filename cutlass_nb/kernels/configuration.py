@@ -98,7 +98,6 @@ class Configuration(ABC):
     # The cost of emulating (one multiply-add, the epilogue of one element of D), where one thread's addition costs 1.
     # It is measured on the default tiles, and rounded up.
     _emulated_work: tuple[float, float] = (1, 60)
-    _tiles_together: tuple[int, ...] = (1, 1)  # the (m, n) tiles that are all computed if any of them lies within D
 
     element: Any
     threadblock: Any
@@ -247,6 +246,11 @@ class Configuration(ABC):
     def tile(self) -> tuple[int, int, int]:
         """The M, N and K that a block takes at a time: `threadblock`."""
         return self.threadblock
+
+    @property
+    def _cluster_tile(self) -> tuple[int, int, int]:
+        """The M, N and K that a cluster takes at a time. All its blocks work, even those beyond D."""
+        return self.tile
 
     @property
     def threads(self) -> int:

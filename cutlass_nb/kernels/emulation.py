@@ -18,7 +18,7 @@ def require_small(kernel: Configuration, problem: Problem, call: Call | None = N
     The limit is 2048³ multiply-adds (`MAX_EMULATED`), with M, N and K rounded up to whole tiles. If `call` gives the
     launch's grid and block size, the estimated work of its threads must also be within the emulator's own limits.
     """
-    share = math.prod(_in_whole_tiles(kernel, problem)) / MAX_EMULATED
+    share = math.prod(_in_whole_tiles(kernel, problem, kernel.tile)) / MAX_EMULATED
     if call:
         of_batch, of_launch = estimate_work(kernel, problem, call)
         share = max(share, of_batch / BATCH_WORK, of_launch / LAUNCH_WORK)
@@ -36,7 +36,7 @@ def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[
     `BATCH_WORK` and `LAUNCH_WORK`. `call` gives the launch's grid, block size and shared memory.
     """
     for_product, for_element = kernel._emulated_work
-    elements, k = _in_whole_tiles(kernel, problem, kernel._tiles_together)
+    elements, k = _in_whole_tiles(kernel, problem, kernel._cluster_tile)
     blocks = math.prod(call.grid)
     of_thread = elements * (k * for_product + kernel.split_k_slices * for_element) / (blocks * call.threads)
     together = max(1, min(blocks, BATCH_LANES // call.threads, BATCH_BYTES // max(1, call.shared_bytes)))
@@ -44,9 +44,8 @@ def estimate_work(kernel: Configuration, problem: Problem, call: Call) -> tuple[
     return of_batch, of_batch * ceil_div(blocks, together)
 
 
-def _in_whole_tiles(kernel: Configuration, problem: Problem, cluster: tuple[int, ...] = (1, 1)) -> tuple[int, int]:
-    """Returns (the number of elements in the whole batch's D, K), rounded up to whole (m, n) clusters of tiles."""
+def _in_whole_tiles(kernel: Configuration, problem: Problem, tile: tuple[int, int, int]) -> tuple[int, int]:
+    """Returns (the number of elements in the whole batch's D, K) after rounding M, N and K up to whole tiles."""
     problem = kernel._oriented(problem)
-    spans = (side * blocks for side, blocks in zip(kernel.tile, (*cluster, 1), strict=True))
-    m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), spans)
+    m, n, k = map(round_up, (problem.m, problem.n, max(problem.k, 1)), tile)
     return problem.count * m * n, k

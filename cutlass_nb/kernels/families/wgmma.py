@@ -172,7 +172,6 @@ class WgmmaGemm(TileParameters, Configuration):
         require, (m, n, _) = self._require, self.threadblock
         self._set(_emulated_work=(1 + 3000 / (m * n), 60))  # a small tile has the same waits for fewer products
         self._set(cluster=integers("cluster (m, n)", self.cluster, 2, least=1))
-        self._set(_tiles_together=self.cluster)
         require(
             self._free_registers(promotes=False) >= 0,
             f"a thread holds at most {self._accumulator_registers} accumulators",
@@ -296,8 +295,8 @@ class WgmmaGemm(TileParameters, Configuration):
 
     def _realigned_rows(self, problem: Problem) -> int:
         """How many rows of a stage's panels the consumers must shift into place: see cuda/unaligned.cuh."""
-        sides, k_bytes = (self._rows_of_a(problem), self.threadblock.n), self.threadblock.k * problem.element.itemsize
-        rows = (side * k_bytes // width for side, width in zip(sides, self._widths(problem), strict=False))
+        tiles = zip(self._panels(problem), self._widths(problem), strict=False)
+        rows = (math.prod(tile) // width for tile, width in tiles)
         return 0 if self.tma else sum(itertools.compress(rows, (name in self._unaligned(problem) for name in "AB")))
 
     def _shared_memory(self, problem: Problem) -> _SharedMemory:
@@ -353,6 +352,11 @@ class WgmmaGemm(TileParameters, Configuration):
 
     # The launch.
 
+    @property
+    def _cluster_tile(self) -> tuple[int, int, int]:
+        (m, n, k), (down, across) = self.threadblock, self.cluster
+        return m * down, n * across, k
+
     def _tiles(self, problem: Problem) -> int:
         """The number of tiles to compute, counting each matrix of a batch and each split-K slice.
 
@@ -388,8 +392,7 @@ class WgmmaGemm(TileParameters, Configuration):
         D is marked if it has at least 32 MiB. So is an operand of that size, if at most two clusters read each of its
         tiles. And so is a batch of small matrices, since all the blocks that read one of them run at the same time.
         """
-        spans = (tile * blocks for tile, blocks in zip(self.threadblock, self.cluster, strict=False))
-        down, across = map(ceil_div, (problem.m, problem.n), spans)
+        down, across = map(ceil_div, (problem.m, problem.n), self._cluster_tile)
         matrices_are_small = down * across * math.prod(self.cluster) <= _FEW_TILES
 
         def evicts(operand: Array, readers: int) -> bool:
