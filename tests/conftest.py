@@ -1,5 +1,6 @@
 import collections
 import functools
+import gc
 import gzip
 import json
 import random
@@ -71,6 +72,12 @@ def pytest_collection_modifyitems(config, items):
         left_out |= beyond_the_sample(items)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """Hides the tests and their tables from the garbage collector, which takes half a second over them each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
