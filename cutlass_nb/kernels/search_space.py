@@ -21,10 +21,10 @@ _CHOICES: list[tuple[Any, ...]] = [
     (_TILES, _CLUSTERS, [1], {}),
     (_SPLIT_TILES, _CLUSTERS, (2, 3, 4), {}),
     (_SMALL_TILES, _CLUSTERS[:1], (6, 8, 12, 16), {}),
+    (((64, 32), (64, 64)), _CLUSTERS[:1], (24, 32, 48), {}),
     (_ROW_BY_ROW_TILES, _CLUSTERS[:3], [1], {"swizzle": GemmHorizontalThreadblockSwizzle()}),
     (_STREAMED_TILES, _CLUSTERS[1:3], [1], {"stream_k": True}),
-    (_UNALIGNED_TILES, _CLUSTERS[:1], [1], {"tma": False}),
-    (_SMALL_TILES, _CLUSTERS[:1], (2, 3, 4, 6, 8, 12, 16), {"tma": False}),
+    (_UNALIGNED_TILES, _CLUSTERS[:1], (1, 2, 3, 4, 6, 8, 12, 16), {"tma": False}),
 ]
 
 
