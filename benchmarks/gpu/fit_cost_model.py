@@ -5,7 +5,7 @@
   train    writes cost_model.npz, the network that corrects an estimate with those constants
   judge    compares the model's choices with the best that were timed
 
-The present model comes from h100_sweep.jsonl.gz, which has two runs on an H100 80GB HBM3. Every tenth problem of a
+The present model comes from h100_sweep.jsonl.gz, which has several runs on an H100 80GB HBM3. Every tenth problem of a
 sweep is kept for `judge`, and the others never see it.
 """
 
