@@ -215,7 +215,8 @@ def test_the_cuda_array_interface(cupy):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_jax_arrays_never_change(cupy, dtype):
+def test_jax_arrays_never_change(cupy, dtype, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX keeps most of the GPU from the other tests
     jnp = pytest.importorskip("jax.numpy")
     a, b = jnp.ones((64, 64), dtype), cupy.asarray(np.ones((64, 64), np.float32)).astype(dtype)
     plan = cn.plan(a, b)
