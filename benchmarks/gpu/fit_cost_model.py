@@ -54,7 +54,9 @@ def sweep(seed: int) -> list[Shape]:
         shapes.append(shape._replace(**{"mnk"[i % 3]: 8 * round(16 * 12 ** draw.random())}))
     for shape in some(90, multiple=256, logarithmic=False):
         shapes.append(shape._replace(m=2 ** draw.randint(0, 8), n=shape.n * draw.choice([1, 1, 2, 4]), order="c"))
-    shapes += [batched(shape, 4) for shape in some(40, multiple=256)]
+    shapes += [batched(shape, 4) for shape in some(170, multiple=256)]
+    for shape in some(30):  # a tiny D and a long K, as in the gradient of a small layer's weights
+        shapes.append(Shape(8 * draw.randint(1, 16), 8 * draw.randint(1, 16), 24 * shape.k, shape.order))
     for dtype in ("int8", "float8_e4m3fn"):
         shapes += [shape._replace(order="c", dtype=dtype) for shape in some(36, 128) + some(24, 256, False)]
     unaligned = some(100, 1) + skinny_shapes(next(seeds), 220) + [batched(each, 6) for each in some(12, 1)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from cutlass_nb.tiling.threadblock_swizzles import GemmHorizontalThreadblockSwizzle
 
-_WIDTHS = {64: range(32, 257, 16), 128: range(48, 257, 16), 192: range(48, 193, 16), 256: range(48, 193, 16)}
+_WIDTHS = {64: range(32, 257, 16), 128: range(48, 257, 16), 192: range(48, 225, 16), 256: range(48, 193, 16)}
 _CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4))
 _TILES = tuple((m, n) for m, widths in _WIDTHS.items() for n in widths)
 _SMALL_TILES = ((64, 64), (64, 128), (128, 32), (128, 64), (128, 128))

@@ -56,6 +56,13 @@ def test_other_tiles_clusters_and_swizzles(options, dtype, orders, backend):
 
 
 @pytest.mark.parametrize(
+    ("tile", "dtype", "orders"), [((192, 208, 64), "bfloat16", "rrr"), ((192, 224, 128), "int8", "rcr")], ids=str
+)
+def test_a_tile_too_wide_for_one_instruction(tile, dtype, orders, backend):
+    check_exact(WgmmaGemm(threadblock=tile, cluster=(1, 2)), dtype, 200, 432, 272, orders, backend)
+
+
+@pytest.mark.parametrize(
     ("tile", "cluster", "orders"),
     [((64, 48, 64), (4, 2), "rcr"), ((64, 80, 64), (2, 4), "crr"), ((64, 16, 64), (8, 1), "rcr")],
     ids=str,
@@ -240,7 +247,7 @@ def test_the_default_builds_cleanly(shape):
     [
         ({"threadblock": (320, 128, 64)}, "64 rows each"),
         ({"threadblock": (128, 100, 64)}, "multiple of 16"),
-        ({"threadblock": (192, 208, 64)}, "at most 192"),
+        ({"threadblock": (192, 240, 64)}, "112 accumulators"),
         ({"transposed": True, "stream_k": True}, "no stream_k"),
         ({"threadblock": (256, 256, 64)}, "192 accumulators"),
         ({"stages": 1}, "2 to 32 stages"),

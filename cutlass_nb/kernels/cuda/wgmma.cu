@@ -166,10 +166,17 @@ struct Consumer {
     if (warp % kWarpsPerRelease == 0) shared.ring.release(stage);
   }
 
-  // Starts one wgmma, for this warpgroup's i-th 64 rows and the current stage's `step`-th 32 bytes of K.
-  __device__ void start(Accumulator (&d)[TILE_N / 2], int i, int step, bool accumulate) const {
-    wgmma<Element, ElementB, A_IS_K_MAJOR, B_IS_K_MAJOR>(d, a.plus(TileA::offset(64 * i, step)),
-                                                         b.plus(TileB::offset(0, step)), accumulate);
+  // Starts the wgmma for this warpgroup's i-th 64 rows and the current stage's `step`-th 32 bytes of K.
+  template <int kColumn = 0, int kCount>
+  __device__ void start(Accumulator (&d)[kCount], int i, int step, bool accumulate) const {
+    // A block of 512 threads starts with 128 registers each, and the assembler fits every instruction into those.
+    if constexpr (kThreads == 512 && kCount > 96) {
+      start<0>(reinterpret_cast<Accumulator(&)[64]>(d), i, step, accumulate);
+      start<128>(reinterpret_cast<Accumulator(&)[kCount - 64]>(d[64]), i, step, accumulate);
+    } else {
+      wgmma<Element, ElementB, A_IS_K_MAJOR, B_IS_K_MAJOR>(d, a.plus(TileA::offset(64 * i, step)),
+                                                           b.plus(TileB::offset(kColumn, step)), accumulate);
+    }
   }
 
   // Starts a batch of wgmma on the current stage: its steps from `kFirst` up to `kEnd`.

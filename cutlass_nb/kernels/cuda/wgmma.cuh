@@ -60,32 +60,40 @@ template <int kWidth, bool kKMajor = true, int kPanelBytes = 0> struct Descripto
 #define OPERANDS_224 OPERANDS_208, FOUR(104), FOUR(108)
 #define OPERANDS_240 OPERANDS_224, FOUR(112), FOUR(116)
 #define OPERANDS_256 OPERANDS_240, FOUR(120), FOUR(124)
-#define WGMMA(...) WGMMA_OF_WIDTH(__VA_ARGS__)
+// An instruction is as wide as the tile, or as one of the two parts of a tile that is too wide for one.
+#define WGMMA(...)                                                      \
+  do {                                                                  \
+    if constexpr (kCount == 80 / 2) WGMMA_OF(80, __VA_ARGS__);          \
+    else if constexpr (kCount == 96 / 2) WGMMA_OF(96, __VA_ARGS__);     \
+    else if constexpr (kCount == 128 / 2) WGMMA_OF(128, __VA_ARGS__);   \
+    else WGMMA_OF(TILE_N, __VA_ARGS__);                                 \
+  } while (false)
+#define WGMMA_OF(...) WGMMA_OF_WIDTH(__VA_ARGS__)
 #define WGMMA_OF_WIDTH(n, k_and_types, options)                                                           \
   asm volatile("{ .reg .pred add; setp.ne.u32 add, %2, 0;"                                                \
                "  wgmma.mma_async.sync.aligned.m64n" #n k_and_types " {" NAMES_##n "}, %0, %1, add" options "; }" \
                : "+l"(a), "+l"(b), "+r"(accumulate), OPERANDS_##n)
 
-// d (64 x TILE_N) = a (64 x 32 bytes) times b (32 bytes x TILE_N), plus d if `accumulate`. This one is for int8.
-template <class = i8, class = i8, bool = true, bool = true>
-__device__ void wgmma(int (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
+// d (64 x N) = a (64 x 32 bytes) times b (32 bytes x N), plus d if `accumulate`. This one is for int8.
+template <class = i8, class = i8, bool = true, bool = true, int kCount>
+__device__ void wgmma(int (&d)[kCount], u64 a, u64 b, u32 accumulate) {
 #define OPERAND "+r"
-  WGMMA(TILE_N, "k32.s32.s8.s8", "");
+  WGMMA("k32.s32.s8.s8", "");
 #undef OPERAND
 }
 
 // And this one for floats. Those of 16 bits it can also read transposed.
-template <class A, class B, bool kAKMajor, bool kBKMajor>
-__device__ void wgmma(float (&d)[TILE_N / 2], u64 a, u64 b, u32 accumulate) {
+template <class A, class B, bool kAKMajor, bool kBKMajor, int kCount>
+__device__ void wgmma(float (&d)[kCount], u64 a, u64 b, u32 accumulate) {
 #define OPERAND "+f"
-#define IN_ANY_ORDER(k_and_types)                                                     \
-  if constexpr (kAKMajor && kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 0");     \
-  else if constexpr (kAKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 0, 1");            \
-  else if constexpr (kBKMajor) WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 0");            \
-  else WGMMA(TILE_N, k_and_types, ", 1, 1, 1, 1")
-#define WITH_ANY_FP8(k_and_types)                                                         \
-  if constexpr (is_same<B, __nv_fp8_e4m3>) WGMMA(TILE_N, k_and_types ".e4m3", ", 1, 1");  \
-  else WGMMA(TILE_N, k_and_types ".e5m2", ", 1, 1")
+#define IN_ANY_ORDER(k_and_types)                                          \
+  if constexpr (kAKMajor && kBKMajor) WGMMA(k_and_types, ", 1, 1, 0, 0");  \
+  else if constexpr (kAKMajor) WGMMA(k_and_types, ", 1, 1, 0, 1");         \
+  else if constexpr (kBKMajor) WGMMA(k_and_types, ", 1, 1, 1, 0");         \
+  else WGMMA(k_and_types, ", 1, 1, 1, 1")
+#define WITH_ANY_FP8(k_and_types)                                                 \
+  if constexpr (is_same<B, __nv_fp8_e4m3>) WGMMA(k_and_types ".e4m3", ", 1, 1");  \
+  else WGMMA(k_and_types ".e5m2", ", 1, 1")
   if constexpr (is_same<A, half>) { IN_ANY_ORDER("k16.f32.f16.f16"); }
   else if constexpr (is_same<A, nv_bfloat16>) { IN_ANY_ORDER("k16.f32.bf16.bf16"); }
   else if constexpr (is_same<A, __nv_fp8_e4m3>) { WITH_ANY_FP8("k32.f32.e4m3"); }

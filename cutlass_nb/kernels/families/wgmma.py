@@ -165,7 +165,6 @@ class WgmmaGemm(TileParameters, Configuration):
         fits = (warp.m, m) in ((64, 64), (64, 128), (64, 192), (128, 128), (128, 256))
         self._require(fits, "up to three warpgroups take 64 rows each, or up to two take 128")
         self._require(n == warp.n and n in range(16, 257, 16), "they take the whole width, a multiple of 16 up to 256")
-        self._require(m != 192 or n <= 192, "three warpgroups have registers for a width of at most 192")
         self._require(k == warp.k and k in (32, 64, 128, 256), "they take the whole K, which is 32, 64, 128 or 256")
 
     def _check_rules(self) -> None:
